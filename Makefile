@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: dev install test test-e2e lint lock bench soak
+
+dev: $(READY)
+	@exec $(BIN)/upkeep dev --demo
+
+install: $(READY)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 -m "not e2e" $(ARGS)
+
+test-e2e: $(READY)
+	$(BIN)/pytest -m e2e $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/peers --no-deps \
+		-r benchmarks/peers.txt
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+# Without bytecode Dagster takes three times as long to start.
+$(READY): $(BIN)/uv pyproject.toml requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	@touch $@

@@ -1,0 +1,1 @@
+orchestration/local/dagster.yaml

@@ -1,0 +1,38 @@
+"""Puts the API together."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Security
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+
+from orchestration.api import dead_letters, events, monitoring, orders, sweeps
+from orchestration.api.errors import ERROR_RESPONSES, answer_errors
+from orchestration.api.gate import DOCS_PATH, Gate
+from orchestration.errors import UsageError
+from orchestration.settings import Settings
+
+
+def create_app(settings: Settings) -> FastAPI:
+    if not settings.api_token:
+        raise UsageError("the API needs a token; set UPKEEP_API_TOKEN to `openssl rand -hex 32`")
+    app = FastAPIOffline(
+        title="Upkeep",
+        version=version("dagster-upkeep"),
+        description="Every route but `/healthz` needs the bearer token.",
+        static_url=f"{DOCS_PATH}/static",
+        redoc_url=None,
+    )
+    app.state.settings = settings
+    app.state.streams = 0
+    # The gate enforces the token, for unknown paths too. This only documents it.
+    guarded = APIRouter(
+        dependencies=[Security(HTTPBearer(auto_error=False))], responses=ERROR_RESPONSES
+    )
+    for routes in (orders, dead_letters, sweeps, events, monitoring):
+        guarded.include_router(routes.router)
+    app.include_router(guarded)
+    app.include_router(monitoring.open_router)
+    app.add_middleware(Gate, token=settings.api_token.get_secret_value())
+    answer_errors(app)
+    return app

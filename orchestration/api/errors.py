@@ -1,0 +1,68 @@
+"""Errors as answers."""
+
+from typing import Any
+
+import psycopg
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from orchestration.errors import ConflictError, NotFoundError, UpkeepError, UsageError
+from orchestration.redaction import clean, describe
+
+_STATUSES: dict[type[Exception], int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    UsageError: 422,
+    UpkeepError: 503,
+    psycopg.OperationalError: 503,
+}
+
+
+class Problem(BaseModel):
+    error: str
+    fields: list[str] = []
+
+
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "The body cannot be read",
+        401: "The token is missing or wrong",
+        404: "There is no such thing",
+        409: "Its state rules this out",
+        413: "The body is over 1 MB",
+        422: "A field is wrong",
+        503: "The database, Dagster or the order service did not answer",
+    }.items()
+}
+
+
+def problem(status: int, error: str, fields: list[str] | None = None) -> JSONResponse:
+    return JSONResponse(Problem(error=error, fields=fields or []).model_dump(), status)
+
+
+def answer_errors(app: FastAPI) -> None:
+    def known(_: Request, error: Exception) -> JSONResponse:
+        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+        return problem(status, describe(error))
+
+    for kind in _STATUSES:
+        app.add_exception_handler(kind, known)
+
+    @app.exception_handler(RequestValidationError)
+    def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        mistakes = {
+            clean(".".join(map(str, each["loc"][1:])) if each["type"] != "json_invalid" else "")
+            or "body": clean(each["msg"])
+            for each in error.errors()[:20]
+        }
+        return problem(422, "; ".join(map(": ".join, mistakes.items())), list(mistakes))
+
+    @app.exception_handler(HTTPException)
+    def routing(_: Request, error: HTTPException) -> JSONResponse:
+        answer = problem(error.status_code, error.detail)
+        answer.headers.update(error.headers or {})
+        return answer

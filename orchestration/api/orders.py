@@ -1,0 +1,153 @@
+"""Upkeep's own order ledger, under the routes that an outside order service has."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import AwareDatetime, ConfigDict, Field, JsonValue, model_validator
+
+from orchestration.api.dependencies import (
+    MOST_PER_PAGE,
+    CurrentDatabase,
+    CurrentSettings,
+    Id,
+    Once,
+    Prose,
+)
+from orchestration.audit import Origin
+from orchestration.dead_letters.views import CamelModel
+from orchestration.orders.ledger import Ledger
+from orchestration.orders.service import Failure, Order, RetryCount
+
+router = APIRouter(tags=["orders"])
+
+
+def _ledger(database: CurrentDatabase, settings: CurrentSettings) -> Ledger:
+    return Ledger(database, settings, Origin("api"))
+
+
+CurrentLedger = Annotated[Ledger, Depends(_ledger)]
+
+
+class FailureFields(CamelModel):
+    workflow_id: Id
+    failure_status: Id
+    failure_reason: Prose = ""
+    run_id: Prose = ""
+
+    def of(self, order_id: str) -> Failure:
+        return Failure.model_validate({"orderId": order_id, **self.model_dump(exclude={"order"})})
+
+
+class ExhaustedFailure(FailureFields):
+    retry_count: int = Field(ge=0, le=1_000_000)
+
+
+class OrderFields(CamelModel):
+    model_config = ConfigDict(extra="allow")
+
+    customer_id: Id
+    items: list[JsonValue] = Field(default_factory=list)
+    priority: Id = "standard"
+    promised_delivery_at: AwareDatetime | None = None
+    is_multi_item: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_be_stored(cls, given: Any) -> Any:
+        try:
+            text = json.dumps(given, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, TypeError):
+            raise ValueError("holds NaN, Infinity or text that is not Unicode") from None
+        if b"\\u0000" in text.replace(b"\\\\", b""):
+            raise ValueError("holds a NUL character")
+        return given
+
+
+class FailureReport(FailureFields):
+    order: OrderFields | None = Field(None, description="Needed with an order's first failure.")
+
+
+class Cancellation(CamelModel):
+    reason: Prose
+
+
+class Success(CamelModel):
+    success: bool = True
+
+
+class ResetOrder(Success):
+    data: Order
+
+
+class EligibleOrders(CamelModel):
+    data: list[Failure]
+    total: int
+
+
+class RetryCountAnswer(CamelModel):
+    data: RetryCount
+
+
+@router.get("/reprocessing/eligible")
+def list_eligible_orders(
+    ledger: CurrentLedger,
+    limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE)] = 100,
+    max_retries: Annotated[int | None, Query(alias="maxRetries", ge=0, le=1_000_000)] = None,
+    status: Annotated[list[Id] | None, Query(description="Failure statuses to list.")] = None,
+) -> EligibleOrders:
+    """Failed orders with fewer than `maxRetries` retries, oldest failure first."""
+    below = ledger.settings.orders.max_retries if max_retries is None else max_retries
+    page = ledger.eligible(limit, below, status or ())
+    return EligibleOrders(data=page.failures, total=page.total)
+
+
+@router.get("/reprocessing/orders/{order_id}/retry-count")
+def read_retry_count(order_id: Id, ledger: CurrentLedger) -> RetryCountAnswer:
+    return RetryCountAnswer(data=ledger.retry_count(order_id))
+
+
+@router.post("/reprocessing/orders/{order_id}/retry-count", response_model=Success)
+def count_retry(order_id: Id, failure: FailureFields, ledger: CurrentLedger, once: Once) -> Any:
+    """Add 1 to a failed order's retry count."""
+    return once(lambda: ledger.increment(failure.of(order_id))) or Success()
+
+
+@router.post("/reprocessing/orders/{order_id}/reset", response_model=ResetOrder)
+def reset_order(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
+    """Put an order back into processing."""
+
+    def reset() -> ResetOrder:
+        ledger.reset(order_id)
+        return ResetOrder(data=ledger.order(order_id))
+
+    return once(reset)
+
+
+@router.post("/reprocessing/orders/{order_id}/dlq", status_code=201, response_model=Success)
+def move_to_dlq(order_id: Id, failure: ExhaustedFailure, ledger: CurrentLedger, once: Once) -> Any:
+    return once(lambda: ledger.move_to_dlq(failure.of(order_id))) or Success()
+
+
+@router.post("/reprocessing/orders/{order_id}/failure", response_model=Success)
+def report_failure(order_id: Id, report: FailureReport, ledger: CurrentLedger, once: Once) -> Any:
+    """How a workflow reports that it failed. A repeat of the same report changes nothing."""
+    order = report.order.model_dump(mode="json") if report.order else None
+    return once(lambda: ledger.report_failure(report.of(order_id), order)) or Success()
+
+
+@router.post("/reprocessing/orders/{order_id}/completion", response_model=Success)
+def report_completion(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
+    """How a restarted workflow reports that it succeeded."""
+    return once(lambda: ledger.report_completion(order_id)) or Success()
+
+
+@router.get("/orders/{order_id}")
+def read_order(order_id: Id, ledger: CurrentLedger) -> Order:
+    return ledger.order(order_id)
+
+
+@router.put("/orders/{order_id}/cancel", response_model=Success)
+def cancel_order(order_id: Id, why: Cancellation, ledger: CurrentLedger, once: Once) -> Any:
+    """Cancel a dead-lettered order. To tell the customer too, resolve its dead letter instead."""
+    return once(lambda: ledger.cancel(order_id, why.reason)) or Success()

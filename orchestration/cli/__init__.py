@@ -1,0 +1,32 @@
+"""The command `upkeep`. Commands parse, call a duty, and print."""
+
+import sys
+
+import psycopg
+import typer
+
+from orchestration.cli import audit, dead_letters, operating, personal_data, setup
+from orchestration.errors import UpkeepError, UsageError
+from orchestration.redaction import describe
+
+app = typer.Typer(
+    help="Retries, dead letters and data retention for a PostgreSQL application.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(setup.app)
+app.add_typer(operating.app)
+app.add_typer(personal_data.app)
+app.add_typer(dead_letters.app, name="dlq")
+app.add_typer(personal_data.holds, name="hold")
+app.add_typer(personal_data.obligations, name="obligations")
+app.add_typer(audit.app, name="audit")
+
+
+def main() -> None:
+    try:
+        app(prog_name="upkeep")
+    except (UpkeepError, psycopg.Error) as error:
+        print(f"Error: {describe(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,89 @@
+"""Options, connecting and printing, as all commands do them."""
+
+import getpass
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from orchestration.audit import Origin
+from orchestration.database import Database
+from orchestration.database.migrate import require_migrated
+from orchestration.errors import UsageError
+from orchestration.local.databases import application_database
+from orchestration.outbox.templates import one_line
+from orchestration.settings import Settings, load_settings
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it without asking.")]
+Operator = Annotated[
+    str | None, typer.Option("--by", help="Your name, for the audit trail. Default: your login.")
+]
+
+
+def day_option(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, parser=_parse_day, metavar="YYYY-MM-DD")
+
+
+def _parse_day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text)
+        if 1970 <= day.year < 9000:
+            return day
+    except ValueError:
+        pass
+    raise typer.BadParameter("write a day as YYYY-MM-DD")
+
+
+@contextmanager
+def connected() -> Iterator[tuple[Settings, Database]]:
+    settings = load_settings()
+    with application_database(settings) as database:
+        with database.transaction(read_only=True) as tx:
+            require_migrated(tx)
+        yield settings, database
+
+
+def by_hand(command: str, operator: str | None) -> Origin:
+    try:
+        return Origin(command, operator=one_line(operator or getpass.getuser()))
+    except (KeyError, OSError):
+        raise UsageError("this user has no login name; say who you are with --by") from None
+
+
+def confirmed(question: str, *, yes: bool, as_json: bool) -> bool:
+    """Without a terminal to ask at, the answer is no."""
+    return yes or (not as_json and sys.stdin.isatty() and typer.confirm(question))
+
+
+def print_json(result: object) -> None:
+    print(to_json(result, indent=2).decode())
+
+
+def print_table(rows: Iterable[Mapping[str, object]], title: str | None = None) -> None:
+    rows = list(rows)
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    for name in rows[0]:
+        table.add_column(name.replace("_", " "), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(as_text(value)) for value in row.values()))
+    # Piped output keeps each row on one line.
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    if isinstance(value, list):
+        return ", ".join(map(as_text, value))
+    return one_line(value)

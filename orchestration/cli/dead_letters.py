@@ -1,0 +1,155 @@
+"""`upkeep dlq`."""
+
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from orchestration.cli.common import (
+    Json,
+    Operator,
+    Yes,
+    as_text,
+    by_hand,
+    confirmed,
+    connected,
+    print_json,
+    print_table,
+)
+from orchestration.dead_letters import entries, views
+from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
+from orchestration.dispatch.dead import logged_attempts
+from orchestration.errors import UpkeepError
+from orchestration.oversight import resolving
+from orchestration.settings.values import Duration
+
+app = typer.Typer(help="Look at dead letters, and resolve them.", no_args_is_help=True)
+_PREVIEWED = 20
+
+
+def _parse_age(text: str) -> timedelta:
+    try:
+        return TypeAdapter(Duration).validate_python(text)
+    except ValidationError:
+        raise typer.BadParameter("write a number and a unit, such as 12h or 3d") from None
+
+
+Kind = Annotated[entries.Kind | None, typer.Option(help="Only entries of this kind.")]
+Target = Annotated[str | None, typer.Option(help="Only entries for this target.")]
+Cause = Annotated[str | None, typer.Option(help="Only entries with this cause.")]
+Age = Annotated[
+    timedelta | None, typer.Option(parser=_parse_age, metavar="AGE", help="Such as 12h or 3d.")
+]
+
+
+@app.command("list")
+def list_entries(
+    kind: Kind = None,
+    target: Target = None,
+    cause: Cause = None,
+    older_than: Age = None,
+    resolved_too: Annotated[bool, typer.Option("--all", help="Resolved entries too.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    as_json: Json = False,
+) -> None:
+    """List the open entries, oldest first."""
+    wanted = entries.Filter(kind, target, cause, older_than, None if resolved_too else True)
+    with connected() as (_, database), database.transaction(read_only=True) as tx:
+        found, total = entries.list_entries(tx, wanted, limit), entries.count_entries(tx, wanted)
+    if as_json:
+        print_json({"data": [views.EntryView.of(entry) for entry in found], "total": total})
+    else:
+        _print_entries(found, total)
+
+
+@app.command()
+def show(
+    entry_id: Annotated[str, typer.Argument(help="DL-17, or an order or dispatch id.")],
+    as_json: Json = False,
+) -> None:
+    """Show an entry with its history and attempts."""
+    with connected() as (_, database), database.transaction(read_only=True) as tx:
+        entry = entries.find_entry(tx, entry_id)
+        view = views.with_history(tx, entry)
+        attempts = [row._asdict() for row in logged_attempts(tx, entry.item_id)]
+    if as_json:
+        return print_json({"data": view, "attempts": attempts})
+    for name, value in vars(view).items():
+        if name not in ("history", "order_id") and value is not None:
+            typer.echo(f"{name.replace('_', ' '):16}{as_text(value)}")
+    print_table(map(vars, view.history))
+    print_table(attempts)
+    if entry.is_open:
+        typer.echo(
+            f"Next: upkeep dlq resolve {entry.reference} --as manual_retry|cancelled|escalated"
+        )
+    return None
+
+
+@app.command()
+def stats(as_json: Json = False) -> None:
+    """Count the entries by cause and resolution."""
+    with connected() as (_, database), database.transaction(read_only=True) as tx:
+        found = views.statistics(tx)
+    if as_json:
+        return print_json({"data": found})
+    for name, value in vars(found).items():
+        shown = [f"{n} {key}" for key, n in value.items()] if isinstance(value, dict) else value
+        typer.echo(f"{name.replace('_', ' '):20}{as_text(shown)}")
+    return None
+
+
+@app.command()
+def resolve(
+    resolution: Annotated[Resolution, typer.Option("--as", help="What to do.")],
+    ids: Annotated[list[str] | None, typer.Argument(help="Or choose with the options.")] = None,
+    notes: Annotated[str, typer.Option(help="Why.")] = "",
+    kind: Kind = None,
+    target: Target = None,
+    cause: Cause = None,
+    older_than: Age = None,
+    everything: Annotated[bool, typer.Option("--all", help="All open entries.")] = False,
+    operator: Operator = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Retry, cancel or escalate entries. A choice by options is previewed first."""
+    origin = by_hand("dlq", operator)
+    wanted = entries.Filter(kind, target, cause, older_than)
+    with connected() as (settings, database):
+        with database.transaction(read_only=True) as tx:
+            chosen = resolving.select(tx, resolving.Selection(ids or (), wanted, everything))
+        if not ids and not as_json:
+            _print_entries(chosen[:_PREVIEWED], len(chosen))
+        if not ids and not confirmed(f"Resolve them as {resolution}?", yes=yes, as_json=as_json):
+            if as_json:
+                return print_json({"preview": [entry.reference for entry in chosen]})
+            return typer.echo("Nothing was changed. --yes carries it out.")
+        decision = Decision(resolution, str(origin.operator), notes)
+        outcomes = resolving.resolve(Resolver(database, settings, origin, decision), chosen)
+    done = resolving.Resolved.of(outcomes)
+    if as_json:
+        print_json(done)
+    else:
+        typer.echo(f"Resolved {len(done.resolved)} as {resolution}.")
+        for who in done.not_told:
+            typer.echo(f"Not told: {who}")
+    if done.failed:
+        raise UpkeepError("\n".join(list(done.failed.values())[:_PREVIEWED]))
+    return None
+
+
+def _print_entries(found: list[entries.Entry], total: int) -> None:
+    print_table(
+        {
+            "id": entry.reference,
+            "kind": entry.kind,
+            "target": entry.target,
+            "cause": entry.cause,
+            "since": entry.created_at,
+            "state": entry.resolution or "open",
+        }
+        for entry in found
+    )
+    typer.echo(f"{len(found)} of {total} entries." if total else "No entries.")

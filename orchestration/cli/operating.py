@@ -1,0 +1,121 @@
+"""Commands for every day: run, status, serve."""
+
+import socket
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from orchestration.cli.common import (
+    Json,
+    Operator,
+    by_hand,
+    connected,
+    day_option,
+    print_json,
+    print_table,
+)
+from orchestration.errors import UpkeepError, UsageError
+from orchestration.oversight.status import Status, read_status
+from orchestration.settings import Settings, load_settings
+
+app = typer.Typer()
+_IDS_SHOWN = 20
+
+
+@app.command()
+def run(
+    job: Annotated[str, typer.Argument(help="`upkeep status` lists the jobs.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
+    partition: Annotated[date | None, day_option("--partition", "Default: the latest.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=2**31 - 1, help="Rows at most.")] = None,
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Run a job now. The run appears in Dagster's history."""
+    from orchestration.defs.launching import run_job
+    from orchestration.local.storage import dagster_instance
+
+    settings = load_settings()
+    options = {"dry_run": dry_run, "limit": limit, "operator": by_hand(job, operator).operator}
+    with dagster_instance(settings) as instance:
+        ran = run_job(instance, settings, job, partition, **options)
+    # A nightly job's checks run after it, but the job's own result comes first.
+    result = {key: value for each in reversed(ran.results) for key, value in each.items()}
+    if as_json:
+        print_json({"job": job, "run_id": ran.run_id, "error": ran.error, **result})
+    else:
+        for each in ran.results:
+            _print_result(each)
+        typer.echo(f"Run: {settings.run_url(ran.run_id)}")
+    if ran.error:
+        raise UpkeepError(ran.error)
+    raise typer.Exit(int(job == "check_compliance" and bool(result.get("checks_failed"))))
+
+
+def _print_result(result: dict[str, object]) -> None:
+    typer.secho(result["summary"], bold=True)
+    for name, value in result.items():
+        if name == "ids" and isinstance(value, list) and value:
+            more = " … (--json lists up to 1000)" if len(value) > _IDS_SHOWN else ""
+            typer.echo(f"Ids: {', '.join(value[:_IDS_SHOWN])}{more}")
+        elif isinstance(value, list):
+            print_table(value)
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Show backlog, paused targets, dead letters and each job's last success."""
+    with connected() as (settings, database), database.transaction(read_only=True) as tx:
+        found = read_status(tx, settings)
+    if as_json:
+        print_json(found)
+    else:
+        _print_status(found, settings)
+
+
+def _print_status(found: Status, settings: Settings) -> None:
+    def counted(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "none"
+
+    due = "no table, or switched off" if found.dispatches_due is None else found.dispatches_due
+    age = f", the oldest for {found.oldest_due_seconds:.0f} s" if found.dispatches_due else ""
+    typer.echo(f"Dispatches due:     {due}{age}")
+    typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
+    typer.echo(f"Messages waiting:   {counted(found.messages_waiting)}")
+    typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")
+    typer.echo(f"Red checks:         {', '.join(found.red_checks) or 'none'}")
+    print_table(found.paused_targets)
+    states = {
+        job: ("live" if state.live else "not live") if state.enabled else "switched off"
+        for job, state in found.jobs.items()
+        if job != "resolve_dead_letters"
+    }
+    print_table(
+        {"job": job, "state": state, "last_success": found.jobs[job].last_success or "never"}
+        for job, state in states.items()
+    )
+    if waiting := [job for job, state in states.items() if state == "not live"]:
+        typer.echo(settings.how_to_go_live(waiting[0]))
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8800,
+) -> None:
+    """Serve the HTTP API. It needs UPKEEP_API_TOKEN."""
+    import uvicorn
+
+    from orchestration.api.app import create_app
+
+    api = create_app(load_settings())
+    with connected():
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    # Event streams never end by themselves, so shutting down must not wait for them.
+    config = uvicorn.Config(api, log_level="warning", timeout_graceful_shutdown=3)
+    uvicorn.Server(config).run([listener])

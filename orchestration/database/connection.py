@@ -1,0 +1,138 @@
+"""One connection, used a transaction at a time. It keeps no state, so poolers work."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any, Self
+from uuid import uuid4
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import namedtuple_row, tuple_row
+
+from orchestration.database.queries import Query
+from orchestration.settings.sections import DatabaseSettings
+
+Row = Any  # a named tuple whose fields are the query's columns
+
+_CONNECTION_DEFAULTS = {
+    "application_name": "upkeep",
+    "client_encoding": "UTF8",
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "tcp_user_timeout": 60_000,
+}
+
+
+def milliseconds(duration: timedelta) -> str:
+    return str(min(max(1, duration // timedelta(milliseconds=1)), 2**31 - 1))
+
+
+class Transaction:
+    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+        self.connection = connection
+
+    def run(self, query: Query | str, /, **parameters: object) -> int:
+        """Return the number of rows affected."""
+        return self.connection.execute(query, parameters).rowcount
+
+    def rows(self, query: Query | str, /, **parameters: object) -> list[Row]:
+        return self.connection.execute(query, parameters).fetchall()
+
+    def tuples(self, query: Query | str, /, **parameters: object) -> list[tuple[Any, ...]]:
+        """For columns whose names Upkeep does not choose."""
+        return self.connection.cursor(row_factory=tuple_row).execute(query, parameters).fetchall()
+
+    def row(self, query: Query | str, /, **parameters: object) -> Row:
+        """Return the first row, or None."""
+        return self.connection.execute(query, parameters).fetchone()
+
+    def column(self, query: Query | str, /, **parameters: object) -> list[Any]:
+        return [row[0] for row in self.tuples(query, **parameters)]
+
+    def value(self, query: Query | str, /, **parameters: object) -> Any:
+        return next(iter(self.column(query, **parameters)), None)
+
+    def stream(self, query: Query | str, size: int, /, **parameters: object) -> Iterator[list[Row]]:
+        """Yield a result of any length in pieces of `size` rows."""
+        with self.connection.cursor(f"upkeep_{uuid4().hex}") as cursor:
+            cursor.execute(query, parameters)
+            while rows := cursor.fetchmany(size):
+                yield rows
+
+    def now(self) -> datetime:
+        now: datetime = self.value("SELECT now()")
+        return now
+
+    def configure(self, **settings: str) -> None:
+        """Set server settings until the transaction ends."""
+        self.run(
+            "SELECT set_config(key, value, true) FROM json_each_text(%(settings)s)",
+            settings=json.dumps(settings),
+        )
+
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        """Wait for an advisory lock, and keep it until the transaction ends."""
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        self.run(f"SELECT {function}(hashtextextended(%(name)s, 0))", name=f"upkeep:{name}")
+
+    @contextmanager
+    def savepoint(self, *, undo: bool = False) -> Iterator[None]:
+        with self.connection.transaction(force_rollback=undo):
+            yield
+
+
+class Database:
+    """Connects when first used, and again after a lost connection. Not for two threads at once."""
+
+    def __init__(self, url: str, settings: DatabaseSettings | None = None) -> None:
+        self.url = url
+        self.settings = settings or DatabaseSettings()
+        self._connection: psycopg.Connection[Row] | None = None
+        self._session = {
+            # UTC makes every day 24 hours long, and gives zone-less times their meaning.
+            "TimeZone": "UTC",
+            "statement_timeout": milliseconds(self.settings.statement_timeout),
+            "lock_timeout": "10s",
+            # A frozen worker must not keep the application's rows locked.
+            "idle_in_transaction_session_timeout": "2min",
+            "jit": "off",
+            **self.settings.settings,
+            **({"role": self.settings.role} if self.settings.role else {}),
+        }
+
+    def another(self) -> "Database":
+        """A second connection to the same database, for another thread."""
+        return Database(self.url, self.settings)
+
+    @contextmanager
+    def transaction(self, *, read_only: bool = False, **settings: str) -> Iterator[Transaction]:
+        """Commit on success. Inside another transaction this is a savepoint."""
+        if read_only:
+            settings["transaction_read_only"] = "on"
+        connection = self._connect()
+        with connection.transaction():
+            transaction = Transaction(connection)
+            transaction.configure(**self._session | settings)
+            yield transaction
+
+    def _connect(self) -> psycopg.Connection[Row]:
+        if self._connection is None or self._connection.closed:
+            options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(self.url)}
+            self._connection = psycopg.connect(
+                autocommit=True, prepare_threshold=None, row_factory=namedtuple_row, **options
+            )
+            # Row locks are judged on the newest version of a row, whatever the server's default.
+            self._connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        return self._connection
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,137 @@
+"""An application's table as the settings describe it.
+
+Queries read it through `view`, under the reference names, and PostgreSQL flattens that
+subquery away. Writes go to the real columns.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from orchestration.database.connection import Transaction
+from orchestration.database.queries import Query, compose, expression, identifier, join
+from orchestration.errors import UsageError
+from orchestration.settings import Settings
+from orchestration.settings.reference import REFERENCE, Kind
+from orchestration.settings.tables import Expression, OwnRule, RelatedTable, Source, TableMapping
+
+
+@dataclass(frozen=True)
+class Table:
+    setting: str
+    schema: str
+    name: str
+    sources: Mapping[str, Source | None]  # by reference name; None: declared absent
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    meanings: Mapping[str, Query] = field(default_factory=dict)
+    on_update: Mapping[str, str] = field(default_factory=dict)
+    not_personal: tuple[str, ...] = ()
+    # A table that the settings name must exist. One that is only assumed may be absent.
+    declared: bool = True
+
+    @classmethod
+    def reference(cls, settings: Settings, name: str) -> Self:
+        mapping: TableMapping = getattr(settings.tables, name)
+        reference = REFERENCE[name]
+        sources: dict[str, Source | None] = {
+            column: None if column in mapping.absent else mapping.columns.get(column, column)
+            for column in reference.columns
+        }
+        meanings = {
+            meaning: expression(mapping.meanings[meaning])
+            if meaning in mapping.meanings
+            else compose(f"{{}} {test}", _read(sources[column], reference.columns[column]))
+            for meaning, (column, test) in reference.meanings.items()
+        }
+        return cls(
+            setting=f"tables.{name}",
+            schema=mapping.schema_name,
+            name=mapping.table or name,
+            sources=sources,
+            kinds=reference.columns,
+            meanings=meanings,
+            on_update=mapping.on_update,
+            not_personal=mapping.not_personal,
+            declared=bool(mapping.model_fields_set),
+        )
+
+    @classmethod
+    def own(cls, setting: str, given: OwnRule | RelatedTable, **sources: Source | None) -> Self:
+        return cls(
+            setting=setting,
+            schema=given.schema_name,
+            name=given.table,
+            sources={"id": given.key, **sources},
+            kinds={"counts_from": "timestamptz"},
+            on_update=given.on_update,
+            not_personal=given.not_personal,
+        )
+
+    @property
+    def label(self) -> str:
+        """How audit records, holds and messages name this table."""
+        return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
+
+    @property
+    def sql(self) -> Query:
+        return identifier(self.schema, self.name)
+
+    @property
+    def key(self) -> Query:
+        return self.read("id")
+
+    def has(self, column: str) -> bool:
+        return self.sources.get(column) is not None
+
+    def column_name(self, column: str) -> str | None:
+        source = self.sources.get(column)
+        return source if isinstance(source, str) else None
+
+    def read(self, column: str) -> Query:
+        return _read(self.sources[column], self.kinds.get(column, "key"))
+
+    def view(self, **extra: Query) -> Query:
+        columns = {column: self.read(column) for column in self.sources}
+        columns |= {name: compose("({}) IS TRUE", test) for name, test in self.meanings.items()}
+        selected = (
+            compose("{} AS {}", value, identifier(name))
+            for name, value in (columns | extra).items()
+        )
+        return compose("(SELECT {} FROM {})", join(", ", selected), self.sql)
+
+    def writable(self, **values: Query) -> dict[str, Query]:
+        """Values by reference name, rekeyed by real column. Absent columns are left out."""
+        for column in values:
+            if isinstance(self.sources[column], Expression):
+                raise UsageError(
+                    f"{self.setting}.columns.{column} is an expression, but Upkeep has to write "
+                    "it; name a column, or give the job its own `set`"
+                )
+        return {real: value for name, value in values.items() if (real := self.column_name(name))}
+
+    def set_clause(self, assignments: Mapping[str, Query]) -> Query:
+        always = {column: expression(value) for column, value in self.on_update.items()}
+        return join(
+            ", ",
+            (
+                compose("{} = {}", identifier(column), value)
+                for column, value in {**always, **assignments}.items()
+            ),
+        )
+
+    def exists(self, tx: Transaction) -> bool:
+        # Unlike to_regclass, this needs no rights on the schema.
+        return bool(
+            tx.value(
+                "SELECT true FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+                " WHERE nspname = %(schema)s AND relname = %(name)s",
+                schema=self.schema,
+                name=self.name,
+            )
+        )
+
+
+def _read(source: Source | None, kind: Kind) -> Query:
+    if source is None:
+        return compose(f"NULL::{'text' if kind == 'key' else kind}")
+    return expression(source.sql) if isinstance(source, Expression) else identifier(source)

@@ -1,0 +1,1 @@
+"""One queue for what would not go through. Each duty supplies how its kind is resolved."""

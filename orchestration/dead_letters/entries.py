@@ -1,0 +1,116 @@
+"""Opens, finds and counts entries."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal, get_args
+
+from orchestration.audit import Origin, record
+from orchestration.database import Queries, Row, Transaction
+from orchestration.errors import NotFoundError
+
+SQL = Queries(__file__)
+
+Kind = Literal["dispatch", "order", "outbox"]
+
+
+@dataclass(frozen=True)
+class Casualty:
+    """Something that is to become a dead letter."""
+
+    item_id: str
+    target: str
+    cause: str
+    error: str
+    attempts: int
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Casualty):
+    id: int
+    kind: Kind
+    created_at: datetime
+    pending_decision: dict[str, Any] | None
+    resolution: str | None
+    resolved_at: datetime | None
+    resolved_by: str | None
+    is_open: bool
+
+    @property
+    def reference(self) -> str:
+        return reference(self.id)
+
+
+@dataclass(frozen=True)
+class Filter:
+    kind: Kind | None = None
+    target: str | None = None
+    cause: str | None = None
+    older_than: timedelta | None = None
+    is_open: bool | None = True
+
+
+def reference(entry_id: int) -> str:
+    """An entry's public id. The prefix keeps it apart from a numeric order id."""
+    return f"DL-{entry_id}"
+
+
+def open_entries(
+    tx: Transaction, origin: Origin, kind: Kind, table: str, casualties: Sequence[Casualty]
+) -> dict[str, str]:
+    """Return the new entries' references by item. An item that already has one gets no other."""
+    if not casualties:
+        return {}
+    as_json = json.dumps([vars(casualty) for casualty in casualties])
+    opened = {
+        row.item_id: reference(row.id) for row in tx.rows(SQL.open, kind=kind, casualties=as_json)
+    }
+    if opened:
+        record(tx, origin, "dead_lettered", table=table, keys=list(opened))
+    return opened
+
+
+def as_entries(rows: Sequence[Row]) -> list[Entry]:
+    return [Entry(**row._asdict()) for row in rows]
+
+
+def find_entry(tx: Transaction, name: str) -> Entry:
+    """Find an entry by its reference, or the newest one for an order or dispatch id."""
+    if match := re.fullmatch(r"DL-([0-9]{1,18})", name, re.IGNORECASE):
+        rows = tx.rows(SQL.by_id, id=int(match[1]))
+    else:
+        rows = tx.rows(SQL.newest_for_item, item_id=name)
+    if not rows:
+        raise NotFoundError(f"there is no dead letter {name}; ids look like DL-17")
+    return as_entries(rows)[0]
+
+
+def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> Entry | None:
+    return next(iter(as_entries(tx.rows(SQL.open_for_item, kind=kind, item_id=item_id))), None)
+
+
+def list_entries(
+    tx: Transaction, wanted: Filter, limit: int | None = None, offset: int = 0
+) -> list[Entry]:
+    query = SQL.list.format(matches=SQL.matches)
+    return as_entries(tx.rows(query, **vars(wanted), limit=limit, offset=offset))
+
+
+def count_entries(tx: Transaction, wanted: Filter) -> int:
+    return int(tx.value(SQL.count.format(matches=SQL.matches), **vars(wanted)))
+
+
+def history(tx: Transaction, entry: Entry) -> list[Row]:
+    """What happened to the entry's item, through all its entries."""
+    return tx.rows(SQL.history, kind=entry.kind, item_id=entry.item_id)
+
+
+def open_by_cause(tx: Transaction, most_ids: int) -> list[Row]:
+    return tx.rows(SQL.open_by_cause, most_ids=most_ids)
+
+
+def open_by_kind(tx: Transaction) -> dict[str, int]:
+    return dict.fromkeys(get_args(Kind), 0) | dict(tx.rows(SQL.open_by_kind))

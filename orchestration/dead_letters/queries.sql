@@ -1,0 +1,100 @@
+-- name: open
+WITH opened AS (
+    INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details)
+    SELECT %(kind)s, item_id, target, cause, error, attempts, details
+    FROM json_populate_recordset(NULL::upkeep.dead_letters, %(casualties)s)
+    ON CONFLICT (kind, item_id) WHERE is_open DO NOTHING
+    RETURNING id, item_id, cause
+), noted AS (
+    INSERT INTO upkeep.dead_letter_history (dead_letter_id, action, notes, untold)
+    SELECT id, 'opened', cause, '{}' FROM opened
+)
+SELECT id, item_id FROM opened;
+
+-- name: by_id
+SELECT * FROM upkeep.dead_letters WHERE id = %(id)s;
+
+-- name: newest_for_item
+SELECT * FROM upkeep.dead_letters WHERE item_id = %(item_id)s AND kind <> 'outbox'
+ORDER BY kind = 'order' DESC, id DESC LIMIT 1;
+
+-- name: open_for_item
+SELECT * FROM upkeep.dead_letters WHERE kind = %(kind)s AND item_id = %(item_id)s AND is_open;
+
+-- name: matches
+(%(kind)s::text IS NULL OR kind = %(kind)s)
+AND (%(target)s::text IS NULL OR target = %(target)s)
+AND (%(cause)s::text IS NULL OR cause = %(cause)s)
+AND (%(older_than)s::interval IS NULL OR created_at <= now() - %(older_than)s::interval)
+AND (%(is_open)s::boolean IS NULL OR is_open = %(is_open)s)
+
+-- name: list
+SELECT * FROM upkeep.dead_letters WHERE {matches} ORDER BY id LIMIT %(limit)s OFFSET %(offset)s;
+
+-- name: count
+SELECT count(*) FROM upkeep.dead_letters WHERE {matches};
+
+-- name: history
+SELECT step.* FROM upkeep.dead_letter_history step
+JOIN upkeep.dead_letters entry ON entry.id = dead_letter_id
+WHERE kind = %(kind)s AND item_id = %(item_id)s
+ORDER BY step.id;
+
+-- name: open_by_cause
+SELECT kind, target, cause, count(*) AS entries, min(created_at) AS oldest,
+       count(*) FILTER (WHERE resolution = 'escalated') AS escalated,
+       (array_agg(id ORDER BY id))[:%(most_ids)s] AS ids
+FROM upkeep.dead_letters WHERE is_open
+GROUP BY kind, target, cause
+ORDER BY count(*) DESC, kind, target, cause;
+
+-- name: statistics
+SELECT count(*) AS total_entries,
+       count(*) FILTER (WHERE is_open) AS unresolved_count,
+       count(*) FILTER (WHERE NOT is_open) AS resolved_count,
+       (SELECT coalesce(json_object_agg(cause, n), '{}')
+        FROM (SELECT cause, count(*) AS n FROM upkeep.dead_letters GROUP BY 1) causes
+       ) AS by_failure_status,
+       (SELECT coalesce(json_object_agg(resolution, n), '{}')
+        FROM (SELECT resolution, count(*) AS n FROM upkeep.dead_letters
+              WHERE resolution IS NOT NULL GROUP BY 1) resolutions
+       ) AS by_resolution,
+       coalesce(round(avg(attempts), 2), 0)::float AS average_retries,
+       min(created_at) FILTER (WHERE is_open) AS oldest_unresolved
+FROM upkeep.dead_letters;
+
+-- name: lock
+SELECT * FROM upkeep.dead_letters WHERE id = ANY (%(ids)s) ORDER BY id FOR UPDATE;
+
+-- name: conclude
+WITH concluded AS (
+    UPDATE upkeep.dead_letters
+    SET resolution = %(resolution)s, resolved_by = %(by)s, resolved_at = now(),
+        pending_decision = NULL
+    WHERE id = ANY (%(ids)s)
+    RETURNING id
+)
+INSERT INTO upkeep.dead_letter_history (dead_letter_id, action, actor, notes, untold)
+SELECT id, %(resolution)s, %(by)s, %(notes)s, %(untold)s FROM concluded;
+
+-- name: set_pending
+UPDATE upkeep.dead_letters SET pending_decision = %(decision)s WHERE id = %(id)s;
+
+-- name: add_note
+INSERT INTO upkeep.dead_letter_history (dead_letter_id, action, actor, notes, untold)
+VALUES (%(id)s, %(action)s, %(by)s, %(notes)s, '{}');
+
+-- name: close_recovered
+WITH closed AS (
+    UPDATE upkeep.dead_letters
+    SET resolution = 'recovered', resolved_at = now(), resolved_by = NULL
+    WHERE kind = %(kind)s AND item_id = ANY (%(item_ids)s) AND is_open AND pending_decision IS NULL
+    RETURNING id, item_id
+), noted AS (
+    INSERT INTO upkeep.dead_letter_history (dead_letter_id, action, notes, untold)
+    SELECT id, 'recovered', 'the application dealt with it', '{}' FROM closed
+)
+SELECT item_id FROM closed;
+
+-- name: open_by_kind
+SELECT kind, count(*) AS entries FROM upkeep.dead_letters WHERE is_open GROUP BY kind;

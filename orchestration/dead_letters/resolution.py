@@ -1,0 +1,148 @@
+"""Records what a person decided, and tells those who must know."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from orchestration.audit import Origin, record
+from orchestration.database import Database, Queries, Transaction
+from orchestration.database.isolation import isolate_refusals
+from orchestration.dead_letters.entries import Entry, Kind, as_entries
+from orchestration.errors import ConflictError, UpkeepError
+from orchestration.outbox import Message, queue
+from orchestration.outbox.messages import channels_that_are_set
+from orchestration.outbox.templates import Templates
+from orchestration.redaction import describe
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+_BATCH = 500
+
+Resolution = Literal["manual_retry", "cancelled", "escalated"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    resolution: Resolution
+    by: str
+    notes: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    entry: Entry
+    error: UpkeepError | None = None
+    untold: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Resolver:
+    """What carrying out a decision needs, whatever the kind."""
+
+    database: Database
+    settings: Settings
+    origin: Origin
+    decision: Decision
+
+    def in_transactions(
+        self,
+        entries: Sequence[Entry],
+        table: str,
+        effect: Callable[[Transaction, Sequence[Entry]], None],
+    ) -> list[Outcome]:
+        """Resolve entries whose retry or cancellation is a change in this database."""
+        outcomes = []
+        for start in range(0, len(entries), _BATCH):
+            with self.database.transaction() as tx:
+                batch = lock_entries(tx, entries[start : start + _BATCH])
+                errors = {entry.id: self.objection(entry) for entry in batch}
+                if self.decision.resolution != "escalated":
+                    allowed = [entry for entry in batch if not errors[entry.id]]
+                    for entry, error in isolate_refusals(tx, allowed, lambda e: effect(tx, e)):
+                        errors[entry.id] = ConflictError(f"{entry.reference}: {describe(error)}")
+                untold = self.conclude(tx, [e for e in batch if not errors[e.id]], table)
+            outcomes += [Outcome(e, errors[e.id], [] if errors[e.id] else untold) for e in batch]
+        return outcomes
+
+    def objection(self, entry: Entry) -> ConflictError | None:
+        if not entry.is_open or entry.resolution == self.decision.resolution:
+            by = f" by {entry.resolved_by}" if entry.resolved_by else ""
+            return ConflictError(f"{entry.reference} is already resolved: {entry.resolution}{by}")
+        return None
+
+    def conclude(
+        self, tx: Transaction, entries: Sequence[Entry], table: str, untold: Sequence[str] = ()
+    ) -> list[str]:
+        """Put the decision on record. Return who could not be told."""
+        untold = list(untold)
+        if not entries:
+            return untold
+        if self.decision.resolution == "escalated":
+            untold += self._escalate(tx, entries, table)
+        ids = [entry.id for entry in entries]
+        tx.run(SQL.conclude, ids=ids, **vars(self.decision), untold=untold)
+        record(
+            tx,
+            replace(self.origin, operator=self.decision.by),
+            self.decision.resolution,
+            table=table,
+            keys=[entry.item_id for entry in entries],
+            details={"not_told": untold},
+        )
+        return untold
+
+    def _escalate(self, tx: Transaction, entries: Sequence[Entry], table: str) -> list[str]:
+        templates = Templates(self.settings)
+        manager = self.settings.manager_email or ""
+        messages = []
+        for entry in entries:
+            facts = {"reference": entry.reference, **vars(entry), **vars(self.decision)}
+            mail = templates.render("dead_letter_escalated", **facts)
+            ticket = {
+                "deadLetterId": entry.reference,
+                "kind": entry.kind,
+                "itemId": entry.item_id,
+                "target": entry.target,
+                "failureStatus": entry.cause,
+                "failureReason": entry.error,
+                "retryCount": entry.attempts,
+                "escalatedBy": self.decision.by,
+                "notes": self.decision.notes,
+            }
+            about = {"about_table": table, "about_key": entry.item_id}
+            to = {"recipient": manager, "recipient_id": "manager"}
+            messages += [
+                Message("ticket", "dead_letter_escalated", json.dumps(ticket), **about),
+                Message("mail", "dead_letter_escalated", **vars(mail), **to, **about),
+            ]
+        queue(tx, messages)
+        channels = channels_that_are_set(self.settings)
+        reachable = {
+            "the ticket system: UPKEEP_TICKET_WEBHOOK_URL is not set": "ticket" in channels,
+            "the manager: mail or UPKEEP_MANAGER_EMAIL is not set": manager and "mail" in channels,
+        }
+        return [who for who, can_be_told in reachable.items() if not can_be_told]
+
+
+def lock_entries(tx: Transaction, entries: Sequence[Entry]) -> list[Entry]:
+    """The entries as they are now, locked."""
+    return as_entries(tx.rows(SQL.lock, ids=[entry.id for entry in entries]))
+
+
+def set_pending(tx: Transaction, entry: Entry, decision: Decision | None) -> None:
+    tx.run(SQL.set_pending, id=entry.id, decision=decision and json.dumps(vars(decision)))
+
+
+def add_note(tx: Transaction, entry: Entry, action: str, by: str | None, notes: str) -> None:
+    tx.run(SQL.add_note, id=entry.id, action=action, by=by, notes=notes)
+
+
+def close_recovered(
+    tx: Transaction, origin: Origin, kind: Kind, table: str, item_ids: Sequence[str]
+) -> int:
+    """Close the entries of items that the application has dealt with by itself."""
+    closed = tx.column(SQL.close_recovered, kind=kind, item_ids=list(item_ids))
+    if closed:
+        record(tx, origin, "recovered", table=table, keys=closed)
+    return len(closed)

@@ -1,0 +1,98 @@
+"""Entries and statistics as the API and `--json` present them."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from orchestration.database import Queries, Transaction
+from orchestration.dead_letters.entries import Entry, Kind, history, reference
+
+SQL = Queries(__file__)
+
+
+class CamelModel(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        hide_input_in_errors=True,
+    )
+
+
+class EntryView(CamelModel):
+    id: str
+    kind: Kind
+    item_id: str
+    order_id: str | None
+    target: str
+    failure_status: str
+    failure_reason: str
+    retry_count: int
+    created_at: datetime
+    resolved: bool
+    resolution: str | None
+    resolved_at: datetime | None
+    resolved_by: str | None
+
+    @classmethod
+    def of(cls, entry: Entry, **more: object) -> Self:
+        return cls(
+            id=entry.reference,
+            kind=entry.kind,
+            item_id=entry.item_id,
+            order_id=entry.item_id if entry.kind == "order" else None,
+            target=entry.target,
+            failure_status=entry.cause,
+            failure_reason=entry.error,
+            retry_count=entry.attempts,
+            created_at=entry.created_at,
+            resolved=not entry.is_open,
+            resolution=entry.resolution,
+            resolved_at=entry.resolved_at,
+            resolved_by=entry.resolved_by,
+            **more,
+        )
+
+
+class Step(CamelModel):
+    entry: str
+    at: datetime
+    action: str
+    by: str | None
+    notes: str
+    not_told: list[str]
+
+
+class EntryWithHistory(EntryView):
+    history: list[Step]
+
+
+class Statistics(CamelModel):
+    total_entries: int
+    unresolved_count: int
+    resolved_count: int
+    by_failure_status: dict[str, int]
+    by_resolution: dict[str, int]
+    average_retries: float
+    oldest_unresolved: datetime | None
+
+
+def with_history(tx: Transaction, entry: Entry) -> EntryWithHistory:
+    steps = [
+        Step(
+            entry=reference(row.dead_letter_id),
+            at=row.at,
+            action=row.action,
+            by=row.actor,
+            notes=row.notes,
+            not_told=row.untold,
+        )
+        for row in history(tx, entry)
+    ]
+    return EntryWithHistory.of(entry, history=steps)
+
+
+def statistics(tx: Transaction) -> Statistics:
+    return Statistics(**tx.row(SQL.statistics)._asdict())

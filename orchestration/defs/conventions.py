@@ -1,0 +1,91 @@
+"""Names, tags and options that all of Upkeep's definitions share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import dagster as dg
+from pydantic import Field
+
+from orchestration.audit.chain import Link
+from orchestration.errors import NotApplicableError
+from orchestration.settings import Settings
+
+JOB_TAG = "upkeep/job"
+DRY_RUN_TAG = "upkeep/dry_run"
+IDLE_TAG = "upkeep/idle"  # the run changed nothing, or found nothing red
+HEAD_TAG = "upkeep/audit_head"
+POSTGRES = {"postgres"}
+
+
+class OperatorConfig(dg.Config):
+    operator: str = Field("", description="Your name, for the audit trail.")
+
+
+class RunOptions(OperatorConfig):
+    dry_run: bool = Field(False, description="Report what would be done, and change nothing.")
+    limit: int = Field(0, ge=0, description="Take at most this many rows. 0 takes all.")
+
+
+def asset_key(name: str) -> dg.AssetKey:
+    return dg.AssetKey(["upkeep", re.sub(r"\W", "_", name, flags=re.ASCII)])
+
+
+class JobOptions(TypedDict):
+    name: str
+    description: str
+    executor_def: dg.ExecutorDefinition
+    run_tags: dict[str, str]
+
+
+def job_options(name: str, description: str, most_seconds: float | None = None) -> JobOptions:
+    limit = {"dagster/max_runtime": str(round(most_seconds))} if most_seconds else {}
+    return {
+        "name": name,
+        "description": description,
+        # A process for each step would add seconds to every run.
+        "executor_def": dg.in_process_executor,
+        "run_tags": {JOB_TAG: name, **limit},
+    }
+
+
+def require_automatic(settings: Settings, job: str) -> None:
+    settings.require_enabled(job)
+    if not settings.is_live(job):
+        raise NotApplicableError(settings.how_to_go_live(job))
+
+
+def is_automatic(settings: Settings, job: str) -> bool:
+    return settings.job(job).enabled and settings.is_live(job)
+
+
+def schedule_for(
+    settings: Settings,
+    job: Any,
+    description: str,
+    tick: Callable[[dg.ScheduleEvaluationContext], dg.RunRequest] = lambda _: dg.RunRequest(),
+) -> dg.ScheduleDefinition:
+    """`tick` may raise NotApplicableError to skip."""
+    status = dg.DefaultScheduleStatus
+
+    @dg.schedule(
+        name=f"{job.name}_schedule",
+        job=job,
+        description=description,
+        cron_schedule=str(settings.schedule(job.name)),
+        execution_timezone=settings.timezone,
+        default_status=status.RUNNING if is_automatic(settings, job.name) else status.STOPPED,
+    )
+    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        try:
+            require_automatic(settings, job.name)  # someone may have switched it on in the UI
+            return tick(context)
+        except NotApplicableError as reason:
+            return dg.SkipReason(str(reason))
+
+    return schedule
+
+
+def noted_heads(instance: dg.DagsterInstance) -> list[Link]:
+    """The audit chain's heads, as runs noted them in Dagster's own database."""
+    return [Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads]

@@ -1,0 +1,75 @@
+"""The job `prune_history`, which bounds Upkeep's tables and its runs in Dagster's history."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+
+from orchestration.audit import Origin
+from orchestration.database import Database
+from orchestration.defs.conventions import (
+    IDLE_TAG,
+    JOB_TAG,
+    OperatorConfig,
+    job_options,
+    schedule_for,
+)
+from orchestration.defs.performing import Summary, perform
+from orchestration.oversight.pruning import prune_tables
+from orchestration.settings import Settings
+
+JOB = "prune_history"
+_FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox")
+
+
+def definitions(settings: Settings) -> dg.Definitions:
+    @dg.op(out={}, description="Deletes what has outlived its period in [history].")
+    def delete_old_history(context: dg.OpExecutionContext, config: OperatorConfig) -> None:
+        def duty(database: Database, origin: Origin) -> Summary:
+            pruned = prune_tables(database, settings, origin)
+            pruned["dagster_runs"] = prune_runs(context.instance, settings, datetime.now(UTC))
+            in_force = settings.history.model_dump(mode="json")
+            return Summary(
+                f"Pruned {sum(pruned.values())} rows and runs.", pruned, in_force=in_force
+            )
+
+        perform(context, settings, JOB, duty, operator=config.operator)
+
+    @dg.job(**job_options(JOB, "Bounds Upkeep's own tables and its runs in Dagster's history."))
+    def job() -> None:
+        delete_old_history()
+
+    return dg.Definitions(
+        jobs=[job], schedules=[schedule_for(settings, job, "Prunes each morning.")]
+    )
+
+
+def prune_runs(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> int:
+    """Only runs with Upkeep's tag: the instance may be shared with other projects."""
+
+    def older(than: datetime, jobs: list[str], **tags: str) -> Iterator[dg.RunRecord]:
+        wanted = dg.RunsFilter(tags={JOB_TAG: jobs, **tags}, created_before=than)
+        cursor = None
+        while records := instance.get_run_records(wanted, limit=500, cursor=cursor):
+            yield from records
+            cursor = records[-1].dagster_run.run_id
+
+    def is_uneventful(record: dg.RunRecord) -> bool:
+        return record.dagster_run.is_success and IDLE_TAG in record.dagster_run.tags
+
+    recent = now - settings.history.idle_runs
+    doomed = {
+        each.dagster_run.run_id for each in older(now - settings.history.runs, settings.job_names)
+    }
+    idle = older(recent, list(_FREQUENT_JOBS), **{IDLE_TAG: "true"})
+    doomed |= {each.dagster_run.run_id for each in idle if is_uneventful(each)}
+    days_seen: set[date] = set()
+    for record in older(recent, ["check_compliance"]):  # newest first
+        day = record.create_timestamp.astimezone(ZoneInfo(settings.timezone)).date()
+        if day in days_seen and is_uneventful(record):
+            doomed.add(record.dagster_run.run_id)
+        days_seen.add(day)
+    for run_id in doomed:
+        instance.delete_run(run_id)
+    return len(doomed)

@@ -1,0 +1,127 @@
+"""What every op does around its duty: connect, keep errors clean, record, seal, and show."""
+
+import re
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+from dagster._core.events import EngineEventData
+
+from orchestration.audit import Origin
+from orchestration.audit.chain import seal
+from orchestration.database import Database
+from orchestration.database.migrate import require_migrated
+from orchestration.defs.conventions import DRY_RUN_TAG, HEAD_TAG, IDLE_TAG, JOB_TAG
+from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.local.databases import application_database
+from orchestration.outbox.templates import one_line
+from orchestration.oversight.runs import record_run
+from orchestration.redaction import describe
+from orchestration.settings import Settings
+
+RESULT_KEY = "result"
+_MOST_TABLE_ROWS = 200
+
+Context = dg.OpExecutionContext | dg.AssetExecutionContext | dg.AssetCheckExecutionContext
+Rows = Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    line: str
+    counts: Mapping[str, int] = field(default_factory=dict)
+    tables: Mapping[str, Rows] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    in_force: Mapping[str, object] = field(default_factory=dict)
+    failure: str | None = None  # the run did what it could, and then fails with this
+    idle: bool = False
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        tables = {name: markdown_table(rows) for name, rows in self.tables.items() if rows}
+        return {**self.counts, **tables}
+
+
+def perform(
+    context: Context,
+    settings: Settings,
+    job: str,
+    duty: Callable[[Database, Origin], Summary],
+    *,
+    operator: str = "",
+    dry_run: bool = False,
+    is_whole_job: bool = True,
+) -> dict[str, Any] | None:
+    """Return the metadata of what was done; None after a dry run or a skip."""
+    run = context.run
+    origin = Origin(job, run.run_id, _operator(run, operator))
+    tags = {JOB_TAG: job, **({DRY_RUN_TAG: "true"} if dry_run else {})}
+    if is_whole_job and tags.items() - run.tags.items():
+        context.instance.add_run_tags(run.run_id, tags)
+    try:
+        with application_database(settings) as database:
+            settings.require_enabled(job)
+            with database.transaction(read_only=True) as tx:
+                require_migrated(tx)
+            summary = duty(database, origin)
+            if is_whole_job and not dry_run:
+                with database.transaction() as tx:
+                    counts, in_force, well = summary.counts, summary.in_force, not summary.failure
+                    record_run(tx, settings, origin, counts, in_force, succeeded=well)
+            head = {} if dry_run else {"audit_head": str(seal(database))}
+    except NotApplicableError as reason:
+        _show(context, Summary(f"Skipped: {reason}.", details={"skipped": str(reason)}), {})
+        context.instance.add_run_tags(run.run_id, {IDLE_TAG: "true"})
+        return None
+    except Exception as error:
+        failure = _failure(error)
+    else:
+        _show(context, summary, head)
+        if head:
+            idle = {IDLE_TAG: "true"} if summary.idle and is_whole_job else {}
+            context.instance.add_run_tags(run.run_id, {HEAD_TAG: head["audit_head"], **idle})
+        if not summary.failure:
+            return None if dry_run else summary.metadata | head
+        failure = dg.Failure(summary.failure, allow_retries=False)
+    # Raised out here, it has no original error attached for Dagster to store.
+    raise failure
+
+
+def markdown_table(rows: Rows) -> dg.MetadataValue[str]:
+    def line(cells: Any) -> str:
+        escaped = (re.sub(r"([\\`*_\[\]<>|!~&:@])", r"\\\1", one_line(cell)) for cell in cells)
+        return f"| {' | '.join(escaped)} |"
+
+    shown = rows[:_MOST_TABLE_ROWS]
+    lines = [line(rows[0]), "|" + "---|" * len(rows[0]), *(line(row.values()) for row in shown)]
+    if len(rows) > len(shown):
+        lines.append(f"\nand {len(rows) - len(shown)} more")
+    return dg.MetadataValue.md("\n".join(lines))
+
+
+def _operator(run: dg.DagsterRun, declared: str) -> str | None:
+    is_automatic = "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags
+    return one_line(declared).strip()[:200] or (None if is_automatic else "unnamed")
+
+
+def _show(context: Context, summary: Summary, head: dict[str, str]) -> None:
+    result = {
+        "summary": summary.line,
+        **summary.counts,
+        **summary.details,
+        **summary.tables,
+        **head,
+    }
+    metadata = summary.metadata | head | {RESULT_KEY: dg.MetadataValue.json(result)}
+    context.log.info(summary.line)
+    context.instance.report_engine_event("Result", context.run, EngineEventData(metadata))
+
+
+def _failure(error: Exception) -> dg.Failure:
+    if isinstance(error, UpkeepError):
+        return dg.Failure(str(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    where = "\n".join(f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames)
+    return dg.Failure(describe(error), {"where": where})

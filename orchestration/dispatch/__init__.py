@@ -1,0 +1,1 @@
+"""Retries the webhook dispatches in `dispatch_errors`."""

@@ -1,0 +1,104 @@
+"""Dispatches as dead letters: how they get there, and how they get out."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from orchestration.audit import Origin
+from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database.isolation import RowRefusedError
+from orchestration.dead_letters.entries import Casualty, Entry, open_entries
+from orchestration.dead_letters.resolution import Outcome, Resolver, close_recovered
+from orchestration.dispatch.source import Source
+from orchestration.outbox import Alert, queue_alerts
+from orchestration.redaction import describe_status
+
+SQL = Queries(__file__)
+_BATCH = 10_000
+
+Tally = Counter[tuple[str, str]]  # by target and outcome
+
+
+def casualty(row: Row, cause: str, error: str, **now: int) -> Casualty:
+    """`now` holds the counts that have changed since the row was read."""
+    counts = {"attempts": row.attempts, "max_attempts": row.max_attempts} | now
+    details = {"event_type": row.event_type, "max_attempts": counts["max_attempts"]}
+    return Casualty(row.id, row.target, cause, error, counts["attempts"], details)
+
+
+def too_old(row: Row) -> Casualty:
+    return casualty(row, "too_old", "the row is older than dispatch.max_age")
+
+
+def bury(tx: Transaction, source: Source, origin: Origin, casualties: Sequence[Casualty]) -> Tally:
+    """Make dead letters, and queue the alert for each new one."""
+    if not casualties:
+        return Tally()
+    opened = open_entries(tx, origin, "dispatch", source.table.label, casualties)
+    new = [each for each in casualties if each.item_id in opened]
+    queue_alerts(tx, source.settings, origin, [_alert(each, opened[each.item_id]) for each in new])
+    tx.run(SQL.dequeue, ids=[each.item_id for each in casualties])
+    return Tally((each.target, "dead_lettered") for each in new)
+
+
+def settle(database: Database, source: Source, origin: Origin) -> Tally:
+    """Bury rows that arrived with no attempt left, and close entries whose row was resolved."""
+    tally = Tally()
+    while True:
+        with database.transaction(lock_timeout="0") as tx:
+            tx.lock("settle-dispatches")
+            spent = tx.rows(source.query(SQL.spent), limit=_BATCH)
+            tally += bury(tx, source, origin, [_spent(row) for row in spent])
+            recovered = tx.column(source.query(SQL.recovered), limit=_BATCH)
+            closed = close_recovered(tx, origin, "dispatch", source.table.label, recovered)
+            tally += Tally({("(any)", "recovered"): closed})
+        if max(len(spent), len(recovered)) < _BATCH:
+            return tally
+
+
+def resolve_dispatches(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+    with resolver.database.transaction(read_only=True) as tx:
+        source = Source.checked(tx, resolver.settings)
+    if resolver.decision.resolution == "cancelled":
+        update = source.update(SQL.touch, resolved_at="now()", resolved_by="%(by)s")
+    elif source.table.column_name("max_attempts"):
+        raised = "coalesce({attempt_count}, 1) + upkeep_set"
+        update = source.update(SQL.grant_attempts, next_retry_at="now()", max_attempts=raised)
+    else:  # with no limit to raise, the count has to start again
+        update = source.update(SQL.touch, next_retry_at="now()", attempt_count="0")
+
+    def effect(tx: Transaction, some: Sequence[Entry]) -> None:
+        ids = [entry.item_id for entry in some]
+        unresolved = tx.column(source.query(SQL.lock_unresolved), ids=ids)
+        if tx.run(update, ids=unresolved, items=unresolved, by=resolver.decision.by) != len(ids):
+            raise RowRefusedError("the application has already resolved or deleted the row")
+
+    return resolver.in_transactions(entries, source.table.label, effect)
+
+
+def logged_attempts(tx: Transaction, dispatch_id: str) -> list[Row]:
+    return tx.rows(SQL.attempts_of, id=dispatch_id)
+
+
+def _spent(row: Row) -> Casualty:
+    if row.attempts < row.max_attempts:
+        return too_old(row)
+    # The application's own error text could hold anything, so only its status is taken over.
+    last = f" after {describe_status(row.http_status)}" if row.http_status else ""
+    return casualty(row, "exhausted", f"the row arrived with no attempt left{last}")
+
+
+def _alert(dead: Casualty, entry: str) -> Alert:
+    reason = "Retries are exhausted" if dead.cause == "exhausted" else "It will not be retried"
+    return Alert(
+        "DISPATCH DEAD LETTER",
+        {
+            "Entry": entry,
+            "Event": dead.details["event_type"],
+            "Target": dead.target,
+            "Attempts": f"{dead.attempts}/{dead.details['max_attempts']}",
+            "Error": dead.error,
+            "Dispatch": dead.item_id,
+        },
+        advice=f"{reason}. A person must act.",
+        command=f"upkeep dlq show {entry}",
+    )

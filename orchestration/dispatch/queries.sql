@@ -1,0 +1,142 @@
+-- name: dispatches
+-- NULL in a nullable column means its default.
+(SELECT id AS key, id::text COLLATE "C" AS id, event_id, coalesce(event_type::text, '') AS event_type,
+        left(coalesce(target_workflow::text, ''), 200) COLLATE "C" AS target,
+        webhook_url::text AS url,
+        array_to_string((string_to_array(coalesce(webhook_url::text, ''), '/'))[1:3], '/') AS origin,
+        coalesce(attempt_count, 1) AS attempts, coalesce(max_attempts, 3) AS max_attempts,
+        http_status, last_attempt_at, next_retry_at, resolved_at, created_at,
+        -- A person who asks for a retry knows the row's age.
+        CASE WHEN created_at < now() - {max_age}::interval THEN NOT EXISTS (
+            SELECT FROM upkeep.dead_letters entry
+            WHERE entry.kind = 'dispatch' AND entry.item_id = source.id::text
+              AND entry.resolution = 'manual_retry'
+        ) ELSE false END AS too_old
+ FROM {rows} source) dispatch
+
+-- name: is_due
+dispatch.resolved_at IS NULL AND dispatch.attempts < dispatch.max_attempts
+AND (dispatch.next_retry_at <= now() OR dispatch.next_retry_at IS NULL)
+
+-- name: has_no_entry
+NOT EXISTS (SELECT FROM upkeep.dead_letters entry
+            WHERE entry.kind = 'dispatch' AND entry.is_open
+              AND entry.item_id = dispatch.id COLLATE "default")
+
+-- name: is_new
+{is_due} AND {has_no_entry}
+AND NOT EXISTS (SELECT FROM upkeep.dispatch_queue WHERE dispatch_id = dispatch.id)
+
+-- name: join_events
+LEFT JOIN LATERAL (
+    SELECT project_id::text, payload::text FROM {events} event
+    WHERE event.id = dispatch.event_id LIMIT 1
+) event ON true
+
+-- name: no_events
+CROSS JOIN (SELECT NULL::text AS project_id, NULL::text AS payload) event
+
+-- name: read
+SELECT dispatch.id, event_id::text, event_type, target, url, origin, attempts, max_attempts, too_old,
+       project_id, octet_length(payload) AS size,
+       CASE WHEN octet_length(payload) <= %(inline)s THEN payload END AS payload,
+       coalesce((SELECT crashes FROM upkeep.dispatch_crashes WHERE dispatch_id = dispatch.id), 0)
+           AS crashes
+FROM {dispatches} {events}
+WHERE key = ANY (%(ids)s) AND ({is_due}) IS TRUE AND {has_no_entry};
+
+-- name: touch
+UPDATE {table} SET {assignments} WHERE {key} = ANY (%(ids)s);
+
+-- name: new_origins
+SELECT DISTINCT origin FROM {dispatches} WHERE {is_new} AND {window};
+
+-- name: enqueue
+INSERT INTO upkeep.dispatch_queue (dispatch_id, receiver, target, since)
+SELECT id, %(receivers)s::jsonb ->> origin, target, coalesce(created_at, next_retry_at, '-infinity')
+FROM {dispatches}
+WHERE {is_new} AND {window} AND %(receivers)s::jsonb ->> origin IS NOT NULL
+ON CONFLICT DO NOTHING;
+
+-- name: ready_targets
+SELECT receiver, array_agg(target) AS targets, bool_or(taking_work) AS holder_takes_work
+FROM upkeep.ready_targets
+LEFT JOIN (SELECT receiver COLLATE "C", taking_work
+           FROM upkeep.receiver_leases JOIN upkeep.sweeps ON id = sweep_id
+           WHERE alive_until > now()) leased USING (receiver)
+GROUP BY receiver;
+
+-- name: live_sweeps
+SELECT run_id, taking_work FROM upkeep.sweeps WHERE alive_until > now();
+
+-- name: count_new
+SELECT count(*) FROM (SELECT FROM {dispatches} WHERE {is_new} LIMIT %(limit)s) new;
+
+-- name: count_queued
+SELECT count(*) FROM (
+    SELECT FROM upkeep.ready_targets JOIN upkeep.dispatch_queue USING (receiver, target)
+    LIMIT %(limit)s
+) queued;
+
+-- name: spent
+SELECT id, event_type, target, attempts, max_attempts, http_status FROM {dispatches}
+WHERE resolved_at IS NULL AND (attempts >= max_attempts OR too_old) AND {has_no_entry}
+LIMIT %(limit)s;
+
+-- name: recovered
+SELECT item_id FROM upkeep.dead_letters
+WHERE kind = 'dispatch' AND is_open
+  AND NOT EXISTS (SELECT FROM {dispatches}
+                  WHERE resolved_at IS NULL AND dispatch.id COLLATE "default" = item_id)
+LIMIT %(limit)s;
+
+-- name: backlog
+SELECT count(*) AS due,
+       coalesce(extract(epoch FROM now()) - extract(epoch FROM min(coalesce(next_retry_at, created_at))
+                FILTER (WHERE isfinite(coalesce(next_retry_at, created_at)))::timestamptz), 0)::float
+           AS age_seconds
+FROM {dispatches} WHERE {is_due} AND {has_no_entry};
+
+-- name: preview
+SELECT target,
+       count(*) FILTER (WHERE {is_due} AND NOT too_old) AS due,
+       count(*) FILTER (WHERE {is_due} AND NOT too_old AND created_at < now() - %(stale)s) AS stale,
+       count(*) FILTER (WHERE attempts >= max_attempts OR too_old) AS spent
+FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
+GROUP BY target ORDER BY target;
+
+-- name: due_ids
+SELECT id FROM {dispatches} WHERE {is_due} AND NOT too_old AND {has_no_entry}
+ORDER BY coalesce(created_at, next_retry_at) NULLS FIRST LIMIT %(limit)s;
+
+-- name: recent_failures
+SELECT count(*) FROM {dispatches} WHERE created_at > now() - interval '1 hour';
+
+-- name: retried_by_others
+SELECT count(*) FROM {dispatches}
+WHERE attempts > 1 AND last_attempt_at > now() - interval '24 hours'
+  AND last_attempt_at > coalesce(created_at, '-infinity') + interval '1 minute'
+  AND NOT EXISTS (SELECT FROM upkeep.dispatch_attempts logged
+                  WHERE dispatch_id = dispatch.id AND logged.attempt = dispatch.attempts);
+
+-- name: paused_targets
+SELECT receiver, target, paused_at, next_probe_at FROM upkeep.failing_targets
+WHERE paused_at IS NOT NULL ORDER BY paused_at;
+
+-- name: attempts_of
+SELECT attempt, at, outcome, http_status, duration_ms, error, run_id
+FROM upkeep.dispatch_attempts WHERE dispatch_id = %(id)s ORDER BY at, attempt;
+
+-- name: dequeue
+WITH forgiven AS (DELETE FROM upkeep.dispatch_crashes WHERE dispatch_id = ANY (%(ids)s))
+DELETE FROM upkeep.dispatch_queue WHERE dispatch_id = ANY (%(ids)s);
+
+-- name: lock_unresolved
+SELECT id FROM {dispatches} WHERE key = ANY (%(ids)s) AND resolved_at IS NULL FOR NO KEY UPDATE;
+
+-- name: grant_attempts
+UPDATE {table} SET {assignments}
+FROM (SELECT item_id AS upkeep_id, greatest(min((details ->> 'max_attempts')::bigint), 1) AS upkeep_set
+      FROM upkeep.dead_letters WHERE kind = 'dispatch' AND item_id = ANY (%(items)s)
+      GROUP BY item_id) first_entry
+WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;

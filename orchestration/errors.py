@@ -1,0 +1,25 @@
+"""Errors whose text Upkeep wrote itself, and which is therefore safe to log and store."""
+
+
+class UpkeepError(Exception):
+    """Something could not be done; the message says why."""
+
+
+class UsageError(UpkeepError):
+    """A setting or an argument is wrong."""
+
+
+class NotFoundError(UpkeepError):
+    """There is nothing with that id."""
+
+
+class ConflictError(UpkeepError):
+    """The thing is in a state that rules the request out."""
+
+
+class ServiceError(UpkeepError):
+    """Another system failed or did not answer. Whether the request took effect is unknown."""
+
+
+class NotApplicableError(UpkeepError):
+    """A duty is switched off or has no table to work on. A reason to skip, not a failure."""

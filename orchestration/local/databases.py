@@ -1,0 +1,39 @@
+"""The two databases: those that the settings name, or else the embedded ones."""
+
+import atexit
+from functools import cache
+from pathlib import Path
+
+from orchestration.database import Database
+from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.local.postgres import EmbeddedPostgres
+from orchestration.settings import Settings
+
+_prepared: set[Path] = set()
+
+
+def application_database(settings: Settings) -> Database:
+    if settings.database_url:
+        return Database(settings.database_url.get_secret_value(), settings.database)
+    server = _embedded(settings.home)
+    if settings.home not in _prepared:
+        with Database(server.ensure_database("application")) as database:
+            migrate(database)
+            create_app_tables(database, settings)
+        _prepared.add(settings.home)
+    return Database(server.url("application"), settings.database)
+
+
+def dagster_database_url(settings: Settings) -> str:
+    if settings.dagster_postgres_url:
+        return settings.dagster_postgres_url.get_secret_value()
+    return _embedded(settings.home).ensure_database("dagster")
+
+
+@cache
+def _embedded(home: Path) -> EmbeddedPostgres:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    server = EmbeddedPostgres(home / "postgres")
+    server.join()
+    atexit.register(server.leave)
+    return server

@@ -1,0 +1,52 @@
+"""Sample data, and stand-ins for everything that Upkeep talks to."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from aiosmtpd.controller import Controller
+
+from orchestration.database import Database, Queries
+from orchestration.local.demo.services import Mailbox, demo_app
+
+SQL = Queries(__file__, "data.sql")
+
+
+@contextmanager
+def running_demo(database: Database, port: int, api: str, token: str) -> Iterator[dict[str, str]]:
+    """Yield the settings that point Upkeep at the stand-ins."""
+    base, mailbox = f"http://127.0.0.1:{port}", Mailbox()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        smtp_port = probe.getsockname()[1]
+    smtp = Controller(mailbox, hostname="127.0.0.1", port=smtp_port, server_hostname="demo")
+    app = demo_app(mailbox, api, token)
+    web = uvicorn.Server(uvicorn.Config(app, port=port, log_level="warning"))
+    thread = threading.Thread(target=web.run, daemon=True)
+    smtp.start()
+    thread.start()
+    try:
+        _load_data(database, base)
+        yield {
+            "smtp_url": f"smtp://127.0.0.1:{smtp_port}",
+            "mail_from": "upkeep@example.com",
+            "manager_email": "manager@example.com",
+            "base_url": "https://crm.example.com",
+            "slack_webhook_url": f"{base}/inbox/alert",
+            "ticket_webhook_url": f"{base}/inbox/ticket",
+            "customer_webhook_url": f"{base}/inbox/customer",
+            "order_restart_url": f"{base}/workflows",
+        }
+    finally:
+        web.should_exit = True
+        smtp.stop()
+        thread.join(5)
+
+
+def _load_data(database: Database, base: str) -> None:
+    with database.transaction() as tx:
+        if tx.value(SQL.is_empty):
+            for query in (SQL.dispatches, SQL.users, SQL.leads, SQL.imports, SQL.orders):
+                tx.run(query, base=base)
+        tx.run(SQL.follow_port, base=base)

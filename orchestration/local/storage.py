@@ -1,0 +1,50 @@
+"""Dagster's instance, and the storage class that `dagster.yaml` names."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dagster import DagsterInstance
+from dagster_postgres import DagsterPostgresStorage
+
+from orchestration.database import Database
+from orchestration.local.databases import dagster_database_url
+from orchestration.settings import Settings, load_settings
+
+DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")
+WORKSPACE_YAML = Path(__file__).with_name("workspace.yaml")
+
+
+class PostgresStorage(DagsterPostgresStorage):
+    """dagster-postgres on DAGSTER_POSTGRES_URL in any spelling, or on the embedded server."""
+
+    @classmethod
+    def config_type(cls) -> Any:
+        return {}
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "PostgresStorage":
+        url = dagster_database_url(load_settings())
+        # Dagster creates its tables on first use, and two processes doing so at once collide.
+        with Database(url) as database, database.transaction(lock_timeout="0") as tx:
+            tx.lock("dagster-tables")
+            return cls(
+                url.replace("postgresql://", "postgresql+psycopg2://", 1), inst_data=inst_data
+            )
+
+
+def dagster_home(settings: Settings) -> Path:
+    """The user's own DAGSTER_HOME, or one that is kept in step with this release."""
+    if own := os.environ.get("DAGSTER_HOME"):
+        return Path(own)
+    home = settings.home / "dagster"
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.mkdir(exist_ok=True)
+    fresh = home / f"dagster.yaml.{os.getpid()}"
+    fresh.write_bytes(DAGSTER_YAML.read_bytes())
+    fresh.replace(home / "dagster.yaml")
+    return home
+
+
+def dagster_instance(settings: Settings) -> DagsterInstance:
+    return DagsterInstance.from_config(str(dagster_home(settings)))

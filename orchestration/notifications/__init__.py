@@ -1,0 +1,1 @@
+"""Drains the outbox: mail, Telegram, Slack and webhooks."""

@@ -1,0 +1,26 @@
+"""The carrier for each channel that the settings name."""
+
+from orchestration.database import Database
+from orchestration.notifications.letter import Carrier
+from orchestration.notifications.mail_table import MailTable
+from orchestration.notifications.smtp import Smtp
+from orchestration.notifications.web import Slack, Telegram, Webhook
+from orchestration.outbox.messages import Channel
+from orchestration.settings import Settings
+
+
+def carrier_for(channel: Channel, settings: Settings, database: Database | None = None) -> Carrier:
+    match channel:
+        case "telegram" if settings.telegram_token:
+            return Telegram(settings, settings.telegram_token)
+        case "slack" if settings.slack_webhook_url:
+            return Slack(settings, settings.slack_webhook_url)
+        case "ticket" if settings.ticket_webhook_url:
+            return Webhook(settings, settings.ticket_webhook_url, "ticket")
+        case "customer" if settings.customer_webhook_url:
+            return Webhook(settings, settings.customer_webhook_url, "customer")
+        case "mail" if settings.outbox.mail == "table" and database:
+            return MailTable(settings, database)
+        case "mail" if settings.smtp_url:
+            return Smtp(settings, settings.smtp_url)
+    raise LookupError(channel)

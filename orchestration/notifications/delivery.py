@@ -1,0 +1,198 @@
+"""Sends what is waiting, each channel by itself so that a slow one delays no other."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from orchestration import backoff
+from orchestration.audit import Origin, record
+from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database.isolation import RowRefusedError
+from orchestration.database.leases import BusyError, Lease, leased
+from orchestration.dead_letters.entries import Casualty, Entry, open_entries
+from orchestration.dead_letters.resolution import Outcome, Resolver
+from orchestration.errors import ServiceError, UpkeepError, UsageError
+from orchestration.notifications import digests
+from orchestration.notifications.carriers import carrier_for
+from orchestration.notifications.direct import alert_directly, announce_recovery
+from orchestration.notifications.letter import (
+    Carrier,
+    NotTheMessagesFaultError,
+    RefusedForGoodError,
+    RefusedForNowError,
+    SettingsFaultError,
+    ThrottledError,
+)
+from orchestration.notifications.mail_table import MailTable
+from orchestration.outbox import Alert
+from orchestration.outbox.messages import Channel, channels_that_are_set
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+JOB = "deliver_outbox"
+TABLE = "upkeep.outbox"
+_BUDGET_SECONDS = 600
+_SHORTEST_LEASE = timedelta(seconds=5)
+_SECONDS_BETWEEN_FOLDS = 5
+
+
+@dataclass
+class DeliveryReport:
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by channel and outcome
+    settings_faults: list[str] = field(default_factory=list)
+
+
+def has_work(tx: Transaction) -> bool:
+    return bool(tx.value(SQL.has_work))
+
+
+def waiting_by_channel(tx: Transaction) -> dict[str, int]:
+    return dict(tx.rows(SQL.waiting_by_channel))
+
+
+def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryReport:
+    settings.require_enabled(JOB)
+    channels = channels_that_are_set(settings)
+    report = DeliveryReport(_log_the_unsendable(database, origin, channels))
+    with database.transaction(read_only=True) as tx:
+        waiting = waiting_by_channel(tx)
+
+    def drain(channel: Channel) -> DeliveryReport:
+        lease_time = max(3 * settings.outbox.timeout, _SHORTEST_LEASE)
+        own = DeliveryReport()
+        with (
+            database.another() as connection,
+            suppress(BusyError),
+            leased(connection, f"outbox:{channel}", lease_time) as lease,
+            closing(carrier_for(channel, settings, connection)) as carrier,
+        ):
+            _Round(lease, settings, origin, channel, carrier, own).run()
+        return own
+
+    with ThreadPoolExecutor() as threads:
+        for part in threads.map(drain, [channel for channel in channels if channel in waiting]):
+            report.counts += part.counts
+            report.settings_faults += part.settings_faults
+    return report
+
+
+def resolve_messages(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+    query = SQL.cancel if resolver.decision.resolution == "cancelled" else SQL.requeue
+
+    def effect(tx: Transaction, some: Sequence[Entry]) -> None:
+        if tx.run(query, ids=[entry.item_id for entry in some]) != len(some):
+            raise RowRefusedError("the message no longer exists")
+
+    return resolver.in_transactions(entries, TABLE, effect)
+
+
+def _log_the_unsendable(
+    database: Database, origin: Origin, channels: list[Channel]
+) -> Counter[tuple[str, str]]:
+    counts = Counter[tuple[str, str]]()
+    while True:
+        with database.transaction() as tx:
+            logged = tx.rows(SQL.log_unsendable, channels=channels, limit=1000)
+            _record(tx, origin, "logged", [message.id for message in logged])
+        if not logged:
+            return counts
+        counts.update((message.channel, "logged") for message in logged)
+
+
+def _record(tx: Transaction, origin: Origin, outcome: str, ids: list[int]) -> None:
+    for group in tx.rows(SQL.subjects, ids=ids):
+        details = {
+            "channel": group.channel,
+            "template": group.kind,
+            "recipient": group.recipient_id,
+        }
+        record(
+            tx, origin, f"message_{outcome}", table=group.about, keys=group.keys, details=details
+        )
+
+
+@dataclass
+class _Round:
+    lease: Lease
+    settings: Settings
+    origin: Origin
+    channel: Channel
+    carrier: Carrier
+    report: DeliveryReport
+
+    def run(self) -> None:
+        started = next_fold = time.monotonic()
+        while time.monotonic() - started < _BUDGET_SECONDS:
+            with self.lease.transaction() as tx:
+                if time.monotonic() >= next_fold:
+                    digests.fold(tx, self.settings, self.channel)
+                    next_fold = time.monotonic() + _SECONDS_BETWEEN_FOLDS
+                # Counted before it is sent, so that a repeat after a crash shows.
+                message = tx.row(SQL.take_next, channel=self.channel)
+            if message is None:
+                return
+            try:
+                self._send(message)
+            except (ServiceError, RefusedForNowError, RefusedForGoodError, UsageError) as error:
+                self._fail(message, error)
+                if isinstance(error, ServiceError):
+                    return
+            time.sleep(self.carrier.seconds_between)
+
+    def _send(self, message: Row) -> None:
+        with self.lease.transaction() as tx:
+            letter = digests.letter_for(tx, self.settings, message)
+        # The application's table is in the same database, so there it can be exactly once.
+        with self.lease.transaction() if isinstance(self.carrier, MailTable) else nullcontext():
+            self.carrier.send(letter)
+            with self.lease.transaction() as tx:
+                self._finish(tx, message, "sent")
+        recovered = Alert("OUTBOX RECOVERED", {"Channel": self.channel})
+        announce_recovery(self.settings, self.origin, f"outbox-{self.channel}", recovered)
+
+    def _fail(self, message: Row, error: UpkeepError) -> None:
+        outbox = self.settings.outbox
+        tries = message.attempts - message.attempts_before_retry
+        wait = backoff.exponential(outbox.backoff_step, tries, outbox.backoff_cap)
+        is_blameless = isinstance(error, NotTheMessagesFaultError)
+        if isinstance(error, ThrottledError):
+            wait = error.wait or wait
+        is_dead = isinstance(error, RefusedForGoodError) or (
+            tries >= outbox.max_attempts and not is_blameless
+        )
+        with self.lease.transaction() as tx:
+            tx.run(SQL.postpone, id=message.id, error=str(error), wait=wait, refund=is_blameless)
+            if isinstance(error, ServiceError):
+                tx.run(SQL.postpone_channel, channel=self.channel, wait=wait)
+            entry = self._bury(tx, message, error) if is_dead else None
+        if isinstance(error, SettingsFaultError):
+            self.report.settings_faults.append(str(error))
+        facts = {"Channel": self.channel, "Message": message.kind, "Error": error}
+        if entry:
+            alert = Alert("OUTBOX DEAD LETTER", facts, "A person must act.", "upkeep dlq list")
+            alert_directly(self.settings, self.origin, f"outbox-dead-{self.channel}", alert)
+        else:
+            self.report.counts[self.channel, "postponed"] += 1
+        if not entry and not isinstance(error, ThrottledError):
+            alert = Alert("OUTBOX FAILING", facts, "It will be tried again.", "upkeep doctor")
+            alert_directly(self.settings, self.origin, f"outbox-{self.channel}", alert)
+
+    def _bury(self, tx: Transaction, message: Row, error: UpkeepError) -> str | None:
+        if not self._finish(tx, message, "dead"):
+            return None
+        cause = "refused" if isinstance(error, RefusedForGoodError) else "exhausted"
+        details = {"template": message.kind, "recipient": message.recipient_id}
+        dead = Casualty(str(message.id), self.channel, cause, str(error), message.attempts, details)
+        return open_entries(tx, self.origin, "outbox", TABLE, [dead]).get(dead.item_id)
+
+    def _finish(self, tx: Transaction, message: Row, status: str) -> bool:
+        """False if the message was erased while it was being sent."""
+        if not tx.run(SQL.finish, id=message.id, status=status):
+            return False
+        _record(tx, self.origin, status, [message.id])
+        self.report.counts[self.channel, status] += 1
+        return True

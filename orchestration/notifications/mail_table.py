@@ -1,0 +1,53 @@
+"""Mail handed to the application's own `outbox_emails` table."""
+
+import psycopg
+
+from orchestration.database import Database, Query, Table, Transaction
+from orchestration.database.fit import Misfit, statement_misfits, table_misfits
+from orchestration.database.queries import compose, identifier, join
+from orchestration.notifications.letter import Letter, RefusedForGoodError, SettingsFaultError
+from orchestration.redaction import describe
+from orchestration.settings import Settings
+
+_VALUES = {
+    "recipient_email": "%(recipient)s",
+    "subject": "%(subject)s",
+    "body": "%(body)s",
+    "template_name": "%(kind)s",
+    "correlation_id": "%(message_id)s",
+    "created_by": "'upkeep'",
+    "status": "'PENDING'",
+}
+
+
+class MailTable:
+    seconds_between = 0.0
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._database = database
+        self._table = Table.reference(settings, "outbox_emails")
+
+    def send(self, letter: Letter) -> None:
+        try:
+            with self._database.transaction() as tx:
+                tx.run(self._insert(), **vars(letter))
+        except psycopg.ProgrammingError as error:
+            raise SettingsFaultError(f"{describe(error)}; run `upkeep doctor`") from None
+        except (psycopg.IntegrityError, psycopg.DataError, psycopg.InternalError) as error:
+            raise RefusedForGoodError(describe(error)) from None
+
+    def misfits(self, tx: Transaction) -> list[Misfit]:
+        blank = dict.fromkeys(vars(Letter("", "", "")))
+        mend = "check [tables.outbox_emails]"
+        return table_misfits(tx, self._table, "INSERT") or statement_misfits(
+            tx, self._insert(), "Handing mail over", mend, **blank
+        )
+
+    def close(self) -> None:
+        pass
+
+    def _insert(self) -> Query:
+        values = self._table.writable(**{name: compose(sql) for name, sql in _VALUES.items()})
+        columns = join(", ", map(identifier, values))
+        insert = "INSERT INTO {} ({}) VALUES ({})"
+        return compose(insert, self._table.sql, columns, join(", ", values.values()))

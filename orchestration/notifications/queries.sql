@@ -1,0 +1,96 @@
+-- name: has_work
+SELECT EXISTS (
+    SELECT FROM upkeep.outbox
+    WHERE status = 'waiting' AND next_attempt_at <= now()
+      AND 'outbox:' || channel NOT IN (SELECT name FROM upkeep.leases WHERE held_until > now())
+);
+
+-- name: waiting_by_channel
+SELECT channel, count(*) AS waiting FROM upkeep.outbox WHERE status = 'waiting' GROUP BY channel;
+
+-- name: log_unsendable
+UPDATE upkeep.outbox
+SET status = 'logged', finished_at = now(),
+    last_error = CASE WHEN channel = ANY (%(channels)s) THEN 'no recipient' ELSE 'no channel' END
+WHERE id = ANY (ARRAY(
+    SELECT id FROM upkeep.outbox
+    WHERE status = 'waiting'
+      AND (channel <> ALL (%(channels)s) OR (channel = 'mail' AND recipient = ''))
+    LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+))
+RETURNING id, channel;
+
+-- name: subjects
+-- The rows that these messages are about. A digest is about those of its members.
+SELECT channel, kind, recipient_id, coalesce(about_table, 'upkeep.outbox') AS about,
+       array_agg(coalesce(about_key, id::text) ORDER BY id) AS keys
+FROM upkeep.outbox
+WHERE (id = ANY (%(ids)s::bigint[]) OR digest_id = ANY (%(ids)s::bigint[])) AND NOT is_digest
+GROUP BY 1, 2, 3, 4;
+
+-- name: take_next
+UPDATE upkeep.outbox SET attempts = attempts + 1
+WHERE id = (
+    SELECT id FROM upkeep.outbox
+    WHERE status = 'waiting' AND channel = %(channel)s AND next_attempt_at <= now()
+      AND (channel <> 'mail' OR recipient <> '')
+    ORDER BY next_attempt_at, id LIMIT 1 FOR UPDATE SKIP LOCKED
+)
+RETURNING *;
+
+-- name: finish
+UPDATE upkeep.outbox SET status = %(status)s, finished_at = now()
+WHERE id = %(id)s AND status = 'waiting';
+
+-- name: postpone
+UPDATE upkeep.outbox
+SET last_error = %(error)s, next_attempt_at = now() + %(wait)s,
+    attempts = attempts - %(refund)s::integer
+WHERE id = %(id)s;
+
+-- name: postpone_channel
+UPDATE upkeep.outbox SET next_attempt_at = now() + %(wait)s
+WHERE status = 'waiting' AND channel = %(channel)s AND next_attempt_at < now() + %(wait)s;
+
+-- name: fold
+-- A message that was already tried may have arrived, and keeps its id for the repeat.
+WITH candidates AS (
+    SELECT *, count(*) OVER alike AS siblings,
+           (row_number() OVER (alike ORDER BY id) - 1) / %(size)s AS part
+    FROM (SELECT id, kind, recipient, recipient_id, subject, created_at, next_attempt_at
+          FROM upkeep.outbox
+          WHERE status = 'waiting' AND channel = %(channel)s AND NOT is_digest AND attempts = 0
+            AND (channel <> 'mail' OR recipient <> '')) waiting
+    WINDOW alike AS (PARTITION BY kind, recipient)
+), parts AS (
+    SELECT gen_random_uuid() AS message_id, kind, recipient, min(recipient_id) AS recipient_id,
+           CASE WHEN %(channel)s = 'mail' THEN '' ELSE min(subject) END AS subject,
+           min(created_at) AS created_at, min(next_attempt_at) AS next_attempt_at,
+           array_agg(id) AS members
+    FROM candidates WHERE siblings > %(above)s GROUP BY kind, recipient, part
+), digests AS (
+    INSERT INTO upkeep.outbox (message_id, channel, kind, recipient, recipient_id, subject, body,
+                               summary, is_digest, created_at, next_attempt_at)
+    SELECT message_id, %(channel)s, kind, recipient, recipient_id, subject, '',
+           '', true, created_at, next_attempt_at
+    FROM parts
+    RETURNING id, message_id
+)
+UPDATE upkeep.outbox SET status = 'digested', digest_id = digests.id, finished_at = now()
+FROM parts JOIN digests USING (message_id), unnest(members) AS member
+WHERE outbox.id = member AND status = 'waiting';
+
+-- name: digest_lines
+SELECT summary FROM upkeep.outbox WHERE digest_id = %(id)s AND summary <> ''
+ORDER BY id LIMIT %(limit)s;
+
+-- name: digest_size
+SELECT count(*) FROM upkeep.outbox WHERE digest_id = %(id)s;
+
+-- name: requeue
+UPDATE upkeep.outbox
+SET status = 'waiting', attempts_before_retry = attempts, next_attempt_at = now(), finished_at = NULL
+WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
+
+-- name: cancel
+UPDATE upkeep.outbox SET status = 'cancelled' WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';

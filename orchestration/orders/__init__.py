@@ -1,0 +1,1 @@
+"""Restarts failed orders, on an outside order service or on Upkeep's own ledger."""

@@ -1,0 +1,131 @@
+"""One restart of one order, in steps that are each safe to repeat after a crash."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from orchestration.audit import record
+from orchestration.database import Queries, Row, Transaction
+from orchestration.database.leases import Lease
+from orchestration.errors import ConflictError, NotFoundError
+from orchestration.orders.backend import Backend
+from orchestration.orders.dead import cleaned
+from orchestration.orders.service import TABLE, Failure, has_status
+
+SQL = Queries(__file__)
+
+
+class ResetRefusedError(ConflictError):
+    def __init__(self, order_id: str) -> None:
+        super().__init__(
+            f"the order service will not reset order {order_id} (409); "
+            "it may have to be released from the service's own dead letter queue first"
+        )
+
+
+@dataclass
+class Attempt:
+    number: int
+    step: str
+    failure: Failure  # with the retry count from before this attempt
+    first_count: int
+    dead_letter_id: int | None
+    last_failure_at: datetime | None
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        failure = Failure.model_validate(row.failure)
+        return cls(
+            row.number, row.step, failure, row.first_count, row.dead_letter_id, row.last_failure_at
+        )
+
+    @property
+    def order_id(self) -> str:
+        return self.failure.order_id
+
+    @property
+    def workflow_id(self) -> str:
+        return f"order-fulfillment-{self.order_id}-retry-{self.number}"
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.step in ("planned", "counted", "reset")
+
+
+def last_attempt(tx: Transaction, order_id: str) -> Attempt | None:
+    row = tx.row(SQL.last_attempt, order_id=order_id)
+    return Attempt.of(row) if row else None
+
+
+def plan(
+    tx: Transaction, failure: Failure, first_count: int, dead_letter_id: int | None = None
+) -> Attempt:
+    tx.run(SQL.end_attempts, order_id=failure.order_id)
+    return Attempt.of(
+        tx.row(
+            SQL.plan_attempt,
+            order_id=failure.order_id,
+            count=failure.retry_count,
+            # A manual retry is not counted: its reset may be refused, and must then leave no trace.
+            step="counted" if dead_letter_id else "planned",
+            failure=cleaned(failure).model_dump_json(),
+            first_count=first_count,
+            dead_letter_id=dead_letter_id,
+        )
+    )
+
+
+def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool) -> bool:
+    """Take the attempt to its end. False if the order no longer needs it."""
+    service, workflows = backend.service, backend.require_workflows()
+    order_id, settings = attempt.order_id, backend.settings.orders
+    try:
+        is_wanted = not has_status(service.order(order_id), settings.finished_statuses)
+    except NotFoundError:
+        is_wanted = False
+    if not is_wanted:
+        _advance(lease, attempt, "abandoned")
+        return False
+    may_be_reset = resumed and attempt.step == "counted"
+    if attempt.step == "planned":
+        if service.retry_count(order_id).retry_count <= attempt.failure.retry_count:
+            service.increment(attempt.failure, idempotency_key=attempt.workflow_id)
+        _advance(lease, attempt, "counted")
+    if attempt.step == "counted":
+        try:
+            service.reset(order_id)
+        except ConflictError:
+            if not (
+                may_be_reset and has_status(service.order(order_id), settings.running_statuses)
+            ):
+                _advance(lease, attempt, "abandoned")
+                raise ResetRefusedError(order_id) from None
+        attempt.last_failure_at = service.retry_count(order_id).last_failure_at
+        _advance(lease, attempt, "reset")
+    workflows.start(attempt.workflow_id, service.order(order_id) | settings.workflow_fields)
+    with lease.transaction() as tx:
+        _advance(lease, attempt, "started")
+        details = {"workflow": attempt.workflow_id}
+        in_force = settings.model_dump(mode="json", include={"max_retries", "backoff_step"})
+        record(
+            tx,
+            backend.origin,
+            "restarted",
+            table=TABLE,
+            keys=[order_id],
+            settings=in_force,
+            details=details,
+        )
+    return True
+
+
+def _advance(lease: Lease, attempt: Attempt, step: str) -> None:
+    with lease.transaction() as tx:
+        tx.run(
+            SQL.advance_attempt,
+            order_id=attempt.order_id,
+            number=attempt.number,
+            step=step,
+            last_failure_at=attempt.last_failure_at,
+        )
+    attempt.step = step

@@ -1,0 +1,40 @@
+"""Makes an order a dead letter, with its event and its alert."""
+
+from orchestration.audit import Origin
+from orchestration.audit.events import Event, publish
+from orchestration.database import Queries, Transaction
+from orchestration.dead_letters.entries import Casualty, open_entries
+from orchestration.orders.service import TABLE, Failure
+from orchestration.outbox import Alert, queue_alerts
+from orchestration.redaction import clean
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+
+
+def cleaned(failure: Failure) -> Failure:
+    """The failure as Upkeep may store it: a workflow's own words could quote a customer."""
+    texts = failure.model_dump(by_alias=False, include={"failure_status", "failure_reason"})
+    return failure.model_copy(update={name: clean(text) for name, text in texts.items()})
+
+
+def bury(
+    tx: Transaction, settings: Settings, origin: Origin, failure: Failure, *, service_knows: bool
+) -> None:
+    failure = cleaned(failure)
+    order_id, cause = failure.order_id, failure.failure_status or "unknown"
+    details = {"failure": failure.model_dump(mode="json"), "moves_left": 0 if service_knows else 2}
+    target = settings.orders.workflow_type
+    dead = Casualty(order_id, target, cause, failure.failure_reason, failure.retry_count, details)
+    entry = open_entries(tx, origin, "order", TABLE, [dead]).get(order_id)
+    if entry is None:
+        return
+    tx.run(SQL.end_attempts, order_id=order_id)
+    payload = failure.model_dump(
+        include={"order_id", "customer_id", "failure_status", "retry_count"}
+    )
+    publish(tx, [Event("OrderMovedToDeadLetterQueue", payload, order_id)], TABLE)
+    facts = {"Entry": entry, "Order": order_id, "Status": cause, "Retries": failure.retry_count}
+    advice = "It will not be restarted again. A person must act."
+    alert = Alert("ORDER DEAD LETTER", facts, advice, f"upkeep dlq show {entry}")
+    queue_alerts(tx, settings, origin, [alert])

@@ -1,0 +1,128 @@
+"""Upkeep's own order ledger, for applications that have no order service."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestration.audit import Origin, record
+from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.dead_letters.resolution import Decision, close_recovered
+from orchestration.errors import ConflictError, NotFoundError
+from orchestration.orders.dead import bury
+from orchestration.orders.service import TABLE, Failure, Order, Page, RetryCount
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+
+_TRANSITIONS = {
+    "processing": ("failed", "completed"),
+    "failed": ("retry_scheduled", "in_dlq"),
+    "retry_scheduled": ("processing",),
+    "in_dlq": ("processing", "cancelled"),
+}
+
+
+@dataclass(frozen=True)
+class Ledger:
+    database: Database
+    settings: Settings
+    origin: Origin
+
+    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
+        with self.database.transaction() as tx:
+            rows = tx.rows(SQL.eligible, limit=limit, below=max_retries, statuses=list(statuses))
+        return Page([Failure(**row._asdict()) for row in rows], rows[0].total if rows else 0)
+
+    def order(self, order_id: str) -> Order:
+        with self.database.transaction() as tx:
+            row = self._find(tx, order_id)
+        status = "escalated" if row.is_escalated else row.status
+        return {**row.content, "orderId": order_id, "status": status}
+
+    def retry_count(self, order_id: str) -> RetryCount:
+        with self.database.transaction() as tx:
+            row = self._find(tx, order_id)
+        return RetryCount(
+            order_id=order_id,
+            retry_count=row.retry_count,
+            max_retries=self.settings.orders.max_retries,
+            last_failure_at=row.failed_at,
+        )
+
+    def report_failure(self, failure: Failure, order: Order | None) -> None:
+        with self.database.transaction() as tx:
+            if order is not None:
+                tx.run(SQL.add_order, order_id=failure.order_id, content=json.dumps(order))
+            row = self._find(tx, failure.order_id)
+            if not _is_known(failure, row):
+                self._fail(tx, row, failure)
+
+    def report_completion(self, order_id: str) -> None:
+        self._end(order_id, "completed")
+
+    def increment(self, failure: Failure, idempotency_key: str = "") -> None:
+        """A repeat needs no key to be harmless: the order's state refuses it."""
+        with self.database.transaction() as tx:
+            self._move(tx, self._failed(tx, failure), "retry_scheduled")
+            tx.run(SQL.count_retry, order_id=failure.order_id)
+
+    def reset(self, order_id: str) -> None:
+        with self.database.transaction() as tx:
+            self._move(tx, self._find(tx, order_id), "processing")
+
+    def move_to_dlq(self, failure: Failure) -> None:
+        with self.database.transaction() as tx:
+            row = self._failed(tx, failure)
+            if row.status != "in_dlq":
+                self._move(tx, row, "in_dlq")
+                known = {"customer_id": str(row.content.get("customerId") or "")}
+                failure = failure.model_copy(update=known)
+                bury(tx, self.settings, self.origin, failure, service_knows=True)
+
+    def cancel(self, order_id: str, reason: str) -> None:
+        self._end(order_id, "cancelled")
+
+    def label(self, order_id: str, decision: Decision) -> None:
+        """The ledger has no queue but Upkeep's."""
+
+    def close(self) -> None:
+        pass
+
+    def _find(self, tx: Transaction, order_id: str) -> Row:
+        if row := tx.row(SQL.lock_order, order_id=order_id):
+            return row
+        raise NotFoundError(f"the ledger has no order {order_id}")
+
+    def _failed(self, tx: Transaction, failure: Failure) -> Row:
+        """The order, after taking in a failure that only Temporal had noticed."""
+        row = self._find(tx, failure.order_id)
+        if row.status == "processing" and not _is_known(failure, row):
+            self._fail(tx, row, failure)
+            return self._find(tx, failure.order_id)
+        return row
+
+    def _fail(self, tx: Transaction, row: Row, failure: Failure) -> None:
+        self._move(tx, row, "failed")
+        tx.run(SQL.note_failure, **failure.model_dump(by_alias=False))
+
+    def _end(self, order_id: str, status: str) -> None:
+        with self.database.transaction() as tx:
+            row = self._find(tx, order_id)
+            if row.status != status:
+                self._move(tx, row, status)
+                tx.run(SQL.end_attempts, order_id=order_id)
+
+    def _move(self, tx: Transaction, row: Row, status: str) -> None:
+        if status not in _TRANSITIONS.get(row.status, ()):
+            raise ConflictError(f"order {row.order_id} is {row.status}, and cannot become {status}")
+        tx.run(SQL.set_status, order_id=row.order_id, status=status)
+        record(tx, self.origin, f"order_{status}", table=TABLE, keys=[row.order_id])
+        if row.status == "in_dlq":
+            close_recovered(tx, self.origin, "order", TABLE, [row.order_id])
+
+
+def _is_known(failure: Failure, row: Row) -> bool:
+    return any(
+        workflow == failure.workflow_id and (run == failure.run_id or "" in (run, failure.run_id))
+        for workflow, run in row.failed_runs
+    )

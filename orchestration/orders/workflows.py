@@ -1,0 +1,55 @@
+"""Starts a fulfilment workflow, by webhook or on Temporal."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+from urllib.parse import quote
+
+from pydantic import SecretStr
+
+from orchestration.http import Caller
+from orchestration.orders.service import Order
+from orchestration.settings import Settings
+from orchestration.signing import Signer
+
+
+@dataclass(frozen=True)
+class WorkflowState:
+    phase: Literal["running", "completed", "failed", "unknown"]
+    run_id: str = ""
+    status: str = ""
+    closed_at: datetime | None = None
+
+
+class Workflows(Protocol):
+    reports_states: bool
+
+    def start(self, workflow_id: str, order: Order) -> None:
+        """Starting the same id twice must run one workflow."""
+
+    def state(self, workflow_id: str) -> WorkflowState: ...
+
+    def close(self) -> None: ...
+
+
+class WebhookWorkflows:
+    reports_states = False
+
+    def __init__(self, settings: Settings, url: SecretStr) -> None:
+        self._url = url.get_secret_value()
+        self._signer = Signer(settings)
+        self._caller = Caller("The restart webhook", settings.orders.timeout)
+
+    def start(self, workflow_id: str, order: Order) -> None:
+        body = json.dumps({"workflowId": workflow_id, "order": order}).encode()
+        headers = self._signer.headers(quote(workflow_id), body)
+        answer = self._caller.call("POST", self._url, content=body, headers=headers)
+        if answer.status != 409:  # the receiver has seen this id
+            answer.require_ok()
+
+    def state(self, workflow_id: str) -> WorkflowState:
+        return WorkflowState("unknown")
+
+    def close(self) -> None:
+        self._caller.close()

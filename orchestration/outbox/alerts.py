@@ -1,0 +1,61 @@
+"""Alerts for operators, and the memory that keeps a lasting trouble from repeating them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from orchestration.audit import Origin
+from orchestration.database import Queries, Transaction
+from orchestration.outbox.messages import Channel, Message, alert_channels, queue
+from orchestration.outbox.templates import one_line
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+
+
+@dataclass(frozen=True)
+class Alert:
+    headline: str
+    facts: Mapping[str, object] = field(default_factory=dict)
+    advice: str = ""
+    command: str = "upkeep status"
+
+    @property
+    def kind(self) -> str:
+        return self.headline.lower().replace(" ", "_")
+
+    def lines(self) -> list[str]:
+        return [f"{name}: {one_line(value)[:500]}" for name, value in self.facts.items()]
+
+    def text(self, settings: Settings, origin: Origin) -> str:
+        run = origin.run_id and f"Run: {settings.run_url(origin.run_id)}"
+        parts = [self.headline, *self.lines(), self.advice, run, f"Next: {self.command}"]
+        return "\n".join(filter(None, parts))
+
+
+def queue_alerts(
+    tx: Transaction, settings: Settings, origin: Origin, alerts: Sequence[Alert]
+) -> None:
+    channels: list[Channel] = alert_channels(settings) or ["none"]
+    messages = [
+        Message(
+            channel,
+            alert.kind,
+            alert.text(settings, origin),
+            subject=alert.headline,
+            summary=" | ".join(alert.lines()),
+        )
+        for alert in alerts
+        for channel in channels
+    ]
+    queue(tx, messages)
+
+
+def begin_trouble(tx: Transaction, name: str, remind_after: timedelta | None = None) -> bool:
+    """Note that something is wrong. True if that is news, or time for a reminder."""
+    return bool(tx.run(SQL.begin_trouble, name=name, remind_after=remind_after))
+
+
+def end_trouble(tx: Transaction, name: str) -> bool:
+    """Note that something is well. True if it was not."""
+    return bool(tx.run(SQL.end_trouble, name=name))

@@ -1,0 +1,13 @@
+-- name: queue
+INSERT INTO upkeep.outbox
+    (channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key)
+SELECT channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key
+FROM json_populate_recordset(NULL::upkeep.outbox, %(messages)s);
+
+-- name: begin_trouble
+INSERT INTO upkeep.troubles AS trouble (name) VALUES (%(name)s)
+ON CONFLICT (name) DO UPDATE SET announced_at = now()
+WHERE trouble.announced_at <= now() - %(remind_after)s::interval;
+
+-- name: end_trouble
+DELETE FROM upkeep.troubles WHERE name = %(name)s;

@@ -1,0 +1,1 @@
+"""What looks across the duties: checks, status, metrics, the doctor, and housekeeping."""

@@ -1,0 +1,26 @@
+"""The built-in jobs and when they run."""
+
+SCHEDULES: dict[str, str | None] = {
+    "retry_dispatches": "*/15 * * * *",
+    "reprocess_orders": "*/5 * * * *",
+    "resolve_dead_letters": None,
+    "warn_lead_progress": "0 1 * * *",
+    "expire_lead_protection": "0 2 * * *",
+    "pseudonymize_leads": "0 3 * * *",
+    "archive_import_jobs": "0 4 * * *",
+    "purge_import_jobs": "30 4 * * *",
+    "deliver_outbox": None,
+    "check_compliance": "0 * * * *",
+    "report_compliance": "0 5 * * *",
+    "prune_history": "30 5 * * *",
+}
+
+# These neither send nor change application data, so nobody has to declare them live.
+ALWAYS_LIVE = ("check_compliance", "report_compliance", "prune_history")
+
+WITH_ASSIGNMENTS = (
+    "warn_lead_progress",
+    "expire_lead_protection",
+    "pseudonymize_leads",
+    "archive_import_jobs",
+)

@@ -1,0 +1,180 @@
+"""The settings class: arguments, then the environment, then `.env`, then `upkeep.toml`."""
+
+import json
+import re
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from orchestration.errors import NotApplicableError
+from orchestration.settings import sections
+from orchestration.settings.files import read_settings_file
+from orchestration.settings.jobs import ALWAYS_LIVE, SCHEDULES, WITH_ASSIGNMENTS
+from orchestration.settings.tables import OwnRule, Tables
+from orchestration.settings.values import (
+    DatabaseUrl,
+    HttpUrl,
+    LongSecret,
+    MailAddress,
+    Secret,
+    SecretHttpUrl,
+    SigningSecret,
+    SmtpUrl,
+    Text,
+    TimeZone,
+    require_known,
+    split_commas,
+)
+
+_COMMAS = BeforeValidator(split_commas)
+
+
+class Settings(BaseSettings):
+    """All of Upkeep's settings. `docs/settings.md` explains each."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="UPKEEP_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        dotenv_filtering="only_existing",
+        populate_by_name=True,
+        hide_input_in_errors=True,
+        frozen=True,
+    )
+
+    database_url: DatabaseUrl | None = None
+    dagster_postgres_url: DatabaseUrl | None = Field(None, validation_alias="DAGSTER_POSTGRES_URL")
+    live: Annotated[tuple[str, ...], NoDecode, _COMMAS] = ()
+    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = Path(
+        ".upkeep"
+    )
+    timezone: TimeZone = "Europe/Berlin"
+
+    api_token: LongSecret | None = None
+    signing_secrets: Annotated[tuple[SigningSecret, ...], NoDecode, _COMMAS] = ()
+    pseudonym_keys: Annotated[tuple[LongSecret, ...], NoDecode, _COMMAS] = ()
+
+    smtp_url: SmtpUrl | None = None
+    mail_from: MailAddress | None = None
+    manager_email: MailAddress | None = None
+    base_url: HttpUrl | None = None
+    telegram_token: Secret | None = None
+    telegram_chat_id: Annotated[Text, BeforeValidator(str)] | None = None
+    telegram_api_url: HttpUrl = "https://api.telegram.org"
+    slack_webhook_url: SecretHttpUrl | None = None
+    heartbeat_url: SecretHttpUrl | None = None
+    ticket_webhook_url: SecretHttpUrl | None = None
+    customer_webhook_url: SecretHttpUrl | None = None
+    order_service_url: SecretHttpUrl | None = None
+    order_restart_url: SecretHttpUrl | None = None
+    temporal_address: Text | None = None
+
+    database: sections.DatabaseSettings = sections.DatabaseSettings()
+    dagster: sections.DagsterSettings = sections.DagsterSettings()
+    dispatch: sections.DispatchSettings = sections.DispatchSettings()
+    orders: sections.OrderSettings = sections.OrderSettings()
+    retention: sections.RetentionSettings = sections.RetentionSettings()
+    outbox: sections.OutboxSettings = sections.OutboxSettings()
+    checks: sections.CheckSettings = sections.CheckSettings()
+    history: sections.HistorySettings = sections.HistorySettings()
+    jobs: dict[str, sections.JobSettings] = Field(default_factory=dict)
+    tables: Tables = Tables()
+    rules: dict[str, OwnRule] = Field(default_factory=dict)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        from_file = InitSettingsSource(settings_cls, read_settings_file())
+        return init_settings, env_settings, dotenv_settings, from_file
+
+    @field_validator("rules")
+    @classmethod
+    def _usable_as_job_names(cls, rules: dict[str, OwnRule]) -> dict[str, OwnRule]:
+        for name in rules:
+            if name in SCHEDULES:
+                raise ValueError(f"the name {name} is taken; choose another")
+            if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)+", name):
+                raise ValueError(f"name {name!r} with a verb and a noun, like delete_old_sessions")
+        return rules
+
+    @model_validator(mode="after")
+    def _names_real_jobs(self) -> Self:
+        require_known(self.live, ["all", *self.job_names], "job in live:")
+        require_known(self.jobs, self.job_names, "job in [jobs]:")
+        for name, job in self.jobs.items():
+            if job.set and name not in WITH_ASSIGNMENTS:
+                raise ValueError(f"jobs.{name}.set: only {', '.join(WITH_ASSIGNMENTS)} take it")
+            if job.schedule and name in SCHEDULES and not SCHEDULES[name]:
+                raise ValueError(f"jobs.{name}.schedule: this job has no schedule; remove the key")
+        return self
+
+    @model_validator(mode="after")
+    def _channels_are_complete(self) -> Self:
+        if bool(self.telegram_token) != bool(self.telegram_chat_id):
+            raise ValueError("set both UPKEEP_TELEGRAM_TOKEN and UPKEEP_TELEGRAM_CHAT_ID, or none")
+        if self.smtp_url and not self.mail_from:
+            raise ValueError("UPKEEP_SMTP_URL needs a sender; set UPKEEP_MAIL_FROM")
+        if self.temporal_address and self.order_restart_url:
+            raise ValueError("set UPKEEP_TEMPORAL_ADDRESS or UPKEEP_ORDER_RESTART_URL, not both")
+        if self.database_url and self.database_url == self.dagster_postgres_url:
+            raise ValueError("DAGSTER_POSTGRES_URL must not name the application's database")
+        return self
+
+    @property
+    def job_names(self) -> list[str]:
+        return [*SCHEDULES, *self.rules]
+
+    def job(self, name: str) -> sections.JobSettings:
+        return self.jobs.get(name, sections.JobSettings())
+
+    def schedule(self, job: str) -> str | None:
+        default = self.rules[job].schedule if job in self.rules else SCHEDULES[job]
+        return self.job(job).schedule or default
+
+    def require_enabled(self, job: str) -> None:
+        if not self.job(job).enabled:
+            raise NotApplicableError(f"{job} is switched off (jobs.{job}.enabled)")
+
+    def is_live(self, job: str) -> bool:
+        if self.database_url is None or job in ALWAYS_LIVE:
+            return True
+        if job == "deliver_outbox":
+            # A live job whose alerts nobody delivers would fail in silence.
+            return bool(self.live)
+        return "all" in self.live or job in self.live
+
+    def how_to_go_live(self, job: str) -> str:
+        jobs = [*self.live, job]
+        return (
+            f"{job} is not live. To make it so, put `live = {json.dumps(jobs)}` at the top of "
+            f"upkeep.toml, or set UPKEEP_LIVE={','.join(jobs)}"
+        )
+
+    def run_url(self, run_id: str) -> str:
+        return f"{self.dagster.public_url or self.dagster.url}/runs/{run_id}"
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def day_bounds(self, first: date, last: date) -> tuple[datetime, datetime]:
+        """When the first day begins and the last one ends, in the configured time zone."""
+        midnight = time(tzinfo=ZoneInfo(self.timezone))
+        return datetime.combine(first, midnight), datetime.combine(last + timedelta(1), midnight)

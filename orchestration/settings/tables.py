@@ -1,0 +1,115 @@
+"""Settings that fit Upkeep to an application's tables, and a user's own rules."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from orchestration.settings.reference import REFERENCE
+from orchestration.settings.values import Cron, Name, Period, Section, Sql, require_known
+
+
+class Expression(Section):
+    sql: Sql
+
+
+class Constant(Section):
+    constant: str
+
+
+def _source(given: Any) -> Any:
+    if isinstance(given, dict):
+        return Expression(**given)
+    if given and isinstance(given, str | Expression):
+        return given
+    raise ValueError('write a column name, or { sql = "..." }')
+
+
+def _treatment(given: Any) -> Any:
+    if isinstance(given, dict):
+        return Constant(**given)
+    if isinstance(given, Constant) or given in ("null", "pseudonym", "derived"):
+        return given
+    raise ValueError('write "null", "pseudonym", "derived" or { constant = "..." }')
+
+
+Source = Annotated[str | Expression, BeforeValidator(_source)]
+Treatment = Annotated[
+    Literal["null", "pseudonym", "derived"] | Constant, BeforeValidator(_treatment)
+]
+
+
+class _Table(Section):
+    schema_name: Name = Field("public", alias="schema")
+    personal: dict[Name, Treatment] = Field(default_factory=dict)
+    not_personal: tuple[Name, ...] = ()
+    on_update: dict[Name, Sql] = Field(default_factory=dict)
+
+
+class RelatedTable(_Table):
+    table: Name
+    key: Name = "id"
+    link: Source
+    action: Literal["scrub", "delete"]
+
+    @model_validator(mode="after")
+    def _scrubs_something(self) -> Self:
+        if self.action == "scrub" and not set(self.personal.values()) - {"derived"}:
+            raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
+        return self
+
+
+class TableMapping(_Table):
+    table: Name | None = None
+    columns: dict[str, Source] = Field(default_factory=dict)
+    absent: tuple[str, ...] = ()
+    meanings: dict[str, Sql] = Field(default_factory=dict)
+    related: tuple[RelatedTable, ...] = ()
+
+
+class Tables(Section):
+    dispatch_errors: TableMapping = TableMapping()
+    events: TableMapping = TableMapping()
+    leads: TableMapping = TableMapping()
+    users: TableMapping = TableMapping()
+    import_jobs: TableMapping = TableMapping()
+    outbox_emails: TableMapping = TableMapping()
+
+    @field_validator("*")
+    @classmethod
+    def _fits_the_reference(cls, mapping: TableMapping, info: ValidationInfo) -> TableMapping:
+        reference = REFERENCE[str(info.field_name)]
+        require_known(mapping.columns, reference.columns, "column")
+        require_known(mapping.absent, reference.optional, "optional column")
+        require_known(mapping.meanings, reference.meanings, "meaning")
+        if isinstance(mapping.columns.get("id"), Expression):
+            raise ValueError("columns.id must name a column, not an expression")
+        if mapping.personal and info.field_name != "leads":
+            raise ValueError("no built-in rule scrubs this table; put personal in a [rules.NAME]")
+        if mapping.related and info.field_name not in ("leads", "import_jobs"):
+            raise ValueError("only leads and import_jobs have related tables")
+        return mapping
+
+
+class OwnRule(_Table):
+    description: str = ""
+    table: Name
+    key: Name = "id"
+    counts_from: Source
+    period: Period
+    filter: Sql = "true"
+    action: Literal["scrub", "update", "delete"]
+    set: dict[Name, Sql] = Field(default_factory=dict)
+    related: tuple[RelatedTable, ...] = ()
+    schedule: Cron = "30 3 * * *"
+
+    @model_validator(mode="after")
+    def _says_what_to_change(self) -> Self:
+        if self.action == "scrub" and not {*self.personal.values()} - {"derived"}:
+            raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
+        if self.action == "update" and (not self.set or self.filter == "true"):
+            raise ValueError('action "update" needs set, and a filter that the update makes false')
+        if self.action == "delete" and self.set:
+            raise ValueError('action "delete" takes no set')
+        if self.action != "scrub" and self.personal:
+            raise ValueError('only action "scrub" takes personal')
+        return self

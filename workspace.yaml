@@ -1,0 +1,1 @@
+orchestration/local/workspace.yaml
