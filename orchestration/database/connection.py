@@ -24,6 +24,13 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": 60_000,
 }
 
+_CONFIGURE = "SELECT set_config(key, value, true) FROM json_each_text(%(settings)s)"
+# For a role named upkeep, "$user" puts Upkeep's schema first on the search path. The
+# application's triggers would then find upkeep.events where they mean their own table.
+_BEGIN = f"""{_CONFIGURE} UNION ALL
+SELECT set_config('search_path', coalesce(string_agg(quote_ident(name), ','), ''), true)
+FROM unnest(current_schemas(false)) AS name WHERE name <> 'upkeep'"""
+
 
 def milliseconds(duration: timedelta) -> str:
     return str(min(max(1, duration // timedelta(milliseconds=1)), 2**31 - 1))
@@ -67,10 +74,7 @@ class Transaction:
 
     def configure(self, **settings: str) -> None:
         """Set server settings until the transaction ends."""
-        self.run(
-            "SELECT set_config(key, value, true) FROM json_each_text(%(settings)s)",
-            settings=json.dumps(settings),
-        )
+        self.run(_CONFIGURE, settings=json.dumps(settings))
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Wait for an advisory lock, and keep it until the transaction ends."""
@@ -114,7 +118,7 @@ class Database:
         connection = self._connect()
         with connection.transaction():
             transaction = Transaction(connection)
-            transaction.configure(**self._session | settings)
+            transaction.run(_BEGIN, settings=json.dumps(self._session | settings))
             yield transaction
 
     def _connect(self) -> psycopg.Connection[Row]:

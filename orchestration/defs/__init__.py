@@ -1,6 +1,8 @@
 """The only code that defines Dagster things."""
 
-from dagster import Definitions
+import warnings
+
+from dagster import BetaWarning, Definitions
 
 from orchestration.defs import (
     checks,
@@ -18,4 +20,6 @@ from orchestration.settings import Settings
 
 def assemble(settings: Settings) -> Definitions:
     parts = (dispatch, orders, dead_letters, retention, outbox, checks, report, history, failures)
-    return Definitions.merge(*(part.definitions(settings) for part in parts))
+    # Single-run backfills are marked beta. Dagster's minor version is pinned, so they cannot shift.
+    with warnings.catch_warnings(action="ignore", category=BetaWarning):
+        return Definitions.merge(*(part.definitions(settings) for part in parts))

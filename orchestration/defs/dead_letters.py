@@ -49,7 +49,9 @@ class ResolveOptions(dg.Config):
 
 
 def definitions(settings: Settings) -> dg.Definitions:
-    @dg.op(out={}, description="Retries, cancels or escalates the chosen dead letters.")
+    @dg.op(
+        out=dg.Out(dg.Nothing), description="Retries, cancels or escalates the chosen dead letters."
+    )
     def carry_out_resolution(context: dg.OpExecutionContext, config: ResolveOptions) -> None:
         def duty(database: Database, origin: Origin) -> Summary:
             return _resolve(database, settings, origin, config)

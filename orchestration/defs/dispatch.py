@@ -33,7 +33,8 @@ _ERRORS = dg.AssetSpec(
 
 def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(
-        out={}, description="Sends the due dispatches again, and dead-letters the hopeless ones."
+        out=dg.Out(dg.Nothing),
+        description="Sends the due dispatches again, and dead-letters the hopeless ones.",
     )
     def sweep_dispatches(context: dg.OpExecutionContext, config: RunOptions) -> None:
         def duty(database: Database, origin: Origin) -> Summary:

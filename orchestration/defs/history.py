@@ -24,7 +24,7 @@ _FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox")
 
 
 def definitions(settings: Settings) -> dg.Definitions:
-    @dg.op(out={}, description="Deletes what has outlived its period in [history].")
+    @dg.op(out=dg.Out(dg.Nothing), description="Deletes what has outlived its period in [history].")
     def delete_old_history(context: dg.OpExecutionContext, config: OperatorConfig) -> None:
         def duty(database: Database, origin: Origin) -> Summary:
             pruned = prune_tables(database, settings, origin)

@@ -1,5 +1,6 @@
 """Runs a job in this process, as a real Dagster run that appears in the run history."""
 
+import json
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
@@ -49,7 +50,7 @@ def run_job(
     return Ran(
         result.run_id,
         None if result.success else next(map(failure_reason, failures), "the run failed"),
-        [each[RESULT_KEY].value for each in metadata if RESULT_KEY in each],  # type: ignore[misc]
+        [json.loads(str(each[RESULT_KEY].value)) for each in metadata if RESULT_KEY in each],
     )
 
 

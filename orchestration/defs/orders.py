@@ -21,7 +21,10 @@ _MOST_RESULTS = 1000
 
 
 def definitions(settings: Settings) -> dg.Definitions:
-    @dg.op(out={}, description="Restarts each failed order, or moves it to the dead letter queue.")
+    @dg.op(
+        out=dg.Out(dg.Nothing),
+        description="Restarts each failed order, or moves it to the dead letter queue.",
+    )
     def restart_failed_orders(context: dg.OpExecutionContext, config: RunOptions) -> None:
         def duty(database: Database, origin: Origin) -> Summary:
             with open_backend(database, settings, origin) as backend:

@@ -40,7 +40,8 @@ def definitions(settings: Settings) -> dg.Definitions:
         )
 
     @dg.op(
-        out={}, description="Sends the waiting messages, and dead-letters those that never will go."
+        out=dg.Out(dg.Nothing),
+        description="Sends the waiting messages, and dead-letters those that never will go.",
     )
     def send_waiting_messages(context: dg.OpExecutionContext, config: OperatorConfig) -> None:
         if done := perform(context, settings, JOB, duty, operator=config.operator):

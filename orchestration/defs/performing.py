@@ -1,5 +1,6 @@
 """What every op does around its duty: connect, keep errors clean, record, seal, and show."""
 
+import json
 import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,7 @@ from orchestration.oversight.runs import record_run
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 
-RESULT_KEY = "result"
+RESULT_KEY = "as_json"
 _MOST_TABLE_ROWS = 200
 
 Context = dg.OpExecutionContext | dg.AssetExecutionContext | dg.AssetCheckExecutionContext
@@ -107,14 +108,9 @@ def _operator(run: dg.DagsterRun, declared: str) -> str | None:
 
 
 def _show(context: Context, summary: Summary, head: dict[str, str]) -> None:
-    result = {
-        "summary": summary.line,
-        **summary.counts,
-        **summary.details,
-        **summary.tables,
-        **head,
-    }
-    metadata = summary.metadata | head | {RESULT_KEY: dg.MetadataValue.json(result)}
+    result = {"summary": summary.line, **summary.counts, **summary.details, **summary.tables}
+    # As text, because Dagster sorts the keys of JSON metadata and so the tables' columns.
+    metadata = summary.metadata | head | {RESULT_KEY: json.dumps(result | head)}
     context.log.info(summary.line)
     context.instance.report_engine_event("Result", context.run, EngineEventData(metadata))
 

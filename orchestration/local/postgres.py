@@ -3,7 +3,6 @@
 import fcntl
 import os
 import pwd
-import random
 import secrets
 import shutil
 import socket
@@ -53,7 +52,7 @@ class EmbeddedPostgres:
 
     def url(self, database: str) -> str:
         password, port = (self.folder / "password").read_text(), (self.folder / "port").read_text()
-        return f"postgresql://upkeep:{password}@127.0.0.1:{port}/{database}"
+        return f"postgresql://postgres:{password}@127.0.0.1:{port}/{database}"
 
     def join(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -83,7 +82,7 @@ class EmbeddedPostgres:
 
     def start(self) -> None:
         port_file = self.folder / "port"
-        port = int(port_file.read_text()) if port_file.exists() else 15432
+        port = int(port_file.read_text()) if port_file.exists() else _any_port()
         # A server that is still recovering, or still shutting down, holds its port and its folder.
         for _ in range(60):
             if not self._control("status", check=False):
@@ -92,7 +91,7 @@ class EmbeddedPostgres:
                 return
             time.sleep(1)
         while not is_free(port):
-            port = random.randrange(15433, 25000)
+            port = _any_port()
         port_file.write_text(str(port))
         options = " ".join(f"-c {name}={value}" for name, value in _OPTIONS.items())
         self._control(
@@ -119,7 +118,7 @@ class EmbeddedPostgres:
         shutil.rmtree(self.folder / "unfinished", ignore_errors=True)
         self._run(
             find_binaries() / "initdb",
-            *("-D", "{folder}/unfinished", "-U", "upkeep", "--pwfile={folder}/password"),
+            *("-D", "{folder}/unfinished", "-U", "postgres", "--pwfile={folder}/password"),
             *("--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"),
         )
         (self.folder / "unfinished").rename(self.folder / "data")
@@ -160,6 +159,11 @@ class EmbeddedPostgres:
         with (self.folder / "control.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+
+def _any_port() -> int:
+    # Below the range from which systems pick the ports of outgoing connections.
+    return secrets.choice(range(15000, 30000))
 
 
 def _unprivileged_user() -> pwd.struct_passwd | None:

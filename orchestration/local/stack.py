@@ -7,12 +7,14 @@ import secrets
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import httpx
 
@@ -114,29 +116,41 @@ def _services(
     dagster += ["--code-server-log-level", "warning"]
     commands = {
         "Dagster's web server": [
-            "dagster_webserver",
+            "dagster-webserver",
             *dagster,
             "-h",
             "127.0.0.1",
             "-p",
             str(ports.ui),
         ],
-        "Dagster's daemon": ["dagster.daemon", "run", *dagster],
-        "the API": ["orchestration", "serve", "--port", str(ports.api)],
+        "Dagster's daemon": ["dagster-daemon", "run", *dagster],
+        "the API": ["upkeep", "serve", "--port", str(ports.api)],
     }
-    services = {}
+    services, stopping = {}, threading.Event()
     try:
-        for name, command in commands.items():
+        for name, (program, *arguments) in commands.items():
             # Each leads a group of its own, so that its runs and code servers stop with it.
             services[name] = subprocess.Popen(
-                [sys.executable, "-m", *command],
+                [Path(sysconfig.get_path("scripts"), program), *arguments],
                 env=environment,
                 stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+            threading.Thread(target=_relay, args=[services[name].stdout, stopping], daemon=True).start()
         yield services
     finally:
+        stopping.set()
         _stop(list(services.values()))
+
+
+def _relay(output: IO[bytes], stopping: threading.Event) -> None:
+    """Leaves out the steps of runs, which the UI shows, and the tracebacks of being stopped."""
+    for line in output:
+        if b" - DEBUG - " not in line and not stopping.is_set():
+            with suppress(OSError):  # the pipe must be drained even with the terminal gone
+                print(line.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
 
 def _stop(processes: list[subprocess.Popen[bytes]]) -> None:

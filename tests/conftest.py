@@ -1,0 +1,75 @@
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from orchestration.cli import main
+from tests.support.application import Application, Cluster, Printed
+from tests.support.servers import Mailbox, WebServer
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(tmp_path, monkeypatch):
+    """No test may see the developer's own settings, least of all their database."""
+    for name in list(os.environ):
+        if name.startswith(("UPKEEP_", "DAGSTER_", "PG")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def app(cluster, monkeypatch):
+    """An application database with the reference tables, on which everything is live."""
+    with Application(cluster, monkeypatch) as application:
+        yield application
+
+
+@pytest.fixture
+def serve():
+    """Starts a web server on loopback; `answer` takes a request and gives a status or a tuple."""
+    with ExitStack() as servers:
+        yield lambda answer=200, **options: servers.enter_context(WebServer(answer, **options))
+
+
+@pytest.fixture
+def mailbox():
+    with ExitStack() as servers:
+        yield lambda **options: servers.enter_context(Mailbox(**options))
+
+
+@pytest.fixture
+def upkeep(monkeypatch, capfd):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["upkeep", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Printed(ended.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds an outside program. Without it the test is skipped, except in CI."""
+
+    def find(name):
+        if path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+            return path
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+    return find

@@ -1,0 +1,257 @@
+"""A real PostgreSQL, and a database cloned from a template for each test."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from uuid import uuid4
+
+import psycopg
+import tomlkit
+from dagster_postgres import DagsterPostgresStorage
+from psycopg import sql
+from psycopg.rows import namedtuple_row
+
+from orchestration.audit import Origin
+from orchestration.database import Database
+from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.dead_letters.entries import Filter
+from orchestration.dead_letters.resolution import Decision, Resolver
+from orchestration.dispatch.dead import settle
+from orchestration.dispatch.source import Source
+from orchestration.dispatch.sweep import sweep
+from orchestration.local.postgres import EmbeddedPostgres
+from orchestration.local.storage import dagster_instance
+from orchestration.notifications.delivery import deliver
+from orchestration.orders.backend import open_backend
+from orchestration.orders.reprocessing import reprocess
+from orchestration.oversight.checks import all_checks, run_checks
+from orchestration.oversight.resolving import Selection, resolve, select
+from orchestration.retention.rules import all_rules
+from orchestration.retention.runner import run_rule
+from orchestration.settings import Settings, load_settings
+
+
+def ago(**amount):
+    return datetime.now(UTC) - timedelta(**amount)
+
+
+def ahead(**amount):
+    return datetime.now(UTC) + timedelta(**amount)
+
+
+@dataclass
+class Printed:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.server = EmbeddedPostgres(folder)
+
+    def __enter__(self):
+        self.server.join()
+        self.execute("ALTER SYSTEM SET fsync = off")
+        self.execute("SELECT pg_reload_conf()")
+        with Database(self.server.ensure_database("reference")) as database:
+            migrate(database)
+            create_app_tables(database, Settings.model_construct())
+        return self
+
+    def __exit__(self, *_):
+        self.server.leave()
+
+    def execute(self, statement):
+        with psycopg.connect(self.server.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def clone(self, template):
+        name = f"test_{uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return name
+
+    @cached_property
+    def dagster_template(self):
+        url = self.server.ensure_database("dagster")
+        DagsterPostgresStorage(url.replace("postgresql:", "postgresql+psycopg2:"))
+        return "dagster"
+
+
+class Application:
+    def __init__(self, cluster, monkeypatch):
+        self.cluster = cluster
+        self.name = cluster.clone("reference")
+        self.url = cluster.server.url(self.name)
+        self._names = [self.name]
+        self._monkeypatch = monkeypatch
+        self._file = {"live": "all"}
+        self._connection = self.connect(autocommit=True)
+        monkeypatch.setenv("UPKEEP_DATABASE_URL", self.url)
+        self.configure()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._connection.close()
+        for name in self._names:
+            self.cluster.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def configure(self, text="", **settings):
+        """Adds to upkeep.toml, and loads it as the product does."""
+        _merge(self._file, tomlkit.parse(text).unwrap() | settings)
+        Path("upkeep.toml").write_text(tomlkit.dumps(self._file))
+        self.settings = load_settings()
+
+    def connect_as(self, url):
+        self._monkeypatch.setenv("UPKEEP_DATABASE_URL", url)
+        self.configure()
+
+    @cached_property
+    def dagster(self):
+        self._names.append(self.cluster.clone(self.cluster.dagster_template))
+        self.dagster_url = self.cluster.server.url(self._names[-1])
+        self._monkeypatch.setenv("DAGSTER_POSTGRES_URL", self.dagster_url)
+        self.configure()
+        return dagster_instance(self.settings)
+
+    def connect(self, **options):
+        return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
+
+    def database(self):
+        return Database(self.settings.database_url.get_secret_value(), self.settings.database)
+
+    def sql(self, statement, *parameters):
+        cursor = self._connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def column(self, statement, *parameters):
+        return [row[0] for row in self.sql(statement, *parameters)]
+
+    def value(self, statement, *parameters):
+        return self.column(statement, *parameters)[0]
+
+    def count(self, rows):
+        return self.value(f"SELECT count(*) FROM {rows}")
+
+    def add(self, table, **columns):
+        insert = sql.SQL(f"INSERT INTO {table} ({{}}) VALUES ({{}}) RETURNING id::text").format(
+            sql.SQL(", ").join(map(sql.Identifier, columns)),
+            sql.SQL(", ").join(sql.Placeholder() * len(columns)),
+        )
+        return self.value(insert, *columns.values())
+
+    def row(self, table, key):
+        return next(iter(self.sql(f"SELECT * FROM {table} WHERE id = %s", key)), None)
+
+    def trigger(self, table, body, when="BEFORE UPDATE"):
+        name = f"trigger_{uuid4().hex[:8]}"
+        self.sql(
+            f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS "
+            f"$$ BEGIN {body}; RETURN coalesce(NEW, OLD); END $$;"
+            f"CREATE TRIGGER {name} {when} ON {table} FOR EACH ROW EXECUTE FUNCTION {name}()"
+        )
+
+    def add_dispatch(self, url, **columns):
+        usual = {"event_type": "paid", "target_workflow": "billing", "next_retry_at": ago(minutes=1)}
+        return self.add("dispatch_errors", webhook_url=url, **usual | columns)
+
+    def add_dispatches(self, url, count, target="billing", attempts=1):
+        return self.column(
+            "INSERT INTO dispatch_errors"
+            " (event_type, target_workflow, webhook_url, attempt_count, next_retry_at, created_at)"
+            " SELECT 'paid', %s, %s, %s, now(), now() - interval '1 day' + n * interval '1 ms'"
+            " FROM generate_series(1, %s) n RETURNING id::text",
+            *(target, url, attempts, count),
+        )
+
+    def add_lead(self, **columns):
+        return self.add("leads", **{"company_name": "Sample GmbH"} | columns)
+
+    def add_old_lead(self, **columns):
+        """One that is due for pseudonymization."""
+        personal = {"email": "x@example.org", "phone": "1", "contact_person": "X", "notes": "n"}
+        old = {"protection_until": ago(days=70), "protection_expired": True}
+        return self.add_lead(**personal | old | columns)
+
+    def sweep(self, **options):
+        """Counts by outcome."""
+        origin = Origin("retry_dispatches", str(uuid4()))
+        with self.database() as database:
+            with database.transaction() as tx:
+                source = Source.checked(tx, self.settings)
+            tally = settle(database, source, origin) + sweep(database, source, origin, **options)
+        return {how: sum(n for (_, h), n in tally.items() if h == how) for _, how in tally}
+
+    def run(self, job, **options):
+        rule = all_rules(self.settings)[job]
+        with self.database() as database:
+            return run_rule(database, self.settings, rule, Origin(job, "run-1"), **options)
+
+    def deliver(self):
+        with self.database() as database:
+            return deliver(database, self.settings, Origin("deliver_outbox", "run-1"))
+
+    def reprocess(self, **options):
+        origin = Origin("reprocess_orders", "run-1")
+        with self.database() as database, open_backend(database, self.settings, origin) as backend:
+            return {each.order_id: each for each in reprocess(backend, **options)}
+
+    def resolve(self, resolution, *ids, by="operator", notes="", **wanted):
+        with self.database() as database:
+            with database.transaction() as tx:
+                entries = select(tx, Selection(ids, Filter(**wanted)))
+            decision = Decision(resolution, by, notes)
+            return resolve(Resolver(database, self.settings, Origin("dlq"), decision), entries)
+
+    def check(self, *names):
+        """Findings by name; a skipped check has none."""
+        checks = [each for each in all_checks(self.settings) if not names or each.name in names]
+        with self.database() as database:
+            found, _ = run_checks(database, self.settings, Origin("check_compliance"), checks)
+        return {check.name: finding for check, finding in found.items()}
+
+    def dead_letters(self):
+        return self.sql("SELECT * FROM upkeep.dead_letters ORDER BY id")
+
+    def messages(self, where="true"):
+        return self.sql(f"SELECT * FROM upkeep.outbox WHERE {where} ORDER BY id")
+
+    def events(self, kind):
+        return self.column("SELECT payload FROM upkeep.events WHERE type = %s ORDER BY id", kind)
+
+    def audited(self, action):
+        """Each key, as often as it is on record with this action."""
+        query = "SELECT unnest(keys) FROM upkeep.audit_records WHERE action = %s ORDER BY id"
+        return self.column(query, action)
+
+
+def everything_in(url):
+    """The text of every row of every table."""
+    with psycopg.connect(url) as connection:
+        tables = connection.execute(
+            "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables"
+            " WHERE schemaname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1"
+        ).fetchall()
+        return "\n".join(
+            f"{table} {row}"
+            for (table,) in tables
+            for (row,) in connection.execute(f"SELECT whole::text FROM {table} whole ORDER BY 1")
+        )
+
+
+def _merge(into, more):
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(into.get(key), dict):
+            _merge(into[key], value)
+        elif value is None:
+            into.pop(key, None)
+        else:
+            into[key] = value

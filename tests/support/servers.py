@@ -1,0 +1,184 @@
+"""Real HTTP and SMTP servers on loopback."""
+
+import email
+import email.policy
+import json
+import socket
+import ssl
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import trustme
+import uvicorn
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from orchestration.api.app import create_app
+
+TOKEN = "a-token-for-the-tests"
+AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def tls(trust_with=None):
+    """A server context for 127.0.0.1. Clients trust it only if a monkeypatch is given."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    if trust_with:
+        authority.cert_pem.write_to_path("authority.pem")
+        trust_with.setenv("SSL_CERT_FILE", str(Path("authority.pem").resolve()))
+    return context
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: object
+    body: bytes
+    socket: socket.socket
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+    @property
+    def id(self):
+        return self.headers["webhook-id"]
+
+
+class WebServer(ThreadingHTTPServer):
+    """`answer` gives a status, (status, body, headers), or None once it has used the socket."""
+
+    request_queue_size = 512
+    block_on_close = False
+
+    def __init__(self, answer, context=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if context:
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.answer = answer
+        self.url = f"{'https' if context else 'http'}://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def ids(self):
+        return [request.id for request in self.requests]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(OSError):
+            super().handle()
+
+    def respond(self):
+        server = self.server
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, self.path, self.headers, body, self.connection)
+        with server.lock:
+            server.requests.append(request)
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        try:
+            answer = server.answer(request) if callable(server.answer) else server.answer
+        finally:
+            with server.lock:
+                server.in_flight -= 1
+        if answer is None:
+            self.close_connection = True
+        else:
+            self.write(*answer if isinstance(answer, tuple) else [answer])
+
+    def write(self, status, body=b"", headers=None):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = do_PUT = do_PATCH = respond  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+class Mailbox:
+    def __init__(self, refuse=None, password=None, **options):
+        self.mails = []
+        self.refuse = refuse or {}
+        self.port = free_port()
+        if password:
+            options["auth_required"] = True
+            options["authenticator"] = lambda *given: AuthResult(
+                success=given[-1].password.decode() == password, handled=False
+            )
+        self._controller = Controller(
+            self, hostname="127.0.0.1", port=self.port, server_hostname="test", **options
+        )
+        self.settings = {"smtp_url": f"smtp://127.0.0.1:{self.port}", "mail_from": "u@example.com"}
+
+    def __enter__(self):
+        self._controller.start()
+        return self
+
+    def __exit__(self, *_):
+        self._controller.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        envelope.rcpt_tos.append(address)
+        return f"{self.refuse[address]} no {address}" if address in self.refuse else "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        mail.recipients = envelope.rcpt_tos
+        self.mails.append(mail)
+        return "250 OK"
+
+
+@contextmanager
+def running_api(app):
+    app.configure(api_token=TOKEN)
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(create_app(app.settings), log_config=None, timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    eventually(lambda: server.started)
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join()
