@@ -37,6 +37,12 @@ def app(cluster, monkeypatch):
 
 
 @pytest.fixture
+def instance(app):
+    """Dagster's storage, in a database of its own."""
+    return app.dagster
+
+
+@pytest.fixture
 def serve():
     """Starts a web server on loopback; `answer` takes a request and gives a status or a tuple."""
     with ExitStack() as servers:
@@ -68,8 +74,8 @@ def program():
     """Finds an outside program. Without it the test is skipped, except in CI."""
 
     def find(name):
-        if path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
-            return path
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        if not (path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
 
     return find

@@ -40,11 +40,11 @@ class Ports:
 
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) -> None:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
     with ExitStack() as stack:
         stack.enter_context(_only_one(settings.home))
         _require_free(ports)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: stop.set())
         say("Starting PostgreSQL and Dagster …")
         database = stack.enter_context(application_database(settings))
         migrate(database)
@@ -138,7 +138,9 @@ def _services(
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-            threading.Thread(target=_relay, args=[services[name].stdout, stopping], daemon=True).start()
+            threading.Thread(
+                target=_relay, args=[services[name].stdout, stopping], daemon=True
+            ).start()
         yield services
     finally:
         stopping.set()

@@ -10,7 +10,7 @@ SQL = Queries(__file__)
 # A mail lists all its members. An alert lists what fits, and counts the rest.
 _MOST_MEMBERS = {"mail": 1000, "telegram": 2**31 - 1, "slack": 2**31 - 1}
 _ALERT_LINES = 10
-_ALERT_LINE_LENGTH = 300
+_ALERT_LINE_LENGTH = 190  # ten lines fit into Telegram's 4,096, even if each character counts twice
 
 
 def fold(tx: Transaction, settings: Settings, channel: Channel) -> None:

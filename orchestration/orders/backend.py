@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestration.audit import Origin
 from orchestration.database import Database
 from orchestration.database.leases import Lease, leased
-from orchestration.errors import UpkeepError, UsageError
+from orchestration.errors import ConflictError, UsageError
 from orchestration.orders.client import OrderClient
 from orchestration.orders.ledger import Ledger
 from orchestration.orders.service import OrderService
@@ -29,7 +29,7 @@ class Backend:
 
     def require_workflows(self) -> Workflows:
         if self.workflows is None:
-            raise UpkeepError(
+            raise ConflictError(
                 "there is no way to start a workflow; "
                 "set UPKEEP_TEMPORAL_ADDRESS or UPKEEP_ORDER_RESTART_URL"
             )

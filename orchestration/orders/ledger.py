@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from orchestration.audit import Origin, record
 from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database.queries import compose
 from orchestration.dead_letters.resolution import Decision, close_recovered
 from orchestration.errors import ConflictError, NotFoundError
 from orchestration.orders.dead import bury
@@ -35,13 +36,13 @@ class Ledger:
 
     def order(self, order_id: str) -> Order:
         with self.database.transaction() as tx:
-            row = self._find(tx, order_id)
+            row = self._find(tx, order_id, lock=False)
         status = "escalated" if row.is_escalated else row.status
         return {**row.content, "orderId": order_id, "status": status}
 
     def retry_count(self, order_id: str) -> RetryCount:
         with self.database.transaction() as tx:
-            row = self._find(tx, order_id)
+            row = self._find(tx, order_id, lock=False)
         return RetryCount(
             order_id=order_id,
             retry_count=row.retry_count,
@@ -88,8 +89,9 @@ class Ledger:
     def close(self) -> None:
         pass
 
-    def _find(self, tx: Transaction, order_id: str) -> Row:
-        if row := tx.row(SQL.lock_order, order_id=order_id):
+    def _find(self, tx: Transaction, order_id: str, *, lock: bool = True) -> Row:
+        query = compose("{} FOR UPDATE", SQL.find_order) if lock else SQL.find_order
+        if row := tx.row(query, order_id=order_id):
             return row
         raise NotFoundError(f"the ledger has no order {order_id}")
 

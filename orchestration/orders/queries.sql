@@ -11,11 +11,11 @@ ORDER BY failed_at, order_id LIMIT %(limit)s;
 INSERT INTO upkeep.orders (order_id, status, content) VALUES (%(order_id)s, 'processing', %(content)s)
 ON CONFLICT (order_id) DO UPDATE SET content = excluded.content WHERE orders.status = 'processing';
 
--- name: lock_order
+-- name: find_order
 SELECT *, EXISTS (SELECT FROM upkeep.dead_letters
                   WHERE kind = 'order' AND item_id = order_id AND is_open
                     AND resolution = 'escalated' AND status = 'in_dlq') AS is_escalated
-FROM upkeep.orders WHERE order_id = %(order_id)s FOR UPDATE;
+FROM upkeep.orders WHERE order_id = %(order_id)s
 
 -- name: set_status
 UPDATE upkeep.orders SET status = %(status)s WHERE order_id = %(order_id)s;

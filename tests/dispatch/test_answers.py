@@ -73,7 +73,11 @@ def test_2xx_resolves_whatever_the_body(app, serve, sweep_one, answer):
         ((599, b"x" * 5_000_000), 599, "HTTP 599"),
         (trickle(b"HTTP/1.1 200 OK\r\nX-Slow: "), None, "no answer within the timeout"),
         (reset, None, "the connection was closed before an answer"),
-        (lambda request: request.socket.sendall(b"hello\r\n\r\n"), None, "the answer was not valid HTTP"),
+        (
+            lambda request: request.socket.sendall(b"hello\r\n\r\n"),
+            None,
+            "the answer was not valid HTTP",
+        ),
     ],
     ids=["404", "binary", "5 MB", "slow headers", "reset", "not HTTP"],
 )

@@ -53,7 +53,9 @@ def test_a_worker_frozen_past_its_lease_sends_no_more_and_overwrites_nothing(app
     app.configure(dispatch={"lease": "1s", "concurrency": 1})
     keys = app.add_dispatches(receiver.url, 10)
     with worker(SWEEP) as process:
-        eventually(lambda: receiver.requests and not app.count("upkeep.sweeps WHERE alive_until > now()"))
+        eventually(
+            lambda: receiver.requests and not app.count("upkeep.sweeps WHERE alive_until > now()")
+        )
         app.configure(dispatch={"lease": None})
         eventually(lambda: app.sweep() == {"delivered": 10})
         process.send_signal(signal.SIGCONT)

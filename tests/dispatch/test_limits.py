@@ -73,7 +73,9 @@ def test_a_hanging_receiver_holds_up_nobody_and_no_transaction(app, serve):
         newcomer = app.add_dispatch(healthy.url)
         eventually(lambda: newcomer in healthy.ids)
         since = app.value("SELECT clock_timestamp()")
-        older = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND xact_start < %s"
+        older = (
+            "SELECT FROM pg_stat_activity WHERE datname = current_database() AND xact_start < %s"
+        )
         eventually(lambda: not app.value(f"SELECT EXISTS ({older})", since))
         assert hanging.in_flight == 10
     finally:

@@ -31,7 +31,9 @@ def test_payloads_arrive_exactly_as_postgresql_prints_them(app, serve):
 def test_without_a_payload_the_row_describes_itself(app, serve, lack):
     receiver = serve()
     key = with_event(app, receiver.url, None)
-    app.sql({"event": "DELETE FROM events", "payload": "SELECT", "table": "DROP TABLE events"}[lack])
+    app.sql(
+        {"event": "DELETE FROM events", "payload": "SELECT", "table": "DROP TABLE events"}[lack]
+    )
     app.sweep()
     assert [request.json for request in receiver.requests] == [
         {"event_type": "paid", "dispatch_error_id": key, "is_retry": True, "retry_attempt": 2}
@@ -69,7 +71,9 @@ def test_each_attempt_has_the_same_id_and_verifies_under_every_secret(app, serve
     assert receiver.ids == [key, key]
     for request in receiver.requests:
         for letter in (b"a", b"b"):
-            assert Webhook(secret(letter)).verify(request.body, dict(request.headers)) == {"emoji": "🎉"}
+            assert Webhook(secret(letter)).verify(request.body, dict(request.headers)) == {
+                "emoji": "🎉"
+            }
         with pytest.raises(WebhookVerificationError):
             Webhook(secret(b"c")).verify(request.body, dict(request.headers))
 

@@ -28,7 +28,16 @@ def test_rows_that_are_not_due_are_left_alone(app, serve):
 
 
 def test_unusable_urls_are_dead_letters_at_no_cost(app, serve):
-    urls = [None, "", " ", "no url", "http://", "file:///etc/passwd", "http://[::1", "http://a:99999/"]
+    urls = [
+        None,
+        "",
+        " ",
+        "no url",
+        "http://",
+        "file:///etc/passwd",
+        "http://[::1",
+        "http://a:99999/",
+    ]
     bad = [app.add_dispatch(url) for url in urls]
     app.add_dispatch(f" {serve().url}/a b/ü ")
     assert app.sweep() == {"delivered": 1, "dead_lettered": len(bad)}
@@ -47,9 +56,19 @@ def test_waits_grow_until_the_last_failure_makes_one_dead_letter_and_one_alert(a
     assert waits[:3] == [timedelta(minutes=minutes) for minutes in (5, 10, 15)]
     [alert] = app.messages()
     assert alert.body.startswith("DISPATCH DEAD LETTER\n")
-    for part in ("paid", "billing", "3/3", "exhausted", "A person must act", "/runs/", "dlq show DL-1"):
+    for part in (
+        "paid",
+        "billing",
+        "3/3",
+        "exhausted",
+        "A person must act",
+        "/runs/",
+        "dlq show DL-1",
+    ):
         assert part in alert.body
-    logged = app.sql("SELECT attempt, http_status, run_id FROM upkeep.dispatch_attempts ORDER BY at")
+    logged = app.sql(
+        "SELECT attempt, http_status, run_id FROM upkeep.dispatch_attempts ORDER BY at"
+    )
     assert [(row.attempt, row.http_status) for row in logged] == [(1, 503), (2, 503), (3, 503)]
     assert len({row.run_id for row in logged}) == 3
     assert (app.audited("failed"), app.audited("dead_lettered")) == ([key] * 3, [key])
@@ -93,7 +112,7 @@ def test_max_age_holds_stale_rows_back_until_a_person_asks(app, serve):
     "change",
     [
         "UPDATE dispatch_errors SET resolved_at = now(), resolved_by = 'a person'",
-        "UPDATE dispatch_errors SET attempt_count = 7, max_attempts = 9, next_retry_at = '2999-01-01'",
+        "UPDATE dispatch_errors SET attempt_count = 1, next_retry_at = '2999-01-01'",
         "DELETE FROM dispatch_errors",
     ],
 )

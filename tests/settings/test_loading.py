@@ -49,14 +49,23 @@ def password_in(url):
     return conninfo_to_dict(Settings(database_url=url).database_url.get_secret_value())["password"]
 
 
-@pytest.mark.parametrize("password", ["p@ss", "100%", "50%off", "%abc", "a/b#c?d", "a:b@c%41", "ä ö"])
+@pytest.mark.parametrize(
+    "password", ["p@ss", "100%", "50%off", "%abc", "a/b#c?d", "a:b@c%41", "ä ö"]
+)
 def test_a_password_may_be_pasted_as_it_is(password):
-    assert password_in(f"postgres://app:{password}@db.example.com:5433/crm?sslmode=require") == password
+    assert (
+        password_in(f"postgres://app:{password}@db.example.com:5433/crm?sslmode=require")
+        == password
+    )
 
 
-@given(st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufffd"), min_size=1))
+@given(
+    st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufffd"), min_size=1)
+)
 def test_an_encoded_password_is_not_encoded_again(password):
-    assert password_in(f"postgresql://app:{quote(password, safe='')}@db.example.com/crm") == password
+    assert (
+        password_in(f"postgresql://app:{quote(password, safe='')}@db.example.com/crm") == password
+    )
 
 
 RULE = '[rules.delete_old_sessions]\ntable = "s"\ncounts_from = "at"\n'
@@ -68,7 +77,10 @@ RULE = '[rules.delete_old_sessions]\ntable = "s"\ncounts_from = "at"\n'
         ("timezon = 'UTC'", "timezon: unknown key; did you mean timezone?"),
         ("[dispatch]\nmax_ag = '1d'", "dispatch: unknown key max_ag; did you mean max_age?"),
         ("timezone = 'berlin'", "timezone: unknown time zone; did you mean Europe/Berlin?"),
-        ("[jobs.purge_import_jobs]\nschedule = '0 25 * * *'", "purge_import_jobs.schedule: bad hour"),
+        (
+            "[jobs.purge_import_jobs]\nschedule = '0 25 * * *'",
+            "purge_import_jobs.schedule: bad hour",
+        ),
         ("[jobs.purge_import_jobs]\nschedule = 'daily'", "a cron line has five fields"),
         ("[jobs.purge_imports]\nenabled = false", "did you mean purge_import_jobs?"),
         ("[jobs.deliver_outbox]\nschedule = '* * * * *'", "this job has no schedule"),

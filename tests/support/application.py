@@ -160,7 +160,11 @@ class Application:
         )
 
     def add_dispatch(self, url, **columns):
-        usual = {"event_type": "paid", "target_workflow": "billing", "next_retry_at": ago(minutes=1)}
+        usual = {
+            "event_type": "paid",
+            "target_workflow": "billing",
+            "next_retry_at": ago(minutes=1),
+        }
         return self.add("dispatch_errors", webhook_url=url, **usual | columns)
 
     def add_dispatches(self, url, count, target="billing", attempts=1):

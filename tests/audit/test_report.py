@@ -1,0 +1,61 @@
+import csv
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from orchestration.audit import Origin, record
+from tests.support.application import ago
+
+pytestmark = pytest.mark.usefixtures("instance")
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, serve):
+    app.add_old_lead(protection_until=ago(days=60, hours=1))
+    _, held, refused = (app.add_old_lead() for _ in range(3))
+    app.trigger("leads", f"IF NEW.id = {refused} THEN RAISE 'no'; END IF")
+    upkeep("hold", "add", "leads", held, "--reason", "case 1")
+    runs = [upkeep("run", "pseudonymize_leads", "--json").json["run_id"] for _ in range(2)]
+    app.add_dispatch(serve().url)
+    app.add_dispatch(None)
+    upkeep("run", "retry_dispatches")
+    upkeep("run", "check_compliance")
+    today = app.settings.today()
+
+    page, duties, rules, checks = upkeep(
+        "audit", "export", "--from", today - timedelta(1), "--json"
+    ).json
+
+    by_day = {(row.pop("day"), row.pop("job")): list(row.values()) for row in rows(duties)}
+    links = " ".join(map(app.settings.run_url, runs))
+    assert by_day[str(today), "pseudonymize_leads"] == ["ran", "4", "2", "1", "1", "1", links]
+    assert by_day[str(today), "retry_dispatches"][:6] == ["ran", "2", "1", "0", "0", "1"]
+    assert by_day[str(today - timedelta(1)), "pseudonymize_leads"][0] == "did not run"
+    assert '"period": "60d"' in rows(rules)[0]["settings"]
+    assert {"no_pseudonymization_is_overdue", "no_row_is_on_hold"} <= {
+        row["check"] for row in rows(checks) if row["failures"] == "1"
+    }
+    html = Path(page).read_text()
+    assert all(part in html for part in ("<svg", "The audit chain holds", runs[0], "hold placed"))
+    assert not any(part in html for part in ("src=", "<link", "<script"))
+
+
+def test_text_stays_text_in_spreadsheet_and_page(app, upkeep):
+    with app.database() as database, database.transaction() as tx:
+        record(tx, Origin("=1+1", '"><script>'), "run", settings={"filter": "<script>"})
+    page, duties, *_ = upkeep("audit", "export", "--from", app.settings.today(), "--json").json
+    assert rows(duties)[-1]["job"] == "'=1+1"
+    assert "<script>" not in Path(page).read_text()
+
+
+def test_an_empty_period_says_so_and_a_backward_one_is_refused(app, upkeep):
+    page, *_ = upkeep(
+        "audit", "export", "--from", "2025-01-01", "--to", "2025-01-31", "--json"
+    ).json
+    assert "No check ran in this period" in Path(page).read_text()
+    assert upkeep("audit", "export", "--from", "2025-02-01", "--to", "2025-01-01").status == 2

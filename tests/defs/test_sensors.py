@@ -1,0 +1,159 @@
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from orchestration import build_definitions
+from orchestration.defs import sensing
+from tests.support.application import ago, ahead
+from tests.support.order_services import OwnLedger
+from tests.support.servers import free_port
+
+LAUNCHED = {"upkeep/job": "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
+Status = dg.DagsterRunStatus
+
+
+@pytest.fixture
+def tick(app, instance):
+    def evaluate(name, cursor=None):
+        found = build_definitions(app.settings).get_repository_def()
+        context = dg.build_sensor_context(
+            instance, cursor=cursor, repository_def=found, sensor_name=name
+        )
+        return found.get_sensor_def(name).evaluate_tick(context)
+
+    return evaluate
+
+
+@pytest.fixture
+def launches(tick):
+    return lambda: len(tick("dispatches_due").run_requests)
+
+
+def add_run(instance, status, **tags):
+    instance.add_run(dg.DagsterRun("retry_dispatches", tags=LAUNCHED | tags, status=status))
+
+
+def test_it_launches_only_while_there_is_work(app, serve, launches):
+    app.add_dispatch(serve().url, next_retry_at=ahead(minutes=1))
+    assert launches() == 0
+    for columns in ({}, {"attempt_count": 3, "next_retry_at": ahead(days=1)}):
+        app.add_dispatch(serve(410).url, **columns)
+        assert launches() == 1
+        app.sweep()
+        assert launches() == 0
+
+
+def test_a_paused_target_wakes_it_only_for_a_probe(app, serve, launches):
+    app.add_dispatches(serve(503).url, 60)
+    app.sweep()
+    assert launches() == 0
+    app.sql("UPDATE upkeep.failing_targets SET next_probe_at = now()")
+    assert launches() == 1
+
+
+def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
+    app, instance, launches, monkeypatch
+):
+    app.add_dispatch(None)
+    add_run(instance, Status.STARTED)
+    assert launches() == 0, "the run may still be starting"
+    monkeypatch.setattr(sensing, "_SECONDS_TO_START", 0)
+    app.sql(
+        "INSERT INTO upkeep.sweeps VALUES (gen_random_uuid(), 'run', now() + interval '1 minute')"
+    )
+    assert launches() == 0
+    app.sql("UPDATE upkeep.sweeps SET alive_until = now()")
+    assert launches() == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "tags"), [(Status.FAILURE, {}), (Status.SUCCESS, {"upkeep/idle": "true"})]
+)
+def test_after_runs_in_vain_it_backs_off_up_to_five_minutes(
+    app, instance, tick, launches, status, tags
+):
+    app.add_dispatch(None)
+    for _ in range(9):
+        add_run(instance, status, **tags)
+    seconds = int(tick("dispatches_due").skip_message.split()[-2])
+    assert timedelta(minutes=4) < timedelta(seconds=seconds) <= timedelta(minutes=5)
+    add_run(instance, Status.SUCCESS)
+    assert launches() == 1
+
+
+def test_a_large_backlog_launches_several_sweeps_up_to_the_set_number(app, launches):
+    app.configure(dispatch={"max_sweeps": 3, "rows_per_sweep": 10})
+    counts = []
+    for _ in range(4):
+        app.add_dispatches(None, 10)
+        counts.append(launches())
+    assert counts == [1, 2, 3, 3]
+
+
+def test_a_burst_alerts_once_an_hour(app, tick):
+    app.add_dispatch(None, created_at=ago(minutes=61))
+    alerts = []
+    for rows, hours in ((10, 0), (1, 0), (1, 0), (0, 1)):
+        for _ in range(rows):
+            app.add_dispatch(None)
+        app.sql(
+            "UPDATE upkeep.troubles SET announced_at = announced_at - %s", timedelta(hours=hours)
+        )
+        tick("dispatch_failure_bursts")
+        alerts.append(len(app.messages()))
+    assert alerts == [0, 1, 1, 2]
+
+
+def test_an_outage_alerts_directly_once_and_so_does_its_end(app, tick, serve):
+    slack = serve()
+    app.configure(slack_webhook_url=slack.url)
+    for url in [f"postgresql://127.0.0.1:{free_port()}/gone"] * 2 + [app.url] * 2:
+        app.connect_as(url)
+        assert tick("dispatches_due").run_requests == []
+    headlines = [request.json["text"].partition("\n")[0] for request in slack.requests]
+    assert headlines == ["DATABASE UNREACHABLE", "DATABASE RECOVERED"]
+
+
+def test_a_missing_table_skips_and_a_misfit_launches_a_run_that_names_it(app, tick, launches):
+    app.sql("ALTER TABLE dispatch_errors DROP webhook_url")
+    assert launches() == 1
+    app.sql("DROP TABLE dispatch_errors")
+    assert tick("dispatches_due").skip_message == "there is no table dispatch_errors"
+
+
+def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick):
+    app.add_dispatch(None)
+    app.sweep()
+    assert len(tick("messages_waiting").run_requests) == 1
+    app.deliver()
+    assert tick("messages_waiting").run_requests == []
+    first = tick("dead_letters_changed")
+    assert "| unusable\\_url | 1 |" in first.asset_events[0].metadata["by_cause"].value
+    assert "DL-1" in first.asset_events[0].metadata["by_cause"].value
+    assert tick("dead_letters_changed", first.cursor).asset_events == []
+
+
+def test_a_failed_run_alerts_once_and_then_its_recovery(app, tick, upkeep):
+    cursor = tick("upkeep_run_failures").cursor
+    app.configure(live=[])
+    for options in ([], [], ["--dry-run"]):
+        upkeep("run", "purge_import_jobs", *options)
+    tick("upkeep_run_failures", cursor)
+    app.configure(live="all")
+    upkeep("run", "purge_import_jobs")
+    failed, recovered = app.messages()
+    assert "Job: purge_import_jobs\nError: purge_import_jobs is not live" in failed.body
+    assert recovered.subject == "JOB RECOVERED"
+
+
+def test_the_orders_schedule_skips_when_there_is_nothing_to_do(app):
+    found = build_definitions(app.settings).get_repository_def()
+    schedule, context = (
+        found.get_schedule_def("reprocess_orders_schedule"),
+        dg.build_schedule_context(),
+    )
+    OwnLedger(app).fail("waiting", "first", retries=1)
+    assert schedule.evaluate_tick(context).skip_message == "No order needs anything."
+    OwnLedger(app).fail("due", "first")
+    assert len(schedule.evaluate_tick(context).run_requests) == 1

@@ -1,0 +1,91 @@
+import logging
+from datetime import timedelta
+
+import pytest
+
+from orchestration.audit import Origin
+from orchestration.oversight.runs import report_failure
+from tests.support.application import everything_in
+from tests.support.servers import free_port
+
+
+@pytest.fixture
+def chats(app, serve):
+    telegram, slack = serve((200, {"ok": True})), serve()
+    app.configure(
+        telegram_token="123:SECRET",
+        telegram_chat_id=42,
+        telegram_api_url=telegram.url,
+        slack_webhook_url=f"{slack.url}/SECRET",
+    )
+    return telegram, slack
+
+
+def dead_letters(app, count=1, **columns):
+    for _ in range(count):
+        app.add_dispatch(None, **columns)
+    app.sweep()
+
+
+def texts(server):
+    return [request.json["text"] for request in server.requests]
+
+
+def test_an_alert_goes_to_every_channel_as_plain_text(app, chats):
+    telegram, slack = chats
+    dead_letters(app, event_type="<!channel> & {{ 7*7 }}\nNext: forged")
+    app.deliver()
+    assert "Event: <!channel> & {{ 7*7 }} Next: forged\n" in texts(telegram)[0]
+    assert "Event: &lt;!channel&gt; &amp; {{ 7*7 }} Next: forged\n" in texts(slack)[0]
+    assert telegram.requests[0].path == "/bot123:SECRET/sendMessage"
+    assert telegram.requests[0].json["chat_id"] == "42"
+    assert "parse_mode" not in telegram.requests[0].json
+
+
+def test_a_digest_fits_telegrams_limit(app, chats):
+    dead_letters(app, 11, event_type="🎉" * 400)
+    app.deliver()
+    [text] = texts(chats[0])
+    assert len(text.encode("utf-16-le")) <= 2 * 4096
+    assert text.endswith("Next: upkeep dlq list")
+
+
+def test_throttling_is_obeyed_and_costs_no_attempt(app, chats):
+    chats[0].answer = (429, {"parameters": {"retry_after": 600}})
+    dead_letters(app, 2)
+    app.deliver()
+    assert (len(chats[0].requests), len(chats[1].requests)) == (1, 2)
+    for message in app.messages("channel = 'telegram'"):
+        assert message.attempts == 0
+        assert message.next_attempt_at - message.created_at > timedelta(minutes=10)
+
+
+def test_a_failing_channel_alerts_directly_once_and_then_its_recovery(app, chats, caplog):
+    telegram, slack = chats
+    caplog.set_level(logging.DEBUG)
+    app.configure(telegram_api_url=f"http://127.0.0.1:{free_port()}")
+    dead_letters(app)
+    for round_ in range(3):
+        if round_ == 2:
+            app.configure(telegram_api_url=telegram.url)
+        app.deliver()
+        app.sql("UPDATE upkeep.outbox SET next_attempt_at = now()")
+    headlines = sorted(text.partition("\n")[0] for text in texts(slack))
+    assert headlines == ["DISPATCH DEAD LETTER", "OUTBOX FAILING", "OUTBOX RECOVERED"]
+    assert len(app.messages()) == 2
+    assert "SECRET" not in caplog.text + everything_in(app.url) + "".join(texts(slack))
+
+
+def test_a_wrong_token_is_a_settings_fault(app, chats):
+    chats[0].answer = 401
+    dead_letters(app)
+    assert "check its URL or token" in app.deliver().settings_faults[0]
+    assert app.dead_letters()[-1].kind == "dispatch"
+
+
+def test_with_the_database_down_a_failed_run_alerts_directly(app, chats):
+    app.connect_as(f"postgresql://u:SECRET@127.0.0.1:{free_port()}/gone")
+    for _ in range(2):
+        report_failure(app.database(), app.settings, Origin("retry_dispatches", "r1"), "it broke")
+    [text] = texts(chats[1])
+    assert text.startswith("RUN FAILED\nJob: retry_dispatches\nError: it broke\nRun: http")
