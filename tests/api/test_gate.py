@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 from tests.support.order_services import OwnLedger
-from tests.support.servers import AUTHORIZED, TOKEN, free_port, running_api
+from benchmarks.rig import free_port
+from tests.support.servers import AUTHORIZED, TOKEN, running_api
 
 
 def test_every_route_but_healthz_needs_the_token(api):

@@ -7,7 +7,7 @@ from orchestration import build_definitions
 from orchestration.defs.history import prune_runs
 from tests.support.application import ago, ahead, everything_in
 from tests.support.order_services import OwnLedger
-from tests.support.servers import free_port
+from benchmarks.rig import free_port
 
 pytestmark = pytest.mark.usefixtures("instance")
 SCRUBBED = dg.AssetKey(["upkeep", "pseudonymized_leads"])

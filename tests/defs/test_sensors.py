@@ -7,7 +7,7 @@ from orchestration import build_definitions
 from orchestration.defs import sensing
 from tests.support.application import ago, ahead
 from tests.support.order_services import OwnLedger
-from tests.support.servers import free_port
+from benchmarks.rig import free_port
 
 LAUNCHED = {"upkeep/job": "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
 Status = dg.DagsterRunStatus

@@ -10,7 +10,8 @@ import aiohttp
 import pytest
 
 from tests.support.application import ahead
-from tests.support.servers import free_port, tls
+from benchmarks.rig import free_port
+from tests.support.servers import tls
 
 
 def endless(request):

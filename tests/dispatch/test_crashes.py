@@ -7,7 +7,7 @@ import pytest
 
 from orchestration.dispatch.desk import Desk, LeaseLostError
 from tests.support.processes import SWEEP, worker
-from tests.support.servers import eventually
+from benchmarks.rig import eventually
 
 LET_LEASES_RUN_OUT = "UPDATE upkeep.sweeps SET alive_until = now()"
 

@@ -2,7 +2,7 @@ import threading
 import time
 
 from tests.support.processes import at_once
-from tests.support.servers import eventually
+from benchmarks.rig import eventually
 
 
 def slowly(_):

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.application import ago, ahead
-from tests.support.servers import eventually
+from benchmarks.rig import eventually
 
 NULLABLE = "event_id error_message error_code http_status attempt_count max_attempts"
 

@@ -4,7 +4,8 @@ import httpx
 
 from orchestration.local.demo import running_demo
 from orchestration.retention.rules import all_rules
-from tests.support.servers import TOKEN, eventually, free_port, running_api
+from benchmarks.rig import eventually, free_port
+from tests.support.servers import TOKEN, running_api
 
 
 def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):

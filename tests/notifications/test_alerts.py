@@ -6,7 +6,7 @@ import pytest
 from orchestration.audit import Origin
 from orchestration.oversight.runs import report_failure
 from tests.support.application import everything_in
-from tests.support.servers import free_port
+from benchmarks.rig import free_port
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.application import ago, ahead
 from tests.support.processes import at_once
-from tests.support.servers import free_port, tls
+from benchmarks.rig import free_port
+from tests.support.servers import tls
 
 RETRY_NOW = "UPDATE upkeep.outbox SET next_attempt_at = now()"
 

@@ -12,7 +12,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from tests.support.order_services import OwnLedger
 from tests.support.processes import started
-from tests.support.servers import eventually, free_port
+from benchmarks.rig import eventually, free_port
 
 RUNS = []
 

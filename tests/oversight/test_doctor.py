@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.application import ago, everything_in
 from tests.support.order_services import OwnLedger
-from tests.support.servers import free_port
+from benchmarks.rig import free_port
 
 
 def notes(upkeep, level):

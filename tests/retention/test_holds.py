@@ -5,7 +5,7 @@ import pytest
 from orchestration.audit import Origin
 from orchestration.retention.holds import place_hold
 from tests.support.application import ago
-from tests.support.servers import eventually
+from benchmarks.rig import eventually
 
 SCRUB = "pseudonymize_leads"
 WAITING = "pg_locks WHERE locktype = 'advisory' AND NOT granted"

@@ -6,7 +6,7 @@ import pytest
 from orchestration.errors import NotApplicableError, UpkeepError
 from tests.support.application import ago, ahead, everything_in
 from tests.support.processes import at_once, worker
-from tests.support.servers import eventually
+from benchmarks.rig import eventually
 
 EXPIRE, SCRUB, PURGE = "expire_lead_protection", "pseudonymize_leads", "purge_import_jobs"
 

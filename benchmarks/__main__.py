@@ -1,0 +1,30 @@
+"""Runs the benchmarks, and prints a table. Exit status 1 if a target is missed."""
+
+import argparse
+import sys
+
+from benchmarks import draining, idling, latency, scrubbing
+from benchmarks.rig import scratch_rig
+
+PARTS = {
+    "peers": draining.against_peers,
+    "scale": draining.at_scale,
+    "leads": scrubbing.a_million_leads,
+    "night": scrubbing.a_usual_night,
+    "idle": idling.five_million_finished_rows,
+    "latency": latency.row_to_request,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--rounds", type=int, default=3)
+given = parser.parse_args()
+
+missed = False
+print("| What | Median (range) | Target |\n|---|---|---|")
+with scratch_rig() as rig:
+    for part in given.only:
+        for line in PARTS[part](rig, given.rounds):
+            print(f"| {' | '.join(line)} |", flush=True)
+            missed |= "MISSED" in line[-1]
+sys.exit(missed)

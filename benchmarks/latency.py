@@ -1,0 +1,70 @@
+"""From an inserted row to its request, through the whole stack."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import median
+
+from benchmarks.receivers import Receivers, running_receivers
+from benchmarks.results import Line, at_most, figure
+from benchmarks.rig import Rig, eventually, sql
+from benchmarks.stack import UPKEEP, kill_with_children, running_stack
+
+_INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at, created_at)
+             SELECT 'paid', 'billing', %s, now(), now() - interval '2 hours' FROM generate_series(1, %s)"""
+_PLAIN_YAML = """
+storage: {custom: {module: orchestration.local.storage, class: PostgresStorage}}
+telemetry: {enabled: false}"""
+
+
+def row_to_request(rig: Rig, rounds: int) -> Iterator[Line]:
+    with rig.database() as url, running_receivers(2) as receivers:
+        with running_stack(rig.folder, rig.environment(url)):
+            idle = _samples(url, receivers, 4 * rounds, rest=3, cycle=5)
+            receivers.behave(1, delay=0.05)
+            sql(url, _INSERT, receivers.urls[1], 20_000)
+            eventually(lambda: "1" in receivers.ask("counts")["last_at"], 60)
+            busy = _samples(url, receivers, 4 * rounds, rest=0.3, cycle=1)
+        sql(url, "DELETE FROM dispatch_errors")
+        yield figure("row to request, no sweep running", idle, "s")
+        yield at_most("its median", median(idle), 7, " s")
+        yield figure("row to request, beside another receiver's backlog of 20,000", busy, "s")
+        yield at_most("its slowest", max(busy), 1, " s")
+
+        (rig.folder / "dagster.yaml").write_text(_PLAIN_YAML)
+        environment = rig.environment(url, home=str(rig.folder / "plain"))
+        daemon = subprocess.Popen(
+            [UPKEEP.with_name("dagster-daemon"), "run", "-m", "benchmarks.plain_dagster"],
+            env=environment | {"DAGSTER_HOME": str(rig.folder)},
+            cwd=rig.folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            plain = _samples(url, receivers, rounds, rest=0, cycle=30)
+        finally:
+            daemon.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                daemon.wait(30)
+            kill_with_children(daemon.pid)
+        yield figure("row to request, on Dagster's defaults", plain, "s")
+
+
+def _samples(url: str, receivers: Receivers, count: int, rest: float, cycle: float) -> list[float]:
+    """Rows arrive at evenly spread points of the polling `cycle`. The first only warms up."""
+
+    def last_at() -> float:
+        return float(receivers.ask("counts")["last_at"].get("0", 0))
+
+    seconds = []
+    for number in range(count + 1):
+        inserted = time.time()
+        sql(url, _INSERT, receivers.urls[0], 1)
+        while last_at() < inserted and time.time() < inserted + 120:
+            time.sleep(0.1)
+        if last_at() < inserted:
+            raise TimeoutError("the row never arrived")
+        seconds.append(last_at() - inserted)
+        time.sleep(rest + cycle * (number + 0.5) / count * (number < count))
+    return seconds[1:]

@@ -1,0 +1,34 @@
+"""The same sweep behind a sensor and a job that are left at Dagster's defaults."""
+
+import dagster as dg
+
+from orchestration.audit import Origin
+from orchestration.dispatch import backlog
+from orchestration.dispatch.source import Source
+from orchestration.dispatch.sweep import sweep
+from orchestration.local.databases import application_database
+from orchestration.settings import load_settings
+
+settings = load_settings()
+
+
+@dg.op
+def send() -> None:
+    with application_database(settings) as database:
+        with database.transaction() as tx:
+            source = Source.checked(tx, settings)
+        sweep(database, source, Origin("retry_dispatches"))
+
+
+@dg.job
+def retry() -> None:
+    send()
+
+
+@dg.sensor(job=retry, default_status=dg.DefaultSensorStatus.RUNNING)
+def due() -> dg.RunRequest | None:
+    with application_database(settings) as database, database.transaction() as tx:
+        return dg.RunRequest() if backlog.sweeps_needed(tx, Source.find(tx, settings)) else None
+
+
+defs = dg.Definitions(jobs=[retry], sensors=[due])

@@ -1,0 +1,104 @@
+"""A scratch PostgreSQL with fsync on, and child processes that are measured by themselves."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import psycopg
+
+from orchestration.database import Database
+from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.local.postgres import EmbeddedPostgres
+from orchestration.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+SIGNING_SECRET = "whsec_" + "A" * 44
+
+
+@dataclass
+class Rig:
+    folder: Path
+    server: EmbeddedPostgres
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        name = f"scratch_{uuid4().hex}"
+        url = self.server.ensure_database(name)
+        with Database(url) as database:
+            migrate(database)
+            create_app_tables(database, Settings.model_construct())
+        yield url
+        sql(self.server.url("postgres"), f"DROP DATABASE {name} WITH (FORCE)")
+
+    def environment(self, url: str, **settings: str) -> dict[str, str]:
+        """Nothing of the developer's own settings gets in."""
+        own = {k: v for k, v in os.environ.items() if not k.startswith(("UPKEEP_", "DAGSTER_"))}
+        given = {"database_url": url, "live": "all", "signing_secrets": SIGNING_SECRET} | settings
+        paths = {"PYTHONPATH": f"{ROOT}:{ROOT / '.venv/peers'}"}
+        return own | paths | {f"UPKEEP_{name.upper()}": value for name, value in given.items()}
+
+    def start(self, module: str, url: str, *arguments: object, **settings: str) -> "subprocess.Popen[str]":
+        return subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            env=self.environment(url, **settings),
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def measure(self, module: str, url: str, *arguments: object, **settings: str) -> Any:
+        """Run a module to its end; return the JSON that it printed, and its peak memory."""
+        process = self.start(module, url, *arguments, **settings)
+        assert process.stdout
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise RuntimeError(f"{module} {arguments} ended with {status}")
+        return json.loads(printed) | {"megabytes": usage.ru_maxrss / 1024}
+
+
+@contextmanager
+def scratch_rig() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="upkeep-") as folder:
+        server = EmbeddedPostgres(Path(folder, "postgres"))
+        server.join()
+        try:
+            yield Rig(Path(folder), server)
+        finally:
+            server.leave()
+
+
+def sql(url: str, statement: str, *parameters: object) -> list[Any]:
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+def settle(url: str) -> None:
+    """So that no contestant pays for the loading of its data."""
+    sql(url, "VACUUM ANALYZE")
+    sql(url, "CHECKPOINT")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def eventually(condition: Callable[[], Any], seconds: float = 30) -> Any:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"it did not happen within {seconds} s")
+        time.sleep(0.05)
+    return result

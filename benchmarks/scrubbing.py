@@ -1,0 +1,68 @@
+"""Pseudonymizing a million leads, and the small nightly case."""
+
+import time
+from collections.abc import Iterator
+from statistics import median, quantiles
+from typing import Any
+
+from benchmarks.results import Line, at_least, at_most, figure
+from benchmarks.rig import Rig, settle, sql
+from orchestration.audit.events import Event, publish
+from orchestration.database import Database
+
+ROWS = 1_000_000
+_LOAD = """
+INSERT INTO leads (company_name, city, email, phone, contact_person, notes, progress_deadline,
+                   protection_until)
+SELECT 'Company ' || n, 'Berlin', 'lead' || n || '@example.org', '+49 30 23125 000', 'Contact ' || n,
+       repeat('note ', 20), now() - interval '99 days', now() - interval '99 days' + n * interval '1 s'
+FROM generate_series(1, %s) AS n"""
+
+
+def scrub(rig: Rig, who: str, rows: int) -> Any:
+    with rig.database() as url:
+        sql(url, _LOAD, rows)
+        settle(url)
+        run = rig.measure("benchmarks.scrubbers", url, who)
+    if run["rows"] != rows:
+        raise RuntimeError(f"{who} changed {run['rows']} of {rows} rows")
+    return run | {"rate": rows / run["seconds"]}
+
+
+def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
+    # The loop's pace does not depend on the size, and a million would take it minutes a round.
+    sizes = [("upkeep", ROWS), ("one_update", ROWS), ("row_by_row", ROWS // 50), ("upkeep", ROWS // 10)]
+    by_round = [[scrub(rig, who, rows) for who, rows in sizes] for _ in range(rounds)]
+    full, one_update, loop, tenth = by_size = list(zip(*by_round, strict=True))
+
+    def middle(runs: Any, what: str) -> float:
+        return float(median(run[what] for run in runs))
+
+    for (who, rows), runs in zip(sizes, by_size, strict=True):
+        yield figure(f"{rows:,} leads: {who}", [run["rate"] for run in runs], "/s")
+    yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.3)
+    yield at_least("over the row-by-row loop", middle(full, "rate") / middle(loop, "rate"), 6)
+    yield at_most("batch p95", middle(full, "p95"), 100, " ms")
+    yield figure("1,000,000 leads: memory", [run["megabytes"] for run in full], "MB")
+    for what, most in (("seconds", 11), ("megabytes", 1.2)):
+        yield at_most(f"ten times the leads: {what}", middle(full, what) / middle(tenth, what), most)
+
+
+def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:
+    nights, publishing = [], []
+    for _ in range(rounds):
+        with rig.database() as url:
+            sql(url, _LOAD, 100)
+            started = time.time()
+            for job in ("warn_lead_progress", "expire_lead_protection", "pseudonymize_leads"):
+                if rig.measure("orchestration", url, "run", job, "--json")["done"] != 100:
+                    raise RuntimeError(f"{job} did not take all 100 leads")
+            nights.append(time.time() - started)
+    yield at_most("100 leads through all three jobs, as Dagster runs", median(nights), 30, " s")
+    with rig.database() as url, Database(url) as database:
+        for _ in range(500):
+            started = time.time()
+            with database.transaction() as tx:
+                publish(tx, [Event("Measured", {"leadId": 1})])
+            publishing.append(1000 * (time.time() - started))
+    yield at_most("publishing an event, with its commit: p95", quantiles(publishing, n=20)[-1], 10, " ms")
