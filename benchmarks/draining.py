@@ -58,16 +58,23 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
         for who, own in runs.items():
             yield figure(f"answers {label}: {who}", [run["rate"] for run in own], "/s")
         peer = max(rates["pgqueuer"], rates["procrastinate"])
-        yield at_least(f"answers {label}: over the faster peer", rates["upkeep"] / peer, 1 if delay else 2)
+        yield at_least(
+            f"answers {label}: over the faster peer", rates["upkeep"] / peer, 1 if delay else 2
+        )
         yield at_least(f"answers {label}: over the bare loop", rates["upkeep"] / rates["bare"], 0.6)
         usual, disturbed = (
-            median(run["until_last_request"] for run in own) for own in (runs["upkeep"], with_hanging)
+            median(run["until_last_request"] for run in own)
+            for own in (runs["upkeep"], with_hanging)
         )
-        yield at_least(f"answers {label}: others' rate with 2 of 20 hanging", usual / disturbed, 0.9)
+        yield at_least(
+            f"answers {label}: others' rate with 2 of 20 hanging", usual / disturbed, 0.9
+        )
 
 
 def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:
-    usual, tenfold = ([drain(rig, "upkeep", rows) for _ in range(rounds)] for rows in (ROWS, 10 * ROWS))
+    usual, tenfold = (
+        [drain(rig, "upkeep", rows) for _ in range(rounds)] for rows in (ROWS, 10 * ROWS)
+    )
     for what, unit, most in (("seconds", "s", 11), ("megabytes", "MB", 1.2)):
         small, large = ([run[what] for run in runs] for runs in (usual, tenfold))
         yield figure(f"50,000 dispatches: {what}", small, unit)
@@ -76,4 +83,6 @@ def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:
     with rig.database() as url, running_receivers(RECEIVERS) as receivers:
         load_dispatches(url, 100_000, receivers.urls)
         run = rig.measure("orchestration", url, "run", "retry_dispatches", "--json")
-    yield at_most(f"a Dagster run that drains {run['delivered']:,} rows", run["megabytes"], 300, " MB")
+    yield at_most(
+        f"a Dagster run that drains {run['delivered']:,} rows", run["megabytes"], 300, " MB"
+    )

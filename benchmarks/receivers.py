@@ -76,7 +76,7 @@ class _Connection(asyncio.Protocol):
         head, complete, body = self._buffer.partition(b"\r\n\r\n")
         length = _LENGTH.search(head)
         if not complete or (length and len(body) < int(length[1])):
-            return
+            return None
         self._buffer, state = b"", self._state
         if self._number is None:
             answer = state.control(head.split()[1].decode(), json.loads(body))
@@ -94,7 +94,9 @@ class _Connection(asyncio.Protocol):
 
     def _answer(self, status: int, body: bytes = b"") -> None:
         if not self._transport.is_closing():
-            self._transport.write(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
+            self._transport.write(
+                b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body)
+            )
 
 
 async def _serve(count: int) -> None:

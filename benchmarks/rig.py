@@ -47,7 +47,9 @@ class Rig:
         paths = {"PYTHONPATH": f"{ROOT}:{ROOT / '.venv/peers'}"}
         return own | paths | {f"UPKEEP_{name.upper()}": value for name, value in given.items()}
 
-    def start(self, module: str, url: str, *arguments: object, **settings: str) -> "subprocess.Popen[str]":
+    def start(
+        self, module: str, url: str, *arguments: object, **settings: str
+    ) -> "subprocess.Popen[str]":
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, arguments)],
             env=self.environment(url, **settings),

@@ -35,14 +35,20 @@ def upkeep() -> dict[str, float]:
 def one_update() -> dict[str, float]:
     hashed = "'sha256:' || encode(sha256(convert_to(lower(btrim(email)), 'UTF8')), 'base64')"
     with psycopg.connect(database.url) as connection:
-        return {"rows": connection.execute(f"UPDATE leads SET {_SET}, email = {hashed} WHERE {_DUE}").rowcount}
+        return {
+            "rows": connection.execute(
+                f"UPDATE leads SET {_SET}, email = {hashed} WHERE {_DUE}"
+            ).rowcount
+        }
 
 
 def row_by_row() -> dict[str, float]:
     with psycopg.connect(database.url, autocommit=True) as connection:
         leads = connection.execute(f"SELECT id, email FROM leads WHERE {_DUE}").fetchall()
         for key, email in leads:
-            connection.execute(f"UPDATE leads SET {_SET}, email = %s WHERE id = %s", [plain_hash(email), key])
+            connection.execute(
+                f"UPDATE leads SET {_SET}, email = %s WHERE id = %s", [plain_hash(email), key]
+            )
     return {"rows": len(leads)}
 
 

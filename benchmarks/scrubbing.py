@@ -31,7 +31,12 @@ def scrub(rig: Rig, who: str, rows: int) -> Any:
 
 def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
     # The loop's pace does not depend on the size, and a million would take it minutes a round.
-    sizes = [("upkeep", ROWS), ("one_update", ROWS), ("row_by_row", ROWS // 50), ("upkeep", ROWS // 10)]
+    sizes = [
+        ("upkeep", ROWS),
+        ("one_update", ROWS),
+        ("row_by_row", ROWS // 50),
+        ("upkeep", ROWS // 10),
+    ]
     by_round = [[scrub(rig, who, rows) for who, rows in sizes] for _ in range(rounds)]
     full, one_update, loop, tenth = by_size = list(zip(*by_round, strict=True))
 
@@ -45,7 +50,9 @@ def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
     yield at_most("batch p95", middle(full, "p95"), 100, " ms")
     yield figure("1,000,000 leads: memory", [run["megabytes"] for run in full], "MB")
     for what, most in (("seconds", 11), ("megabytes", 1.2)):
-        yield at_most(f"ten times the leads: {what}", middle(full, what) / middle(tenth, what), most)
+        yield at_most(
+            f"ten times the leads: {what}", middle(full, what) / middle(tenth, what), most
+        )
 
 
 def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:
@@ -65,4 +72,6 @@ def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:
             with database.transaction() as tx:
                 publish(tx, [Event("Measured", {"leadId": 1})])
             publishing.append(1000 * (time.time() - started))
-    yield at_most("publishing an event, with its commit: p95", quantiles(publishing, n=20)[-1], 10, " ms")
+    yield at_most(
+        "publishing an event, with its commit: p95", quantiles(publishing, n=20)[-1], 10, " ms"
+    )

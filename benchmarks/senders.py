@@ -35,7 +35,9 @@ database = application_database(settings)
 @asynccontextmanager
 async def poster() -> AsyncIterator[Callable[[str, str, str], Awaitable[None]]]:
     signer, connector = Signer(settings), aiohttp.TCPConnector(limit=0, limit_per_host=PER_RECEIVER)
-    async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
+    async with aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+    ) as session:
 
         async def post(url: str, key: str, text: str) -> None:
             body = text.encode()
@@ -104,7 +106,9 @@ async def procrastinate(rows: int, urls: list[str]) -> float:
         await send.batch_defer_async(*jobs)
         settle(database.url)
         started = time.time()
-        await app.run_worker_async(concurrency=PER_RECEIVER * len(urls), wait=False, listen_notify=False)
+        await app.run_worker_async(
+            concurrency=PER_RECEIVER * len(urls), wait=False, listen_notify=False
+        )
     return started
 
 

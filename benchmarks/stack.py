@@ -40,7 +40,9 @@ def running_stack(
     command = [upkeep, "dev", *options, *(f"{option}={port}" for option, port in ports.items())]
     log = folder / "dev.log"
     with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output
+        )
     try:
         eventually(lambda: process.poll() is not None or "is running" in log.read_text(), 180)
         if process.poll() is not None:

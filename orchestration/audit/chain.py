@@ -13,7 +13,7 @@ from orchestration.database import Database, Queries, Row, Transaction
 from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
-_BATCH = 200
+_BATCH = 50  # records, each with a whole batch of keys
 _MOST_PROBLEMS = 100
 
 

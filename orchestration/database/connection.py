@@ -36,24 +36,45 @@ def milliseconds(duration: timedelta) -> str:
     return str(min(max(1, duration // timedelta(milliseconds=1)), 2**31 - 1))
 
 
+def _adapted(parameters: dict[str, object]) -> dict[str, object]:
+    """Lists of text as array literals. psycopg is slow over a batch of keys."""
+    return {
+        name: _array(value)
+        if isinstance(value, list) and value and isinstance(value[0], str)
+        else value
+        for name, value in parameters.items()
+    }
+
+
+def _array(texts: list[str]) -> str:
+    escaped = "\0".join(texts).replace("\\", "\\\\").replace('"', '\\"')
+    if escaped.count("\0") != len(texts) - 1:
+        raise psycopg.DataError("text cannot hold NUL")
+    return '{"' + escaped.replace("\0", '","') + '"}'
+
+
 class Transaction:
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self.connection = connection
 
     def run(self, query: Query | str, /, **parameters: object) -> int:
         """Return the number of rows affected."""
-        return self.connection.execute(query, parameters).rowcount
+        return self.connection.execute(query, _adapted(parameters)).rowcount
 
     def rows(self, query: Query | str, /, **parameters: object) -> list[Row]:
-        return self.connection.execute(query, parameters).fetchall()
+        return self.connection.execute(query, _adapted(parameters)).fetchall()
 
     def tuples(self, query: Query | str, /, **parameters: object) -> list[tuple[Any, ...]]:
         """For columns whose names Upkeep does not choose."""
-        return self.connection.cursor(row_factory=tuple_row).execute(query, parameters).fetchall()
+        return (
+            self.connection.cursor(row_factory=tuple_row)
+            .execute(query, _adapted(parameters))
+            .fetchall()
+        )
 
     def row(self, query: Query | str, /, **parameters: object) -> Row:
         """Return the first row, or None."""
-        return self.connection.execute(query, parameters).fetchone()
+        return self.connection.execute(query, _adapted(parameters)).fetchone()
 
     def column(self, query: Query | str, /, **parameters: object) -> list[Any]:
         return [row[0] for row in self.tuples(query, **parameters)]
@@ -64,7 +85,7 @@ class Transaction:
     def stream(self, query: Query | str, size: int, /, **parameters: object) -> Iterator[list[Row]]:
         """Yield a result of any length in pieces of `size` rows."""
         with self.connection.cursor(f"upkeep_{uuid4().hex}") as cursor:
-            cursor.execute(query, parameters)
+            cursor.execute(query, _adapted(parameters))
             while rows := cursor.fetchmany(size):
                 yield rows
 

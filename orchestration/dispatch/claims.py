@@ -53,11 +53,13 @@ def claim(
         "in_hand": in_hand,
         "suspect_at": SUSPECT_AT,
     }
-    probes = {row.dispatch_id: row for row in tx.rows(SWEEP.pick_probes, **mine)}
+    there_are = tx.row(SWEEP.special_cases, suspect_at=SUSPECT_AT)
+    due_probes = tx.rows(SWEEP.pick_probes, **mine) if there_are.probes else []
+    probes = {row.dispatch_id: row for row in due_probes}
     as_json = json.dumps([vars(want) for want in wants if want.room])
     picks = [
         *probes.values(),
-        *tx.rows(SWEEP.pick_suspect, **mine),
+        *(tx.rows(SWEEP.pick_suspect, **mine) if there_are.suspects else []),
         *tx.rows(SWEEP.pick, wants=as_json, **mine),
     ][:most]
     ids = [pick.dispatch_id for pick in picks]

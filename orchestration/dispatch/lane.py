@@ -67,7 +67,7 @@ class Lane:
 
     def feed(self, dispatches: Sequence[Dispatch], picked: int, tasks: asyncio.TaskGroup) -> None:
         if self._asked_for and picked >= self._asked_for:
-            if not self.waiting:  # it ran dry with more to send
+            if len(self.waiting) <= self._depth // 4:  # it nearly ran dry, with more to send
                 self._depth *= 2
             if not dispatches:
                 self._wake.set()

@@ -1,14 +1,15 @@
 """The sweep: keeps a lane going for each receiver until the backlog or the budget is used up."""
 
 import asyncio
+import gc
 import itertools
 import math
 import resource
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psycopg
 import uvloop
@@ -28,6 +29,7 @@ _PROGRESS_SECONDS = 10
 _TURN_SECONDS = 30  # how long a receiver keeps its lane while others wait for one
 _MOST_WAITING = 4000
 _DEEPEST_LANE = 500
+_USUAL_THRESHOLDS = gc.get_threshold()
 
 
 def sweep(
@@ -42,7 +44,7 @@ def sweep(
     _allow_many_sockets()
     running = _Sweep(database, source, origin, limit)
     # In a thread of its own, the loop is out of reach of signal handlers and slow logging.
-    with ThreadPoolExecutor(1) as thread:
+    with _rare_collections(), ThreadPoolExecutor(1) as thread:
         done = thread.submit(uvloop.run, running.run())
         try:
             while not wait([done], _PROGRESS_SECONDS).done:
@@ -214,6 +216,16 @@ class _Sweep:
         result = await self._sender.send(dispatch, body_of(row, row.payload, self._settings))
         self._results.append(result)
         return result
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Each request makes many short-lived objects, and the collector would keep scanning all."""
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*_USUAL_THRESHOLDS)
 
 
 def _allow_many_sockets() -> None:

@@ -51,6 +51,10 @@ LATERAL (
     ORDER BY since LIMIT room
 ) picked;
 
+-- name: special_cases
+SELECT EXISTS (SELECT FROM upkeep.failing_targets WHERE next_probe_at <= now()) AS probes,
+       EXISTS (SELECT FROM upkeep.dispatch_crashes WHERE crashes >= %(suspect_at)s) AS suspects;
+
 -- name: pick_suspect
 SELECT dispatch_id, receiver, target
 FROM upkeep.dispatch_crashes, LATERAL (

@@ -135,6 +135,8 @@ def _erase_leads(
     def change(keys: Sequence[str]) -> None:
         with in_force.untouched():
             apply_steps(tx, steps, list(keys), nothing)
+        for step in steps:
+            step.require_done(tx, list(keys))
 
     for key, error in isolate_refusals(tx, list(report.erased), change):
         report.erased.remove(key)

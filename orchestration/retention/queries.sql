@@ -30,6 +30,10 @@ AND (item.expired OR item.progress_deadline IS NULL OR item.progress_deadline < 
 -- name: python_time
 CASE WHEN {time} BETWEEN '0002-01-01' AND '9998-01-01' THEN {time}::timestamptz END
 
+-- name: not_a_pseudonym
+(strpos({column}, '@') > 0
+ OR NOT ({column} ^@ 'sha256:' OR {column} ^@ 'hmac-sha256:' OR {column} ^@ 'erased#'))
+
 -- name: all_due
 SELECT item.id::text AS key FROM {items} item WHERE {is_due} ORDER BY {clock}, item.id;
 
@@ -39,6 +43,10 @@ FROM {items} item WHERE item.id = ANY (%(keys)s) AND ({is_due}) IS TRUE
 
 -- name: still_due
 SELECT item.id::text FROM {items} item WHERE item.id = ANY (%(keys)s) AND ({is_due}) IS TRUE;
+
+-- name: unfinished
+SELECT true FROM {items} item
+WHERE item.id = ANY (%(keys)s) AND (item.unscrubbed OR {is_due}) LIMIT 1;
 
 -- name: partners
 SELECT id::text, email::text, first_name::text, concat_ws(' ', first_name, last_name) AS name

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from orchestration.audit.events import Event
 from orchestration.database import Queries, Query, Row, Table
@@ -52,17 +53,21 @@ class Rule:
         return {"table": self.table.label, "period": format_duration(self.period), **self.terms}
 
     def query(self, template: Template) -> Query:
+        return template.format(**self._parts)
+
+    @cached_property
+    def _parts(self) -> dict[str, Query]:
         reads = [
             compose(", {} AS {}", self._readable(name), identifier(name)) for name in self.reads
         ]
         period = literal(self.period)
-        return template.format(
-            items=self.table.view(**self.computed),
-            clock=self.clock,
-            period=period,
-            is_due=SQL.is_due.format(condition=self.condition, clock=self.clock, period=period),
-            reads=join("", reads),
-        )
+        return {
+            "items": self.table.view(**self.computed, unscrubbed=self.change.unscrubbed()),
+            "clock": self.clock,
+            "period": period,
+            "is_due": SQL.is_due.format(condition=self.condition, clock=self.clock, period=period),
+            "reads": join("", reads),
+        }
 
     def _readable(self, column: str) -> Query:
         if self.table.kinds[column] == "timestamptz":

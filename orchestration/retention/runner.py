@@ -162,8 +162,10 @@ class _Run:
             if self.rule.bookkeeping:
                 tx.run(self.rule.query(self.rule.bookkeeping), keys=keys)
             apply_steps(tx, self.rule.steps, keys, lambda *place: pseudonyms.of(place[-1]))
-        if self._still_due(tx, keys):
-            raise RowRefusedError("still due after the change, so it would be done again and again")
+        for step in self.rule.related:
+            step.require_done(tx, keys)
+        if tx.row(self.rule.query(SQL.unfinished), keys=keys, cutoff=self.report.cutoff):
+            raise RowRefusedError("still due or not scrubbed after the change; a trigger undid it?")
 
     def _announce(self, tx: Transaction, rows: Sequence[Row]) -> None:
         if not rows:

@@ -7,10 +7,12 @@ from typing import Self
 
 import psycopg
 
-from orchestration.database import Query, Table, Transaction
+from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose, expression, identifier, join, literal
 from orchestration.settings.tables import Constant, RelatedTable, Treatment
+
+SQL = Queries(__file__)
 
 # Gives the new value of a pseudonym column: from its step, name, row key and old value.
 Replace = Callable[["Step", str, str, str | None], str | None]
@@ -72,7 +74,7 @@ class Step:
             if isinstance(how, Constant):
                 tests.append(compose("{} <> {}", column, literal(how.constant)))
             elif how == "pseudonym":
-                tests.append(compose("{} !~ '^(sha256:|hmac-sha256:|erased#)[^@]*$'", column))
+                tests.append(SQL.not_a_pseudonym.format(column=compose("{}::text", column)))
             elif how == "derived":
                 tests.append(compose("strpos({}::text, '@') > 0", column))
             else:
@@ -120,8 +122,6 @@ def apply_steps(tx: Transaction, steps: Sequence[Step], keys: list[str], replace
             _apply_despite_duplicates(tx, step, keys, new)
         else:
             tx.run(step.statement(), keys=keys, new=json.dumps(new))
-    for step in steps:
-        step.require_done(tx, keys)
 
 
 def _apply_despite_duplicates(

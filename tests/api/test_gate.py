@@ -6,8 +6,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.order_services import OwnLedger
 from benchmarks.rig import free_port
+from tests.support.order_services import OwnLedger
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
 
 

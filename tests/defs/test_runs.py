@@ -3,11 +3,11 @@ from datetime import timedelta
 import dagster as dg
 import pytest
 
+from benchmarks.rig import free_port
 from orchestration import build_definitions
 from orchestration.defs.history import prune_runs
 from tests.support.application import ago, ahead, everything_in
 from tests.support.order_services import OwnLedger
-from benchmarks.rig import free_port
 
 pytestmark = pytest.mark.usefixtures("instance")
 SCRUBBED = dg.AssetKey(["upkeep", "pseudonymized_leads"])

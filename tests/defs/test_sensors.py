@@ -3,11 +3,11 @@ from datetime import timedelta
 import dagster as dg
 import pytest
 
+from benchmarks.rig import free_port
 from orchestration import build_definitions
 from orchestration.defs import sensing
 from tests.support.application import ago, ahead
 from tests.support.order_services import OwnLedger
-from benchmarks.rig import free_port
 
 LAUNCHED = {"upkeep/job": "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
 Status = dg.DagsterRunStatus

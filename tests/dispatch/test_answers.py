@@ -9,8 +9,8 @@ from email.utils import format_datetime
 import aiohttp
 import pytest
 
-from tests.support.application import ahead
 from benchmarks.rig import free_port
+from tests.support.application import ahead
 from tests.support.servers import tls
 
 

@@ -5,9 +5,9 @@ from collections import Counter
 import psycopg
 import pytest
 
+from benchmarks.rig import eventually
 from orchestration.dispatch.desk import Desk, LeaseLostError
 from tests.support.processes import SWEEP, worker
-from benchmarks.rig import eventually
 
 LET_LEASES_RUN_OUT = "UPDATE upkeep.sweeps SET alive_until = now()"
 

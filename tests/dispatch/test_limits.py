@@ -1,8 +1,8 @@
 import threading
 import time
 
-from tests.support.processes import at_once
 from benchmarks.rig import eventually
+from tests.support.processes import at_once
 
 
 def slowly(_):

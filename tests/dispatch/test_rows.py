@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.application import ago, ahead
 from benchmarks.rig import eventually
+from tests.support.application import ago, ahead
 
 NULLABLE = "event_id error_message error_code http_status attempt_count max_attempts"
 

@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
+from benchmarks.rig import free_port
 from orchestration.audit import Origin
 from orchestration.oversight.runs import report_failure
 from tests.support.application import everything_in
-from benchmarks.rig import free_port
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
+from benchmarks.rig import free_port
 from tests.support.application import ago, ahead
 from tests.support.processes import at_once
-from benchmarks.rig import free_port
 from tests.support.servers import tls
 
 RETRY_NOW = "UPDATE upkeep.outbox SET next_attempt_at = now()"

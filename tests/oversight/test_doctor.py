@@ -2,9 +2,9 @@ from uuid import uuid4
 
 import pytest
 
+from benchmarks.rig import free_port
 from tests.support.application import ago, everything_in
 from tests.support.order_services import OwnLedger
-from benchmarks.rig import free_port
 
 
 def notes(upkeep, level):

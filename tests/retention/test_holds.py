@@ -2,10 +2,10 @@ import threading
 
 import pytest
 
+from benchmarks.rig import eventually
 from orchestration.audit import Origin
 from orchestration.retention.holds import place_hold
 from tests.support.application import ago
-from benchmarks.rig import eventually
 
 SCRUB = "pseudonymize_leads"
 WAITING = "pg_locks WHERE locktype = 'advisory' AND NOT granted"

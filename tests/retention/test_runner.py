@@ -3,10 +3,10 @@ from datetime import date, timedelta
 
 import pytest
 
+from benchmarks.rig import eventually
 from orchestration.errors import NotApplicableError, UpkeepError
 from tests.support.application import ago, ahead, everything_in
 from tests.support.processes import at_once, worker
-from benchmarks.rig import eventually
 
 EXPIRE, SCRUB, PURGE = "expire_lead_protection", "pseudonymize_leads", "purge_import_jobs"
 

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from benchmarks.rig import eventually, free_port
 from orchestration.errors import UpkeepError
 from orchestration.retention.pseudonyms import plain_hash
 from tests.support.application import everything_in
 from tests.support.processes import at_once, started
-from benchmarks.rig import eventually, free_port
 
 CLEAN = "pseudonymized_leads_hold_no_personal_data"
 HERE = Path(__file__).parent

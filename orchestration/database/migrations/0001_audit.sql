@@ -5,13 +5,13 @@ CREATE TABLE upkeep.audit_records (
     job text NOT NULL,
     action text NOT NULL,
     table_name text,
-    keys text[] NOT NULL,
+    keys text[] COLLATE "C" NOT NULL,
     run_id text,
     operator text,
     settings jsonb NOT NULL,
     details jsonb NOT NULL
 );
-CREATE INDEX ON upkeep.audit_records USING gin (keys) WITH (gin_pending_list_limit = 256);
+CREATE INDEX ON upkeep.audit_records USING gin (keys);
 CREATE INDEX ON upkeep.audit_records (at);
 CREATE INDEX ON upkeep.audit_records (run_id);
 
