@@ -18,7 +18,8 @@ WITH event AS (
     SELECT 'paid', jsonb_build_object('text', repeat('x', 488)) FROM generate_series(1, %s)
     RETURNING id
 )
-INSERT INTO dispatch_errors (event_id, event_type, target_workflow, webhook_url, next_retry_at, created_at)
+INSERT INTO dispatch_errors (event_id, event_type, target_workflow, webhook_url, next_retry_at,
+                             created_at)
 SELECT id, 'paid', 'billing', (%s::text[])[1 + n %% %s], now() - interval '1 hour',
        now() - interval '2 hours' + n * interval '1 ms'
 FROM (SELECT id, row_number() OVER () AS n FROM event) numbered"""

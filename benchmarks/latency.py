@@ -11,8 +11,9 @@ from benchmarks.results import Line, at_most, figure
 from benchmarks.rig import Rig, eventually, sql
 from benchmarks.stack import UPKEEP, kill_with_children, running_stack
 
-_INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at, created_at)
-             SELECT 'paid', 'billing', %s, now(), now() - interval '2 hours' FROM generate_series(1, %s)"""
+_INSERT = """
+INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at, created_at)
+SELECT 'paid', 'billing', %s, now(), now() - interval '2 hours' FROM generate_series(1, %s)"""
 _PLAIN_YAML = """
 storage: {custom: {module: orchestration.local.storage, class: PostgresStorage}}
 telemetry: {enabled: false}"""

@@ -14,8 +14,9 @@ ROWS = 1_000_000
 _LOAD = """
 INSERT INTO leads (company_name, city, email, phone, contact_person, notes, progress_deadline,
                    protection_until)
-SELECT 'Company ' || n, 'Berlin', 'lead' || n || '@example.org', '+49 30 23125 000', 'Contact ' || n,
-       repeat('note ', 20), now() - interval '99 days', now() - interval '99 days' + n * interval '1 s'
+SELECT 'Company ' || n, 'Berlin', 'lead' || n || '@example.org', '+49 30 23125 000',
+       'Contact ' || n, repeat('note ', 20), now() - interval '99 days',
+       now() - interval '99 days' + n * interval '1 s'
 FROM generate_series(1, %s) AS n"""
 
 

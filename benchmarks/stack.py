@@ -1,5 +1,6 @@
 """`upkeep dev` as a child process."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -23,6 +24,17 @@ class Stack:
     api: str
     demo: str
 
+    @property
+    def token(self) -> str:
+        return self._printed(r"token: (\w+)")
+
+    @property
+    def database(self) -> str:
+        return self._printed(r"psql (\S+)")
+
+    def _printed(self, pattern: str) -> str:
+        return str(re.findall(pattern, self.log.read_text())[0])
+
 
 def kill_with_children(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
@@ -44,7 +56,10 @@ def running_stack(
             command, cwd=folder, env=environment, stdout=output, stderr=output
         )
     try:
-        eventually(lambda: process.poll() is not None or "is running" in log.read_text(), 180)
+        eventually(
+            lambda: process.poll() is not None or re.search(r"API .*\n(.*\n)*\n", log.read_text()),
+            180,
+        )
         if process.poll() is not None:
             raise RuntimeError(log.read_text())
         yield Stack(process, log, *(f"http://127.0.0.1:{port}" for port in ports.values()))

@@ -1,0 +1,35 @@
+"""Bugs to plant in the workers, to show that the reconciliation can fail."""
+
+from typing import Any
+
+from orchestration.dispatch.model import Dispatch, Result
+from orchestration.dispatch.sender import Sender
+from orchestration.retention import runner
+
+
+def resolve_unsent() -> None:
+    async def send(self: Sender, dispatch: Dispatch, body: bytes) -> Result:
+        if dispatch.row.id.startswith("00"):  # one row in 256
+            return Result(dispatch, 0, 204)
+        return await honest(self, dispatch, body)
+
+    honest, Sender.send = Sender.send, send
+
+
+def send_twice() -> None:
+    async def send(self: Sender, dispatch: Dispatch, body: bytes) -> Result:
+        if dispatch.row.id.startswith("ff"):
+            await honest(self, dispatch, body)
+        return await honest(self, dispatch, body)
+
+    honest, Sender.send = Sender.send, send
+
+
+def forget_audit() -> None:
+    def record(*where: Any, keys: list[str], **more: Any) -> None:
+        honest(*where, keys=keys[1:], **more)
+
+    honest, runner.record = runner.record, record
+
+
+BUGS = {"resolve-unsent": resolve_unsent, "send-twice": send_twice, "forget-audit": forget_audit}

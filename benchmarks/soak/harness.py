@@ -1,0 +1,190 @@
+"""Starts the workers, injects the faults, waits for the work to end, and reconciles."""
+
+import email
+import email.policy
+import random
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from email.message import EmailMessage
+from typing import Any
+from urllib.parse import urlsplit
+
+from aiosmtpd.controller import Controller
+
+from benchmarks.receivers import Receivers, running_receivers
+from benchmarks.rig import Rig, eventually, free_port, scratch_rig, sql
+from benchmarks.soak.proxy import CommitDropper
+from benchmarks.soak.reconcile import Evidence, Fault, reconcile
+from benchmarks.soak.workload import UNFINISHED, WITNESS, Workload
+from orchestration.audit.chain import seal
+from orchestration.database import Database
+
+DUTIES = ("sweeps", "sweeps", "orders", "orders", "rules", "rules", "outbox", "outbox")
+# Every ten faults are these, in a seeded order.
+_TEN_FAULTS = ["kill"] * 4 + ["drop"] * 2 + ["flap"] * 2 + ["freeze", "restart"]
+_HEALTHY = 6
+_SWEEP_LEASE_SECONDS = 4
+_FREEZE_SECONDS = 10  # past every lease that the settings below lead to
+_SETTINGS = f"""
+[dispatch]
+lease = "{_SWEEP_LEASE_SECONDS}s"
+max_sweeps = 2
+backoff.step = "300ms"
+pausing = {{ first_probe = "500ms", slowest_probe = "1s", give_up_after = "10s" }}
+[orders]
+timeout = "1500ms"
+[retention]
+batch_size = 20
+[outbox]
+timeout = "3s"
+backoff_step = "500ms"
+backoff_cap = "1s"
+"""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    faults: Counter[str]
+    problems: dict[str, int]
+    notes: dict[str, int]
+
+
+def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcome:
+    with ExitStack() as stack:
+        rig = stack.enter_context(scratch_rig())
+        url = stack.enter_context(rig.database())
+        receivers = stack.enter_context(running_receivers(_HEALTHY + 3))
+        run = _Soak(rig, url, receivers, random.Random(seed), bugs)
+        stack.callback(run.stop)
+        workload = Workload(items, seed, receivers.urls[:_HEALTHY], dead=receivers.urls[_HEALTHY])
+        heads = []
+        for number in range(faults):
+            workload.feed(url, number, faults)
+            run.inject(number)
+            with Database(url) as database:
+                heads += [seal(database)] if not run.is_any_frozen else []
+        eventually(lambda: time.sleep(1) or sql(url, UNFINISHED) == [(0,)], seconds=300)
+        run.require_alive()
+        ledger = {name: Counter(counts) for name, counts in receivers.ask("ledger").items()}
+        evidence = Evidence(
+            url,
+            ledger["requests"],
+            +ledger["accepted"],
+            run.mails,
+            run.faults,
+            heads,
+            workload.shares,
+            _SWEEP_LEASE_SECONDS,
+        )
+        return Outcome(Counter(fault.kind for fault in run.faults), *reconcile(evidence))
+
+
+class _Soak:
+    def __init__(
+        self, rig: Rig, url: str, receivers: Receivers, chance: random.Random, bugs: Sequence[str]
+    ) -> None:
+        self.mails: list[EmailMessage] = []
+        self.faults: list[Fault] = []
+        self._rig, self._receivers, self._chance, self._bugs = rig, receivers, chance, bugs
+        self._kinds = list(_TEN_FAULTS)
+        self._thaws: dict[int, threading.Timer] = {}
+        self._smtp = Controller(
+            self, hostname="127.0.0.1", port=free_port(), server_hostname="soak"
+        )
+        self._smtp.start()
+        port = urlsplit(url).port
+        self._proxy = CommitDropper(int(port or 0))
+        self._url = url.replace(f":{port}/", f":{self._proxy.port}/")
+        sql(url, WITNESS)
+        (rig.folder / "upkeep.toml").write_text(_SETTINGS)
+        for number in range(_HEALTHY):
+            receivers.behave(number, delay=0.2)  # so that requests are in flight at each fault
+        receivers.behave(_HEALTHY, status=500)
+        receivers.behave(_HEALTHY + 1, delay=0.05)
+        self._workers = [self._start(duty) for duty in DUTIES]
+        time.sleep(3)
+
+    @property
+    def is_any_frozen(self) -> bool:
+        return any(thaw.is_alive() for thaw in self._thaws.values())
+
+    def inject(self, number: int) -> None:
+        if number % len(self._kinds) == 0:
+            self._chance.shuffle(self._kinds)
+        kind = self._kinds[number % len(self._kinds)]
+        # Sweeps have most of the items, so they get half of the blows.
+        victim = self._chance.choices(
+            range(len(DUTIES)), [3 if d == "sweeps" else 1 for d in DUTIES]
+        )[0]
+        time.sleep(self._chance.uniform(0.3, 1.5))
+        self.require_alive()
+        began, hit = time.time(), (DUTIES[victim], self._workers[victim].pid)
+        if kind in ("kill", "freeze"):
+            getattr(self, f"_{kind}")(victim)
+        else:
+            getattr(self, f"_{kind}")()
+        self.faults.append(
+            Fault(kind, began, time.time(), *(hit if kind in ("kill", "freeze") else ()))
+        )
+
+    def require_alive(self) -> None:
+        if any(worker.poll() is not None for worker in self._workers):
+            raise RuntimeError("a worker ended by itself")
+
+    def stop(self) -> None:
+        for thaw in self._thaws.values():
+            thaw.cancel()
+        for worker in self._workers:
+            worker.kill()
+            worker.communicate()
+        self._smtp.stop()
+
+    async def handle_DATA(self, server: object, session: object, envelope: Any) -> str:  # noqa: N802
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def _start(self, duty: str) -> "subprocess.Popen[str]":
+        return self._rig.start(
+            "benchmarks.soak.worker",
+            self._url,
+            duty,
+            *self._bugs,
+            order_restart_url=self._receivers.urls[-2],
+            slack_webhook_url=self._receivers.urls[-1],
+            smtp_url=f"smtp://127.0.0.1:{self._smtp.port}",
+            mail_from="upkeep@example.com",
+            manager_email="manager@example.com",
+        )
+
+    def _kill(self, victim: int) -> None:
+        self._workers[victim].kill()
+        self._workers[victim].communicate()
+        self._workers[victim] = self._start(DUTIES[victim])
+
+    def _freeze(self, victim: int) -> None:
+        worker = self._workers[victim]
+        worker.send_signal(signal.SIGSTOP)
+        if earlier := self._thaws.get(victim):
+            earlier.cancel()
+        self._thaws[victim] = threading.Timer(_FREEZE_SECONDS, worker.send_signal, [signal.SIGCONT])
+        self._thaws[victim].start()
+
+    def _restart(self) -> None:
+        self._rig.server.stop("immediate")
+        self._rig.server.start()
+
+    def _drop(self) -> None:
+        self._proxy.to_drop = 1
+        eventually(lambda: not self._proxy.to_drop, seconds=60)
+
+    def _flap(self) -> None:
+        number = self._chance.randrange(_HEALTHY)
+        self._receivers.behave(number, status=503)
+        time.sleep(1)
+        self._receivers.behave(number, delay=0.2)

@@ -1,0 +1,156 @@
+"""Holds the receivers' own ledgers against the tables."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.message import EmailMessage
+
+from benchmarks.rig import sql
+from orchestration.audit.chain import Link, verify
+from orchestration.database import Database
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    began: float
+    ended: float
+    duty: str | None = None  # of the one worker that it hit
+    pid: int | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    url: str
+    requests: Counter[str]
+    accepted: Counter[str]
+    mails: list[EmailMessage]
+    faults: list[Fault]
+    heads: list[Link]
+    shares: dict[str, int]
+    lease_seconds: float
+
+    def counted(self, query: str) -> Counter[str]:
+        return Counter(row[0] for row in sql(self.url, query))
+
+    def audited(self, action: str) -> Counter[str]:
+        return self.counted(
+            f"SELECT unnest(keys) FROM upkeep.audit_records WHERE action = '{action}'"
+        )
+
+    def faults_that_reach(self, duty: str) -> int:
+        return sum(f.kind != "flap" and f.duty in (duty, None) for f in self.faults)
+
+
+def reconcile(seen: Evidence) -> tuple[dict[str, int], dict[str, int]]:
+    """Return the number of cases of each problem, and of each thing that is no problem."""
+    notes: dict[str, int] = {}
+    found = [
+        *_dispatches(seen, notes),
+        *_dead_letters(seen, notes),
+        *_leads(seen, notes),
+        *_orders(seen, notes),
+    ]
+    with Database(seen.url) as database:
+        verdict = verify(database, seen.heads)
+    notes["audit records"] = verdict.records
+    found.append(("faults in the audit chain", len(verdict.problems)))
+    return {problem: count for problem, count in found if count}, notes
+
+
+def _differ(one: Counter[str], other: Counter[str]) -> int:
+    return len((one - other) + (other - one))
+
+
+def _dispatches(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
+    rows = seen.counted("SELECT id::text FROM dispatch_errors")
+    resolved = seen.counted("SELECT id::text FROM dispatch_errors WHERE resolved_at IS NOT NULL")
+    dead = seen.counted(
+        "SELECT item_id FROM upkeep.dead_letters WHERE kind = 'dispatch' AND is_open"
+    )
+    yield "dispatches missing", seen.shares["dispatches"] - len(rows)
+    yield "dispatches not either resolved or dead", _differ(rows, resolved + dead)
+    yield "dispatches resolved but never accepted", sum(not seen.accepted[key] for key in resolved)
+    yield "dispatches without exactly one record", _differ(resolved, seen.audited("delivered"))
+
+    # A request is accounted for if its result was stored, or if a fault took down its sweep.
+    stored = seen.counted(
+        "SELECT dispatch_id FROM upkeep.dispatch_attempts WHERE outcome <> 'late'"
+    )
+    orphans = sql(
+        seen.url, "SELECT dispatch_id, pid, extract(epoch FROM last_seen)::float FROM orphans"
+    )
+    excused = Counter(key for key, pid, until in orphans if _was_hit(seen, pid, until))
+    ours = Counter({key: n for key, n in seen.requests.items() if key in rows})
+    yield "repeats that no fault explains", len(ours - stored - excused)
+    yield (
+        "requests under an unknown id",
+        sum(not k.startswith("order-") for k in seen.requests - ours),
+    )
+    notes["dispatches delivered"] = len(resolved)
+    notes["dispatches accepted more than once"] = sum(seen.accepted[key] > 1 for key in rows)
+
+
+def _was_hit(seen: Evidence, pid: int, lease_end: float) -> bool:
+    return any(
+        (fault.pid == pid or fault.kind == "restart")
+        and fault.began - seen.lease_seconds <= lease_end <= fault.ended + seen.lease_seconds + 1
+        for fault in seen.faults
+    )
+
+
+def _dead_letters(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
+    items = seen.counted("SELECT kind || item_id FROM upkeep.dead_letters")
+    entries = seen.counted("SELECT 'DL-' || id FROM upkeep.dead_letters WHERE kind <> 'outbox'")
+    alerts = seen.counted(
+        "SELECT substring(body FROM 'DL-[0-9]+') FROM upkeep.outbox"
+        " WHERE kind LIKE '%dead_letter' AND NOT is_digest"
+    )
+    yield "items with more than one dead letter", sum(count > 1 for count in items.values())
+    yield "dead letters without exactly one alert", _differ(entries, alerts)
+    notes["dead letters"] = items.total()
+
+
+def _leads(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
+    leads = Counter(map(str, range(1, seen.shares["leads"] + 1)))
+    done = "SELECT id::text FROM leads WHERE protection_expired AND email ^@ 'sha256:'"
+    events = "SELECT about_key FROM upkeep.events WHERE type = 'LeadProtectionExpired'"
+    distinct = {mail["Message-ID"]: mail.get_content() for mail in seen.mails}
+    mailed = Counter(
+        key for body in distinct.values() for key in re.findall(r"Company-(\d+);", body)
+    )
+    yield "leads left undone", _differ(leads, seen.counted(done))
+    yield "leads without exactly one event", _differ(leads, seen.counted(events))
+    yield "leads without exactly one mail", _differ(leads, mailed)
+    for action in ("expired", "pseudonymized"):
+        yield (
+            f"leads without exactly one record of being {action}",
+            _differ(leads, seen.audited(action)),
+        )
+    copies = Counter(mail["Message-ID"].strip("<").partition("@")[0] for mail in seen.mails)
+    tries = seen.counted("SELECT message_id::text FROM upkeep.outbox, generate_series(1, attempts)")
+    repeats = notes["mails sent more than once"] = copies.total() - len(copies)
+    yield "mails repeated unnoticed", len(copies - tries)
+    yield "more repeated mails than faults", max(repeats - seen.faults_that_reach("outbox"), 0)
+
+
+def _orders(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
+    numbers = range(1, seen.shares["orders"] + 1)
+    restarted = Counter(str(n) for n in numbers if n % 10)
+    exhausted = Counter(str(n) for n in numbers if not n % 10)
+    workflows = Counter(f"order-fulfillment-{key}-retry-1" for key in restarted)
+    started = Counter(key for key in seen.accepted if key.startswith("order-"))
+    counted_once = (
+        "SELECT order_id FROM upkeep.orders WHERE status = 'processing' AND retry_count = 1"
+    )
+    entries = "SELECT item_id FROM upkeep.dead_letters WHERE kind = 'order'"
+    events = "SELECT about_key FROM upkeep.events WHERE type = 'OrderMovedToDeadLetterQueue'"
+    yield "orders without exactly one workflow id", _differ(workflows, started)
+    yield "orders without exactly one increment", _differ(restarted, seen.counted(counted_once))
+    yield "orders without exactly one record", _differ(restarted, seen.audited("restarted"))
+    yield "exhausted orders without one dead letter", _differ(exhausted, seen.counted(entries))
+    yield "exhausted orders without one event", _differ(exhausted, seen.counted(events))
+    repeats = notes["workflow starts repeated"] = sum(seen.accepted[key] - 1 for key in started)
+    # Two workers run orders, and a restart of the database can cut off both.
+    yield "more repeated starts than faults", max(repeats - 2 * seen.faults_that_reach("orders"), 0)

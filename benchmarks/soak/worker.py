@@ -1,0 +1,68 @@
+"""Does one duty again and again, as Dagster's runs would, until it is killed."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+import psycopg
+
+from benchmarks.soak.bugs import BUGS
+from orchestration.audit import Origin
+from orchestration.audit.chain import seal
+from orchestration.database import Database
+from orchestration.dispatch.dead import settle
+from orchestration.dispatch.source import Source
+from orchestration.dispatch.sweep import sweep
+from orchestration.errors import UpkeepError
+from orchestration.local.databases import application_database
+from orchestration.notifications.delivery import deliver
+from orchestration.orders.backend import open_backend
+from orchestration.orders.reprocessing import reprocess
+from orchestration.retention.rules import all_rules
+from orchestration.retention.runner import run_rule
+from orchestration.settings import load_settings
+
+_LONGEST_LIFE_SECONDS = 3600
+settings = load_settings()
+
+
+def origin(job: str) -> Origin:
+    """The process id stands in for a run id, so that a lost sweep can be traced to a fault."""
+    return Origin(job, str(os.getpid()))
+
+
+def sweeps(database: Database) -> None:
+    with database.transaction() as tx:
+        source = Source.checked(tx, settings)
+    settle(database, source, origin("retry_dispatches"))
+    sweep(database, source, origin("retry_dispatches"))
+
+
+def orders(database: Database) -> None:
+    with open_backend(database, settings, origin("reprocess_orders")) as backend:
+        reprocess(backend)
+
+
+def rules(database: Database) -> None:
+    for job in ("expire_lead_protection", "pseudonymize_leads"):
+        run_rule(database, settings, all_rules(settings)[job], origin(job))
+
+
+def outbox(database: Database) -> None:
+    deliver(database, settings, origin("deliver_outbox"))
+
+
+if __name__ == "__main__":
+    duty, *planted = sys.argv[1:]
+    for bug in planted:
+        BUGS[bug]()
+    deadline = time.monotonic() + _LONGEST_LIFE_SECONDS
+    while time.monotonic() < deadline:
+        with (
+            suppress(psycopg.OperationalError, UpkeepError),
+            application_database(settings) as connected,
+        ):
+            globals()[duty](connected)
+            seal(connected)
+        time.sleep(0.5)

@@ -1,0 +1,66 @@
+"""The items, fed in slices so that there is work under way at every fault."""
+
+from dataclasses import dataclass
+
+from benchmarks.rig import sql
+
+_DISPATCHES = """
+INSERT INTO dispatch_errors (id, event_type, target_workflow, webhook_url, attempt_count,
+                             max_attempts, next_retry_at)
+SELECT md5(%s || n)::uuid, 'paid', 'billing',
+       CASE WHEN n %% 200 = 0 THEN %s ELSE (%s::text[])[1 + n %% %s] END,
+       CASE WHEN n %% 200 = 1 THEN 4 ELSE 1 END, 4, now()
+FROM generate_series(%s::int, %s) AS n"""
+_LEADS = """
+INSERT INTO leads (id, company_name, email, phone, progress_deadline, protection_until)
+SELECT n, 'Company-' || n || ';', n || '@example.org', '030', '2020-01-01', '2020-01-01'
+FROM generate_series(%s::int, %s) AS n"""
+_ORDERS = """
+INSERT INTO upkeep.orders (order_id, status, content, retry_count, workflow_id, failure_status,
+                           failed_runs)
+SELECT n, 'failed', '{}', CASE WHEN n %% 10 = 0 THEN 5 ELSE 0 END, 'first', 'timeout',
+       '[["first", ""]]'
+FROM generate_series(%s::int, %s) AS n"""
+
+# Before a dead sweep is deleted, this notes whose it was and what it had claimed.
+WITNESS = """
+CREATE TABLE orphans (pid integer, last_seen timestamptz, dispatch_id text);
+CREATE FUNCTION note_orphans() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO orphans SELECT OLD.run_id::integer, OLD.alive_until, unnest(claimed)
+    FROM upkeep.receiver_leases WHERE sweep_id = OLD.id AND OLD.alive_until <= now();
+    RETURN OLD;
+END $$;
+CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps FOR EACH ROW EXECUTE FUNCTION note_orphans()"""
+
+UNFINISHED = """
+SELECT (SELECT count(*) FROM dispatch_errors WHERE resolved_at IS NULL
+          AND id::text NOT IN (SELECT item_id FROM upkeep.dead_letters))
+     + (SELECT count(*) FROM leads WHERE pseudonymized_at IS NULL OR NOT protection_expired)
+     + (SELECT count(*) FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled'))
+     + (SELECT count(*) FROM upkeep.order_attempts WHERE step <> 'started')
+     + (SELECT count(*) FROM upkeep.outbox WHERE status = 'waiting')
+     + (SELECT count(*) FROM upkeep.sweeps WHERE alive_until <= now())"""
+
+
+@dataclass(frozen=True)
+class Workload:
+    items: int
+    seed: int
+    healthy: list[str]
+    dead: str
+
+    @property
+    def shares(self) -> dict[str, int]:
+        orders, leads = self.items // 50, self.items * 18 // 100
+        return {"dispatches": self.items - orders - leads, "leads": leads, "orders": orders}
+
+    def feed(self, url: str, number: int, slices: int) -> None:
+        span = {
+            kind: (total * number // slices + 1, total * (number + 1) // slices)
+            for kind, total in self.shares.items()
+        }
+        targets = self.dead, self.healthy, len(self.healthy)
+        sql(url, _DISPATCHES, f"{self.seed}:", *targets, *span["dispatches"])
+        sql(url, _LEADS, *span["leads"])
+        sql(url, _ORDERS, *span["orders"])

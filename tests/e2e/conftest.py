@@ -1,0 +1,28 @@
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from benchmarks.stack import kill_with_children
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.e2e)
+
+
+@pytest.fixture
+def background(tmp_path):
+    """Starts a program that is killed, with its children, when the test ends."""
+    with ExitStack() as stack:
+
+        def start(*command, **options):
+            log = stack.enter_context((tmp_path / "services.log").open("a"))
+            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options)
+            stack.callback(process.wait)
+            stack.callback(kill_with_children, process.pid)
+            return process
+
+        yield start

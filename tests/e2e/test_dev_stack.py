@@ -1,0 +1,57 @@
+import os
+from urllib.parse import urlsplit
+
+import httpx
+import psutil
+
+from benchmarks.rig import eventually, sql
+from benchmarks.stack import kill_with_children, running_stack
+from orchestration.local.postgres import is_free
+from tests.support.processes import at_once
+
+INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at)
+            VALUES ('paid', 'test', %s, now()) RETURNING id::text"""
+
+
+def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, serve):
+    with running_stack(tmp_path, os.environ, "--demo") as stack:
+        eventually(lambda: "DISPATCH DEAD LETTER" in httpx.get(stack.demo).text, 90)
+
+        def trigger():
+            headers = {"Authorization": f"Bearer {stack.token}"}
+            return httpx.post(
+                f"{stack.api}/webhook/mx-04-dispatch-doctor", headers=headers, timeout=60
+            )
+
+        answers = at_once(*[trigger] * 6)
+        assert {answer.status_code for answer in answers} == {202}
+        assert len({answer.json()["runId"] for answer in answers}) == 1
+        assert not any(
+            word in stack.log.read_text().lower() for word in ("warning", "error", "traceback")
+        )
+
+        def kill_everything(_):
+            receiver.answer = 200
+            kill_with_children(stack.process.pid)
+            kill_with_children(
+                int((tmp_path / ".upkeep/postgres/data/postmaster.pid").read_text().split()[0])
+            )
+
+        receiver = serve(kill_everything)
+        [(key,)] = sql(stack.database, INSERT, receiver.url)
+        stack.process.wait(90)
+
+    with running_stack(tmp_path, os.environ, "--demo") as stack:
+        state = (
+            "SELECT attempt_count FROM dispatch_errors WHERE id = %s AND resolved_at IS NOT NULL"
+        )
+        assert eventually(lambda: sql(stack.database, state, key), 180) == [(2,)]
+        assert receiver.ids == [key, key]
+        assert sql(stack.database, "SELECT count(*) FROM leads") == [(27,)]
+        children = psutil.Process(stack.process.pid).children(recursive=True)
+
+    assert stack.process.returncode == 0
+    assert [child for child in children if child.is_running() and child.status() != "zombie"] == []
+    assert all(
+        is_free(urlsplit(url).port) for url in (stack.ui, stack.api, stack.demo, stack.database)
+    )

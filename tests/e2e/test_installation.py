@@ -1,0 +1,66 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from benchmarks.rig import ROOT, eventually, free_port
+from benchmarks.stack import running_stack
+
+BIN = Path(sys.executable).parent
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def test_the_wheel_works_outside_the_checkout_without_extras(tmp_path):
+    run(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
+    run(BIN / "uv", "venv", "--python", sys.executable, "venv")
+    [wheel] = tmp_path.glob("*.whl")
+    run(
+        BIN / "uv",
+        "pip",
+        "install",
+        "--python=venv",
+        "--compile-bytecode",
+        "-c",
+        ROOT / "requirements.lock",
+        wheel,
+    )
+    upkeep = tmp_path / "venv/bin/upkeep"
+    with running_stack(tmp_path, os.environ, "--demo", upkeep=upkeep) as stack:
+        for job in ("retry_dispatches", "warn_lead_progress", "report_compliance"):
+            assert json.loads(run(upkeep, "run", job, "--json"))["error"] is None
+        eventually(lambda: "Erinnerung" in httpx.get(stack.demo).text, 90)
+
+
+def test_dagsters_own_tools_work_in_the_checkouts_root(tmp_path, background):
+    for name in ("pyproject.toml", "workspace.yaml", "dagster.yaml"):
+        shutil.copy(ROOT / name, name)
+    for name in ("orchestration", ".venv"):
+        Path(name).symlink_to(ROOT / name)
+    environment = os.environ | {
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+        "VIRTUAL_ENV": str(tmp_path / ".venv"),
+    }
+    assert "loaded successfully" in run(BIN / "dg", "check", "defs", env=environment)
+    port = free_port()
+    dev = background(BIN / "dg", "dev", "--port", port, env=environment)
+    query = {
+        "query": "{ workspaceOrError { ... on Workspace { locationEntries { name loadStatus } } } }"
+    }
+    with httpx.Client(transport=httpx.HTTPTransport(retries=8)) as client:
+        eventually(
+            lambda: "LOADED" in client.post(f"http://127.0.0.1:{port}/graphql", json=query).text, 90
+        )
+    eventually(lambda: "Nothing is waiting" in Path("services.log").read_text(), 90)
+    dev.send_signal(signal.SIGINT)
+    dev.wait(60)
+    eventually(lambda: not Path(".upkeep/postgres/data/postmaster.pid").exists())

@@ -1,0 +1,103 @@
+"""The files in deploy/, used as docs/production.md says."""
+
+import ssl
+from collections import Counter
+from pathlib import Path
+
+import httpx
+import pytest
+import trustme
+
+from benchmarks.receivers import running_receivers
+from benchmarks.rig import ROOT, eventually, free_port
+from benchmarks.stack import kill_with_children
+from tests.support.servers import AUTHORIZED, TOKEN
+
+DEPLOY = ROOT / "deploy"
+
+
+@pytest.fixture
+def home(app, instance, tmp_path, monkeypatch):
+    (tmp_path / "dagster.yaml").write_text((ROOT / "dagster.yaml").read_text())
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    return tmp_path
+
+
+def start_nginx(nginx, background, folder, ui, api):
+    authority, port = trustme.CA(), free_port()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("tls.pem")
+    Path("htpasswd").write_text("operator:{PLAIN}right\n")
+    site = (DEPLOY / "nginx.conf").read_text()
+    for old, new in {
+        "/etc/upkeep": folder,
+        "443": f"127.0.0.1:{port}",
+        ":3000": f":{ui}",
+        ":8800": f":{api}",
+    }.items():
+        site = site.replace(old, str(new), 3 if old.startswith("/") else 1)
+    temporary = "".join(
+        f"{kind}_temp_path {folder};"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    Path("nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+f" http {{ access_log off; {temporary}\n{site} }}"
+    )
+    background(nginx, "-e", "stderr", "-c", folder / "nginx.conf")
+    trust = ssl.create_default_context()
+    authority.configure_trust(trust)
+    return httpx.Client(
+        base_url=f"https://127.0.0.1:{port}",
+        transport=httpx.HTTPTransport(verify=trust, retries=5),
+        timeout=60,
+    )
+
+
+def test_three_services_behind_a_login(app, home, background, program, serve):
+    ui, api, receiver = free_port(), free_port(), serve()
+    app.configure(api_token=TOKEN, dagster={"url": f"http://127.0.0.1:{ui}"})
+    key = app.add_dispatch(receiver.url)
+    background(DEPLOY / "start", "webserver", "--port", ui)
+    background(DEPLOY / "start", "daemon")
+    background(DEPLOY / "start", "api", "--port", api)
+    with start_nginx(program("nginx"), background, home, ui, api) as front:
+        eventually(lambda: front.get("/", auth=("operator", "right")).status_code == 200, 90)
+        assert (
+            front.post("/graphql").status_code
+            == front.get("/", auth=("operator", "x")).status_code
+            == 401
+        )
+        eventually(lambda: receiver.ids == [key], 90)
+        assert front.post("/api/jobs/retry_dispatches/runs").status_code == 401
+        assert front.post("/api/jobs/retry_dispatches/runs", headers=AUTHORIZED).status_code == 202
+    assert not (home / ".upkeep/postgres").exists()
+
+
+def test_two_celery_workers_share_a_backlog_and_one_takes_over_when_the_other_is_killed(
+    app, home, background, program, monkeypatch
+):
+    port = free_port()
+    monkeypatch.setenv("CELERY_BROKER_URL", f"redis://127.0.0.1:{port}/0")
+    with (home / "dagster.yaml").open("a") as file:
+        file.write((DEPLOY / "celery.yaml").read_text())
+    app.configure(dispatch={"max_sweeps": 2, "rows_per_sweep": 1000, "lease": "10s"})
+    background(program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "")
+    workers = [background(DEPLOY / "start", "worker", "--", "--concurrency=1") for _ in range(2)]
+    with running_receivers(4) as receivers:
+        keys = [key for url in receivers.urls for key in app.add_dispatches(url, 3000)]
+        app.sql("UPDATE dispatch_errors SET created_at = created_at - interval '1 day'")
+        for number in range(4):
+            receivers.behave(number, delay=0.5)
+        background(DEPLOY / "start", "daemon")
+        shares = "SELECT count(*) FROM upkeep.receiver_leases GROUP BY sweep_id"
+        eventually(lambda: app.column(shares) == [2, 2], 120)
+        eventually(
+            lambda: app.value("SELECT count(DISTINCT run_id) FROM upkeep.dispatch_attempts") == 2
+        )
+        kill_with_children(workers[0].pid)
+        for number in range(4):
+            receivers.behave(number)
+        eventually(lambda: not app.count("dispatch_errors WHERE resolved_at IS NULL"), 180)
+        requests = receivers.ask("ledger")["requests"]
+    assert (set(requests), Counter(app.audited("delivered"))) == (set(keys), Counter(keys))
+    assert max(requests.values()) == 2

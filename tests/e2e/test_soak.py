@@ -1,0 +1,19 @@
+from benchmarks.soak.harness import soak
+
+
+def test_a_short_soak_reconciles():
+    outcome = soak(seed=7, items=5000, faults=10)
+    assert outcome.problems == {}
+    assert set(outcome.faults) == {"kill", "freeze", "restart", "drop", "flap"}
+
+
+def test_the_reconciliation_catches_planted_bugs():
+    problems = soak(
+        seed=7, items=2000, faults=1, bugs=["resolve-unsent", "send-twice", "forget-audit"]
+    ).problems
+    assert set(problems) == {
+        "dispatches resolved but never accepted",
+        "repeats that no fault explains",
+        "leads without exactly one record of being expired",
+        "leads without exactly one record of being pseudonymized",
+    }

@@ -1,0 +1,49 @@
+import re
+import subprocess
+
+import psycopg
+import pytest
+
+from benchmarks.rig import ROOT
+from orchestration.oversight.metrics import render_metrics
+from orchestration.retention.rules import all_rules
+from tests.support.application import ago
+
+
+def test_the_least_rights_are_enough_for_every_duty_and_for_nothing_else(app, upkeep, serve):
+    app.sql("DROP SCHEMA upkeep CASCADE")
+    app.sql((ROOT / "deploy/roles.sql").read_text() + "ALTER ROLE upkeep PASSWORD 'x'")
+    url = re.sub(r"//.*@", "//upkeep:x@", app.url)
+    app.connect_as(url)
+    app.configure(outbox={"mail": "table"}, manager_email="m@example.com")
+    assert upkeep("migrate").status == upkeep("doctor").status == 0
+    app.add_old_lead(protection_expired=False, progress_deadline=ago(days=99))
+    app.add("import_jobs", status="COMPLETED", ttl_expires_at=ago(days=1))
+    app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
+    app.add_dispatch(serve().url)
+    app.add_dispatch(serve(410).url)
+
+    assert [app.run(job).done for job in all_rules(app.settings)] == [1] * 5
+    assert app.sweep() == {"delivered": 1, "failed": 1, "dead_lettered": 1}
+    assert app.resolve("manual_retry", "DL-1")[0].error is None
+    assert app.deliver().counts["mail", "sent"] == 1
+    assert upkeep("erase", "x@example.org", "--yes").status == 0
+    assert [found.error for found in app.check().values() if found.error] == []
+    for statement in (
+        "DELETE FROM leads",
+        "UPDATE leads SET progress_deadline = NULL",
+        "DELETE FROM public.events",
+    ):
+        with (
+            psycopg.connect(url) as connection,
+            pytest.raises(psycopg.errors.InsufficientPrivilege),
+        ):
+            connection.execute(statement)
+
+
+def test_the_alert_rules_are_valid_and_use_metrics_that_exist(app, program):
+    rules = ROOT / "deploy/alerts.yml"
+    subprocess.run([program("promtool"), "check", "rules", rules], check=True)
+    with app.database() as database, database.transaction() as tx:
+        offered = set(re.findall(r"upkeep_\w+", render_metrics(tx, app.settings).decode()))
+    assert set(re.findall(r"upkeep_\w+", rules.read_text())) <= offered
