@@ -13,7 +13,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 -m "not e2e" $(ARGS)
 
 test-e2e: $(READY)
-	$(BIN)/pytest -m e2e $(ARGS)
+	$(BIN)/pytest -n 2 -m e2e $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -31,7 +31,8 @@ BEGIN
     FROM upkeep.receiver_leases WHERE sweep_id = OLD.id AND OLD.alive_until <= now();
     RETURN OLD;
 END $$;
-CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps FOR EACH ROW EXECUTE FUNCTION note_orphans()"""
+CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps
+    FOR EACH ROW EXECUTE FUNCTION note_orphans()"""
 
 UNFINISHED = """
 SELECT (SELECT count(*) FROM dispatch_errors WHERE resolved_at IS NULL

@@ -1,6 +1,7 @@
 """A report as files: CSV that is safe in a spreadsheet, and one self-contained page."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from itertools import groupby
 from pathlib import Path
 
 import jinja2
@@ -40,6 +41,14 @@ def _csv(frame: pd.DataFrame) -> str:
     return frame.map(as_text).to_csv(index=False, lineterminator="\r\n")
 
 
+def _spans(days: list[date]) -> str:
+    """Days in words, with neighbours joined: `2026-01-01 to 2026-01-05, 2026-01-09`."""
+    stretches = (
+        list(each) for _, each in groupby(enumerate(days), lambda n: n[1].toordinal() - n[0])
+    )
+    return ", ".join(" to ".join(dict.fromkeys([str(s[0][1]), str(s[-1][1])])) for s in stretches)
+
+
 def _page(report: Report, chain: Verdict, settings: Settings) -> str:
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -75,6 +84,7 @@ def _page(report: Report, chain: Verdict, settings: Settings) -> str:
         rules=report.rules.to_dict("records"),
         requests=report.requests.to_dict("records"),
         chain=chain,
+        spans=_spans,
         run_url=settings.run_url,
         zone=settings.timezone,
         made_at=datetime.now(UTC),

@@ -41,9 +41,7 @@ WHERE kind = %(kind)s AND item_id = %(item_id)s
 ORDER BY step.id;
 
 -- name: open_by_cause
-SELECT kind, target, cause, count(*) AS entries, min(created_at) AS oldest,
-       count(*) FILTER (WHERE resolution = 'escalated') AS escalated,
-       (array_agg(id ORDER BY id))[:%(most_ids)s] AS ids
+SELECT kind, target, cause, count(*) AS entries, (array_agg(id ORDER BY id))[:%(most_ids)s] AS ids
 FROM upkeep.dead_letters WHERE is_open
 GROUP BY kind, target, cause
 ORDER BY count(*) DESC, kind, target, cause;

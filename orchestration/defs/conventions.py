@@ -11,10 +11,11 @@ from orchestration.audit.chain import Link
 from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
 
-JOB_TAG = "upkeep/job"
 DRY_RUN_TAG = "upkeep/dry_run"
-IDLE_TAG = "upkeep/idle"  # the run changed nothing, or found nothing red
-HEAD_TAG = "upkeep/audit_head"
+# The prefix keeps these out of the UI's list of runs.
+JOB_TAG = ".dagster/upkeep_job"
+IDLE_TAG = ".dagster/upkeep_idle"  # the run changed nothing, or found nothing red
+HEAD_TAG = ".dagster/upkeep_audit_head"
 POSTGRES = {"postgres"}
 
 
@@ -47,6 +48,10 @@ def job_options(name: str, description: str, most_seconds: float | None = None) 
         "executor_def": dg.in_process_executor,
         "run_tags": {JOB_TAG: name, **limit},
     }
+
+
+def is_tagged(run: dg.DagsterRun, tag: str) -> bool:
+    return run.tags.get(tag) == "true"
 
 
 def require_automatic(settings: Settings, job: str) -> None:

@@ -105,12 +105,8 @@ def _observe(context: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
         return dg.SkipReason("The open dead letters have not changed.")
     rows = [
         {
-            "kind": group.kind,
-            "target": group.target,
-            "cause": group.cause,
+            "cause": f"{group.cause} ({group.kind}, {group.target})",
             "open": group.entries,
-            "escalated": group.escalated,
-            "since": f"{group.oldest:%Y-%m-%d %H:%M} UTC",
             "ids": " ".join(map(reference, group.ids)) + " …" * (group.entries > _MOST_IDS),
         }
         for group in groups

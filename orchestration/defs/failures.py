@@ -3,7 +3,7 @@
 import dagster as dg
 
 from orchestration.audit import Origin
-from orchestration.defs.conventions import DRY_RUN_TAG, JOB_TAG
+from orchestration.defs.conventions import DRY_RUN_TAG, JOB_TAG, is_tagged
 from orchestration.local.databases import application_database
 from orchestration.oversight.runs import report_failure
 from orchestration.redaction import clean
@@ -20,7 +20,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
     def upkeep_run_failures(context: dg.RunFailureSensorContext) -> None:
         run = context.dagster_run
-        if JOB_TAG in run.tags and DRY_RUN_TAG not in run.tags:
+        if JOB_TAG in run.tags and not is_tagged(run, DRY_RUN_TAG):
             steps = context.get_step_failure_events()
             reason = (
                 failure_reason(steps[0]) if steps else clean(context.failure_event.message or "")

@@ -12,6 +12,7 @@ from orchestration.defs.conventions import (
     IDLE_TAG,
     JOB_TAG,
     OperatorConfig,
+    is_tagged,
     job_options,
     schedule_for,
 )
@@ -56,7 +57,7 @@ def prune_runs(instance: dg.DagsterInstance, settings: Settings, now: datetime) 
             cursor = records[-1].dagster_run.run_id
 
     def is_uneventful(record: dg.RunRecord) -> bool:
-        return record.dagster_run.is_success and IDLE_TAG in record.dagster_run.tags
+        return record.dagster_run.is_success and is_tagged(record.dagster_run, IDLE_TAG)
 
     recent = now - settings.history.idle_runs
     doomed = {

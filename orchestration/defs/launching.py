@@ -42,6 +42,8 @@ def run_job(
         },
         instance=instance,
         partition_key=_partition(job, settings, day),
+        # Without this the UI lists the run, but not on its job's page.
+        tags={".dagster/repository": "__repository__@upkeep"},
         raise_on_error=False,
     )
     notes = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)

@@ -58,9 +58,8 @@ def perform(
     """Return the metadata of what was done; None after a dry run or a skip."""
     run = context.run
     origin = Origin(job, run.run_id, _operator(run, operator))
-    tags = {JOB_TAG: job, **({DRY_RUN_TAG: "true"} if dry_run else {})}
-    if is_whole_job and tags.items() - run.tags.items():
-        context.instance.add_run_tags(run.run_id, tags)
+    if is_whole_job:
+        _tag_afresh(context, job, dry_run)
     try:
         with application_database(settings) as database:
             settings.require_enabled(job)
@@ -74,7 +73,7 @@ def perform(
             head = {} if dry_run else {"audit_head": str(seal(database))}
     except NotApplicableError as reason:
         _show(context, Summary(f"Skipped: {reason}.", details={"skipped": str(reason)}), {})
-        context.instance.add_run_tags(run.run_id, {IDLE_TAG: "true"})
+        context.instance.add_run_tags(run.run_id, {IDLE_TAG: str(is_whole_job).lower()})
         return None
     except Exception as error:
         failure = _failure(error)
@@ -100,6 +99,17 @@ def markdown_table(rows: Rows) -> dg.MetadataValue[str]:
     if len(rows) > len(shown):
         lines.append(f"\nand {len(rows) - len(shown)} more")
     return dg.MetadataValue.md("\n".join(lines))
+
+
+def _tag_afresh(context: Context, job: str, dry_run: bool) -> None:
+    """A run that repeats another begins with that one's tags."""
+    tags = {JOB_TAG: job} | {
+        tag: "false" for tag in (DRY_RUN_TAG, IDLE_TAG) if tag in context.run.tags
+    }
+    if dry_run:
+        tags[DRY_RUN_TAG] = "true"
+    if tags.items() - context.run.tags.items():
+        context.instance.add_run_tags(context.run.run_id, tags)
 
 
 def _operator(run: dg.DagsterRun, declared: str) -> str | None:

@@ -17,6 +17,7 @@ from orchestration.defs.conventions import (
     schedule_for,
 )
 from orchestration.defs.performing import Summary, perform
+from orchestration.errors import UsageError
 from orchestration.settings import Settings
 
 JOB = "report_compliance"
@@ -40,6 +41,8 @@ def definitions(settings: Settings) -> dg.Definitions:
         context: dg.AssetExecutionContext, config: OperatorConfig
     ) -> Iterator[dg.MaterializeResult[None]]:
         def duty(database: Database, _: Origin) -> Summary:
+            if not (context.has_partition_key or context.has_partition_key_range):
+                raise UsageError("choose the partition, or partitions, to report on")
             days = [date.fromisoformat(key) for key in context.partition_keys]
             return _write(database, settings, context.instance, days)
 

@@ -102,7 +102,9 @@ def _apply(
     rule: Rule,
     options: RunOptions,
 ) -> Summary:
-    last_day = date.fromisoformat(context.partition_key_range.end)
+    # The launchpad lets a run start without a partition, which then means today.
+    has_days = context.has_partition_key or context.has_partition_key_range
+    last_day = date.fromisoformat(context.partition_key_range.end) if has_days else settings.today()
     last_progress = time.monotonic()
 
     def progress(report: Report) -> None:

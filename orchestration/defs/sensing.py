@@ -12,7 +12,13 @@ import psycopg
 from orchestration import backoff
 from orchestration.audit import Origin
 from orchestration.database import Transaction
-from orchestration.defs.conventions import IDLE_TAG, JOB_TAG, is_automatic, require_automatic
+from orchestration.defs.conventions import (
+    IDLE_TAG,
+    JOB_TAG,
+    is_automatic,
+    is_tagged,
+    require_automatic,
+)
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.databases import application_database
 from orchestration.notifications.direct import alert_directly, announce_recovery
@@ -126,4 +132,4 @@ def _seconds_to_back_off(instance: dg.DagsterInstance, sensor: str) -> float:
 
 
 def _was_in_vain(run: dg.DagsterRun) -> bool:
-    return run.is_failure_or_canceled or IDLE_TAG in run.tags
+    return run.is_failure_or_canceled or is_tagged(run, IDLE_TAG)

@@ -50,7 +50,8 @@ class Rule:
 
     @property
     def in_force(self) -> dict[str, object]:
-        return {"table": self.table.label, "period": format_duration(self.period), **self.terms}
+        period = format_duration(self.period)
+        return {"rule": self.description, "table": self.table.label, "period": period, **self.terms}
 
     def query(self, template: Template) -> Query:
         return template.format(**self._parts)

@@ -57,5 +57,6 @@ def test_an_empty_period_says_so_and_a_backward_one_is_refused(app, upkeep):
     page, *_ = upkeep(
         "audit", "export", "--from", "2025-01-01", "--to", "2025-01-31", "--json"
     ).json
+    assert "did not run on 2025-01-01 to 2025-01-31<" in Path(page).read_text()
     assert "No check ran in this period" in Path(page).read_text()
     assert upkeep("audit", "export", "--from", "2025-02-01", "--to", "2025-01-01").status == 2

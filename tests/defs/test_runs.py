@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.rig import free_port
 from orchestration import build_definitions
+from orchestration.defs.conventions import DRY_RUN_TAG, HEAD_TAG, IDLE_TAG, JOB_TAG
 from orchestration.defs.history import prune_runs
 from tests.support.application import ago, ahead, everything_in
 from tests.support.order_services import OwnLedger
@@ -38,7 +39,7 @@ def test_a_sweep_is_a_real_run_with_counts_a_table_and_the_chains_head(
     printed = upkeep("run", "retry_dispatches", "--by", "someone", "--json")
     assert (printed.status, printed.json["delivered"], printed.json["failed"]) == (0, 1, 1)
     run = instance.get_run_by_id(printed.json["run_id"])
-    assert (run.is_success, run.tags["upkeep/audit_head"]) == (True, printed.json["audit_head"])
+    assert (run.is_success, run.tags[HEAD_TAG]) == (True, printed.json["audit_head"])
     [seen] = instance.fetch_observations(dg.AssetKey(["upkeep", "dispatch_errors"]), 5).records
     assert r"| \!\[x\](y) \| z | 0 | 1 |" in seen.asset_observation.metadata["by_target"].value
     assert set(app.column("SELECT operator FROM upkeep.audit_records")) == {"someone"}
@@ -70,6 +71,14 @@ def test_a_backfill_is_one_run_and_takes_no_row_that_fell_due_later(app, instanc
     assert (backfill(app, 40, 30).success, app.audited("pseudonymized")) == (True, [due_then])
     assert len(instance.get_materialized_partitions(SCRUBBED)) == 11
     assert app.row("leads", due_then).pseudonymized_at > started
+
+
+def test_a_run_without_a_partition_takes_today_and_sheds_inherited_tags(app, instance):
+    key = app.add_old_lead()
+    result = execute(app, "pseudonymize_leads", tags={IDLE_TAG: "true", DRY_RUN_TAG: "true"})
+    tags = instance.get_run_by_id(result.run_id).tags
+    assert (result.success, app.audited("pseudonymized")) == (True, [key])
+    assert (tags[IDLE_TAG], tags[DRY_RUN_TAG]) == ("false", "false")
 
 
 def test_a_run_with_refused_rows_does_the_rest_and_then_fails(app, upkeep):
@@ -154,11 +163,8 @@ def test_the_report_covers_yesterday_and_can_be_backfilled(app, upkeep):
 
 
 def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
-    def run(job, status="SUCCESS", **tags):
-        tags = tags and {
-            "upkeep/job": job,
-            **{f"upkeep/{name}": value for name, value in tags.items()},
-        }
+    def run(job, status="SUCCESS", idle=None):
+        tags = {JOB_TAG: job, IDLE_TAG: idle} if idle else {}
         return instance.add_run(
             dg.DagsterRun(job, tags=tags, status=dg.DagsterRunStatus[status])
         ).run_id
@@ -166,10 +172,10 @@ def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
     idle = {run("retry_dispatches", idle="true"), run("check_compliance", idle="true")}
     strangers = {run("retry_dispatches")}
     kept = {
-        run("retry_dispatches", busy="true"),
+        run("retry_dispatches", idle="false"),
         run("deliver_outbox", "FAILURE", idle="true"),
         run("purge_import_jobs", idle="true"),
-        run("check_compliance", red="true"),
+        run("check_compliance", idle="false"),
         run("check_compliance", idle="true"),
     }
     for days, left in ((13, idle | kept | strangers), (15, kept | strangers), (3660, strangers)):

@@ -6,10 +6,11 @@ import pytest
 from benchmarks.rig import free_port
 from orchestration import build_definitions
 from orchestration.defs import sensing
+from orchestration.defs.conventions import IDLE_TAG, JOB_TAG
 from tests.support.application import ago, ahead
 from tests.support.order_services import OwnLedger
 
-LAUNCHED = {"upkeep/job": "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
+LAUNCHED = {JOB_TAG: "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
 Status = dg.DagsterRunStatus
 
 
@@ -68,7 +69,7 @@ def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
 
 
 @pytest.mark.parametrize(
-    ("status", "tags"), [(Status.FAILURE, {}), (Status.SUCCESS, {"upkeep/idle": "true"})]
+    ("status", "tags"), [(Status.FAILURE, {}), (Status.SUCCESS, {IDLE_TAG: "true"})]
 )
 def test_after_runs_in_vain_it_backs_off_up_to_five_minutes(
     app, instance, tick, launches, status, tags
@@ -129,7 +130,10 @@ def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick):
     app.deliver()
     assert tick("messages_waiting").run_requests == []
     first = tick("dead_letters_changed")
-    assert "| unusable\\_url | 1 |" in first.asset_events[0].metadata["by_cause"].value
+    assert (
+        "| unusable\\_url (dispatch, billing) | 1 |"
+        in first.asset_events[0].metadata["by_cause"].value
+    )
     assert "DL-1" in first.asset_events[0].metadata["by_cause"].value
     assert tick("dead_letters_changed", first.cursor).asset_events == []
 

@@ -41,7 +41,7 @@ def start_nginx(nginx, background, folder, ui, api):
     )
     Path("nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/pid; events {{}}"
-f" http {{ access_log off; {temporary}\n{site} }}"
+        f" http {{ access_log off; {temporary}\n{site} }}"
     )
     background(nginx, "-e", "stderr", "-c", folder / "nginx.conf")
     trust = ssl.create_default_context()
