@@ -5,7 +5,7 @@ READY := .venv/.ready
 .PHONY: dev install test test-e2e lint lock bench soak
 
 dev: $(READY)
-	@exec $(BIN)/upkeep dev --demo
+	@exec $(BIN)/upkeep dev --demo $(ARGS)
 
 install: $(READY)
 

@@ -67,7 +67,7 @@ async def bare(rows: int, urls: list[str]) -> float:
     return started
 
 
-async def pgqueuer(rows: int, urls: list[str], batch: int = 500) -> float:
+async def pgqueuer(rows: int, urls: list[str]) -> float:
     import asyncpg
     from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
     from pgqueuer.domain.types import QueueExecutionMode
@@ -87,8 +87,8 @@ async def pgqueuer(rows: int, urls: list[str], batch: int = 500) -> float:
 
         await manager.run(
             dequeue_timeout=timedelta(seconds=0.1),
-            batch_size=batch,
-            max_concurrent_tasks=max(3 * batch, 400),
+            batch_size=100,  # the best of 50, 100, 250, 500 and 1,000
+            max_concurrent_tasks=400,
             mode=QueueExecutionMode.drain,
         )
     return started

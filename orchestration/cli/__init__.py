@@ -1,5 +1,6 @@
 """The command `upkeep`. Commands parse, call a duty, and print."""
 
+import re
 import sys
 
 import psycopg
@@ -26,6 +27,8 @@ app.add_typer(audit.app, name="audit")
 
 def main() -> None:
     try:
+        if any(re.search("[\ud800-\udfff]", argument) for argument in sys.argv):
+            raise UsageError("an argument is not UTF-8 text; check the terminal's encoding")
         app(prog_name="upkeep")
     except (UpkeepError, psycopg.Error) as error:
         print(f"Error: {describe(error)}", file=sys.stderr)

@@ -52,7 +52,7 @@ def table_misfits(tx: Transaction, table: Table, *rights: str) -> list[Misfit]:
     rights = rights or ("SELECT",)
     return (
         list(_missing_rights(tx, table, rights))
-        or list(_column_misfits(tx, table, needs_key=bool({"UPDATE", "DELETE"} & {*rights})))
+        or list(_column_misfits(tx, table, needs_key="UPDATE" in rights))
         or list(_row_security_misfits(tx, table, rights))
     )
 

@@ -39,7 +39,7 @@ def definitions(settings: Settings) -> dg.Definitions:
             group_name=_group(rule),
             kinds=POSTGRES,
         )
-        for rule in rules
+        for rule in reversed(rules)  # so that a built-in rule's group wins for a shared table
         if asset_key(rule.follows) not in defined
     }
     return dg.Definitions.merge(

@@ -123,7 +123,10 @@ class _Sweep:
             return not self._results
         if self._results or self._has_prospects():
             return False
-        await self._scout.look(everywhere=True)
+        try:
+            await self._scout.look(everywhere=True)
+        except psycopg.OperationalError:
+            return False
         return not self._has_prospects()
 
     def _has_prospects(self) -> bool:

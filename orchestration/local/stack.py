@@ -113,7 +113,8 @@ def _services(
     ports: Ports, environment: dict[str, str]
 ) -> Iterator[dict[str, subprocess.Popen[bytes]]]:
     dagster = ["-w", str(WORKSPACE_YAML), "--log-level", "warning"]
-    dagster += ["--code-server-log-level", "warning"]
+    # The daemon replaces its code server every minute, and the old one leaves with a warning.
+    dagster += ["--code-server-log-level", "error"]
     commands = {
         "Dagster's web server": [
             "dagster-webserver",

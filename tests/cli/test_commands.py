@@ -82,6 +82,7 @@ def test_order_results_are_printed_for_each_order(app, upkeep, serve):
         ("run resolve_dead_letters", "upkeep dlq resolve"),
         ("dlq resolve --as cancelled", "name dead letters by id"),
         ("dlq list --older-than 3", "such as 12h"),
+        ("dlq show \udcff", "not UTF-8"),
         ("audit show", "name a table"),
         ("audit verify --head abc", "a chain head is"),
     ],

@@ -1,7 +1,10 @@
 import threading
 import time
 
+import pytest
+
 from benchmarks.rig import eventually
+from orchestration.dispatch import sweep
 from tests.support.processes import at_once
 
 
@@ -82,6 +85,24 @@ def test_a_hanging_receiver_holds_up_nobody_and_no_transaction(app, serve):
         release.set()
         sweeping.join()
     assert len(hanging.ids) == len(set(hanging.ids)) == 100
+
+
+def test_a_long_run_reports_progress_and_an_interrupt_stores_what_was_sent(app, serve, monkeypatch):
+    def interrupt(so_far):
+        if so_far["billing", "delivered"] >= 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sweep, "_PROGRESS_SECONDS", 0.05)
+    receiver = serve()
+    app.configure(dispatch={"rate": 10})
+    app.add_dispatches(receiver.url, 500)
+    with pytest.raises(KeyboardInterrupt):
+        app.sweep(progress=interrupt)
+    assert 3 <= len(receiver.ids) < 500
+    assert (sorted(app.audited("delivered")), app.count("upkeep.sweeps")) == (
+        sorted(receiver.ids),
+        0,
+    )
 
 
 def test_more_receivers_than_lanes_are_all_served(app, serve):

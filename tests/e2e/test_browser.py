@@ -62,7 +62,9 @@ def test_launch_backfill_check_resolve_and_find_the_run(stack, page):
     expect_check(page, "Failed")
 
     first, last = (Settings().today() - timedelta(days) for days in (12, 8))
-    page.get_by_role("button", name="Materialize").first.click()
+    page.goto("/assets/upkeep/pseudonymized_leads")
+    page.get_by_role("button", name="Materialize…").click()
+    page.get_by_role("button", name="Confirm").click()  # that expired_leads has not run yet
     page.get_by_role("dialog").get_by_role("textbox").first.fill(f"[{first}...{last}]")
     page.keyboard.press("Tab")
     page.get_by_role("button", name="Launch backfill").click()

@@ -82,7 +82,7 @@ def test_two_celery_workers_share_a_backlog_and_one_takes_over_when_the_other_is
         file.write((DEPLOY / "celery.yaml").read_text())
     app.configure(dispatch={"max_sweeps": 2, "rows_per_sweep": 1000, "lease": "10s"})
     background(program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "")
-    workers = [background(DEPLOY / "start", "worker", "--", "--concurrency=1") for _ in range(2)]
+    workers = [background(DEPLOY / "start", "worker", "--concurrency=1") for _ in range(2)]
     with running_receivers(4) as receivers:
         keys = [key for url in receivers.urls for key in app.add_dispatches(url, 3000)]
         app.sql("UPDATE dispatch_errors SET created_at = created_at - interval '1 day'")

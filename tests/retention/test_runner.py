@@ -149,6 +149,14 @@ def test_an_import_that_a_foreign_key_still_holds(app, timing):
     assert "constraint files_job_fkey" in report.refusals[held]
 
 
+def test_rows_can_be_deleted_from_a_related_table_that_has_no_key_of_its_own(app):
+    [key] = old_imports(app, 1)
+    app.sql(f"CREATE TABLE tags AS SELECT {key} AS job, generate_series(1, 2) AS tag")
+    related = {"table": "tags", "key": "job", "link": "job", "action": "delete"}
+    app.configure(tables={"import_jobs": {"related": [related]}})
+    assert (app.run(PURGE).done, app.count("tags")) == (1, 0)
+
+
 def test_a_delete_cascades_only_into_declared_tables(app):
     [key] = old_imports(app, 1)
     app.sql(

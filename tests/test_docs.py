@@ -1,0 +1,85 @@
+"""The manual is held against the code."""
+
+import re
+import tomllib
+
+import pytest
+from pydantic import BaseModel
+
+from benchmarks.rig import ROOT
+from orchestration import Settings
+from orchestration.api.app import create_app
+from orchestration.oversight.checks import all_checks
+from orchestration.settings import sections, tables
+from orchestration.settings.jobs import SCHEDULES
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def toml_in(text):
+    return re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
+
+
+def keys_of(model):
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def test_the_documented_file_has_every_key_with_its_default(tmp_path):
+    [block] = toml_in(page("settings"))
+    assert Settings(**tomllib.loads(block)).model_dump() == Settings().model_dump()
+    (tmp_path / "templates").mkdir()
+    complete = Settings(**tomllib.loads(re.sub(r"^# ", "", block, flags=re.MULTILINE)))
+    parts = [part for name, part in complete if isinstance(part, BaseModel) and name != "tables"]
+    for part in parts:
+        assert part.model_fields_set == set(type(part).model_fields)
+        parts += [inner for _, inner in part if isinstance(inner, BaseModel)]
+
+
+def test_every_variable_and_schedule_is_documented():
+    plain = [name for name, value in Settings() if not isinstance(value, BaseModel | dict)]
+    wanted = [f"{name.upper()}`" for name in plain]
+    wanted += [f"| `{job}` | {f'`{cron}`' if cron else 'by'}" for job, cron in SCHEDULES.items()]
+    assert [each for each in wanted if each not in page("settings")] == []
+
+
+@pytest.mark.parametrize(
+    "model", [tables.TableMapping, tables.RelatedTable, tables.OwnRule, sections.JobSettings]
+)
+def test_every_key_of_a_mapping_is_documented(model):
+    assert [
+        key for key in keys_of(model) if f"`{key}" not in page("fitting") + page("settings")
+    ] == []
+
+
+@pytest.mark.parametrize("block", toml_in(page("fitting")))
+def test_the_examples_are_valid_settings(block):
+    assert Settings(**tomllib.loads(block)).model_fields_set
+
+
+def test_the_runbook_has_every_check_and_every_alert():
+    source = "".join(path.read_text() for path in ROOT.glob("orchestration/**/*.py"))
+    alerts = re.findall(r'Alert\(\s*"([A-Z ]+)"', source)
+    assert len(alerts) > 10
+    checks = [check.name for check in all_checks(Settings())]
+    assert [name for name in [*alerts, *checks] if name not in page("runbook")] == []
+
+
+def test_every_route_is_documented():
+    paths = create_app(Settings(api_token="x" * 16)).openapi()["paths"]
+    routes = [f"{method.upper()} `{path}`" for path in paths for method in paths[path]]
+    assert [route for route in routes if route not in page("api")] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, _, heading in (
+        link.partition("#") for link in re.findall(r"]\(([^)]+)\)", path.read_text())
+    ):
+        linked = path.parent / target if target else path
+        assert linked.exists()
+        if heading:
+            assert re.search(rf"^#+ {heading.replace('-', '.')}$", linked.read_text(), re.I | re.M)
