@@ -5,7 +5,7 @@ import hmac
 import time
 
 from orchestration.settings import Settings
-from orchestration.settings.values import signing_key
+from orchestration.settings.credentials import signing_key
 
 
 class Signer:

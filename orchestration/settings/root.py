@@ -18,18 +18,20 @@ from pydantic_settings import (
 
 from orchestration.errors import NotApplicableError
 from orchestration.settings import sections
-from orchestration.settings.files import read_settings_file
-from orchestration.settings.jobs import ALWAYS_LIVE, SCHEDULES, WITH_ASSIGNMENTS
-from orchestration.settings.tables import OwnRule, Tables
-from orchestration.settings.values import (
+from orchestration.settings.credentials import (
     DatabaseUrl,
     HttpUrl,
     LongSecret,
-    MailAddress,
     Secret,
     SecretHttpUrl,
     SigningSecret,
     SmtpUrl,
+)
+from orchestration.settings.files import read_settings_file
+from orchestration.settings.jobs import ALWAYS_LIVE, SCHEDULES, WITH_ASSIGNMENTS
+from orchestration.settings.tables import OwnRule, Tables
+from orchestration.settings.values import (
+    MailAddress,
     Text,
     TimeZone,
     require_known,

@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import DirectoryPath, Field, JsonValue, field_validator
 from yarl import URL
 
+from orchestration.settings.credentials import HttpUrl, Secret
 from orchestration.settings.values import (
     Cron,
     Duration,
-    HttpUrl,
     Name,
     Period,
-    Secret,
     Section,
     Sql,
     Text,

@@ -1,25 +1,19 @@
 """Kinds of value that settings hold, read as people write them."""
 
-import base64
-import binascii
 import difflib
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
-from urllib.parse import quote, unquote, urlsplit
 from zoneinfo import available_timezones
 
-import psycopg
 from cronsim import CronSim, CronSimError
-from psycopg.conninfo import conninfo_to_dict
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
-    SecretStr,
     StringConstraints,
     model_validator,
 )
@@ -123,74 +117,11 @@ def _time_zone(name: str) -> str:
     raise ValueError(f"unknown time zone; did you mean {close[0]}?")
 
 
-def _unquote(given: object) -> object:
+def strip_quotes(given: object) -> object:
     # `docker --env-file` and some service managers pass a value's quotes along.
     if isinstance(given, str):
         return re.sub(r"""^(["'])(.*)\1$""", r"\2", given.strip())
     return given
-
-
-def _escape_password(url: str) -> str:
-    """Percent-encode a password that was pasted as it is. One that is valid as written stays."""
-    match = re.fullmatch(r"(\w+://[^:/]*:)(.*)(@[^@/?]*(?:[/?].*)?)", url)
-    if not match or re.fullmatch(r"\d+/[^/]*\?.*=.*", match[2]):
-        return url
-    start, password, rest = match.groups()
-    encoded = re.fullmatch(r"(?:[^@%]|%(?!00)[0-9A-Fa-f]{2})*", password)
-    if encoded and "\ufffd" not in unquote(password):
-        password = unquote(password)
-    return start + quote(password, safe="") + rest
-
-
-def _database_url(secret: SecretStr) -> SecretStr:
-    url, found = re.subn(r"^postgres(ql)?(\+\w+)?://", "postgresql://", secret.get_secret_value())
-    url = _escape_password(url)
-    try:
-        if found and conninfo_to_dict(url):
-            return SecretStr(url)
-    except psycopg.Error:
-        pass
-    raise ValueError("write it as postgresql://user:password@host:5432/database")
-
-
-def _require_url(url: str, *schemes: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in schemes and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ValueError(f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
-
-
-def _smtp_url(secret: SecretStr) -> SecretStr:
-    url = _escape_password(secret.get_secret_value())
-    return SecretStr(_require_url(url, "smtp", "smtps", "smtp+plain"))
-
-
-def _secret_http_url(secret: SecretStr) -> SecretStr:
-    _require_url(secret.get_secret_value(), "http", "https")
-    return secret
-
-
-def _signing_secret(secret: SecretStr) -> SecretStr:
-    try:
-        if len(signing_key(secret)) >= 16:
-            return secret
-    except binascii.Error:
-        pass
-    raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
-
-
-def signing_key(secret: SecretStr) -> bytes:
-    encoded = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
-    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-
-
-def _long_secret(secret: SecretStr) -> SecretStr:
-    if len(secret.get_secret_value()) < 16:
-        raise ValueError("needs at least 16 characters; try `openssl rand -hex 32`")
-    return secret
 
 
 def _mail_address(text: str) -> str:
@@ -200,7 +131,7 @@ def _mail_address(text: str) -> str:
 
 
 def split_commas(given: object) -> object:
-    given = _unquote(given)
+    given = strip_quotes(given)
     if isinstance(given, str):
         return [part.strip() for part in given.split(",") if part.strip()]
     return given
@@ -209,18 +140,9 @@ def split_commas(given: object) -> object:
 _Duration = Annotated[timedelta, BeforeValidator(_parse_duration), PlainSerializer(format_duration)]
 Duration = Annotated[_Duration, AfterValidator(_not_negative)]
 Period = Annotated[_Duration, AfterValidator(_positive)]
-Text = Annotated[str, StringConstraints(min_length=1), BeforeValidator(_unquote)]
+Text = Annotated[str, StringConstraints(min_length=1), BeforeValidator(strip_quotes)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=63)]
 Sql = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Cron = Annotated[str, AfterValidator(_cron)]
 TimeZone = Annotated[Text, AfterValidator(_time_zone)]
 MailAddress = Annotated[Text, AfterValidator(_mail_address)]
-HttpUrl = Annotated[
-    Text, AfterValidator(lambda url: _require_url(url, "http", "https").rstrip("/"))
-]
-Secret = Annotated[SecretStr, BeforeValidator(_unquote)]
-LongSecret = Annotated[Secret, AfterValidator(_long_secret)]
-SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
-SecretHttpUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
-DatabaseUrl = Annotated[Secret, AfterValidator(_database_url)]
-SmtpUrl = Annotated[Secret, AfterValidator(_smtp_url)]

@@ -6,10 +6,23 @@ from orchestration.database.migrate import MIGRATIONS, migrate
 from orchestration.errors import UpkeepError
 from tests.support.processes import at_once
 
+# Databases hold these checksums. A change needs a new migration, and a new line here.
+RELEASED = {
+    "0001_audit": "e2cfd2f993b04fd7",
+    "0002_operations": "a9122a97cc047b70",
+    "0003_dispatch": "9538ab28976069bd",
+    "0004_retention": "014b7a980fc860df",
+    "0005_orders": "c95a560226fcec8a",
+}
+
 
 def migrated(app):
     with app.database() as database:
         return migrate(database)
+
+
+def test_no_migration_was_edited(app):
+    assert dict(app.sql("SELECT name, left(checksum, 16) FROM upkeep.migrations")) == RELEASED
 
 
 def test_four_at_once_apply_each_migration_once(app):

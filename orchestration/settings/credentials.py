@@ -1,0 +1,87 @@
+"""URLs and secrets in the settings. No error about one repeats its value."""
+
+import base64
+import binascii
+import re
+from typing import Annotated
+from urllib.parse import quote, unquote, urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from pydantic import AfterValidator, BeforeValidator, SecretStr
+
+from orchestration.settings.values import Text, strip_quotes
+
+
+def _escape_password(url: str) -> str:
+    """Percent-encode a password that was pasted as it is. One that is valid as written stays."""
+    match = re.fullmatch(r"(\w+://[^:/]*:)(.*)(@[^@/?]*(?:[/?].*)?)", url)
+    if not match or re.fullmatch(r"\d+/[^/]*\?.*=.*", match[2]):
+        return url
+    start, password, rest = match.groups()
+    encoded = re.fullmatch(r"(?:[^@%]|%(?!00)[0-9A-Fa-f]{2})*", password)
+    if encoded and "\ufffd" not in unquote(password):
+        password = unquote(password)
+    return start + quote(password, safe="") + rest
+
+
+def _database_url(secret: SecretStr) -> SecretStr:
+    url, found = re.subn(r"^postgres(ql)?(\+\w+)?://", "postgresql://", secret.get_secret_value())
+    url = _escape_password(url)
+    try:
+        if found and conninfo_to_dict(url):
+            return SecretStr(url)
+    except psycopg.Error:
+        pass
+    raise ValueError("write it as postgresql://user:password@host:5432/database")
+
+
+def _require_url(url: str, *schemes: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise ValueError(f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
+
+
+def _smtp_url(secret: SecretStr) -> SecretStr:
+    url = _escape_password(secret.get_secret_value())
+    return SecretStr(_require_url(url, "smtp", "smtps", "smtp+plain"))
+
+
+def _secret_http_url(secret: SecretStr) -> SecretStr:
+    _require_url(secret.get_secret_value(), "http", "https")
+    return secret
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    try:
+        if len(signing_key(secret)) >= 16:
+            return secret
+    except binascii.Error:
+        pass
+    raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
+
+
+def signing_key(secret: SecretStr) -> bytes:
+    encoded = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+
+
+def _long_secret(secret: SecretStr) -> SecretStr:
+    if len(secret.get_secret_value()) < 16:
+        raise ValueError("needs at least 16 characters; try `openssl rand -hex 32`")
+    return secret
+
+
+HttpUrl = Annotated[
+    Text, AfterValidator(lambda url: _require_url(url, "http", "https").rstrip("/"))
+]
+Secret = Annotated[SecretStr, BeforeValidator(strip_quotes)]
+LongSecret = Annotated[Secret, AfterValidator(_long_secret)]
+SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
+SecretHttpUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
+DatabaseUrl = Annotated[Secret, AfterValidator(_database_url)]
+SmtpUrl = Annotated[Secret, AfterValidator(_smtp_url)]
