@@ -9,10 +9,16 @@ class CommitDropper:
     def __init__(self, server_port: int) -> None:
         self.to_drop = 0
         self._server_port = server_port
+        self._relays: set[asyncio.Task[None]] = set()  # the loop keeps only weak references
         self._loop = asyncio.new_event_loop()
-        server = self._loop.run_until_complete(asyncio.start_server(self._relay, "127.0.0.1", 0))
+        server = self._loop.run_until_complete(asyncio.start_server(self._accept, "127.0.0.1", 0))
         self.port: int = server.sockets[0].getsockname()[1]
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        relay = self._loop.create_task(self._relay(reader, writer))
+        self._relays.add(relay)
+        relay.add_done_callback(self._relays.discard)
 
     async def _relay(
         self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter

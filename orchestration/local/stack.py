@@ -67,7 +67,11 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
         }
         services = stack.enter_context(_services(ports, environment))
         if _wait_until_up(services, stop, [f"{ui}/server_info", f"{api}/healthz"]):
-            shown_token = f"token: {token}" if "api_token" in chosen else "token: UPKEEP_API_TOKEN"
+            shown_token = (
+                f"log in with any name and the token: {token}"
+                if "api_token" in chosen
+                else "log in with your API token"
+            )
             say(f"\nUpkeep is running. Ctrl-C stops it.\n\n  Dagster UI  {ui}")
             say(f"  API         {api}/docs ({shown_token})")
             if ports.demo:
