@@ -187,17 +187,17 @@ def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
 def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mailbox, tmp_path):
     box, closed = mailbox(), f"127.0.0.1:{free_port()}"
     app.configure(
-        **box.settings, manager_email="m@example.com", pseudonym_keys="MARKER-key-0123456789"
+        **box.settings, manager_email="m@example.com", pseudonym_keys="CANARY-key-0123456789"
     )
     app.configure(
-        telegram_token="MARKER", telegram_chat_id="1", telegram_api_url=f"http://{closed}"
+        telegram_token="CANARY", telegram_chat_id="1", telegram_api_url=f"http://{closed}"
     )
-    app.configure(order_restart_url=f"http://u:MARKER@{closed}/MARKER")
+    app.configure(order_restart_url=f"http://u:CANARY@{closed}/CANARY")
     person = {
-        "email": "MARKER@example.org",
-        "phone": "030 MARKER",
-        "contact_person": "MARKER",
-        "notes": "MARKER",
+        "email": "CANARY@example.org",
+        "phone": "030 CANARY",
+        "contact_person": "CANARY",
+        "notes": "CANARY",
     }
     keys = [
         app.add_old_lead(**person, protection_expired=False, progress_deadline=ago(days=99))
@@ -205,9 +205,9 @@ def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mai
     ]
     app.sql(f"ALTER TABLE leads ADD CHECK (id <> {keys[0]} OR NOT protection_expired)")
     app.trigger("leads", f"IF NEW.id = {keys[1]} THEN RAISE 'not %', OLD; END IF")
-    echo = serve((500, b"MARKER"))
+    echo = serve((500, b"CANARY"))
     for host in (closed, echo.url.removeprefix("http://"), "[bad"):
-        app.add_dispatch(f"http://user:MARKER@{host}/?token=MARKER", attempt_count=2)
+        app.add_dispatch(f"http://user:CANARY@{host}/?token=CANARY", attempt_count=2)
     OwnLedger(app).fail("A", "first")
 
     jobs = [job for job in app.settings.job_names if job != "resolve_dead_letters"]
@@ -231,4 +231,4 @@ def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mai
         "mail": "".join(mail.get_content() for mail in box.mails),
         **{str(path): path.read_text(errors="replace") for path in files},
     }
-    assert [place for place, text in places.items() if "marker" in text.lower()] == []
+    assert [place for place, text in places.items() if "canary" in text.lower()] == []
