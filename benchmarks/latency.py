@@ -3,7 +3,6 @@
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import median
 
 from benchmarks.receivers import Receivers, running_receivers
@@ -34,7 +33,9 @@ def row_to_request(rig: Rig, rounds: int) -> Iterator[Line]:
         yield at_most("its slowest", max(busy), 1, " s")
 
         (rig.folder / "dagster.yaml").write_text(_PLAIN_YAML)
-        environment = rig.environment(url, home=str(rig.folder / "plain"))
+        environment = rig.environment(url) | {
+            "DAGSTER_POSTGRES_URL": rig.server.ensure_database("plain")
+        }
         daemon = subprocess.Popen(
             [UPKEEP.with_name("dagster-daemon"), "run", "-m", "benchmarks.plain_dagster"],
             env=environment | {"DAGSTER_HOME": str(rig.folder)},
@@ -45,10 +46,8 @@ def row_to_request(rig: Rig, rounds: int) -> Iterator[Line]:
         try:
             plain = _samples(url, receivers, rounds, rest=0, cycle=30)
         finally:
-            daemon.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                daemon.wait(30)
             kill_with_children(daemon.pid)
+            daemon.wait()
         yield figure("row to request, on Dagster's defaults", plain, "s")
 
 
