@@ -1,7 +1,6 @@
 """A report as files: CSV that is safe in a spreadsheet, and one self-contained page."""
 
-from datetime import UTC, date, datetime
-from itertools import groupby
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import jinja2
@@ -43,10 +42,13 @@ def _csv(frame: pd.DataFrame) -> str:
 
 def _spans(days: list[date]) -> str:
     """Days in words, with neighbours joined: `2026-01-01 to 2026-01-05, 2026-01-09`."""
-    stretches = (
-        list(each) for _, each in groupby(enumerate(days), lambda n: n[1].toordinal() - n[0])
+    known, one_day = set(days), timedelta(days=1)
+    firsts = (day for day in days if day - one_day not in known)
+    lasts = (day for day in days if day + one_day not in known)
+    return ", ".join(
+        str(first) if first == last else f"{first} to {last}"
+        for first, last in zip(firsts, lasts, strict=True)
     )
-    return ", ".join(" to ".join(dict.fromkeys([str(s[0][1]), str(s[-1][1])])) for s in stretches)
 
 
 def _page(report: Report, chain: Verdict, settings: Settings) -> str:

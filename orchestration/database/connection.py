@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import namedtuple_row, tuple_row
+from psycopg.rows import RowFactory, namedtuple_row, tuple_row
 
 from orchestration.database.queries import Query
 from orchestration.settings.sections import DatabaseSettings
@@ -59,22 +59,18 @@ class Transaction:
 
     def run(self, query: Query | str, /, **parameters: object) -> int:
         """Return the number of rows affected."""
-        return self.connection.execute(query, _adapted(parameters)).rowcount
+        return self._execute(query, parameters).rowcount
 
     def rows(self, query: Query | str, /, **parameters: object) -> list[Row]:
-        return self.connection.execute(query, _adapted(parameters)).fetchall()
+        return self._execute(query, parameters).fetchall()
 
     def tuples(self, query: Query | str, /, **parameters: object) -> list[tuple[Any, ...]]:
         """For columns whose names Upkeep does not choose."""
-        return (
-            self.connection.cursor(row_factory=tuple_row)
-            .execute(query, _adapted(parameters))
-            .fetchall()
-        )
+        return self._execute(query, parameters, tuple_row).fetchall()
 
     def row(self, query: Query | str, /, **parameters: object) -> Row:
         """Return the first row, or None."""
-        return self.connection.execute(query, _adapted(parameters)).fetchone()
+        return self._execute(query, parameters).fetchone()
 
     def column(self, query: Query | str, /, **parameters: object) -> list[Any]:
         return [row[0] for row in self.tuples(query, **parameters)]
@@ -106,6 +102,14 @@ class Transaction:
     def savepoint(self, *, undo: bool = False) -> Iterator[None]:
         with self.connection.transaction(force_rollback=undo):
             yield
+
+    def _execute(
+        self,
+        query: Query | str,
+        parameters: dict[str, object],
+        shape: RowFactory[Row] = namedtuple_row,
+    ) -> psycopg.Cursor[Row]:
+        return self.connection.cursor(row_factory=shape).execute(query, _adapted(parameters))
 
 
 class Database:
