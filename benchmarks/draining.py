@@ -9,6 +9,7 @@ from benchmarks.results import Line, at_least, at_most, figure
 from benchmarks.rig import Rig, settle, sql
 
 ROWS, RECEIVERS = 50_000, 20
+_CONTESTANTS = ("upkeep", "pgqueuer", "pgqueuer_lean", "procrastinate", "bare")
 # At its pace the full backlog would take Procrastinate four minutes a round.
 _ROWS_FOR = {"procrastinate": ROWS // 10}
 
@@ -49,7 +50,7 @@ def drain(rig: Rig, who: str, rows: int = ROWS, delay: float = 0, hanging: int =
 
 def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
     for delay, label in ((0, "at once"), (0.05, "in 50 ms")):
-        runs: dict[str, list[Any]] = {"upkeep": [], "pgqueuer": [], "procrastinate": [], "bare": []}
+        runs: dict[str, list[Any]] = {who: [] for who in _CONTESTANTS}
         with_hanging = []
         for _ in range(rounds):  # interleaved, so that a slow minute hits all alike
             for who, own in runs.items():
@@ -73,9 +74,8 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
 
 
 def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:
-    usual, tenfold = (
-        [drain(rig, "upkeep", rows) for _ in range(rounds)] for rows in (ROWS, 10 * ROWS)
-    )
+    by_round = [[drain(rig, "upkeep", rows) for rows in (ROWS, 10 * ROWS)] for _ in range(rounds)]
+    usual, tenfold = zip(*by_round, strict=True)
     for what, unit, most in (("seconds", "s", 11), ("megabytes", "MB", 1.2)):
         small, large = ([run[what] for run in runs] for runs in (usual, tenfold))
         yield figure(f"50,000 dispatches: {what}", small, unit)

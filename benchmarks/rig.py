@@ -66,7 +66,8 @@ class Rig:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise RuntimeError(f"{module} {arguments} ended with {status}")
-        return json.loads(printed) | {"megabytes": usage.ru_maxrss / 1024}
+        used = {"megabytes": usage.ru_maxrss / 1024, "cpu": usage.ru_utime + usage.ru_stime}
+        return json.loads(printed) | used
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The contestants at draining a backlog. Each loads its own queue, and times only the drain.
 
-All use uvloop and aiohttp, sign each request, and keep 10 in flight for each receiver.
+All use uvloop, sign each request, and keep 10 in flight for each receiver. The others send with
+aiohttp, except for `pgqueuer_lean`, which borrows Upkeep's sender to show what that accounts for.
 """
 
 import asyncio
@@ -8,9 +9,12 @@ import json
 import logging
 import sys
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
 from uuid import uuid4
 
 import aiohttp
@@ -19,6 +23,8 @@ import uvloop
 from benchmarks.rig import settle
 from orchestration.audit import Origin
 from orchestration.audit.chain import seal
+from orchestration.dispatch.model import Dispatch
+from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
@@ -28,12 +34,14 @@ from orchestration.signing import Signer
 BODY = json.dumps({"text": "x" * 488})
 PER_RECEIVER = 10
 
+Post = Callable[[str, str, str], Awaitable[None]]  # URL, id, body
+
 settings = load_settings()
 database = application_database(settings)
 
 
 @asynccontextmanager
-async def poster() -> AsyncIterator[Callable[[str, str, str], Awaitable[None]]]:
+async def poster() -> AsyncIterator[Post]:
     signer, connector = Signer(settings), aiohttp.TCPConnector(limit=0, limit_per_host=PER_RECEIVER)
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar()
@@ -44,6 +52,20 @@ async def poster() -> AsyncIterator[Callable[[str, str, str], Awaitable[None]]]:
             async with session.post(url, data=body, headers=signer.headers(key, body)) as response:
                 response.raise_for_status()
 
+        yield post
+
+
+@asynccontextmanager
+async def lean_poster() -> AsyncIterator[Post]:
+    sender, room = Sender(settings), defaultdict(partial(asyncio.Semaphore, PER_RECEIVER))
+
+    async def post(url: str, key: str, text: str) -> None:
+        row = SimpleNamespace(id=key, url=url, target="billing")
+        async with room[url]:
+            if error := (await sender.send(Dispatch(row, url), text.encode())).error:
+                raise RuntimeError(error)
+
+    with closing(sender):
         yield post
 
 
@@ -67,7 +89,9 @@ async def bare(rows: int, urls: list[str]) -> float:
     return started
 
 
-async def pgqueuer(rows: int, urls: list[str]) -> float:
+async def pgqueuer(
+    rows: int, urls: list[str], poster: Callable[[], AbstractAsyncContextManager[Post]] = poster
+) -> float:
     import asyncpg
     from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
     from pgqueuer.domain.types import QueueExecutionMode
@@ -92,6 +116,9 @@ async def pgqueuer(rows: int, urls: list[str]) -> float:
             mode=QueueExecutionMode.drain,
         )
     return started
+
+
+pgqueuer_lean = partial(pgqueuer, poster=lean_poster)
 
 
 async def procrastinate(rows: int, urls: list[str]) -> float:

@@ -1,20 +1,14 @@
 """Where the sweep may send."""
 
 import ipaddress
-import socket
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
 from urllib.parse import urlsplit
 
 from orchestration.settings.sections import receiver_of
 
 NO_RECEIVER = ""
-
-
-class RefusedAddressError(OSError):
-    pass
 
 
 @lru_cache(maxsize=4096)
@@ -32,12 +26,6 @@ def objection_to(receiver: str, allowed_hosts: Sequence[str] | None) -> str | No
     return None
 
 
-def guarded_socket(address_info: tuple[int, int, int, str, tuple[Any, ...]]) -> socket.socket:
-    """Make the socket for one resolved address. Judging it here leaves DNS no second chance."""
-    family, kind, protocol, _, (host, *_) = address_info
-    # A literal reaches this point as it was written, and 2851995905 is a literal too.
-    for *_, (plain, *_) in socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST):
-        address = ipaddress.ip_address(plain)
-        if (getattr(address, "ipv4_mapped", None) or address).is_link_local:
-            raise RefusedAddressError("the address is link-local")
-    return socket.socket(family, kind, protocol)
+def is_link_local(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_link_local

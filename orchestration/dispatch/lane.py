@@ -38,7 +38,7 @@ class Lane:
         self._changed_streaks: set[str] = set()
         self._send = send
         self._wake = wake
-        self._workers = 0
+        self._workers: set[asyncio.Task[None]] = set()
         self._depth = 2 * self._concurrency
         self._asked_for = 0
         self._filled_at = self.opened_at
@@ -53,6 +53,11 @@ class Lane:
     def close(self) -> None:
         self.closing = True
         self.waiting.clear()
+
+    def abandon(self) -> None:
+        """Stop waiting for the requests in flight."""
+        for worker in self._workers:
+            worker.cancel()
 
     def want(self, targets: Sequence[str], deepest: int) -> Want:
         """What to claim next. Call it once between two exchanges."""
@@ -75,9 +80,8 @@ class Lane:
             return
         self.waiting.extend(dispatches)
         self._filled_at = time.monotonic()
-        for _ in range(min(self._concurrency - self._workers, len(self.waiting))):
-            self._workers += 1
-            tasks.create_task(self._work())
+        for _ in range(min(self._concurrency - len(self._workers), len(self.waiting))):
+            self._workers.add(tasks.create_task(self._work()))
 
     def take_changed_streaks(self) -> dict[tuple[str, str], int]:
         changed, self._changed_streaks = self._changed_streaks, set()
@@ -105,7 +109,7 @@ class Lane:
             self.in_flight.remove(dispatch.row.id)
             if result and self._pausing.enabled and not result.unusable:
                 self._count(dispatch.row.target, result)
-        self._workers -= 1
+        self._workers.discard(asyncio.current_task())
         self._wake.set()
 
     def _count(self, target: str, result: Result) -> None:

@@ -52,11 +52,13 @@ UPDATE {table} SET {assignments} WHERE {key} = ANY (%(ids)s);
 SELECT DISTINCT origin FROM {dispatches} WHERE {is_new} AND {window};
 
 -- name: enqueue
+-- In the order of the queue's key, a long backlog goes in much faster.
 INSERT INTO upkeep.dispatch_queue (dispatch_id, receiver, target, since)
-SELECT id, %(receivers)s::jsonb ->> origin, target, coalesce(created_at, next_retry_at, '-infinity')
+SELECT DISTINCT ON (id) id, %(receivers)s::jsonb ->> origin, target,
+       coalesce(created_at, next_retry_at, '-infinity')
 FROM {dispatches}
 WHERE {is_new} AND {window} AND %(receivers)s::jsonb ->> origin IS NOT NULL
-ON CONFLICT DO NOTHING;
+ORDER BY id;
 
 -- name: ready_targets
 SELECT receiver, array_agg(target) AS targets, bool_or(taking_work) AS holder_takes_work

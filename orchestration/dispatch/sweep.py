@@ -1,15 +1,13 @@
 """The sweep: keeps a lane going for each receiver until the backlog or the budget is used up."""
 
 import asyncio
-import gc
 import itertools
 import math
-import resource
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import psycopg
 import uvloop
@@ -23,13 +21,13 @@ from orchestration.dispatch.model import Dispatch, Result, body_of
 from orchestration.dispatch.scout import Scout
 from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source
+from orchestration.dispatch.tuning import tuned_for_sending
 
 _IDLE_SECONDS = 0.25
 _PROGRESS_SECONDS = 10
 _TURN_SECONDS = 30  # how long a receiver keeps its lane while others wait for one
 _MOST_WAITING = 4000
 _DEEPEST_LANE = 500
-_USUAL_THRESHOLDS = gc.get_threshold()
 
 
 def sweep(
@@ -41,10 +39,9 @@ def sweep(
     progress: Callable[[Tally], None] = lambda _: None,
 ) -> Tally:
     """Send what is due, at most `limit` requests."""
-    _allow_many_sockets()
     running = _Sweep(database, source, origin, limit)
     # In a thread of its own, the loop is out of reach of signal handlers and slow logging.
-    with _rare_collections(), ThreadPoolExecutor(1) as thread:
+    with tuned_for_sending(), ThreadPoolExecutor(1) as thread:
         done = thread.submit(uvloop.run, running.run())
         try:
             while not wait([done], _PROGRESS_SECONDS).done:
@@ -95,17 +92,20 @@ class _Sweep:
             desk.leave(self._results, cleanly=True)
 
     async def _send_everything(self, desk: Desk) -> None:
-        with suppress(asyncio.CancelledError):
-            async with Sender(self._source.settings) as self._sender, asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._scout.keep_looking())
+        with closing(Sender(self._source.settings)) as self._sender:
+            async with asyncio.TaskGroup() as tasks:
+                looking = tasks.create_task(self._scout.keep_looking())
                 while True:
                     self._absorb(await self._exchange(desk, self._next_request()), tasks)
                     if await self._is_finished():
-                        raise asyncio.CancelledError  # ends the scout and any abandoned request
+                        break
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_IDLE_SECONDS):
                             await self._wake.wait()
                     self._wake.clear()
+                looking.cancel()
+                for lane in self._lanes.values():
+                    lane.abandon()
 
     @property
     def _taking_work(self) -> bool:
@@ -219,20 +219,3 @@ class _Sweep:
         result = await self._sender.send(dispatch, body_of(row, row.payload, self._settings))
         self._results.append(result)
         return result
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Each request makes many short-lived objects, and the collector would keep scanning all."""
-    gc.set_threshold(50_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*_USUAL_THRESHOLDS)
-
-
-def _allow_many_sockets() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
-from urllib.parse import quote
 
 from pydantic import SecretStr
 
@@ -43,7 +42,7 @@ class WebhookWorkflows:
 
     def start(self, workflow_id: str, order: Order) -> None:
         body = json.dumps({"workflowId": workflow_id, "order": order}).encode()
-        headers = self._signer.headers(quote(workflow_id), body)
+        headers = self._signer.headers(workflow_id, body)
         answer = self._caller.call("POST", self._url, content=body, headers=headers)
         if answer.status != 409:  # the receiver has seen this id
             answer.require_ok()

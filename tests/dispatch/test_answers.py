@@ -6,12 +6,17 @@ import time
 from datetime import timedelta
 from email.utils import format_datetime
 
-import aiohttp
 import pytest
 
 from benchmarks.rig import free_port
 from tests.support.application import ahead
 from tests.support.servers import tls
+
+UPGRADE = b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n"
+
+
+def raw(answer):
+    return lambda request: request.socket.sendall(answer)
 
 
 def endless(request):
@@ -56,9 +61,11 @@ def sweep_one(app, serve):
         (201, b"x" * 5_000_000),
         endless,
         trickle(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"),
-        lambda request: request.socket.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nx"),
+        raw(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nx"),
+        raw(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nnot a chunk"),
+        raw(b"HTTP/1.0 200\nX-Sloppy: \x01\n\nuntil the end"),
     ],
-    ids=["empty", "binary", "mislabelled", "5 MB", "endless", "slow body", "cut off"],
+    ids=["empty", "binary", "not gzip", "5 MB", "endless", "slow", "cut", "bad chunk", "sloppy"],
 )
 def test_2xx_resolves_whatever_the_body(app, serve, sweep_one, answer):
     row = sweep_one(serve(answer).url)
@@ -74,13 +81,12 @@ def test_2xx_resolves_whatever_the_body(app, serve, sweep_one, answer):
         ((599, b"x" * 5_000_000), 599, "HTTP 599"),
         (trickle(b"HTTP/1.1 200 OK\r\nX-Slow: "), None, "no answer within the timeout"),
         (reset, None, "the connection was closed before an answer"),
-        (
-            lambda request: request.socket.sendall(b"hello\r\n\r\n"),
-            None,
-            "the answer was not valid HTTP",
-        ),
+        (raw(b"hello\r\n\r\n"), None, "the answer was not valid HTTP"),
+        (raw(b"HTTP/1.1 100 Go on\r\n\r\n"), None, "the connection was closed before an answer"),
+        (raw(UPGRADE), None, "the answer was not valid HTTP"),
+        ((200, b"", {"X-Long": "x" * 70_000}), None, "the answer's headers were too long"),
     ],
-    ids=["404", "binary", "5 MB", "slow headers", "reset", "not HTTP"],
+    ids=["404", "binary", "5 MB", "slow headers", "reset", "not HTTP", "100", "101", "long"],
 )
 def test_anything_else_costs_an_attempt(app, serve, sweep_one, answer, status, error):
     row = sweep_one(serve(answer).url)
@@ -114,11 +120,11 @@ def test_retry_after_only_lengthens_the_wait(serve, sweep_one, header, minutes):
     assert round((row.next_retry_at - row.last_attempt_at) / timedelta(minutes=1)) == minutes
 
 
-def test_a_failed_name_look_up(sweep_one, monkeypatch):
-    async def no_such_name(*_, **__):  # a real look-up would leave this machine
+def test_a_failed_name_look_up(sweep_one, names):
+    def no_such_name():
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
-    monkeypatch.setattr(aiohttp.DefaultResolver, "resolve", no_such_name)
+    names["nowhere.invalid"] = no_such_name
     row = sweep_one("http://nowhere.invalid/hook")
     assert (row.attempt_count, row.error_message) == (2, "the host name could not be looked up")
 
@@ -127,7 +133,12 @@ def test_a_closed_port(sweep_one):
     assert "refused" in sweep_one(f"http://127.0.0.1:{free_port()}/").error_message
 
 
-def test_certificates_are_verified(serve, sweep_one, monkeypatch):
+def test_certificates_are_verified(serve, sweep_one, monkeypatch, names):
     untrusted, trusted = serve(context=tls()), serve(context=tls(trust_with=monkeypatch))
     assert sweep_one(untrusted.url).error_message == "the TLS certificate was not accepted"
     assert sweep_one(trusted.url).resolved_at
+    names["other.invalid"] = lambda: ["127.0.0.1"]
+    under_another_name = sweep_one(trusted.url.replace("127.0.0.1", "other.invalid"))
+    assert under_another_name.error_message == "the TLS certificate was not accepted"
+    without_tls = sweep_one(serve().url.replace("http:", "https:"))
+    assert (without_tls.http_status, without_tls.resolved_at) == (None, None)

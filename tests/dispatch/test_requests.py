@@ -4,8 +4,8 @@ import socket
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestration.dispatch import sender
-from orchestration.dispatch.addresses import RefusedAddressError, guarded_socket
+from orchestration.dispatch import pool
+from orchestration.dispatch.addresses import is_link_local
 
 PAYLOADS = ["{}", "[]", '"text"', "null", "8202522731445525542", "0.1000000000000000055511", '"🎉"']
 
@@ -87,19 +87,29 @@ def test_a_url_keeps_its_escapes_and_its_login(app, serve):
     assert request.headers["Authorization"] == "Basic " + base64.b64encode(b"user:p@ss").decode()
 
 
+def test_no_url_and_no_key_can_add_a_header(app, serve):
+    receiver = serve()
+    app.sql("ALTER TABLE dispatch_errors ALTER id TYPE text")
+    app.configure(signing_secrets=secret(b"a"))
+    app.add_dispatch(f"{receiver.url}/a b\x7f?c\r\nX-Added: 1#d", id="é%\r\nX-Added: 1")
+    assert app.sweep() == {"delivered": 1}
+    [request] = receiver.requests
+    assert (request.path, request.id) == ("/a%20b%7F?cX-Added:+1", "%C3%A9%25%0D%0AX-Added:%201")
+    assert "X-Added" not in request.headers
+    assert request.headers["Host"] == receiver.url.removeprefix("http://")
+    assert Webhook(secret(b"a")).verify(request.body, dict(request.headers))["is_retry"]
+
+
 @pytest.mark.parametrize(
     "host", ["169.254.1.1", "fe80::1", "::ffff:169.254.1.1", "2851995905", "0xa9fe0101"]
 )
-def test_no_socket_is_made_for_a_link_local_address(host):
-    with pytest.raises(RefusedAddressError):
-        guarded_socket((socket.AF_INET, socket.SOCK_STREAM, 0, "", (host, 80)))
+def test_link_local_addresses_are_known_in_every_spelling(host):
+    found = socket.getaddrinfo(host, 80, flags=socket.AI_NUMERICHOST)
+    assert {is_link_local(address) for *_, (address, *_) in found} == {True}
 
 
 def test_a_refusal_when_dialling_is_a_dead_letter(app, serve, monkeypatch):
-    def as_if_link_local(address_info):
-        return guarded_socket((*address_info[:4], ("169.254.1.1", 80)))
-
-    monkeypatch.setattr(sender, "guarded_socket", as_if_link_local)
+    monkeypatch.setattr(pool, "is_link_local", lambda address: address == "127.0.0.1")
     receiver = serve()
     app.add_dispatch(receiver.url)
     app.sweep()

@@ -1,0 +1,139 @@
+"""Connections are used again, yet no answer counts for the wrong row and none is sent twice."""
+
+import asyncio
+import socket
+import threading
+import time
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.rig import eventually
+from orchestration.dispatch.connection import Answer, Connection
+from tests.support.servers import tls
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+BUSY = b"HTTP/1.1 429 Busy\r\nretry-AFTER: 7\r\n"
+ANSWERS = {
+    OK: Answer(200, None),
+    b"HTTP/1.1 204 \r\n\r\n": Answer(204, None),
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: <a>\r\n\r\n" + OK: Answer(200, None),
+    BUSY + b"Content-Length: %d\r\n\r\n%s" % (len(OK), OK): Answer(429, "7"),
+    BUSY + b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\nX: y\r\n\r\n": Answer(429, "7"),
+}
+
+
+@pytest.fixture
+def one_at_a_time(app):
+    app.configure(dispatch={"concurrency": 1})
+
+    def sweep(receiver, rows):
+        app.add_dispatches(receiver.url, rows)
+        app.sweep()
+        assert len(receiver.ids) == len(set(receiver.ids)) == rows
+        statuses = dict(app.sql("SELECT dispatch_id, http_status FROM upkeep.dispatch_attempts"))
+        return [statuses[key] for key in receiver.ids]
+
+    return sweep
+
+
+@pytest.fixture(params=["http", "https"])
+def serve(request, serve, monkeypatch):
+    context = tls(trust_with=monkeypatch) if request.param == "https" else None
+    return lambda answer=200: serve(answer, context=context)
+
+
+def connections_to(receiver):
+    return len({request.socket for request in receiver.requests})
+
+
+@given(st.lists(st.tuples(st.sampled_from(list(ANSWERS)), st.sets(st.integers(1, 120)))))
+def test_answers_read_the_same_wherever_they_are_cut(answers):
+    async def converse(ours):
+        _, connection = await asyncio.get_running_loop().create_connection(Connection, sock=ours)
+        for text, cuts in answers:
+            reading = asyncio.create_task(connection.exchange(b"?", seconds=30))
+            await asyncio.sleep(0)
+            for start, end in pairwise([0, *sorted(c for c in cuts if c < len(text)), len(text)]):
+                connection.data_received(text[start:end])
+            assert (await reading, connection.is_open) == (ANSWERS[text], True)
+        connection.close()
+
+    ours, theirs = socket.socketpair()
+    with theirs:
+        asyncio.run(converse(ours))
+
+
+def test_a_connection_is_used_again(serve, one_at_a_time):
+    receiver = serve((200, b"thanks"))
+    assert one_at_a_time(receiver, 20) == [200] * 20
+    assert connections_to(receiver) < 10
+
+
+def test_a_connection_is_not_used_again_against_the_receivers_wish(serve, one_at_a_time):
+    def says_close_but_lingers(request):
+        request.socket.sendall(OK.replace(b"OK", b"OK\r\nConnection: close"))
+        request.socket.recv(1)
+
+    receiver = serve(says_close_but_lingers)
+    assert one_at_a_time(receiver, 3) == [200] * 3
+
+
+def test_a_request_on_a_connection_that_dies_is_not_quietly_repeated(serve, one_at_a_time):
+    answers = iter([200, None, 200])
+    assert one_at_a_time(serve(lambda _: next(answers)), 3) == [200, None, 200]
+
+
+@pytest.mark.parametrize("surplus", [OK, OK[:9]])
+def test_a_second_answer_is_not_taken_for_the_next_row(serve, one_at_a_time, surplus):
+    def answers_twice(request):
+        request.socket.sendall(BUSY + b"Content-Length: 0\r\n\r\n" + surplus)
+        request.socket.recv(1)
+
+    assert one_at_a_time(serve(answers_twice), 3) == [429] * 3
+
+
+def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, one_at_a_time):
+    def first_one_late(request):
+        if request is not receiver.requests[0]:
+            return 500
+        eventually(lambda: len(receiver.requests) > 1)
+        return 200
+
+    app.configure(dispatch={"timeout": "1s"})
+    receiver = serve(first_one_late)
+    assert one_at_a_time(receiver, 2) == [None, 500]
+
+
+def test_an_idle_connection_is_not_trusted(app, serve, one_at_a_time):
+    app.configure(dispatch={"rate": 0.7})
+    receiver = serve()
+    assert (one_at_a_time(receiver, 2), connections_to(receiver)) == ([200, 200], 2)
+
+
+@pytest.mark.parametrize("serve", ["http"], indirect=True)
+def test_the_next_address_is_tried(app, serve, names):
+    receiver = serve()
+    names["two.invalid"] = lambda: ["127.0.0.2", "127.0.0.1"]
+    app.add_dispatch(f"http://two.invalid:{receiver.server_port}")
+    assert app.sweep() == {"delivered": 1}
+    assert receiver.requests[0].headers["Host"] == f"two.invalid:{receiver.server_port}"
+
+
+@pytest.mark.parametrize("serve", ["http"], indirect=True)
+def test_name_servers_that_hang_hold_up_nobody_else(app, serve, names):
+    healthy, over = serve(), threading.Event()
+    app.configure(dispatch={"connect_timeout": "2s"})
+    for number in range(8):
+        names[f"hangs{number}.invalid"] = lambda: over.wait(60) and []
+        app.add_dispatches(f"http://hangs{number}.invalid", 3)
+    names["healthy.invalid"] = lambda: time.sleep(0.1) or ["127.0.0.1"]
+    app.add_dispatches(f"http://healthy.invalid:{healthy.server_port}", 3)
+    try:
+        assert app.sweep() == {"delivered": 3, "failed": 24}
+    finally:
+        over.set()
+    errors = app.column("SELECT DISTINCT error FROM upkeep.dispatch_attempts ORDER BY 1")
+    assert errors == ["no connection within the connect timeout", None]
