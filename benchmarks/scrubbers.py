@@ -3,14 +3,16 @@
 import json
 import sys
 import time
-from itertools import pairwise
 from statistics import quantiles
+from typing import Any
+from unittest.mock import patch
 
 import psycopg
 
 from orchestration.audit import Origin
 from orchestration.audit.chain import seal
 from orchestration.local.databases import application_database
+from orchestration.retention.batch import Batcher, Outcome
 from orchestration.retention.pseudonyms import plain_hash
 from orchestration.retention.rules import pseudonymize
 from orchestration.retention.runner import run_rule
@@ -24,11 +26,17 @@ database = application_database(settings)
 
 
 def upkeep() -> dict[str, float]:
-    ends: list[float] = []
-    origin, rule = Origin("pseudonymize_leads"), pseudonymize(settings)
-    report = run_rule(database, settings, rule, origin, progress=lambda _: ends.append(time.time()))
+    batches, take = [], Batcher.take
+
+    def timed(*arguments: Any, **options: Any) -> Outcome:
+        started = time.time()
+        outcome = take(*arguments, **options)
+        batches.append(1000 * (time.time() - started))
+        return outcome
+
+    with patch.object(Batcher, "take", timed):
+        report = run_rule(database, settings, pseudonymize(settings), Origin("pseudonymize_leads"))
     seal(database)
-    batches = [1000 * (end - start) for start, end in pairwise(ends)]
     return {"rows": report.done, "p95": quantiles(batches, n=20)[-1] if len(batches) > 1 else 0}
 
 

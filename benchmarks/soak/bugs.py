@@ -4,7 +4,7 @@ from typing import Any
 
 from orchestration.dispatch.model import Dispatch, Result
 from orchestration.dispatch.sender import Sender
-from orchestration.retention import runner
+from orchestration.retention import batch
 
 
 def resolve_unsent() -> None:
@@ -29,7 +29,7 @@ def forget_audit() -> None:
     def record(*where: Any, keys: list[str], **more: Any) -> None:
         honest(*where, keys=keys[1:], **more)
 
-    honest, runner.record = runner.record, record
+    honest, batch.record = batch.record, record
 
 
 BUGS = {"resolve-unsent": resolve_unsent, "send-twice": send_twice, "forget-audit": forget_audit}

@@ -80,10 +80,13 @@ class Transaction:
 
     def stream(self, query: Query | str, size: int, /, **parameters: object) -> Iterator[list[Row]]:
         """Yield a result of any length in pieces of `size` rows."""
-        with self.connection.cursor(f"upkeep_{uuid4().hex}") as cursor:
-            cursor.execute(query, _adapted(parameters))
-            while rows := cursor.fetchmany(size):
-                yield rows
+        return self._stream(query, size, parameters, namedtuple_row)
+
+    def stream_column(
+        self, query: Query | str, size: int, /, **parameters: object
+    ) -> Iterator[list[Any]]:
+        for rows in self._stream(query, size, parameters, tuple_row):
+            yield [row[0] for row in rows]
 
     def now(self) -> datetime:
         now: datetime = self.value("SELECT now()")
@@ -110,6 +113,14 @@ class Transaction:
         shape: RowFactory[Row] = namedtuple_row,
     ) -> psycopg.Cursor[Row]:
         return self.connection.cursor(row_factory=shape).execute(query, _adapted(parameters))
+
+    def _stream(
+        self, query: Query | str, size: int, parameters: dict[str, object], shape: RowFactory[Row]
+    ) -> Iterator[list[Row]]:
+        with self.connection.cursor(f"upkeep_{uuid4().hex}", row_factory=shape) as cursor:
+            cursor.execute(query, _adapted(parameters))
+            while rows := cursor.fetchmany(size):
+                yield rows
 
 
 class Database:

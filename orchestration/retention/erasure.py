@@ -19,7 +19,7 @@ from orchestration.retention.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.retention.pseudonyms import ERASED
 from orchestration.retention.rules import pseudonymize, ruled_tables
 from orchestration.retention.search import Mention, lead_addresses, mentions, require_address
-from orchestration.retention.steps import Step, apply_steps
+from orchestration.retention.steps import Step, Values
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
 
@@ -129,12 +129,18 @@ def _erase_leads(
 ) -> None:
     columns = {step.table.label: catalog.columns(tx, step.table) for step in steps}
 
-    def nothing(step: Step, column: str, key: str, _: str | None) -> str | None:
-        return f"{ERASED}{key}" if columns[step.table.label][column].not_null else None
+    def blanks(step: Step, keys: list[str]) -> Values:
+        known = columns[step.table.label]
+        return {
+            column: {key: f"{ERASED}{key}" if known[column].not_null else None for key in rows}
+            for column, rows in step.originals(tx, keys).items()
+        }
 
     def change(keys: Sequence[str]) -> None:
+        changes = [(step, blanks(step, list(keys))) for step in steps]
         with in_force.untouched():
-            apply_steps(tx, steps, list(keys), nothing)
+            for step, new in changes:
+                step.apply(tx, list(keys), new)
         for step in steps:
             step.require_done(tx, list(keys))
 

@@ -130,7 +130,7 @@ def _change_misfits(tx: Transaction, settings: Settings, rule: Rule, step: Step)
             sample += "#" + "9" * (tx.value(longest) or 1)
         assignments[column] = literal(sample)
     return list(constant_misfits(tx, table, assignments, mend)) or statement_misfits(
-        tx, step.statement(), f"The change to {table.label}", mend, keys=[], new="{}"
+        tx, step.statement, f"The change to {table.label}", mend, keys=[], new="{}"
     )
 
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import re
+from collections.abc import Mapping
 
 from orchestration.settings import Settings
 
@@ -35,9 +36,12 @@ class Pseudonyms:
     def of(self, value: str | None) -> str | None:
         if value is None or not value.strip():
             return None
-        if PSEUDONYM.fullmatch(value) or (value.startswith(ERASED) and "@" not in value):
+        if "@" not in value and (PSEUDONYM.fullmatch(value) or value.startswith(ERASED)):
             return value
         return self._keyed(value, self._current) if self._current else plain_hash(value)
+
+    def of_each(self, values: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {key: self.of(value) for key, value in values.items()}
 
     def identities(self, address: str) -> set[str]:
         """Every identity that this address can have in the tables."""

@@ -38,7 +38,7 @@ CASE WHEN {time} BETWEEN '0002-01-01' AND '9998-01-01' THEN {time}::timestamptz 
 SELECT item.id::text AS key FROM {items} item WHERE {is_due} ORDER BY {clock}, item.id;
 
 -- name: read_due
-SELECT item.id::text AS key, {clock} < now() - {period} - %(slack)s AS is_late {reads}
+SELECT item.id::text AS key, {clock} < (SELECT now() - {period} - %(slack)s) AS is_late {reads}
 FROM {items} item WHERE item.id = ANY (%(keys)s) AND ({is_due}) IS TRUE
 
 -- name: still_due

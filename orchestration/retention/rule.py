@@ -9,7 +9,7 @@ from orchestration.audit.events import Event
 from orchestration.database import Queries, Query, Row, Table
 from orchestration.database.queries import Template, compose, identifier, join, literal
 from orchestration.retention.mail import LeadMail
-from orchestration.retention.steps import Step
+from orchestration.retention.steps import Step, Values
 from orchestration.settings.values import format_duration
 
 SQL = Queries(__file__)
@@ -56,14 +56,32 @@ class Rule:
     def query(self, template: Template) -> Query:
         return template.format(**self._parts)
 
+    def originals_in(self, rows: Sequence[Row]) -> Values:
+        """The query `read_due` brings them along, which saves each batch a second read."""
+        return {
+            column: {row.key: getattr(row, name) for row in rows}
+            for column, name in self._originals.items()
+        }
+
+    @property
+    def _originals(self) -> dict[str, str]:
+        return {column: f"original_{n}" for n, column in enumerate(self.change.pseudonym_columns)}
+
     @cached_property
     def _parts(self) -> dict[str, Query]:
         reads = [
             compose(", {} AS {}", self._readable(name), identifier(name)) for name in self.reads
         ]
+        originals = {
+            name: compose("{}::text", identifier(column))
+            for column, name in self._originals.items()
+        }
+        reads += [compose(", {}", identifier("item", name)) for name in originals]
         period = literal(self.period)
         return {
-            "items": self.table.view(**self.computed, unscrubbed=self.change.unscrubbed()),
+            "items": self.table.view(
+                **self.computed, **originals, unscrubbed=self.change.unscrubbed()
+            ),
             "clock": self.clock,
             "period": period,
             "is_due": SQL.is_due.format(condition=self.condition, clock=self.clock, period=period),

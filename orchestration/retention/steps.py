@@ -1,8 +1,9 @@
 """A rule's change to one table: which columns get what, or that the rows go."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import psycopg
@@ -14,9 +15,7 @@ from orchestration.settings.tables import Constant, RelatedTable, Treatment
 
 SQL = Queries(__file__)
 
-# Gives the new value of a pseudonym column: from its step, name, row key and old value.
-Replace = Callable[["Step", str, str, str | None], str | None]
-Replacements = dict[str, dict[str, str | None]]  # by column and row key
+Values = dict[str, dict[str, str | None]]  # of the pseudonym columns, by column and row key
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,7 @@ class Step:
         }
         return scrubs | (assignments or self.table.writable(**stamps))
 
+    @cached_property
     def statement(self) -> Query:
         where = compose("{} = ANY (%(keys)s)", self.table.read(self.link))
         if self.deletes:
@@ -81,7 +81,8 @@ class Step:
                 tests.append(compose("{} IS NOT NULL", column))
         return compose("({})", join(" OR ", tests))
 
-    def replacements(self, tx: Transaction, keys: list[str], replace: Replace) -> Replacements:
+    def originals(self, tx: Transaction, keys: list[str]) -> Values:
+        """Read these before any step is applied: a trigger may overwrite the next table's."""
         columns = self.pseudonym_columns
         if not columns:
             return {}
@@ -94,9 +95,19 @@ class Step:
         )
         rows = tx.tuples(query, keys=keys)
         return {
-            column: {row[0]: replace(self, column, row[0], row[place]) for row in rows}
+            column: {row[0]: row[place] for row in rows}
             for place, column in enumerate(columns, start=1)
         }
+
+    def apply(self, tx: Transaction, keys: list[str], new: Values) -> None:
+        if not new or len(keys) > 1:
+            tx.run(self.statement, keys=keys, new=json.dumps(new))
+            return
+        try:
+            with tx.savepoint():
+                tx.run(self.statement, keys=keys, new=json.dumps(new))
+        except psycopg.errors.UniqueViolation:
+            tx.run(self.statement, keys=keys, new=json.dumps(_made_unique(new)))
 
     def keys_linked_to(self, tx: Transaction, keys: list[str]) -> frozenset[str]:
         """The keys of this table's rows that belong to these ruled rows."""
@@ -114,27 +125,8 @@ class Step:
             raise RowRefusedError(f"data was still in {self.table.label} after the change")
 
 
-def apply_steps(tx: Transaction, steps: Sequence[Step], keys: list[str], replace: Replace) -> None:
-    # Read first: one table's trigger may overwrite the address in the next.
-    replacements = [step.replacements(tx, keys, replace) for step in steps]
-    for step, new in zip(steps, replacements, strict=True):
-        if new and len(keys) == 1:
-            _apply_despite_duplicates(tx, step, keys, new)
-        else:
-            tx.run(step.statement(), keys=keys, new=json.dumps(new))
-
-
-def _apply_despite_duplicates(
-    tx: Transaction, step: Step, keys: list[str], new: Replacements
-) -> None:
-    try:
-        with tx.savepoint():
-            tx.run(step.statement(), keys=keys, new=json.dumps(new))
-    except psycopg.errors.UniqueViolation:
-        unique = {
-            column: {
-                key: value and f"{value.partition('#')[0]}#{key}" for key, value in rows.items()
-            }
-            for column, rows in new.items()
-        }
-        tx.run(step.statement(), keys=keys, new=json.dumps(unique))
+def _made_unique(new: Values) -> Values:
+    return {
+        column: {key: value and f"{value.partition('#')[0]}#{key}" for key, value in rows.items()}
+        for column, rows in new.items()
+    }

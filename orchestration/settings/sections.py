@@ -125,6 +125,7 @@ class RetentionSettings(Section):
     pseudonymize_after: Period = timedelta(days=60)
     purge_after: Period = timedelta(days=90)
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
+    concurrency: Annotated[int, Field(ge=1, le=8)] = 2
     first_day: date = date(2025, 1, 1)
 
 

@@ -1,0 +1,71 @@
+"""A long run takes two batches at once, for as long as they leave each other alone."""
+
+import psycopg
+import pytest
+
+from tests.support.application import ago
+
+SCRUB = "pseudonymize_leads"
+
+
+@pytest.fixture
+def keys(app):
+    """Fifteen batches of leads, oldest first. Each change leaves its connection in `city`."""
+    app.configure(retention={"batch_size": 4})
+    app.trigger("leads", "NEW.city := pg_backend_pid()")
+    return [
+        app.add_old_lead(protection_until=ago(days=200 - n), email=f"{n}@example.org")
+        for n in range(60)
+    ]
+
+
+@pytest.mark.parametrize("concurrency", [1, 2, 3])
+def test_each_row_is_changed_once_on_as_many_connections_as_allowed(app, keys, concurrency):
+    app.configure(retention={"concurrency": concurrency})
+    assert app.run(SCRUB).ids == keys
+    assert sorted(app.audited("pseudonymized")) == sorted(keys)
+    assert app.value("SELECT count(DISTINCT city) FROM leads") == concurrency
+    assert app.value("SELECT count(DISTINCT email) FROM leads WHERE email ^@ 'sha256:'") == 60
+
+
+def test_a_short_run_keeps_to_one_connection(app, keys):
+    assert app.run(SCRUB, limit=40).done == 40
+    assert app.value("SELECT count(DISTINCT city) FROM leads WHERE phone IS NULL") == 1
+
+
+def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
+    app.sql("CREATE TABLE changes AS SELECT 0 AS counted")
+    slow_at_first = "PERFORM pg_sleep(0.3) FROM changes WHERE counted < 3"
+    count = f"UPDATE changes SET counted = counted + 1; {slow_at_first}"
+    app.trigger("leads", count, "AFTER UPDATE")
+    report = app.run(SCRUB)
+    assert (sorted(report.ids), report.waiting, report.refusals) == (sorted(keys), {}, {})
+    assert app.value("TABLE changes") == len(app.audited("pseudonymized")) == 60
+    assert app.value("SELECT count(DISTINCT city) FROM leads WHERE id > %s", keys[11]) == 1
+
+
+def test_one_address_in_every_batch_under_a_unique_index(app, keys):
+    app.sql("UPDATE leads SET email = 'same@example.org' || repeat(' ', id::int)")
+    app.sql("CREATE UNIQUE INDEX ON leads (email)")
+    assert app.run(SCRUB).done == 60
+    assert app.count("leads WHERE email NOT LIKE 'sha256:%#%'") == 1
+
+
+def test_locked_and_refused_rows_block_no_other(app, keys):
+    locked, refused = keys[5], keys[10]
+    app.sql(f"ALTER TABLE leads ADD CHECK (id <> {refused} OR pseudonymized_at IS NULL)")
+    with app.connect() as other:
+        other.execute("SELECT FROM leads WHERE id = %s FOR UPDATE", [locked])
+        report = app.run(SCRUB)
+    assert (report.done, list(report.waiting), list(report.refusals)) == (58, [locked], [refused])
+    assert (app.audited("locked"), app.audited("refused")) == ([locked], [refused])
+
+
+def test_a_lost_connection_fails_the_run_and_leaves_whole_batches(app, keys):
+    cut = f"IF NEW.id = {keys[21]} THEN PERFORM pg_terminate_backend(pg_backend_pid()); END IF"
+    app.trigger("leads", cut, "AFTER UPDATE")
+    with pytest.raises(psycopg.OperationalError):
+        app.run(SCRUB)
+    changed = app.column("SELECT id::text FROM leads WHERE phone IS NULL ORDER BY leads.id")
+    assert changed == keys[:20] + keys[24:28]
+    assert sorted(app.audited("pseudonymized")) == sorted(changed)
