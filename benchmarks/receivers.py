@@ -52,6 +52,8 @@ class _State:
     behaviour: dict[int, tuple[int, float]] = field(default_factory=dict)
     requests: Counter[str] = field(default_factory=Counter)
     accepted: Counter[str] = field(default_factory=Counter)
+    # Id, path and time of each request that has a path.
+    with_path: list[tuple[str, str, float]] = field(default_factory=list)
     total: int = 0
     last_at: dict[int, float] = field(default_factory=dict)
 
@@ -61,6 +63,8 @@ class _State:
                 self.behaviour[content["number"]] = content["status"], content["delay"]
             case "/ledger":
                 return {"requests": self.requests, "accepted": self.accepted}
+            case "/with_path":
+                return self.with_path
         return {"total": self.total, "last_at": self.last_at}
 
 
@@ -87,6 +91,8 @@ class _Connection(asyncio.Protocol):
         if found := _ID.search(head):
             state.requests[found[1].decode()] += 1
             state.accepted[found[1].decode()] += status < 300
+            if not head.startswith(b"POST / "):
+                state.with_path.append((found[1].decode(), head.split()[1].decode(), time.time()))
         if delay:
             asyncio.get_running_loop().call_later(delay, self._answer, status)
             return None

@@ -1,9 +1,12 @@
 """Bugs to plant in the workers, to show that the reconciliation can fail."""
 
+from collections.abc import Callable
 from typing import Any
 
 from orchestration.dispatch.model import Dispatch, Result
 from orchestration.dispatch.sender import Sender
+from orchestration.notifications.smtp import Smtp
+from orchestration.orders.workflows import WebhookWorkflows
 from orchestration.retention import batch
 
 
@@ -22,7 +25,11 @@ def send_twice() -> None:
             await honest(self, dispatch, body)
         return await honest(self, dispatch, body)
 
+    def twice(call: Callable[..., None]) -> Callable[..., None]:
+        return lambda *given: call(*given) or call(*given)
+
     honest, Sender.send = Sender.send, send
+    Smtp.send, WebhookWorkflows.start = twice(Smtp.send), twice(WebhookWorkflows.start)
 
 
 def forget_audit() -> None:

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from email.message import EmailMessage
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,7 +19,7 @@ from aiosmtpd.controller import Controller
 from benchmarks.receivers import Receivers, running_receivers
 from benchmarks.rig import Rig, eventually, free_port, scratch_rig, sql
 from benchmarks.soak.proxy import CommitDropper
-from benchmarks.soak.reconcile import Evidence, Fault, reconcile
+from benchmarks.soak.reconcile import Arrival, Evidence, Fault, reconcile
 from benchmarks.soak.workload import UNFINISHED, WITNESS, Workload
 from orchestration.audit.chain import seal
 from orchestration.database import Database
@@ -77,6 +76,7 @@ def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcom
             ledger["requests"],
             +ledger["accepted"],
             run.mails,
+            [Arrival(key, int(path[1:]), at) for key, path, at in receivers.ask("with_path")],
             run.faults,
             heads,
             workload.shares,
@@ -89,7 +89,7 @@ class _Soak:
     def __init__(
         self, rig: Rig, url: str, receivers: Receivers, chance: random.Random, bugs: Sequence[str]
     ) -> None:
-        self.mails: list[EmailMessage] = []
+        self.mails: dict[Arrival, str] = {}
         self.faults: list[Fault] = []
         self._rig, self._receivers, self._chance, self._bugs = rig, receivers, chance, bugs
         self._kinds = list(_TEN_FAULTS)
@@ -124,14 +124,14 @@ class _Soak:
         )[0]
         time.sleep(self._chance.uniform(0.3, 1.5))
         self.require_alive()
-        began, hit = time.time(), (DUTIES[victim], self._workers[victim].pid)
+        began, pid = time.time(), self._workers[victim].pid
         if kind in ("kill", "freeze"):
             getattr(self, f"_{kind}")(victim)
+            lasts = _FREEZE_SECONDS if kind == "freeze" else 0
+            self.faults.append(Fault(kind, began, time.time() + lasts, pid))
         else:
             getattr(self, f"_{kind}")()
-        self.faults.append(
-            Fault(kind, began, time.time(), *(hit if kind in ("kill", "freeze") else ()))
-        )
+            self.faults.append(Fault(kind, began, time.time()))
 
     def require_alive(self) -> None:
         if any(worker.poll() is not None for worker in self._workers):
@@ -146,7 +146,10 @@ class _Soak:
         self._smtp.stop()
 
     async def handle_DATA(self, server: object, session: object, envelope: Any) -> str:  # noqa: N802
-        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        key, pid = mail["Message-ID"].strip("<"), envelope.mail_from
+        arrival = Arrival(key.partition("@")[0], int(pid.partition("@")[0]), time.time())
+        self.mails[arrival] = mail.get_content()
         return "250 OK"
 
     def _start(self, duty: str) -> "subprocess.Popen[str]":
@@ -158,7 +161,6 @@ class _Soak:
             order_restart_url=self._receivers.urls[-2],
             slack_webhook_url=self._receivers.urls[-1],
             smtp_url=f"smtp://127.0.0.1:{self._smtp.port}",
-            mail_from="upkeep@example.com",
             manager_email="manager@example.com",
         )
 

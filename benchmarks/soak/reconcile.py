@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from email.message import EmailMessage
 
 from benchmarks.rig import sql
 from orchestration.audit.chain import Link, verify
 from orchestration.database import Database
+
+# From sending something to having stored that it was sent, on a busy machine.
+_SLACK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,19 @@ class Fault:
     kind: str
     began: float
     ended: float
-    duty: str | None = None  # of the one worker that it hit
-    pid: int | None = None
+    pid: int | None = None  # of the one worker that it hit
+
+    def cut_off(self, pid: int, at: float, slack: float) -> bool:
+        """Whether it can have cut off what that worker was doing at that time."""
+        reached = self.pid == pid or self.kind == "restart"
+        return reached and self.began - slack <= at <= self.ended + slack
+
+
+@dataclass(frozen=True)
+class Arrival:
+    key: str
+    pid: int
+    at: float
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,8 @@ class Evidence:
     url: str
     requests: Counter[str]
     accepted: Counter[str]
-    mails: list[EmailMessage]
+    mails: dict[Arrival, str]
+    workflow_starts: list[Arrival]
     faults: list[Fault]
     heads: list[Link]
     shares: dict[str, int]
@@ -39,8 +53,15 @@ class Evidence:
             f"SELECT unnest(keys) FROM upkeep.audit_records WHERE action = '{action}'"
         )
 
-    def faults_that_reach(self, duty: str) -> int:
-        return sum(f.kind != "flap" and f.duty in (duty, None) for f in self.faults)
+    def was_cut_off(self, pid: int, at: float, slack: float) -> bool:
+        return any(fault.cut_off(pid, at, slack) for fault in self.faults)
+
+    def unexplained(self, arrivals: Iterable[Arrival]) -> Counter[str]:
+        """By id, the repeats beyond those of copies whose sender a fault hit at that moment."""
+        copies = Counter(
+            each.key for each in arrivals if not self.was_cut_off(each.pid, each.at, _SLACK_SECONDS)
+        )
+        return copies - Counter(set(copies))
 
 
 def reconcile(seen: Evidence) -> tuple[dict[str, int], dict[str, int]]:
@@ -81,23 +102,17 @@ def _dispatches(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, in
     orphans = sql(
         seen.url, "SELECT dispatch_id, pid, extract(epoch FROM last_seen)::float FROM orphans"
     )
-    excused = Counter(key for key, pid, until in orphans if _was_hit(seen, pid, until))
+    excused = Counter(
+        key for key, pid, until in orphans if seen.was_cut_off(pid, until, seen.lease_seconds + 1)
+    )
     ours = Counter({key: n for key, n in seen.requests.items() if key in rows})
-    yield "repeats that no fault explains", len(ours - stored - excused)
+    yield "repeated dispatches that no fault explains", len(ours - stored - excused)
     yield (
         "requests under an unknown id",
         sum(not k.startswith("order-") for k in seen.requests - ours),
     )
     notes["dispatches delivered"] = len(resolved)
     notes["dispatches accepted more than once"] = sum(seen.accepted[key] > 1 for key in rows)
-
-
-def _was_hit(seen: Evidence, pid: int, lease_end: float) -> bool:
-    return any(
-        (fault.pid == pid or fault.kind == "restart")
-        and fault.began - seen.lease_seconds <= lease_end <= fault.ended + seen.lease_seconds + 1
-        for fault in seen.faults
-    )
 
 
 def _dead_letters(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
@@ -116,7 +131,7 @@ def _leads(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
     leads = Counter(map(str, range(1, seen.shares["leads"] + 1)))
     done = "SELECT id::text FROM leads WHERE protection_expired AND email ^@ 'sha256:'"
     events = "SELECT about_key FROM upkeep.events WHERE type = 'LeadProtectionExpired'"
-    distinct = {mail["Message-ID"]: mail.get_content() for mail in seen.mails}
+    distinct = {arrival.key: body for arrival, body in seen.mails.items()}
     mailed = Counter(
         key for body in distinct.values() for key in re.findall(r"Company-(\d+);", body)
     )
@@ -128,11 +143,11 @@ def _leads(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
             f"leads without exactly one record of being {action}",
             _differ(leads, seen.audited(action)),
         )
-    copies = Counter(mail["Message-ID"].strip("<").partition("@")[0] for mail in seen.mails)
+    copies = Counter(arrival.key for arrival in seen.mails)
     tries = seen.counted("SELECT message_id::text FROM upkeep.outbox, generate_series(1, attempts)")
-    repeats = notes["mails sent more than once"] = copies.total() - len(copies)
+    notes["mails sent more than once"] = copies.total() - len(copies)
     yield "mails repeated unnoticed", len(copies - tries)
-    yield "more repeated mails than faults", max(repeats - seen.faults_that_reach("outbox"), 0)
+    yield "repeated mails that no fault explains", len(seen.unexplained(seen.mails))
 
 
 def _orders(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
@@ -151,6 +166,5 @@ def _orders(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
     yield "orders without exactly one record", _differ(restarted, seen.audited("restarted"))
     yield "exhausted orders without one dead letter", _differ(exhausted, seen.counted(entries))
     yield "exhausted orders without one event", _differ(exhausted, seen.counted(events))
-    repeats = notes["workflow starts repeated"] = sum(seen.accepted[key] - 1 for key in started)
-    # Two workers run orders, and a restart of the database can cut off both.
-    yield "more repeated starts than faults", max(repeats - 2 * seen.faults_that_reach("orders"), 0)
+    notes["workflow starts repeated"] = sum(seen.accepted[key] - 1 for key in started)
+    yield "repeated starts that no fault explains", len(seen.unexplained(seen.workflow_starts))

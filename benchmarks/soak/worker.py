@@ -24,6 +24,9 @@ from orchestration.retention.runner import run_rule
 from orchestration.settings import load_settings
 
 _LONGEST_LIFE_SECONDS = 3600
+# So that receivers can tell which worker sent a workflow start or a mail.
+os.environ["UPKEEP_ORDER_RESTART_URL"] += f"/{os.getpid()}"
+os.environ["UPKEEP_MAIL_FROM"] = f"{os.getpid()}@example.com"
 settings = load_settings()
 
 
