@@ -1,9 +1,9 @@
 """Calls to other services, bounded in time and size, whose errors never quote the URL."""
 
+import asyncio
 import json
 import logging
 import ssl
-import time
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -46,24 +46,38 @@ class Answer:
 
 
 class Caller:
+    """Only httpx's async side can be given a total deadline, and leases count on that."""
+
     def __init__(self, service: str, timeout: timedelta, most_bytes: int = 64_000) -> None:
         self._service = service
         self._seconds = timeout.total_seconds()
         self._most_bytes = most_bytes
-        self._client = httpx.Client(timeout=self._seconds, verify=ssl.create_default_context())
+        self._loop = asyncio.new_event_loop()
+        self._client = httpx.AsyncClient(timeout=None, verify=ssl.create_default_context())
 
     def call(self, method: str, url: str, **request: Any) -> Answer:
-        deadline = time.monotonic() + self._seconds
-        body = bytearray()
-        try:
-            with self._client.stream(method, url, **request) as response:
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > self._most_bytes or time.monotonic() > deadline:
-                        break
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise ServiceError(f"{self._service} did not answer ({type(error).__name__})") from None
-        return Answer(self._service, response.status_code, response.headers, bytes(body))
+        return self._loop.run_until_complete(self._call(method, url, request))
 
     def close(self) -> None:
-        self._client.close()
+        self._loop.run_until_complete(self._client.aclose())
+        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+        self._loop.close()
+
+    async def _call(self, method: str, url: str, request: dict[str, Any]) -> Answer:
+        response, body = None, bytearray()
+        try:
+            async with (
+                asyncio.timeout(self._seconds),
+                self._client.stream(method, url, **request) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > self._most_bytes:
+                        break
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+            # Once the status is in, it stands, whatever becomes of the body.
+            if response is None:
+                cause = type(error).__name__
+                raise ServiceError(f"{self._service} did not answer ({cause})") from None
+        assert response
+        return Answer(self._service, response.status_code, response.headers, bytes(body))

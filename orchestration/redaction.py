@@ -9,8 +9,8 @@ from orchestration.errors import UpkeepError
 
 # PostgreSQL words these classes itself, from names of objects and never from a row's values.
 _VALUE_FREE_SQLSTATES = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "55", "57")
+_BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 _MASKS = (
-    (re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+"), " "),
     (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://\S+", re.IGNORECASE), "[url]"),
     (re.compile(r"[^\s@<>\"']+@[^\s@<>\"']+"), "[address]"),
     (re.compile(r"(?<![\w-])[+0]\d[\d /()-]{5,}\d(?![\w-])"), "[number]"),
@@ -18,9 +18,14 @@ _MASKS = (
 )
 
 
+def one_line(value: object) -> str:
+    """A value as text that cannot add a line, and so no header or forged fact."""
+    return "" if value is None else _BREAKS.sub(" ", str(value))
+
+
 def clean(text: str, limit: int = 200) -> str:
     """One short line of `text`, with addresses, phone numbers, URLs and credentials masked."""
-    text = text[: limit * 10]
+    text = one_line(text[: limit * 10])
     for pattern, mask in _MASKS:
         text = pattern.sub(mask, text)
     text = text.strip()

@@ -15,9 +15,9 @@ from orchestration.api.dependencies import (
     Prose,
 )
 from orchestration.audit import Origin
+from orchestration.camel_case import CamelModel
 from orchestration.dead_letters import entries, views
 from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
-from orchestration.dead_letters.views import CamelModel
 from orchestration.oversight.resolving import Resolved, Selection, resolve, select
 
 router = APIRouter(prefix="/dead-letter-queue", tags=["dead letters"])
@@ -96,6 +96,7 @@ def list_dead_letters(choice: Annotated[PageChoice, Query()], database: CurrentD
 
 @router.get("/stats")
 def read_statistics(database: CurrentDatabase) -> Stats:
+    """Counts by cause and by resolution."""
     with database.transaction(read_only=True) as tx:
         return Stats(data=views.statistics(tx))
 

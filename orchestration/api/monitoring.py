@@ -14,6 +14,7 @@ open_router = APIRouter(tags=["monitoring"])
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(database: CurrentDatabase, settings: CurrentSettings) -> PlainTextResponse:
+    """For Prometheus."""
     with database.transaction(read_only=True) as tx:
         return PlainTextResponse(
             render_metrics(tx, settings), media_type="text/plain; version=0.0.4"

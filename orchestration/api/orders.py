@@ -15,7 +15,7 @@ from orchestration.api.dependencies import (
     Prose,
 )
 from orchestration.audit import Origin
-from orchestration.dead_letters.views import CamelModel
+from orchestration.camel_case import CamelModel
 from orchestration.orders.ledger import Ledger
 from orchestration.orders.service import Failure, Order, RetryCount
 
@@ -104,6 +104,7 @@ def list_eligible_orders(
 
 @router.get("/reprocessing/orders/{order_id}/retry-count")
 def read_retry_count(order_id: Id, ledger: CurrentLedger) -> RetryCountAnswer:
+    """How often an order was retried, and when it last failed."""
     return RetryCountAnswer(data=ledger.retry_count(order_id))
 
 
@@ -126,6 +127,7 @@ def reset_order(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
 
 @router.post("/reprocessing/orders/{order_id}/dlq", status_code=201, response_model=Success)
 def move_to_dlq(order_id: Id, failure: ExhaustedFailure, ledger: CurrentLedger, once: Once) -> Any:
+    """Make a failed order a dead letter, with its event and its alert."""
     return once(lambda: ledger.move_to_dlq(failure.of(order_id))) or Success()
 
 
@@ -144,6 +146,7 @@ def report_completion(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
 
 @router.get("/orders/{order_id}")
 def read_order(order_id: Id, ledger: CurrentLedger) -> Order:
+    """The order as it was reported, with its present status."""
     return ledger.order(order_id)
 
 

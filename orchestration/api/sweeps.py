@@ -8,17 +8,17 @@ from typing import Any
 from fastapi import APIRouter
 
 from orchestration.api.dependencies import CurrentDatabase, CurrentSettings, Once
+from orchestration.camel_case import CamelModel
 from orchestration.database import Database
-from orchestration.dead_letters.views import CamelModel
 from orchestration.dispatch.backlog import live_sweeps
 from orchestration.dispatch.source import JOB
 from orchestration.errors import ServiceError
 from orchestration.http import Caller
 from orchestration.settings import Settings
+from orchestration.settings.jobs import SECONDS_TO_START
 
 router = APIRouter(tags=["dispatches"])
 
-_SECONDS_TO_START = 60
 _LOOK = """
 query ($job: String!) {
   runsOrError(filter: {pipelineName: $job, statuses: [QUEUED, NOT_STARTED, STARTING, STARTED]}) {
@@ -69,7 +69,7 @@ def _one_sweep(database: Database, settings: Settings) -> str:
             found = ask(_LOOK, job=JOB)
             sweeps = {sweep.run_id: sweep.taking_work for sweep in live_sweeps(tx)}
             for run in found["runsOrError"]["results"]:
-                is_young = time.time() - run["updateTime"] < _SECONDS_TO_START
+                is_young = time.time() - run["updateTime"] < SECONDS_TO_START
                 if sweeps.get(run["runId"], is_young or run["status"] == "QUEUED"):
                     return str(run["runId"])
             config = {"ops": {"sweep_dispatches": {"config": {"operator": "API"}}}}

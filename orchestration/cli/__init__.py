@@ -6,7 +6,7 @@ import sys
 import psycopg
 import typer
 
-from orchestration.cli import audit, dead_letters, operating, personal_data, setup
+from orchestration.cli import audit, dead_letters, erasure, holds, obligations, operating, setup
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.redaction import describe
 
@@ -18,10 +18,10 @@ app = typer.Typer(
 )
 app.add_typer(setup.app)
 app.add_typer(operating.app)
-app.add_typer(personal_data.app)
+app.add_typer(erasure.app)
 app.add_typer(dead_letters.app, name="dlq")
-app.add_typer(personal_data.holds, name="hold")
-app.add_typer(personal_data.obligations, name="obligations")
+app.add_typer(holds.app, name="hold")
+app.add_typer(obligations.app, name="obligations")
 app.add_typer(audit.app, name="audit")
 
 

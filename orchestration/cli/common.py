@@ -19,7 +19,7 @@ from orchestration.database import Database
 from orchestration.database.migrate import require_migrated
 from orchestration.errors import UsageError
 from orchestration.local.databases import application_database
-from orchestration.outbox.templates import one_line
+from orchestration.redaction import one_line
 from orchestration.settings import Settings, load_settings
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -33,7 +33,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a job now. The run appears in Dagster's history."""
-    from orchestration.defs.launching import run_job
+    from orchestration.defs.in_process import run_job
     from orchestration.local.storage import dagster_instance
 
     settings = load_settings()

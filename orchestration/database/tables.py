@@ -26,6 +26,7 @@ class Table:
     meanings: Mapping[str, Query] = field(default_factory=dict)
     on_update: Mapping[str, str] = field(default_factory=dict)
     not_personal: tuple[str, ...] = ()
+    unused: tuple[Source, ...] = ()
     # A table that the settings name must exist. One that is only assumed may be absent.
     declared: bool = True
 
@@ -52,6 +53,7 @@ class Table:
             meanings=meanings,
             on_update=mapping.on_update,
             not_personal=mapping.not_personal,
+            unused=tuple(mapping.columns.get(column, column) for column in reference.unused),
             declared=bool(mapping.model_fields_set),
         )
 

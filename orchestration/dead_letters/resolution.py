@@ -1,4 +1,4 @@
-"""Records what a person decided, and tells those who must know."""
+"""Puts on record what a person decided, or that the application dealt with an item."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,10 +9,8 @@ from orchestration.audit import Origin, record
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
 from orchestration.dead_letters.entries import Entry, Kind, as_entries
+from orchestration.dead_letters.escalation import escalate
 from orchestration.errors import ConflictError, UpkeepError
-from orchestration.outbox import Message, queue
-from orchestration.outbox.messages import channels_that_are_set
-from orchestration.outbox.templates import Templates
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 
@@ -79,7 +77,8 @@ class Resolver:
         if not entries:
             return untold
         if self.decision.resolution == "escalated":
-            untold += self._escalate(tx, entries, table)
+            by, notes = self.decision.by, self.decision.notes
+            untold += escalate(tx, self.settings, entries, table, by, notes)
         ids = [entry.id for entry in entries]
         tx.run(SQL.conclude, ids=ids, **vars(self.decision), untold=untold)
         record(
@@ -91,38 +90,6 @@ class Resolver:
             details={"not_told": untold},
         )
         return untold
-
-    def _escalate(self, tx: Transaction, entries: Sequence[Entry], table: str) -> list[str]:
-        templates = Templates(self.settings)
-        manager = self.settings.manager_email or ""
-        messages = []
-        for entry in entries:
-            facts = {"reference": entry.reference, **vars(entry), **vars(self.decision)}
-            mail = templates.render("dead_letter_escalated", **facts)
-            ticket = {
-                "deadLetterId": entry.reference,
-                "kind": entry.kind,
-                "itemId": entry.item_id,
-                "target": entry.target,
-                "failureStatus": entry.cause,
-                "failureReason": entry.error,
-                "retryCount": entry.attempts,
-                "escalatedBy": self.decision.by,
-                "notes": self.decision.notes,
-            }
-            about = {"about_table": table, "about_key": entry.item_id}
-            to = {"recipient": manager, "recipient_id": "manager"}
-            messages += [
-                Message("ticket", "dead_letter_escalated", json.dumps(ticket), **about),
-                Message("mail", "dead_letter_escalated", **vars(mail), **to, **about),
-            ]
-        queue(tx, messages)
-        channels = channels_that_are_set(self.settings)
-        reachable = {
-            "the ticket system: UPKEEP_TICKET_WEBHOOK_URL is not set": "ticket" in channels,
-            "the manager: mail or UPKEEP_MANAGER_EMAIL is not set": manager and "mail" in channels,
-        }
-        return [who for who, can_be_told in reachable.items() if not can_be_told]
 
 
 def lock_entries(tx: Transaction, entries: Sequence[Entry]) -> list[Entry]:

@@ -3,22 +3,11 @@
 from datetime import datetime
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_camel
-
+from orchestration.camel_case import CamelModel
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import Entry, Kind, history, reference
 
 SQL = Queries(__file__)
-
-
-class CamelModel(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        serialize_by_alias=True,
-        hide_input_in_errors=True,
-    )
 
 
 class EntryView(CamelModel):

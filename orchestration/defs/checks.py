@@ -14,7 +14,8 @@ from orchestration.defs.conventions import (
     noted_heads,
     schedule_for,
 )
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
+from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
 from orchestration.notifications.direct import call_heartbeat
 from orchestration.oversight.checks import Check, Finding, all_checks, run_checks

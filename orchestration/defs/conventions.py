@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import Any, TypedDict
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 from pydantic import Field
@@ -89,6 +91,10 @@ def schedule_for(
             return dg.SkipReason(str(reason))
 
     return schedule
+
+
+def scheduled_day(context: dg.ScheduleEvaluationContext, settings: Settings) -> date:
+    return context.scheduled_execution_time.astimezone(ZoneInfo(settings.timezone)).date()
 
 
 def noted_heads(instance: dg.DagsterInstance) -> list[Link]:

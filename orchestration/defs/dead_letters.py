@@ -12,8 +12,9 @@ from orchestration.database import Database, Transaction
 from orchestration.dead_letters.entries import Filter, open_by_cause, reference
 from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
 from orchestration.defs.conventions import POSTGRES, asset_key, job_options
-from orchestration.defs.performing import Summary, markdown_table, perform
+from orchestration.defs.performing import perform
 from orchestration.defs.sensing import Tick, watching
+from orchestration.defs.summary import Summary, markdown_table
 from orchestration.oversight.resolving import Resolved, Selection, resolve, select
 from orchestration.settings import Settings
 

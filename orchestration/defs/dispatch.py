@@ -1,6 +1,5 @@
 """The job `retry_dispatches`, its schedule and its sensors."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import dagster as dg
@@ -14,10 +13,13 @@ from orchestration.defs.conventions import (
     job_options,
     schedule_for,
 )
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
 from orchestration.defs.sensing import Tick, launching, watching
+from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.dispatch import backlog
-from orchestration.dispatch.dead import Tally, settle
+from orchestration.dispatch.bursts import alert_on_burst
+from orchestration.dispatch.dead import settle
+from orchestration.dispatch.model import Tally
 from orchestration.dispatch.source import JOB, Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.settings import Settings
@@ -47,7 +49,7 @@ def definitions(settings: Settings) -> dg.Definitions:
                 source,
                 origin,
                 limit=config.limit or None,
-                progress=lambda so_far: context.log.info(f"So far: {_words(_totals(so_far))}"),
+                progress=lambda so_far: context.log.info(f"So far: {_words(so_far)}"),
             )
             return _summary(tally, settings)
 
@@ -72,7 +74,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         return needed - at_work, [each.run_id for each in sweeps]
 
     def look_for_burst(_: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
-        failures = backlog.alert_on_burst(tx, Source.find(tx, settings))
+        failures = alert_on_burst(tx, Source.find(tx, settings))
         return dg.SkipReason(f"Alerted on {failures} failures." if failures else "No new burst.")
 
     return dg.Definitions(
@@ -95,28 +97,17 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
 
 
-def _totals(tally: Tally) -> dict[str, int]:
-    return {name: sum(n for (_, how), n in tally.items() if how == name) for name in _OUTCOMES}
-
-
-def _words(totals: dict[str, int]) -> str:
-    told = [f"{count} {name.replace('_', ' ')}" for name, count in totals.items() if count]
+def _words(tally: Tally) -> str:
+    told = [f"{n} {name.replace('_', ' ')}" for name, n in totals(tally, _OUTCOMES).items() if n]
     return ", ".join(told) or "nothing to do"
 
 
 def _summary(tally: Tally, settings: Settings) -> Summary:
-    by_target: dict[str, Counter[str]] = defaultdict(Counter)
-    for (target, outcome), count in sorted(tally.items()):
-        by_target[target][outcome] = count
-    rows = [
-        {"target": target} | {outcome: counts[outcome] for outcome in _OUTCOMES}
-        for target, counts in by_target.items()
-    ]
     return Summary(
-        f"Dispatches: {_words(_totals(tally))}.",
-        _totals(tally),
-        {"by_target": rows},
-        in_force=settings.dispatch.model_dump(mode="json", exclude_none=True),
+        f"Dispatches: {_words(tally)}.",
+        totals(tally, _OUTCOMES),
+        {"by_target": by_group(tally, _OUTCOMES, "target")},
+        in_force=settings.dispatch.in_force,
         idle=not tally,
     )
 

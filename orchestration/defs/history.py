@@ -16,7 +16,8 @@ from orchestration.defs.conventions import (
     job_options,
     schedule_for,
 )
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
+from orchestration.defs.summary import Summary
 from orchestration.oversight.pruning import prune_tables
 from orchestration.settings import Settings
 
@@ -72,5 +73,6 @@ def prune_runs(instance: dg.DagsterInstance, settings: Settings, now: datetime) 
             doomed.add(record.dagster_run.run_id)
         days_seen.add(day)
     for run_id in doomed:
+        instance.compute_log_manager.delete_logs(prefix=[run_id])
         instance.delete_run(run_id)
     return len(doomed)

@@ -9,7 +9,8 @@ import psycopg
 from orchestration.audit import Origin
 from orchestration.database import Database
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
+from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UsageError
 from orchestration.local.databases import application_database
 from orchestration.orders.backend import open_backend
@@ -66,7 +67,7 @@ def _summary(results: list[OrderResult], settings: Settings, dry_run: bool) -> S
             "errors": counts["error"],
         },
         {"orders": [each.model_dump() for each in telling_first]},
-        in_force=settings.orders.model_dump(mode="json", include={"max_retries", "backoff_step"}),
+        in_force=settings.orders.in_force,
         failure=f"{len(errors)} orders had an error. {errors[0]}" if errors else None,
-        idle=counts["skipped"] == len(results),
+        idle=all(each.result == "skipped" and not each.tidied_up for each in results),
     )

@@ -5,8 +5,9 @@ import dagster as dg
 from orchestration.audit import Origin
 from orchestration.database import Database
 from orchestration.defs.conventions import POSTGRES, OperatorConfig, asset_key, job_options
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
 from orchestration.defs.sensing import launching
+from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.notifications.delivery import JOB, deliver, has_work
 from orchestration.settings import Settings
 
@@ -22,19 +23,16 @@ _OUTBOX = dg.AssetSpec(
 def definitions(settings: Settings) -> dg.Definitions:
     def duty(database: Database, origin: Origin) -> Summary:
         report = deliver(database, settings, origin)
-        rows = [
-            {"channel": channel}
-            | {outcome: report.counts[channel, outcome] for outcome in _OUTCOMES}
-            for channel in sorted({channel for channel, _ in report.counts})
-        ]
-        totals = {
-            name: sum(count for (_, how), count in report.counts.items() if how == name)
-            for name in _OUTCOMES
-        }
+        counts = totals(report.counts, _OUTCOMES)
         return Summary(
-            f"Messages: {', '.join(f'{count} {name}' for name, count in totals.items())}.",
-            totals,
-            {"by_channel": rows},
+            f"Messages: {', '.join(f'{count} {name}' for name, count in counts.items())}.",
+            counts,
+            {
+                "by_channel": by_group(report.counts, _OUTCOMES, "channel"),
+                "alerts_without_a_channel": [
+                    {"alert": each.subject, "about": each.summary} for each in report.unsent_alerts
+                ],
+            },
             failure="; ".join(report.settings_faults) or None,
             idle=not report.counts,
         )

@@ -1,10 +1,8 @@
 """What every op does around its duty: connect, keep errors clean, record, seal, and show."""
 
 import json
-import re
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import dagster as dg
@@ -15,34 +13,16 @@ from orchestration.audit.chain import seal
 from orchestration.database import Database
 from orchestration.database.migrate import require_migrated
 from orchestration.defs.conventions import DRY_RUN_TAG, HEAD_TAG, IDLE_TAG, JOB_TAG
+from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.databases import application_database
-from orchestration.outbox.templates import one_line
 from orchestration.oversight.runs import record_run
-from orchestration.redaction import describe
+from orchestration.redaction import describe, one_line
 from orchestration.settings import Settings
 
 RESULT_KEY = "as_json"
-_MOST_TABLE_ROWS = 200
 
 Context = dg.OpExecutionContext | dg.AssetExecutionContext | dg.AssetCheckExecutionContext
-Rows = Sequence[Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
-class Summary:
-    line: str
-    counts: Mapping[str, int] = field(default_factory=dict)
-    tables: Mapping[str, Rows] = field(default_factory=dict)
-    details: Mapping[str, Any] = field(default_factory=dict)
-    in_force: Mapping[str, object] = field(default_factory=dict)
-    failure: str | None = None  # the run did what it could, and then fails with this
-    idle: bool = False
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        tables = {name: markdown_table(rows) for name, rows in self.tables.items() if rows}
-        return {**self.counts, **tables}
 
 
 def perform(
@@ -87,18 +67,6 @@ def perform(
         failure = dg.Failure(summary.failure, allow_retries=False)
     # Raised out here, it has no original error attached for Dagster to store.
     raise failure
-
-
-def markdown_table(rows: Rows) -> dg.MetadataValue[str]:
-    def line(cells: Any) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|!~&:@])", r"\\\1", one_line(cell)) for cell in cells)
-        return f"| {' | '.join(escaped)} |"
-
-    shown = rows[:_MOST_TABLE_ROWS]
-    lines = [line(rows[0]), "|" + "---|" * len(rows[0]), *(line(row.values()) for row in shown)]
-    if len(rows) > len(shown):
-        lines.append(f"\nand {len(rows) - len(shown)} more")
-    return dg.MetadataValue.md("\n".join(lines))
 
 
 def _tag_afresh(context: Context, job: str, dry_run: bool) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import date, timedelta
-from zoneinfo import ZoneInfo
 
 import dagster as dg
 
@@ -15,8 +14,10 @@ from orchestration.defs.conventions import (
     job_options,
     noted_heads,
     schedule_for,
+    scheduled_day,
 )
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
+from orchestration.defs.summary import Summary
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 
@@ -50,8 +51,9 @@ def definitions(settings: Settings) -> dg.Definitions:
             yield dg.MaterializeResult(metadata=done)
 
     def yesterday(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        day = context.scheduled_execution_time.astimezone(ZoneInfo(settings.timezone)).date()
-        return dg.RunRequest(partition_key=str(day - timedelta(days=1)))
+        return dg.RunRequest(
+            partition_key=str(scheduled_day(context, settings) - timedelta(days=1))
+        )
 
     job = dg.define_asset_job(selection=[compliance_report], **job_options(JOB, _ABOUT))
     schedule = schedule_for(settings, job, "Reports on the day before.", yesterday)

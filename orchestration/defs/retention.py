@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from datetime import date, timedelta
-from zoneinfo import ZoneInfo
 
 import dagster as dg
 
@@ -13,10 +12,13 @@ from orchestration.defs.conventions import (
     POSTGRES,
     RunOptions,
     asset_key,
+    is_automatic,
     job_options,
     schedule_for,
+    scheduled_day,
 )
-from orchestration.defs.performing import Summary, perform
+from orchestration.defs.performing import perform
+from orchestration.defs.summary import Summary
 from orchestration.retention.erasure import complete_waiting
 from orchestration.retention.rule import Rule
 from orchestration.retention.rules import all_rules
@@ -48,7 +50,6 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 
 def _for_rule(settings: Settings, rule: Rule) -> dg.Definitions:
-    is_expected = settings.job(rule.job).enabled and settings.is_live(rule.job)
     freshness = dg.FreshnessPolicy.time_window(
         fail_window=max(settings.checks.nightly_slack, timedelta(minutes=1))
     )
@@ -63,7 +64,7 @@ def _for_rule(settings: Settings, rule: Rule) -> dg.Definitions:
             start_date=str(settings.retention.first_day), timezone=settings.timezone, end_offset=1
         ),
         backfill_policy=dg.BackfillPolicy.single_run(),
-        freshness_policy=freshness if is_expected else None,
+        freshness_policy=freshness if is_automatic(settings, rule.job) else None,
         output_required=False,
     )
     def asset(
@@ -78,8 +79,7 @@ def _for_rule(settings: Settings, rule: Rule) -> dg.Definitions:
             yield dg.MaterializeResult(metadata=done)
 
     def today(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        day = context.scheduled_execution_time.astimezone(ZoneInfo(settings.timezone)).date()
-        return dg.RunRequest(partition_key=str(day))
+        return dg.RunRequest(partition_key=str(scheduled_day(context, settings)))
 
     job = dg.define_asset_job(selection=[asset], **job_options(rule.job, rule.description))
     schedule = schedule_for(

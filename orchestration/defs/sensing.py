@@ -25,11 +25,9 @@ from orchestration.notifications.direct import alert_directly, announce_recovery
 from orchestration.outbox import Alert
 from orchestration.redaction import describe
 from orchestration.settings import Settings
+from orchestration.settings.jobs import SECONDS_TO_START
 
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=5), timedelta(minutes=5)
-# A run gets this long to take its lease. After that its status alone holds nothing back,
-# since a run that crashed stays STARTED.
-_SECONDS_TO_START = 60
 _STARTING = [
     dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTING,
@@ -114,7 +112,7 @@ def _runs_on_their_way(instance: dg.DagsterInstance, job: str, except_for: Colle
         record.dagster_run.run_id not in except_for
         and (
             record.dagster_run.status == dg.DagsterRunStatus.QUEUED
-            or time.time() - record.update_timestamp.timestamp() < _SECONDS_TO_START
+            or time.time() - record.update_timestamp.timestamp() < SECONDS_TO_START
         )
         for record in instance.get_run_records(unfinished, limit=200)
     )

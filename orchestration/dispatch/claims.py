@@ -8,8 +8,8 @@ from orchestration.audit import Origin
 from orchestration.database import Queries, Row, Transaction
 from orchestration.dead_letters.entries import Casualty
 from orchestration.dispatch.addresses import objection_to, receiver_for
-from orchestration.dispatch.dead import Tally, bury, casualty, too_old
-from orchestration.dispatch.model import Dispatch
+from orchestration.dispatch.dead import bury, casualty, too_old
+from orchestration.dispatch.model import Dispatch, Tally
 from orchestration.dispatch.pausing import Pauses
 from orchestration.dispatch.source import Source
 

@@ -1,21 +1,18 @@
-"""Dispatches as dead letters: how they get there, and how they get out."""
+"""Makes dispatches dead letters, each with its alert."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from orchestration.audit import Origin
 from orchestration.database import Database, Queries, Row, Transaction
-from orchestration.database.isolation import RowRefusedError
-from orchestration.dead_letters.entries import Casualty, Entry, open_entries
-from orchestration.dead_letters.resolution import Outcome, Resolver, close_recovered
+from orchestration.dead_letters.entries import Casualty, open_entries
+from orchestration.dead_letters.resolution import close_recovered
+from orchestration.dispatch.model import Tally
 from orchestration.dispatch.source import Source
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.redaction import describe_status
 
 SQL = Queries(__file__)
 _BATCH = 10_000
-
-Tally = Counter[tuple[str, str]]  # by target and outcome
 
 
 def casualty(row: Row, cause: str, error: str, **now: int) -> Casualty:
@@ -53,26 +50,6 @@ def settle(database: Database, source: Source, origin: Origin) -> Tally:
             tally += Tally({("(any)", "recovered"): closed})
         if max(len(spent), len(recovered)) < _BATCH:
             return tally
-
-
-def resolve_dispatches(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
-    with resolver.database.transaction(read_only=True) as tx:
-        source = Source.checked(tx, resolver.settings)
-    if resolver.decision.resolution == "cancelled":
-        update = source.update(SQL.touch, resolved_at="now()", resolved_by="%(by)s")
-    elif source.table.column_name("max_attempts"):
-        raised = "coalesce({attempt_count}, 1) + upkeep_set"
-        update = source.update(SQL.grant_attempts, next_retry_at="now()", max_attempts=raised)
-    else:  # with no limit to raise, the count has to start again
-        update = source.update(SQL.touch, next_retry_at="now()", attempt_count="0")
-
-    def effect(tx: Transaction, some: Sequence[Entry]) -> None:
-        ids = [entry.item_id for entry in some]
-        unresolved = tx.column(source.query(SQL.lock_unresolved), ids=ids)
-        if tx.run(update, ids=unresolved, items=unresolved, by=resolver.decision.by) != len(ids):
-            raise RowRefusedError("the application has already resolved or deleted the row")
-
-    return resolver.in_transactions(entries, source.table.label, effect)
 
 
 def logged_attempts(tx: Transaction, dispatch_id: str) -> list[Row]:

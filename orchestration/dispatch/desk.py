@@ -10,8 +10,7 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.database.connection import milliseconds
 from orchestration.dispatch.backlog import BY_INDEX
 from orchestration.dispatch.claims import Claimed, Want, claim
-from orchestration.dispatch.dead import Tally
-from orchestration.dispatch.model import Result
+from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.pausing import Pauses, Target
 from orchestration.dispatch.results import ResultStore
 from orchestration.dispatch.source import Source

@@ -1,11 +1,14 @@
 """A claimed dispatch, and what came of sending it."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestration.database import Row
 from orchestration.settings.sections import DispatchSettings
+
+Tally = Counter[tuple[str, str]]  # by target and outcome
 
 
 @dataclass(slots=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from orchestration import backoff
 from orchestration.audit import Origin
 from orchestration.database import Queries, Row, Transaction
-from orchestration.dispatch.dead import Tally, bury, casualty
-from orchestration.dispatch.model import Result
+from orchestration.dispatch.dead import bury, casualty
+from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.settings.sections import PausingSettings

@@ -11,8 +11,8 @@ from orchestration.audit import Origin, record
 from orchestration.database import Queries, Row, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.dead_letters.entries import Casualty
-from orchestration.dispatch.dead import Tally, bury, casualty
-from orchestration.dispatch.model import Result
+from orchestration.dispatch.dead import bury, casualty
+from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.redaction import describe
 from orchestration.settings.sections import BackoffSettings
@@ -33,7 +33,7 @@ class ResultStore:
         self._source = source
         self._origin = origin
         self._settings = source.settings.dispatch
-        self._in_force = self._settings.model_dump(mode="json", exclude_none=True)
+        self._in_force = self._settings.in_force
         message = catalog.columns(tx, source.table).get(
             source.table.column_name("error_message") or ""
         )

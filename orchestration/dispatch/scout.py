@@ -8,7 +8,7 @@ from contextlib import suppress
 import psycopg
 
 from orchestration.database import Database, Queries, Row
-from orchestration.dispatch import backlog
+from orchestration.dispatch import intake
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
@@ -19,7 +19,7 @@ _THRIFT = 20
 
 class Scout:
     def __init__(self, database: Database, source: Source, wake: asyncio.Event) -> None:
-        self.survey = backlog.Survey({}, [], sweeps=1)
+        self.survey = intake.Survey({}, [], sweeps=1)
         self._database = database
         self._source = source
         self._wake = wake
@@ -50,15 +50,15 @@ class Scout:
         self._thread.shutdown(cancel_futures=True)
         self._database.close()
 
-    def _look(self, everywhere: bool) -> backlog.Survey:
+    def _look(self, everywhere: bool) -> intake.Survey:
         started = time.monotonic()
         if everywhere or started >= self._next_full_look:
-            backlog.take_in(self._database, self._source, everything=True)
+            intake.take_in(self._database, self._source, everything=True)
             self._next_full_look = started + (time.monotonic() - started) * _THRIFT
         elif started >= self._next_quick_look:
-            backlog.take_in(self._database, self._source, everything=False)
+            intake.take_in(self._database, self._source, everything=False)
             self._next_quick_look = started + (time.monotonic() - started) * _THRIFT / 4
-        return backlog.survey(self._database)
+        return intake.survey(self._database)
 
     def _read(self, dispatch_id: str) -> Row | None:
         limit = self._source.settings.dispatch.max_body_bytes

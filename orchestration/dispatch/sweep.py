@@ -14,10 +14,9 @@ import uvloop
 
 from orchestration.audit import Origin
 from orchestration.database import Database
-from orchestration.dispatch.dead import Tally
 from orchestration.dispatch.desk import Desk, LeaseLostError, Reply, Request
 from orchestration.dispatch.lane import Lane
-from orchestration.dispatch.model import Dispatch, Result, body_of
+from orchestration.dispatch.model import Dispatch, Result, Tally, body_of
 from orchestration.dispatch.scout import Scout
 from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -11,10 +10,8 @@ from datetime import timedelta
 from orchestration import backoff
 from orchestration.audit import Origin, record
 from orchestration.database import Database, Queries, Row, Transaction
-from orchestration.database.isolation import RowRefusedError
 from orchestration.database.leases import BusyError, Lease, leased
-from orchestration.dead_letters.entries import Casualty, Entry, open_entries
-from orchestration.dead_letters.resolution import Outcome, Resolver
+from orchestration.dead_letters.entries import Casualty, open_entries
 from orchestration.errors import ServiceError, UpkeepError, UsageError
 from orchestration.notifications import digests
 from orchestration.notifications.carriers import carrier_for
@@ -29,21 +26,22 @@ from orchestration.notifications.letter import (
 )
 from orchestration.notifications.mail_table import MailTable
 from orchestration.outbox import Alert
-from orchestration.outbox.messages import Channel, channels_that_are_set
+from orchestration.outbox.messages import ALERT_CHANNELS, TABLE, Channel, channels_that_are_set
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 JOB = "deliver_outbox"
-TABLE = "upkeep.outbox"
 _BUDGET_SECONDS = 600
 _SHORTEST_LEASE = timedelta(seconds=5)
 _SECONDS_BETWEEN_FOLDS = 5
+_MOST_UNSENT_ALERTS = 100
 
 
 @dataclass
 class DeliveryReport:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by channel and outcome
     settings_faults: list[str] = field(default_factory=list)
+    unsent_alerts: list[Row] = field(default_factory=list)  # the first of those with no channel
 
 
 def has_work(tx: Transaction) -> bool:
@@ -57,7 +55,7 @@ def waiting_by_channel(tx: Transaction) -> dict[str, int]:
 def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryReport:
     settings.require_enabled(JOB)
     channels = channels_that_are_set(settings)
-    report = DeliveryReport(_log_the_unsendable(database, origin, channels))
+    report = _log_the_unsendable(database, origin, channels)
     with database.transaction(read_only=True) as tx:
         waiting = waiting_by_channel(tx)
 
@@ -80,27 +78,19 @@ def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryR
     return report
 
 
-def resolve_messages(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
-    query = SQL.cancel if resolver.decision.resolution == "cancelled" else SQL.requeue
-
-    def effect(tx: Transaction, some: Sequence[Entry]) -> None:
-        if tx.run(query, ids=[entry.item_id for entry in some]) != len(some):
-            raise RowRefusedError("the message no longer exists")
-
-    return resolver.in_transactions(entries, TABLE, effect)
-
-
 def _log_the_unsendable(
     database: Database, origin: Origin, channels: list[Channel]
-) -> Counter[tuple[str, str]]:
-    counts = Counter[tuple[str, str]]()
+) -> DeliveryReport:
+    report = DeliveryReport()
     while True:
         with database.transaction() as tx:
             logged = tx.rows(SQL.log_unsendable, channels=channels, limit=1000)
             _record(tx, origin, "logged", [message.id for message in logged])
         if not logged:
-            return counts
-        counts.update((message.channel, "logged") for message in logged)
+            return report
+        report.counts.update((message.channel, "logged") for message in logged)
+        alerts = [message for message in logged if message.channel in (*ALERT_CHANNELS, "none")]
+        report.unsent_alerts += alerts[: _MOST_UNSENT_ALERTS - len(report.unsent_alerts)]
 
 
 def _record(tx: Transaction, origin: Origin, outcome: str, ids: list[int]) -> None:

@@ -18,7 +18,7 @@ WHERE id = ANY (ARRAY(
       AND (channel <> ALL (%(channels)s) OR (channel = 'mail' AND recipient = ''))
     LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 ))
-RETURNING id, channel;
+RETURNING id, channel, subject, summary;
 
 -- name: subjects
 -- The rows that these messages are about. A digest is about those of its members.

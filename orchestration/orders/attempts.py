@@ -105,16 +105,14 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
     workflows.start(attempt.workflow_id, service.order(order_id) | settings.workflow_fields)
     with lease.transaction() as tx:
         _advance(lease, attempt, "started")
-        details = {"workflow": attempt.workflow_id}
-        in_force = settings.model_dump(mode="json", include={"max_retries", "backoff_step"})
         record(
             tx,
             backend.origin,
             "restarted",
             table=TABLE,
             keys=[order_id],
-            settings=in_force,
-            details=details,
+            settings=settings.in_force,
+            details={"workflow": attempt.workflow_id},
         )
     return True
 

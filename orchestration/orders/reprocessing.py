@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
+from pydantic import Field
+
 from orchestration.audit import record
+from orchestration.camel_case import CamelModel
 from orchestration.database import Queries
 from orchestration.database.leases import BusyError, Lease
 from orchestration.dead_letters.entries import Entry, open_entry_for
 from orchestration.dead_letters.resolution import Decision, add_note, close_recovered
-from orchestration.dead_letters.views import CamelModel
 from orchestration.errors import ConflictError, ServiceError, UpkeepError
 from orchestration.orders import verdicts
 from orchestration.orders.attempts import Attempt, ResetRefusedError, carry_out, plan
@@ -28,6 +30,7 @@ class OrderResult(CamelModel):
     result: Literal["restarted", "movedToDlq", "skipped", "error"]
     new_workflow_id: str | None = None
     reason: str | None = None
+    tidied_up: bool = Field(False, exclude=True)  # skipped, but its dead letter or attempt changed
 
 
 def reprocess(
@@ -131,18 +134,18 @@ def _act(backend: Backend, lease: Lease, order_id: str, verdict: verdicts.Verdic
         case verdicts.FinishDecision(entry):
             decision = Decision(**(entry.pending_decision or {}))
             finish_decision(backend, lease, entry, decision)
-            return _skipped(order_id, f"its {decision.resolution} was finished")
+            return _skipped(order_id, f"its {decision.resolution} was finished", tidied_up=True)
         case verdicts.Close():
             with lease.transaction() as tx:
                 tx.run(SQL.end_attempts, order_id=order_id)
                 close_recovered(tx, backend.origin, "order", TABLE, [order_id])
-            return _skipped(order_id, "it has ended")
+            return _skipped(order_id, "it has ended", tidied_up=True)
 
 
 def _restart(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool) -> OrderResult:
     try:
         if not carry_out(backend, lease, attempt, resumed=resumed):
-            return _skipped(attempt.order_id, "it has ended")
+            return _skipped(attempt.order_id, "it has ended", tidied_up=True)
     except ResetRefusedError:
         # Otherwise each run would count another retry for an order that cannot have one.
         refused = attempt.failure.model_copy(update={"failure_status": "reset_refused"})
@@ -172,5 +175,5 @@ def _move(backend: Backend, lease: Lease, entry: Entry) -> OrderResult:
     return OrderResult(order_id=entry.item_id, result="movedToDlq")
 
 
-def _skipped(order_id: str, reason: str) -> OrderResult:
-    return OrderResult(order_id=order_id, result="skipped", reason=reason)
+def _skipped(order_id: str, reason: str, *, tidied_up: bool = False) -> OrderResult:
+    return OrderResult(order_id=order_id, result="skipped", reason=reason, tidied_up=tidied_up)

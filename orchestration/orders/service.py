@@ -7,8 +7,8 @@ from typing import Annotated, Any, Protocol
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from orchestration.camel_case import CamelModel
 from orchestration.dead_letters.resolution import Decision
-from orchestration.dead_letters.views import CamelModel
 
 TABLE = "orders"  # as the audit trail calls them, wherever they are kept
 

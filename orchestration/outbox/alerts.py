@@ -7,7 +7,7 @@ from datetime import timedelta
 from orchestration.audit import Origin
 from orchestration.database import Queries, Transaction
 from orchestration.outbox.messages import Channel, Message, alert_channels, queue
-from orchestration.outbox.templates import one_line
+from orchestration.redaction import one_line
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -9,8 +9,10 @@ from orchestration.database import Queries, Transaction
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
+TABLE = "upkeep.outbox"
 
 Channel = Literal["mail", "telegram", "slack", "ticket", "customer", "none"]
+ALERT_CHANNELS = ("telegram", "slack")
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,4 @@ def channels_that_are_set(settings: Settings) -> list[Channel]:
 
 
 def alert_channels(settings: Settings) -> list[Channel]:
-    return [each for each in channels_that_are_set(settings) if each in ("telegram", "slack")]
+    return [each for each in channels_that_are_set(settings) if each in ALERT_CHANNELS]

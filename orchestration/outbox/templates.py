@@ -10,15 +10,10 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from orchestration.errors import UsageError
+from orchestration.redaction import one_line
 from orchestration.settings import Settings
 
 _DATE_FORMATS = {"de": "%d.%m.%Y", "en": "%Y-%m-%d"}
-_BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
-
-
-def one_line(value: object) -> str:
-    """A value as text that cannot add a line, and so no header or forged fact."""
-    return "" if value is None else _BREAKS.sub(" ", str(value))
 
 
 @dataclass(frozen=True)

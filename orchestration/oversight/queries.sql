@@ -5,9 +5,6 @@ ON CONFLICT (job) DO UPDATE SET at = excluded.at, run_id = excluded.run_id;
 -- name: last_successes
 SELECT job, at FROM upkeep.job_successes;
 
--- name: red_checks
-SELECT substr(name, 7) FROM upkeep.troubles WHERE name LIKE 'check %%' ORDER BY name;
-
 -- name: unwarned
 SELECT count(*) FROM {leads} lead
 WHERE NOT (converted OR expired) AND clock_stopped_at IS NULL AND progress_deadline < now()

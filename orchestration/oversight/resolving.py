@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from orchestration.camel_case import CamelModel
 from orchestration.database import Transaction
 from orchestration.dead_letters.entries import Entry, Filter, Kind, find_entry, list_entries
 from orchestration.dead_letters.resolution import Outcome, Resolver
-from orchestration.dead_letters.views import CamelModel
-from orchestration.dispatch.dead import resolve_dispatches
+from orchestration.dispatch.decisions import resolve_dispatches
 from orchestration.errors import UsageError
-from orchestration.notifications.delivery import resolve_messages
+from orchestration.notifications.decisions import resolve_messages
 from orchestration.orders.decisions import resolve_orders
 
 MOST_AT_ONCE = 100_000

@@ -85,7 +85,8 @@ def _section(tx: Transaction, name: str, matches: list[Table]) -> Iterator[str]:
         if column not in found:
             yield f'# TODO: say in SQL when a row is {meaning}: meanings.{meaning} = ""'
     if name in ("leads", "import_jobs"):
-        yield from _unclassed(name, [column for column in real if column not in found.values()])
+        known = {*found.values(), *reference.unused}
+        yield from _unclassed(name, [column for column in real if column not in known])
         yield from _related(tx, name, table)
     if catalog.has_row_security(tx, table):
         yield "# TODO: row-level security is on; [database] takes a role and settings for it."

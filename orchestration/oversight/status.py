@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestration.database import Queries, Transaction
+from orchestration.database import Transaction
 from orchestration.dead_letters.entries import open_by_kind
 from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError
 from orchestration.notifications.delivery import waiting_by_channel
+from orchestration.oversight.checks import red_checks
 from orchestration.oversight.runs import last_successes
 from orchestration.settings import Settings
-
-SQL = Queries(__file__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
         paused_targets=[row._asdict() for row in backlog.paused_targets(tx)],
         messages_waiting=waiting_by_channel(tx),
         open_dead_letters=open_by_kind(tx),
-        red_checks=tx.column(SQL.red_checks),
+        red_checks=red_checks(tx),
         jobs={
             job: JobStatus(settings.job(job).enabled, settings.is_live(job), successes.get(job))
             for job in settings.job_names

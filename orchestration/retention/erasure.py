@@ -13,6 +13,7 @@ from orchestration.database import Database, Queries, Table, Transaction, catalo
 from orchestration.database.fit import require_fit, table_misfits
 from orchestration.database.isolation import isolate_refusals
 from orchestration.dead_letters.resolution import close_recovered
+from orchestration.outbox.messages import TABLE as OUTBOX
 from orchestration.redaction import describe
 from orchestration.retention import holds
 from orchestration.retention.fingerprints import Erasure, Matcher, new_erasure
@@ -157,7 +158,7 @@ def _erase_copies(
 ) -> int:
     about = {"table": leads.label, "keys": keys}
     messages = tx.column(SQL.erase_messages, ids=copies["outbox"], **about)
-    close_recovered(tx, origin, "outbox", "upkeep.outbox", messages)
+    close_recovered(tx, origin, "outbox", OUTBOX, messages)
     return (
         len(messages)
         + tx.run(SQL.erase_events, ids=copies["events"], **about)

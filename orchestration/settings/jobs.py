@@ -24,3 +24,17 @@ WITH_ASSIGNMENTS = (
     "pseudonymize_leads",
     "archive_import_jobs",
 )
+
+# A run gets this long to take its lease. After that its status alone holds nothing back,
+# since a run that crashed stays STARTED.
+SECONDS_TO_START = 60
+
+# In Dagster a job cannot share its name with an op, so no rule may be called so.
+OP_NAMES = (
+    "carry_out_resolution",
+    "compliance_checks",
+    "delete_old_history",
+    "restart_failed_orders",
+    "send_waiting_messages",
+    "sweep_dispatches",
+)

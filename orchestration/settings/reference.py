@@ -10,6 +10,7 @@ Kind = Literal["key", "text", "integer", "boolean", "timestamptz", "jsonb"]
 class Reference:
     required: dict[str, Kind]
     optional: dict[str, Kind]
+    unused: tuple[str, ...] = ()  # known not to be personal; a table may have them or not
     # Conditions that settings may restate: the column each rests on, and the test of it.
     meanings: dict[str, tuple[str, str]] = field(default_factory=dict)
 
@@ -29,17 +30,19 @@ REFERENCE = {
         | _all("integer", "attempt_count")
         | _all("timestamptz", "next_retry_at resolved_at"),
         optional=_all("key", "event_id")
-        | _all("text", "error_message error_code resolved_by")
+        | _all("text", "error_message resolved_by")
         | _all("integer", "http_status max_attempts")
         | _all("timestamptz", "last_attempt_at created_at"),
+        unused=("error_code",),
     ),
     "events": Reference(
         required=_all("key", "id") | _all("jsonb", "payload"),
-        optional=_all("text", "event_type") | _all("key", "project_id"),
+        optional=_all("key", "project_id"),
+        unused=("event_type",),
     ),
     "leads": Reference(
         required=_all("key", "id") | _all("text", "company_name"),
-        optional=_all("text", "city business_type source_campaign")
+        optional=_all("text", "city")
         | _all("key", "assigned_to")
         | _all("integer", "stage")
         | _all("text", "email phone contact_person notes")
@@ -47,6 +50,7 @@ REFERENCE = {
         | _all("timestamptz", "progress_warning_sent_at protection_until")
         | _all("boolean", "protection_expired")
         | _all("timestamptz", "clock_stopped_at pseudonymized_at"),
+        unused=("business_type", "source_campaign"),
         meanings={"converted": ("stage", "= 2"), "expired": ("protection_expired", "IS TRUE")},
     ),
     "users": Reference(

@@ -28,7 +28,7 @@ from orchestration.settings.credentials import (
     SmtpUrl,
 )
 from orchestration.settings.files import read_settings_file
-from orchestration.settings.jobs import ALWAYS_LIVE, SCHEDULES, WITH_ASSIGNMENTS
+from orchestration.settings.jobs import ALWAYS_LIVE, OP_NAMES, SCHEDULES, WITH_ASSIGNMENTS
 from orchestration.settings.tables import OwnRule, Tables
 from orchestration.settings.values import (
     MailAddress,
@@ -111,7 +111,7 @@ class Settings(BaseSettings):
     @classmethod
     def _usable_as_job_names(cls, rules: dict[str, OwnRule]) -> dict[str, OwnRule]:
         for name in rules:
-            if name in SCHEDULES:
+            if name in (*SCHEDULES, *OP_NAMES):
                 raise ValueError(f"the name {name} is taken; choose another")
             if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)+", name):
                 raise ValueError(f"name {name!r} with a verb and a noun, like delete_old_sessions")

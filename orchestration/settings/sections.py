@@ -103,6 +103,11 @@ class DispatchSettings(Section):
             raise ValueError('name each receiver like "https://hooks.example.com"')
         return {receiver_of(url): limits for url, limits in given.items()}
 
+    @property
+    def in_force(self) -> dict[str, object]:
+        """What the audit trail keeps of these."""
+        return self.model_dump(mode="json", exclude_none=True)
+
 
 class OrderSettings(Section):
     max_retries: Annotated[int, Field(ge=1, le=20)] = 5
@@ -117,6 +122,11 @@ class OrderSettings(Section):
     namespace: Text = "default"
     temporal_tls: bool = False
     workflow_fields: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def in_force(self) -> dict[str, object]:
+        """What the audit trail keeps of these."""
+        return self.model_dump(mode="json", include={"max_retries", "backoff_step"})
 
 
 class RetentionSettings(Section):

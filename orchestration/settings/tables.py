@@ -44,6 +44,10 @@ class _Table(Section):
     not_personal: tuple[Name, ...] = ()
     on_update: dict[Name, Sql] = Field(default_factory=dict)
 
+    def _require_something_to_scrub(self) -> None:
+        if not {*self.personal.values()} - {"derived"}:
+            raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
+
 
 class RelatedTable(_Table):
     table: Name
@@ -53,8 +57,8 @@ class RelatedTable(_Table):
 
     @model_validator(mode="after")
     def _scrubs_something(self) -> Self:
-        if self.action == "scrub" and not set(self.personal.values()) - {"derived"}:
-            raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
+        if self.action == "scrub":
+            self._require_something_to_scrub()
         return self
 
 
@@ -78,8 +82,8 @@ class Tables(Section):
     @classmethod
     def _fits_the_reference(cls, mapping: TableMapping, info: ValidationInfo) -> TableMapping:
         reference = REFERENCE[str(info.field_name)]
-        require_known(mapping.columns, reference.columns, "column")
-        require_known(mapping.absent, reference.optional, "optional column")
+        require_known(mapping.columns, [*reference.columns, *reference.unused], "column")
+        require_known(mapping.absent, [*reference.optional, *reference.unused], "optional column")
         require_known(mapping.meanings, reference.meanings, "meaning")
         if isinstance(mapping.columns.get("id"), Expression):
             raise ValueError("columns.id must name a column, not an expression")
@@ -104,8 +108,8 @@ class OwnRule(_Table):
 
     @model_validator(mode="after")
     def _says_what_to_change(self) -> Self:
-        if self.action == "scrub" and not {*self.personal.values()} - {"derived"}:
-            raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
+        if self.action == "scrub":
+            self._require_something_to_scrub()
         if self.action == "update" and (not self.set or self.filter == "true"):
             raise ValueError('action "update" needs set, and a filter that the update makes false')
         if self.action == "delete" and self.set:

@@ -38,6 +38,13 @@ def test_the_public_jobs_and_their_schedules():
     assert {each.execution_timezone for each in found.schedule_defs} == {"Europe/Berlin"}
 
 
+def test_no_rule_can_take_the_name_of_a_job_or_an_op():
+    jobs = repository().get_all_jobs()
+    for name in {each.name for job in jobs for each in (job, *job.graph.iterate_op_defs())}:
+        with pytest.raises(ValueError, match=r"is taken|a verb and a noun"):
+            Settings(rules={name: RULE})
+
+
 def test_everything_that_a_user_sees_has_a_description():
     found = repository(rules={"delete_sessions": RULE})
     jobs = [job for job in found.get_all_jobs() if job.name != "__ASSET_JOB"]

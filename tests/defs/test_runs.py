@@ -184,6 +184,36 @@ def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
     assert upkeep("run", "prune_history").status == 0
 
 
+def test_pruning_a_run_removes_its_step_logs(app, instance, upkeep):
+    run_id = upkeep("run", "retry_dispatches", "--json").json["run_id"]
+    assert list(app.settings.home.rglob(f"{run_id}/compute_logs/*.err"))
+    prune_runs(instance, app.settings, ahead(days=15))
+    assert list(app.settings.home.rglob(run_id)) == []
+
+
+def test_an_order_run_that_only_finishes_a_decision_is_not_idle(app, instance, upkeep):
+    def is_idle():
+        run_id = upkeep("run", "reprocess_orders", "--json").json["run_id"]
+        return IDLE_TAG in instance.get_run_by_id(run_id).tags
+
+    OwnLedger(app).fail("A", "first", retries=5)
+    app.reprocess()
+    cut_off = '{"resolution": "cancelled", "by": "someone", "notes": ""}'
+    app.sql("UPDATE upkeep.dead_letters SET pending_decision = %s", cut_off)
+    assert (is_idle(), app.audited("cancelled"), is_idle()) == (False, ["A"], True)
+
+
+def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, upkeep):
+    app.add_dispatch(None)
+    app.add_lead(progress_deadline=ago(days=1))
+    app.sweep()
+    app.run("expire_lead_protection")
+    result = upkeep("run", "deliver_outbox", "--json").json
+    [alert] = result["alerts_without_a_channel"]
+    assert (result["logged"], alert["alert"]) == (2, "DISPATCH DEAD LETTER")
+    assert alert["about"].startswith("Entry: DL-1")
+
+
 def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mailbox, tmp_path):
     box, closed = mailbox(), f"127.0.0.1:{free_port()}"
     app.configure(

@@ -59,7 +59,7 @@ def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
     app.add_dispatch(None)
     add_run(instance, Status.STARTED)
     assert launches() == 0, "the run may still be starting"
-    monkeypatch.setattr(sensing, "_SECONDS_TO_START", 0)
+    monkeypatch.setattr(sensing, "SECONDS_TO_START", 0)
     app.sql(
         "INSERT INTO upkeep.sweeps VALUES (gen_random_uuid(), 'run', now() + interval '1 minute')"
     )

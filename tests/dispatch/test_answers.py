@@ -2,7 +2,6 @@
 
 import socket
 import struct
-import time
 from datetime import timedelta
 from email.utils import format_datetime
 
@@ -10,29 +9,9 @@ import pytest
 
 from benchmarks.rig import free_port
 from tests.support.application import ahead
-from tests.support.servers import tls
+from tests.support.servers import endless, raw, tls, trickle
 
 UPGRADE = b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n"
-
-
-def raw(answer):
-    return lambda request: request.socket.sendall(answer)
-
-
-def endless(request):
-    request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-    while True:
-        request.socket.sendall(b"x" * 65536)
-
-
-def trickle(start):
-    def answer(request):
-        request.socket.sendall(start)
-        while True:
-            request.socket.sendall(b"x")
-            time.sleep(0.5)
-
-    return answer
 
 
 def reset(request):

@@ -1,7 +1,9 @@
 """The files in deploy/, used as docs/production.md says."""
 
+import json
 import ssl
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -11,7 +13,8 @@ import trustme
 from benchmarks.receivers import running_receivers
 from benchmarks.rig import ROOT, eventually, free_port
 from benchmarks.stack import kill_with_children
-from tests.support.servers import AUTHORIZED, TOKEN
+from tests.support.application import ago
+from tests.support.servers import AUTHORIZED, TOKEN, running_api
 
 DEPLOY = ROOT / "deploy"
 
@@ -71,6 +74,36 @@ def test_three_services_behind_a_login(app, home, background, program, serve):
         assert front.post("/api/jobs/retry_dispatches/runs").status_code == 401
         assert front.post("/api/jobs/retry_dispatches/runs", headers=AUTHORIZED).status_code == 202
     assert not (home / ".upkeep/postgres").exists()
+
+
+def test_prometheus_scrapes_with_the_token_and_a_rule_fires(app, background, program):
+    app.add_dispatch(None, next_retry_at=ago(hours=2))
+    app.check()
+    address = f"127.0.0.1:{free_port()}"
+
+    def firing():
+        with suppress(httpx.TransportError, ValueError):  # it is still starting
+            alerts = httpx.get(f"http://{address}/api/v1/alerts").json()["data"]["alerts"]
+            return {each["labels"]["alertname"] for each in alerts if each["state"] == "firing"}
+
+    with running_api(app) as api:
+        scrape = {
+            "job_name": "upkeep",
+            "authorization": {"credentials": TOKEN},
+            "static_configs": [{"targets": [api.removeprefix("http://")]}],
+        }
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(DEPLOY / "alerts.yml")],
+            "scrape_configs": [scrape],
+        }
+        Path("prometheus.yml").write_text(json.dumps(config))
+        options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        background(program("prometheus"), *options, f"--web.listen-address={address}")
+        eventually(lambda: firing() == {"UpkeepCheckIsRed", "UpkeepDispatchesAreOverdue"}, 60)
+        app.sql("UPDATE dispatch_errors SET resolved_at = now()")
+        app.check()
+        eventually(lambda: firing() == set(), 60)
 
 
 def test_two_celery_workers_share_a_backlog_and_one_takes_over_when_the_other_is_killed(

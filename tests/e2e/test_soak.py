@@ -13,7 +13,10 @@ def test_the_reconciliation_catches_planted_bugs():
     ).problems
     assert set(problems) == {
         "dispatches resolved but never accepted",
-        "repeats that no fault explains",
+        "repeated dispatches that no fault explains",
+        "repeated mails that no fault explains",
+        "mails repeated unnoticed",
+        "repeated starts that no fault explains",
         "leads without exactly one record of being expired",
         "leads without exactly one record of being pseudonymized",
     }

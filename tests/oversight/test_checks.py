@@ -3,6 +3,7 @@ import pytest
 from orchestration.oversight.checks import all_checks
 from orchestration.oversight.checks.personal_data import looks_personal
 from orchestration.settings import Settings
+from tests.support.application import ago
 
 LEAD = "INSERT INTO leads (company_name, progress_deadline, protection_until{}) VALUES ('x', {})"
 IMPORT = "INSERT INTO import_jobs (status, {}) VALUES ({})"
@@ -115,6 +116,28 @@ def test_a_check_without_its_table_gives_no_result_and_one_that_cannot_look_fail
     assert "no_purge_is_overdue" not in found
     assert "no column stage" in found["no_expiry_is_overdue"].error
     assert found["no_dispatch_is_overdue"].passed
+
+
+def test_a_red_check_that_is_switched_off_or_has_lost_its_table_is_red_no_more(app, upkeep):
+    app.add_old_lead()
+    app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
+    app.add_dispatch(None, next_retry_at=ago(days=1))
+    app.check()
+    assert len(upkeep("status", "--json").json["red_checks"]) == 3
+    app.configure(jobs={"pseudonymize_leads": {"enabled": False}})
+    app.sql("DROP TABLE import_jobs")
+    app.check("no_purge_is_overdue")
+    assert upkeep("status", "--json").json["red_checks"] == ["no_dispatch_is_overdue"]
+    assert {message.subject for message in app.messages()} == {"CHECK FAILED"}
+
+
+def test_columns_that_no_duty_needs_may_be_there_or_not(app, upkeep):
+    assert finding(app, "every_column_is_classed").passed
+    app.sql(
+        "ALTER TABLE leads DROP business_type, DROP source_campaign;"
+        "ALTER TABLE dispatch_errors DROP error_code; ALTER TABLE events DROP event_type"
+    )
+    assert upkeep("doctor").status == 0
 
 
 def test_a_new_column_warns_until_it_is_classed(app):

@@ -5,6 +5,7 @@ import pytest
 from orchestration.database import Transaction
 from orchestration.database.queries import compose
 from orchestration.dispatch import backlog
+from orchestration.dispatch.bursts import alert_on_burst
 from orchestration.dispatch.source import Source
 from orchestration.notifications.delivery import has_work
 from orchestration.oversight.metrics import render_metrics
@@ -53,7 +54,7 @@ def most_rows_read(app):
         tx = Explaining(plain.connection)
         source = Source.find(plain, app.settings)
         assert backlog.sweeps_needed(tx, source) == 1
-        backlog.alert_on_burst(tx, source)
+        alert_on_burst(tx, source)
         has_work(tx)
         render_metrics(tx, app.settings)
         return tx.most_rows

@@ -121,6 +121,26 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def raw(answer):
+    return lambda request: request.socket.sendall(answer)
+
+
+def endless(request):
+    request.socket.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+    while True:
+        request.socket.sendall(b"x" * 65536)
+
+
+def trickle(start):
+    def answer(request):
+        request.socket.sendall(start)
+        while True:
+            request.socket.sendall(b"x")
+            time.sleep(0.5)
+
+    return answer
+
+
 class Mailbox:
     def __init__(self, refuse=None, password=None, **options):
         self.mails = []

@@ -9,7 +9,7 @@ import uvicorn
 from aiosmtpd.controller import Controller
 
 from orchestration.database import Database, Queries
-from orchestration.local.demo.services import Mailbox, demo_app
+from orchestration.local.demo.stand_ins import Mailbox, demo_app
 
 SQL = Queries(__file__, "data.sql")
 

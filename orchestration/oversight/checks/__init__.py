@@ -2,6 +2,6 @@
 
 from orchestration.oversight.checks.catalogue import all_checks
 from orchestration.oversight.checks.check import Check, Finding
-from orchestration.oversight.checks.running import run_checks
+from orchestration.oversight.checks.running import red_checks, run_checks
 
-__all__ = ["Check", "Finding", "all_checks", "run_checks"]
+__all__ = ["Check", "Finding", "all_checks", "red_checks", "run_checks"]

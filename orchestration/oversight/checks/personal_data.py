@@ -57,11 +57,11 @@ def unclassed_columns(scene: Scene) -> Finding:
     steps = [step for rule in rules for step in rule.steps if step.table.exists(scene.tx)]
     if not steps:
         raise NotApplicableError("there is no ruled table")
-    classed: dict[str, set[str | None]] = defaultdict(set)
+    classed: dict[str, set[object]] = defaultdict(set)
     for step in steps:
         table = step.table
         classed[table.label] |= {*map(table.column_name, table.sources), *table.not_personal}
-        classed[table.label] |= {*table.on_update, *step.personal, *step.set}
+        classed[table.label] |= {*table.unused, *table.on_update, *step.personal, *step.set}
     unclassed = [
         (not looks_personal(column), f"{label}.{column}")
         for label, table in {step.table.label: step.table for step in steps}.items()

@@ -6,6 +6,9 @@ SELECT count(*) FILTER (WHERE NOT held), ARRAY(SELECT id FROM found WHERE NOT he
        count(*) FILTER (WHERE held)
 FROM found;
 
+-- name: troubles
+SELECT substr(name, length(%(prefix)s) + 1) FROM upkeep.troubles WHERE name ^@ %(prefix)s ORDER BY 1;
+
 -- name: warning_overdue
 SELECT id FROM {rows} lead LEFT JOIN upkeep.lead_warnings ON lead_key = id::text
 WHERE NOT (converted OR expired) AND clock_stopped_at IS NULL

@@ -6,13 +6,17 @@ import psycopg
 
 from orchestration.audit import Origin, record
 from orchestration.audit.chain import Link
-from orchestration.database import Database, Transaction
+from orchestration.database import Database, Queries, Transaction
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble, end_trouble
+from orchestration.oversight.checks.catalogue import all_checks
 from orchestration.oversight.checks.check import Check, Finding, Scene
 from orchestration.redaction import describe
 from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+_TROUBLE = "check "
 
 
 def run_checks(
@@ -40,11 +44,20 @@ def run_checks(
         record(tx, origin, "checked", details=results)
         alerts = [_news(tx, check, found) for check, found in findings.items()]
         queue_alerts(tx, settings, origin, list(filter(None, alerts)))
+        # One that can no longer turn green would count as red for ever.
+        current = {check.name for check in all_checks(settings)} - set(skipped)
+        for name in set(red_checks(tx)) - current:
+            end_trouble(tx, _TROUBLE + name)
     return findings, skipped
 
 
+def red_checks(tx: Transaction) -> list[str]:
+    """The ERROR checks that failed when they last ran."""
+    return tx.column(SQL.troubles, prefix=_TROUBLE)
+
+
 def _news(tx: Transaction, check: Check, found: Finding) -> Alert | None:
-    trouble = f"check {check.name}"
+    trouble = _TROUBLE + check.name
     if check.severity != "ERROR":
         return None
     if found.passed:

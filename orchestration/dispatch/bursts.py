@@ -1,0 +1,22 @@
+"""The alert for many failed dispatches within an hour."""
+
+from datetime import timedelta
+
+from orchestration.audit import Origin
+from orchestration.database import Queries, Transaction
+from orchestration.dispatch.source import Source
+from orchestration.outbox import Alert, queue_alerts
+from orchestration.outbox.alerts import begin_trouble
+
+SQL = Queries(__file__)
+
+
+def alert_on_burst(tx: Transaction, source: Source) -> int:
+    """Return the failures of the last hour if they are worth an alert, else 0."""
+    failures: int = tx.value(source.query(SQL.recent_failures))
+    too_many = failures > source.settings.dispatch.burst_threshold
+    if not (too_many and begin_trouble(tx, "dispatch-burst", timedelta(hours=1))):
+        return 0
+    alert = Alert("DISPATCH FAILURE BURST", {"New failures in the last hour": failures})
+    queue_alerts(tx, source.settings, Origin("dispatch_failure_bursts"), [alert])
+    return failures
