@@ -74,10 +74,11 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
 
 
 def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:
-    by_round = [[drain(rig, "upkeep", rows) for rows in (ROWS, 10 * ROWS)] for _ in range(rounds)]
-    usual, tenfold = zip(*by_round, strict=True)
+    # A short run on either side of each long one, so that both see the same drift of the machine.
+    runs = [drain(rig, "upkeep", rows) for rows in (ROWS, 10 * ROWS, ROWS) * rounds]
+    usual, tenfold = runs[0::3] + runs[2::3], runs[1::3]
     for what, unit, most in (("seconds", "s", 11), ("megabytes", "MB", 1.2)):
-        small, large = ([run[what] for run in runs] for runs in (usual, tenfold))
+        small, large = ([run[what] for run in own] for own in (usual, tenfold))
         yield figure(f"50,000 dispatches: {what}", small, unit)
         yield figure(f"500,000 dispatches: {what}", large, unit)
         yield at_most(f"ten times the dispatches: {what}", median(large) / median(small), most)
