@@ -32,7 +32,9 @@ def definitions(settings: Settings) -> dg.Definitions:
         for key, check in checks.items()
     ]
 
-    @dg.multi_asset_check(specs=specs, can_subset=True, description="Reads the data itself.")
+    about = "Looks for overdue rows, leftover personal data and a broken audit chain."
+
+    @dg.multi_asset_check(specs=specs, can_subset=True, description=about)
     def compliance_checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         chosen = [
             check for key, check in checks.items() if key in context.selected_asset_check_keys

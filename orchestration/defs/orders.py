@@ -34,7 +34,10 @@ def definitions(settings: Settings) -> dg.Definitions:
 
         perform(context, settings, JOB, duty, operator=config.operator, dry_run=config.dry_run)
 
-    @dg.job(**job_options(JOB, "Gives failed orders a new fulfilment workflow, a few times each."))
+    most = settings.orders.max_retries
+    about = f"Gives each failed order a new fulfilment workflow, up to {most} times."
+
+    @dg.job(**job_options(JOB, about))
     def job() -> None:
         restart_failed_orders()
 

@@ -65,7 +65,9 @@ class Pool:
 
     async def _addresses(self, receiver: str) -> list[AddrInfoType]:
         if receiver not in self._look_ups:
-            self._look_ups[receiver] = self._loop.run_in_executor(self._resolver, look_up, receiver)
+            self._look_ups[receiver] = self._loop.run_in_executor(
+                self._resolver, _look_up, receiver
+            )
         found = await asyncio.shield(self._look_ups[receiver])
         if not found:
             raise NoAnswerError("the host name could not be looked up")
@@ -100,7 +102,7 @@ class Pool:
         self._next_tidying: asyncio.TimerHandle = self._loop.call_later(_IDLE_SECONDS, self._tidy)
 
 
-def look_up(receiver: str) -> list[AddrInfoType]:
+def _look_up(receiver: str) -> list[AddrInfoType]:
     url = URL(receiver)
     try:
         return list(socket.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM))
