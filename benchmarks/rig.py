@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,13 +62,17 @@ class Rig:
     def measure(self, module: str, url: str, *arguments: object, **settings: str) -> Any:
         """Run a module to its end; return the JSON that it printed, and its peak memory."""
         process = self.start(module, url, *arguments, **settings)
-        assert process.stdout
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{module} {arguments} ended with {status}")
-        used = {"megabytes": usage.ru_maxrss / 1024, "cpu": usage.ru_utime + usage.ru_stime}
-        return json.loads(printed) | used
+        kilobytes = 0
+        while True:
+            # The peak in `rusage` would start from the size of this process.
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            kilobytes = max([kilobytes, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            with suppress(subprocess.TimeoutExpired):
+                printed, _ = process.communicate(timeout=0.05)
+                break
+        if process.returncode:
+            raise RuntimeError(f"{module} {arguments} ended with {process.returncode}")
+        return json.loads(printed) | {"megabytes": kilobytes / 1024}
 
 
 @contextmanager

@@ -49,7 +49,8 @@ def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
     yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.3)
     yield at_least("over the row-by-row loop", middle(full, "rate") / middle(loop, "rate"), 6)
     yield at_most("batch p95", middle(full, "p95"), 100, " ms")
-    yield figure("1,000,000 leads: memory", [run["megabytes"] for run in full], "MB")
+    for label, runs in (("100,000", tenth), ("1,000,000", full)):
+        yield figure(f"{label} leads: memory", [run["megabytes"] for run in runs], "MB")
     for what, most in (("seconds", 11), ("megabytes", 1.2)):
         yield at_most(
             f"ten times the leads: {what}", middle(full, what) / middle(tenth, what), most
