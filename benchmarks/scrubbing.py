@@ -1,6 +1,7 @@
 """Pseudonymizing a million leads, and the small nightly case."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median, quantiles
 from typing import Any
@@ -32,19 +33,17 @@ def scrub(rig: Rig, who: str, rows: int) -> Any:
 
 def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
     # The loop's pace does not depend on the size, and a million would take it minutes a round.
-    sizes = [
-        ("upkeep", ROWS),
-        ("one_update", ROWS),
-        ("row_by_row", ROWS // 50),
-        ("upkeep", ROWS // 10),
-    ]
-    by_round = [[scrub(rig, who, rows) for who, rows in sizes] for _ in range(rounds)]
-    full, one_update, loop, tenth = by_size = list(zip(*by_round, strict=True))
+    short, long, loop_size = ("upkeep", ROWS // 10), ("upkeep", ROWS), ("row_by_row", ROWS // 50)
+    by_size = defaultdict(list)
+    # A short run on either side of each long one, so that both see the same drift of the machine.
+    for who, rows in (short, long, short, ("one_update", ROWS), loop_size) * rounds:
+        by_size[who, rows].append(scrub(rig, who, rows))
+    tenth, full, one_update, loop = by_size.values()
 
     def middle(runs: Any, what: str) -> float:
         return float(median(run[what] for run in runs))
 
-    for (who, rows), runs in zip(sizes, by_size, strict=True):
+    for (who, rows), runs in by_size.items():
         yield figure(f"{rows:,} leads: {who}", [run["rate"] for run in runs], "/s")
     yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.3)
     yield at_least("over the row-by-row loop", middle(full, "rate") / middle(loop, "rate"), 6)
