@@ -110,7 +110,8 @@ class Batcher:
         # The batch holds many locks by now, and must not wait long for another.
         tx.configure(lock_timeout="200ms")
         refusals = isolate_refusals(tx, rows, change)
-        tx.configure(lock_timeout="10s")
+        # By default the audit trail's index saves up 4 MB of work, and then stalls one batch.
+        tx.configure(lock_timeout="10s", gin_pending_list_limit="1MB")
         return refusals
 
     def _change(self, tx: Transaction, rows: Sequence[Row]) -> None:
