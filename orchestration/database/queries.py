@@ -32,16 +32,12 @@ class Queries:
 
 
 def compose(template: str, *parts: Query, **named: Query) -> Query:
-    return flat(sql.SQL(template).format(*parts, **named))
+    # As one piece of text, or psycopg would walk through all the parts on each use.
+    return sql.SQL(sql.SQL(template).format(*parts, **named).as_string())
 
 
 def join(separator: str, parts: Iterable[Query]) -> Query:
     return sql.SQL(separator).join(parts)
-
-
-def flat(query: Query) -> Query:
-    """As one piece of text. psycopg would walk through all of its parts on each use."""
-    return sql.SQL(query.as_string())
 
 
 def identifier(*names: str) -> Query:

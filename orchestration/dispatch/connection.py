@@ -11,7 +11,7 @@ _MOST_ANSWER_BYTES = 64_000
 # A body is only read so that the connection can be used again.
 _MOST_SECONDS_FOR_BODY = 1
 
-TIMED_OUT = "no answer within the timeout"
+_TIMED_OUT = "no answer within the timeout"
 _CLOSED = "the connection was closed before an answer"
 
 
@@ -49,7 +49,7 @@ class Connection(asyncio.Protocol):
             raise NoAnswerError(_CLOSED)
         self._expect_answer()
         self._waiter = self._loop.create_future()
-        self._timer = self._loop.call_later(seconds, self._give_up, TIMED_OUT)
+        self._timer = self._loop.call_later(seconds, self._give_up, _TIMED_OUT)
         self._transport.write(request)
         try:
             return await self._waiter
@@ -100,7 +100,7 @@ class Connection(asyncio.Protocol):
             self._waiter.set_result(self._answer)
         elif self._answer and not had_headers:
             self._timer.cancel()
-            self._timer = self._loop.call_later(_MOST_SECONDS_FOR_BODY, self._give_up, TIMED_OUT)
+            self._timer = self._loop.call_later(_MOST_SECONDS_FOR_BODY, self._give_up, _TIMED_OUT)
         return None
 
     # Called by the parser.
