@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from benchmarks.receivers import running_receivers
 from benchmarks.results import Line, at_least, at_most, figure
-from benchmarks.rig import Rig, settle, sql
+from benchmarks.rig import Rig, settle
+from tests.support.helpers import sql
+from tests.support.receivers import running_receivers
 
 ROWS, RECEIVERS = 50_000, 20
 _CONTESTANTS = ("upkeep", "pgqueuer", "pgqueuer_lean", "procrastinate", "bare")

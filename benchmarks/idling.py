@@ -7,12 +7,13 @@ from statistics import median
 from pydantic import SecretStr
 
 from benchmarks.results import Line, at_most, figure
-from benchmarks.rig import Rig, settle, sql
+from benchmarks.rig import Rig, settle
 from orchestration.database import Database, Transaction
 from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
-from orchestration.oversight.metrics import render_metrics
+from orchestration.health.metrics import render_metrics
 from orchestration.settings import Settings
+from tests.support.helpers import sql
 
 _LOAD = """
 INSERT INTO dispatch_errors (event_type, target_workflow, next_retry_at, resolved_at, created_at)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.receivers import Receivers, running_receivers
 from benchmarks.results import Line, at_most, figure
-from benchmarks.rig import Rig, eventually, sql
-from benchmarks.stack import UPKEEP, kill_with_children, running_stack
+from benchmarks.rig import Rig
+from tests.support.helpers import eventually, sql
+from tests.support.receivers import Receivers, running_receivers
+from tests.support.stack import UPKEEP, kill_with_children, running_stack
 
 _INSERT = """
 INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at, created_at)

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
@@ -17,7 +17,7 @@ def send() -> None:
     with application_database(settings) as database:
         with database.transaction() as tx:
             source = Source.checked(tx, settings)
-        sweep(database, source, Origin("retry_dispatches"))
+        sweep(database, source, Actor("retry_dispatches"))
 
 
 @dg.job

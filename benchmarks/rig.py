@@ -3,26 +3,22 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import psycopg
-
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.settings import Settings
+from tests.support.helpers import ROOT, sql
 
-ROOT = Path(__file__).parents[1]
 SIGNING_SECRET = "whsec_" + "A" * 44
 
 
@@ -86,27 +82,7 @@ def scratch_rig() -> Iterator[Rig]:
             server.leave()
 
 
-def sql(url: str, statement: str, *parameters: object) -> list[Any]:
-    with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement, parameters or None)
-        return cursor.fetchall() if cursor.description else []
-
-
 def settle(url: str) -> None:
     """So that no contestant pays for the loading of its data."""
     sql(url, "VACUUM ANALYZE")
     sql(url, "CHECKPOINT")
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def eventually(condition: Callable[[], Any], seconds: float = 30) -> Any:
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"it did not happen within {seconds} s")
-        time.sleep(0.05)
-    return result

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import psycopg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.local.databases import application_database
 from orchestration.retention.batch import Batcher, Outcome
@@ -35,7 +35,7 @@ def upkeep() -> dict[str, float]:
         return outcome
 
     with patch.object(Batcher, "take", timed):
-        report = run_rule(database, settings, pseudonymize(settings), Origin("pseudonymize_leads"))
+        report = run_rule(database, settings, pseudonymize(settings), Actor("pseudonymize_leads"))
     seal(database)
     return {"rows": report.done, "p95": quantiles(batches, n=20)[-1] if len(batches) > 1 else 0}
 

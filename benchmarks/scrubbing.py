@@ -7,9 +7,10 @@ from statistics import median, quantiles
 from typing import Any
 
 from benchmarks.results import Line, at_least, at_most, figure
-from benchmarks.rig import Rig, settle, sql
+from benchmarks.rig import Rig, settle
 from orchestration.audit.events import Event, publish
 from orchestration.database import Database
+from tests.support.helpers import sql
 
 ROWS = 1_000_000
 _LOAD = """

@@ -21,7 +21,7 @@ import aiohttp
 import uvloop
 
 from benchmarks.rig import settle
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.dispatch.model import Dispatch
 from orchestration.dispatch.sender import Sender
@@ -73,7 +73,7 @@ def upkeep(rows: int, urls: list[str]) -> float:
     started = time.time()
     with database.transaction() as tx:
         source = Source.checked(tx, settings)
-    sweep(database, source, Origin("retry_dispatches", str(uuid4())))
+    sweep(database, source, Actor("retry_dispatches", str(uuid4())))
     seal(database)
     return started
 

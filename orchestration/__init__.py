@@ -1,13 +1,23 @@
-"""Upkeep's public Python API: `Settings` and `build_definitions`. All else may change."""
+"""Upkeep's public Python API. `docs/python.md` describes it; all other modules may change."""
 
 from typing import TYPE_CHECKING
 
+from orchestration.core import Upkeep
+from orchestration.errors import ConflictError, NotFoundError, UpkeepError, UsageError
 from orchestration.settings import Settings
 
 if TYPE_CHECKING:
     from dagster import Definitions
 
-__all__ = ["Settings", "build_definitions"]
+__all__ = [
+    "ConflictError",
+    "NotFoundError",
+    "Settings",
+    "Upkeep",
+    "UpkeepError",
+    "UsageError",
+    "build_definitions",
+]
 
 
 def build_definitions(settings: Settings) -> "Definitions":

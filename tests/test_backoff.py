@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from orchestration import backoff
 from orchestration.dispatch.results import wait_after
-from orchestration.settings.sections import BackoffSettings
+from orchestration.settings.delivery import BackoffSettings
 
 steps = st.timedeltas(timedelta(milliseconds=1), timedelta(days=30))
 counts = st.integers(-5, 2**31)

@@ -4,10 +4,10 @@ import subprocess
 import psycopg
 import pytest
 
-from benchmarks.rig import ROOT
-from orchestration.oversight.metrics import render_metrics
+from orchestration.health.metrics import render_metrics
 from orchestration.retention.rules import all_rules
 from tests.support.application import ago
+from tests.support.helpers import ROOT
 
 
 def test_the_least_rights_are_enough_for_every_duty_and_for_nothing_else(app, upkeep, serve):

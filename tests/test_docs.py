@@ -6,14 +6,15 @@ import tomllib
 import pytest
 from pydantic import BaseModel
 
-from benchmarks.rig import ROOT
 from orchestration import Settings
 from orchestration.api.app import create_app
-from orchestration.oversight.checks import all_checks
+from orchestration.health.checks import all_checks
 from orchestration.settings import sections, tables
 from orchestration.settings.jobs import SCHEDULES
+from tests.support.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "".join(path.read_text() for path in PAGES)
 
 
 def page(name):
@@ -65,13 +66,15 @@ def test_the_runbook_has_every_check_and_every_alert():
     alerts = re.findall(r'Alert\(\s*"([A-Z ]+)"', source)
     assert len(alerts) > 10
     checks = [check.name for check in all_checks(Settings())]
-    assert [name for name in [*alerts, *checks] if name not in page("runbook")] == []
+    assert [
+        name for name in [*alerts, *checks] if name not in page("runbook") + page("checks")
+    ] == []
 
 
 def test_every_route_is_documented():
     paths = create_app(Settings(api_token="x" * 16)).openapi()["paths"]
     routes = [f"{method.upper()} `{path}`" for path in paths for method in paths[path]]
-    assert [route for route in routes if route not in page("api")] == []
+    assert [route for route in routes if route not in MANUAL] == []
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

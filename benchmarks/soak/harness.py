@@ -16,13 +16,14 @@ from urllib.parse import urlsplit
 
 from aiosmtpd.controller import Controller
 
-from benchmarks.receivers import Receivers, running_receivers
-from benchmarks.rig import Rig, eventually, free_port, scratch_rig, sql
+from benchmarks.rig import Rig, scratch_rig
 from benchmarks.soak.proxy import CommitDropper
 from benchmarks.soak.reconcile import Arrival, Evidence, Fault, reconcile
 from benchmarks.soak.workload import UNFINISHED, WITNESS, Workload
 from orchestration.audit.chain import seal
 from orchestration.database import Database
+from tests.support.helpers import eventually, free_port, sql
+from tests.support.receivers import Receivers, running_receivers
 
 DUTIES = ("sweeps", "sweeps", "orders", "orders", "rules", "rules", "outbox", "outbox")
 # Every ten faults are these, in a seeded order.

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from benchmarks.rig import sql
 from orchestration.audit.chain import Link, verify
 from orchestration.database import Database
+from tests.support.helpers import sql
 
 # From sending something to having stored that it was sent, on a busy machine.
 _SLACK_SECONDS = 2

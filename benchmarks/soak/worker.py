@@ -8,7 +8,7 @@ from contextlib import suppress
 import psycopg
 
 from benchmarks.soak.bugs import BUGS
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.database import Database
 from orchestration.dispatch.dead import settle
@@ -30,30 +30,30 @@ os.environ["UPKEEP_MAIL_FROM"] = f"{os.getpid()}@example.com"
 settings = load_settings()
 
 
-def origin(job: str) -> Origin:
+def actor(job: str) -> Actor:
     """The process id stands in for a run id, so that a lost sweep can be traced to a fault."""
-    return Origin(job, str(os.getpid()))
+    return Actor(job, str(os.getpid()))
 
 
 def sweeps(database: Database) -> None:
     with database.transaction() as tx:
         source = Source.checked(tx, settings)
-    settle(database, source, origin("retry_dispatches"))
-    sweep(database, source, origin("retry_dispatches"))
+    settle(database, source, actor("retry_dispatches"))
+    sweep(database, source, actor("retry_dispatches"))
 
 
 def orders(database: Database) -> None:
-    with open_backend(database, settings, origin("reprocess_orders")) as backend:
+    with open_backend(database, settings, actor("reprocess_orders")) as backend:
         reprocess(backend)
 
 
 def rules(database: Database) -> None:
     for job in ("expire_lead_protection", "pseudonymize_leads"):
-        run_rule(database, settings, all_rules(settings)[job], origin(job))
+        run_rule(database, settings, all_rules(settings)[job], actor(job))
 
 
 def outbox(database: Database) -> None:
-    deliver(database, settings, origin("deliver_outbox"))
+    deliver(database, settings, actor("deliver_outbox"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks.rig import sql
+from tests.support.helpers import sql
 
 _DISPATCHES = """
 INSERT INTO dispatch_errors (id, event_type, target_workflow, webhook_url, attempt_count,

@@ -1,5 +1,7 @@
 """Puts the API together."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Security
@@ -9,6 +11,8 @@ from fastapi_offline import FastAPIOffline
 from orchestration.api import dead_letters, events, monitoring, orders, sweeps
 from orchestration.api.errors import ERROR_RESPONSES, answer_errors
 from orchestration.api.gate import DOCS_PATH, Gate
+from orchestration.audit import Actor
+from orchestration.core import Upkeep
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 
@@ -16,14 +20,22 @@ from orchestration.settings import Settings
 def create_app(settings: Settings) -> FastAPI:
     if not settings.api_token:
         raise UsageError("the API needs a token; set UPKEEP_API_TOKEN to `openssl rand -hex 32`")
+    upkeep = Upkeep(settings, actor=Actor("api"))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with upkeep:
+            yield
+
     app = FastAPIOffline(
+        lifespan=lifespan,
         title="Upkeep",
         version=version("dagster-upkeep"),
         description="Every route but `/healthz` needs the bearer token.",
         static_url=f"{DOCS_PATH}/static",
         redoc_url=None,
     )
-    app.state.settings = settings
+    app.state.upkeep = upkeep
     app.state.streams = 0
     # The gate enforces the token, for unknown paths too. This only documents it.
     guarded = APIRouter(

@@ -8,17 +8,17 @@ from pydantic import ConfigDict, Field
 
 from orchestration.api.dependencies import (
     MOST_PER_PAGE,
-    CurrentDatabase,
-    CurrentSettings,
+    CurrentUpkeep,
     Id,
     Once,
     Prose,
+    acting_as,
 )
-from orchestration.audit import Origin
 from orchestration.camel_case import CamelModel
+from orchestration.core import Upkeep
+from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.dead_letters import entries, views
-from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
-from orchestration.oversight.resolving import Resolved, Selection, resolve, select
+from orchestration.dead_letters.resolution import Outcome, Resolution
 
 router = APIRouter(prefix="/dead-letter-queue", tags=["dead letters"])
 
@@ -45,9 +45,9 @@ class DecisionFields(CamelModel):
     resolved_by: Id
     notes: Prose = ""
 
-    @property
-    def decision(self) -> Decision:
-        return Decision(self.resolution, self.resolved_by, self.notes)
+    def apply_to(self, chosen: list[entries.Entry], upkeep: Upkeep) -> list[Outcome]:
+        dead_letters = acting_as(upkeep, self.resolved_by).dead_letters
+        return dead_letters.resolve(chosen, self.resolution, self.notes)
 
 
 class BulkDecision(DecisionFields, Choice):
@@ -84,63 +84,52 @@ class Stats(CamelModel):
 
 
 @router.get("")
-def list_dead_letters(choice: Annotated[PageChoice, Query()], database: CurrentDatabase) -> Page:
+def list_dead_letters(choice: Annotated[PageChoice, Query()], upkeep: CurrentUpkeep) -> Page:
     """Entries, oldest first. An escalated entry counts as unresolved."""
     wanted = choice.as_filter(None if choice.resolved is None else not choice.resolved)
-    with database.transaction(read_only=True) as tx:
-        found = entries.list_entries(tx, wanted, choice.limit, choice.offset)
-        total = entries.count_entries(tx, wanted)
+    found, total = upkeep.dead_letters.find(wanted, choice.limit, choice.offset)
     data = [views.EntryView.of(entry) for entry in found]
     return Page(data=data, total=total, limit=choice.limit, offset=choice.offset)
 
 
 @router.get("/stats")
-def read_statistics(database: CurrentDatabase) -> Stats:
+def read_statistics(upkeep: CurrentUpkeep) -> Stats:
     """Counts by cause and by resolution."""
-    with database.transaction(read_only=True) as tx:
-        return Stats(data=views.statistics(tx))
+    return Stats(data=upkeep.dead_letters.statistics())
 
 
 @router.get("/{entry_id}")
-def read_dead_letter(entry_id: Id, database: CurrentDatabase) -> One:
+def read_dead_letter(entry_id: Id, upkeep: CurrentUpkeep) -> One:
     """An entry by its id, such as `DL-17`, or by its order's or dispatch's id."""
-    with database.transaction(read_only=True) as tx:
-        return One(data=views.with_history(tx, entries.find_entry(tx, entry_id)))
+    return One(data=upkeep.dead_letters.get(entry_id))
 
 
 @router.patch("/{entry_id}/resolve", response_model=OneResolved)
 def resolve_dead_letter(
     entry_id: Id,
     given: DecisionFields,
-    database: CurrentDatabase,
-    settings: CurrentSettings,
+    upkeep: CurrentUpkeep,
     once: Once,
 ) -> Any:
     """Retry, cancel or escalate an entry."""
 
     def carry_out() -> OneResolved:
-        with database.transaction(read_only=True) as tx:
-            entry = entries.find_entry(tx, entry_id)
-        [outcome] = resolve(Resolver(database, settings, Origin("api"), given.decision), [entry])
+        [outcome] = given.apply_to(upkeep.dead_letters.select(Selection([entry_id])), upkeep)
         if outcome.error:
             raise outcome.error
-        now = read_dead_letter(entry.reference, database)
-        return OneResolved(data=now.data, not_told=outcome.untold)
+        now = upkeep.dead_letters.get(outcome.entry.reference)
+        return OneResolved(data=now, not_told=outcome.untold)
 
     return once(carry_out, atomic=False)
 
 
 @router.post("/resolutions/bulk", response_model=ManyResolved)
-def resolve_many(
-    given: BulkDecision, database: CurrentDatabase, settings: CurrentSettings, once: Once
-) -> Any:
+def resolve_many(given: BulkDecision, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Resolve entries by `ids`, by a filter, or `all`. With `preview`, only list them."""
 
     def carry_out() -> ManyResolved:
-        with database.transaction(read_only=True) as tx:
-            chosen = select(tx, Selection(given.ids, given.as_filter(), given.all))
-        resolver = Resolver(database, settings, Origin("api"), given.decision)
-        done = Resolved.of([] if given.preview else resolve(resolver, chosen))
+        chosen = upkeep.dead_letters.select(Selection(given.ids, given.as_filter(), given.all))
+        done = Resolved.of([] if given.preview else given.apply_to(chosen, upkeep))
         return ManyResolved(**vars(done), matched=[entry.reference for entry in chosen])
 
     return once(carry_out, atomic=False)

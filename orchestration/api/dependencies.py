@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,11 +12,11 @@ from fastapi import Depends, Header, Request
 from fastapi.encoders import jsonable_encoder
 from pydantic import StringConstraints
 
+from orchestration.audit import Actor
+from orchestration.core import Upkeep
 from orchestration.database import Database, Queries
 from orchestration.database.leases import leased
 from orchestration.errors import UsageError
-from orchestration.local.databases import application_database
-from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 MOST_PER_PAGE = 1000
@@ -26,20 +26,16 @@ Id = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[
 Prose = Annotated[str, StringConstraints(max_length=10_000, pattern=r"^[^\x00]*$")]
 
 
-def _settings(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
-    return settings
+async def _upkeep(request: Request) -> Upkeep:
+    upkeep: Upkeep = request.app.state.upkeep
+    return upkeep
 
 
-CurrentSettings = Annotated[Settings, Depends(_settings)]
+CurrentUpkeep = Annotated[Upkeep, Depends(_upkeep)]
 
 
-def _database(settings: CurrentSettings) -> Iterator[Database]:
-    with application_database(settings) as database:
-        yield database
-
-
-CurrentDatabase = Annotated[Database, Depends(_database)]
+def acting_as(upkeep: Upkeep, operator: str) -> Upkeep:
+    return upkeep.acting_as(Actor("api", operator=operator))
 
 
 @dataclass(frozen=True)
@@ -72,13 +68,13 @@ class _Once:
 
 async def _once(
     request: Request,
-    database: CurrentDatabase,
+    upkeep: CurrentUpkeep,
     idempotency_key: Annotated[
         Id | None, Header(description="A repeat with the same key gets the first answer.")
     ] = None,
 ) -> _Once:
     content = f"{request.method} {request.url.path} ".encode() + await request.body()
-    return _Once(database, idempotency_key, hashlib.sha256(content).hexdigest())
+    return _Once(upkeep.database, idempotency_key, hashlib.sha256(content).hexdigest())
 
 
 Once = Annotated[_Once, Depends(_once)]

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from orchestration.api.dependencies import CurrentDatabase
+from orchestration.api.dependencies import CurrentUpkeep
 from orchestration.api.errors import Problem
 from orchestration.audit.events import events_after, newest_number
 from orchestration.database import Database
@@ -33,7 +33,7 @@ _POLLS_BETWEEN_SIGNS_OF_LIFE = 30
 )
 def stream_events(
     request: Request,
-    database: CurrentDatabase,
+    upkeep: CurrentUpkeep,
     last_event_id: Annotated[
         int | None, Header(ge=0, le=2**62, description="0 starts with the oldest event kept.")
     ] = None,
@@ -44,6 +44,7 @@ def stream_events(
     """Events from now on, or all after `Last-Event-ID`, with no gaps."""
     if request.app.state.streams >= _MOST_STREAMS:
         raise HTTPException(503, f"{_MOST_STREAMS} streams are open, which is the limit")
+    database = upkeep.database
     newest = newest_number(database)
     if last_event_id and last_event_id != newest:
         following = events_after(database, last_event_id, 1)
@@ -72,8 +73,8 @@ async def _stream(
                 if events:
                     after = events[-1].number
                     yield "".join(
-                        f"id: {number}\nevent: {kind}\ndata: {payload}\n\n"
-                        for number, kind, payload in events
+                        f"id: {event.number}\nevent: {event.type}\ndata: {event.payload}\n\n"
+                        for event in events
                     )
                     continue
                 idle_polls += 1

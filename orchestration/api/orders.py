@@ -8,13 +8,11 @@ from pydantic import AwareDatetime, ConfigDict, Field, JsonValue, model_validato
 
 from orchestration.api.dependencies import (
     MOST_PER_PAGE,
-    CurrentDatabase,
-    CurrentSettings,
+    CurrentUpkeep,
     Id,
     Once,
     Prose,
 )
-from orchestration.audit import Origin
 from orchestration.camel_case import CamelModel
 from orchestration.orders.ledger import Ledger
 from orchestration.orders.service import Failure, Order, RetryCount
@@ -22,8 +20,8 @@ from orchestration.orders.service import Failure, Order, RetryCount
 router = APIRouter(tags=["orders"])
 
 
-def _ledger(database: CurrentDatabase, settings: CurrentSettings) -> Ledger:
-    return Ledger(database, settings, Origin("api"))
+def _ledger(upkeep: CurrentUpkeep) -> Ledger:
+    return upkeep.orders.ledger
 
 
 CurrentLedger = Annotated[Ledger, Depends(_ledger)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from orchestration.api.dependencies import CurrentDatabase, CurrentSettings, Once
+from orchestration.api.dependencies import CurrentUpkeep, Once
 from orchestration.camel_case import CamelModel
 from orchestration.database import Database
 from orchestration.dispatch.backlog import live_sweeps
@@ -43,12 +43,12 @@ class Launched(CamelModel):
 
 @router.post("/jobs/retry_dispatches/runs", status_code=202, response_model=Launched)
 @router.post("/webhook/mx-04-dispatch-doctor", status_code=202, response_model=Launched)
-def launch_sweep(database: CurrentDatabase, settings: CurrentSettings, once: Once) -> Any:
+def launch_sweep(upkeep: CurrentUpkeep, once: Once) -> Any:
     """Launch a sweep, or name the one that is already starting or at work."""
 
     def launch() -> Launched:
-        run_id = _one_sweep(database, settings)
-        return Launched(run_id=run_id, url=settings.run_url(run_id))
+        run_id = _one_sweep(upkeep.database, upkeep.settings)
+        return Launched(run_id=run_id, url=upkeep.settings.run_url(run_id))
 
     return once(launch, atomic=False)
 

@@ -1,5 +1,5 @@
 """The audit trail, its hash chain, events, and the report built from them."""
 
-from orchestration.audit.records import Origin, record
+from orchestration.audit.records import Actor, record
 
-__all__ = ["Origin", "record"]
+__all__ = ["Actor", "record"]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from typing import Self
 
-from orchestration.audit.records import Origin, record
-from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.audit.records import Actor, Record, record
+from orchestration.database import Database, Queries, Transaction
 from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
@@ -48,7 +48,7 @@ class Verdict:
             self.problems.append(problem)
 
 
-def _following(previous: Link, number: int, row: Row) -> Link:
+def _following(previous: Link, number: int, row: Record) -> Link:
     # Stored chains depend on this exact form, which docs/audit.md specifies.
     content = [
         previous.hash,
@@ -72,8 +72,8 @@ def seal(database: Database) -> Link:
     """Chain every committed record that is not yet chained, and return the head."""
     while True:
         with database.transaction(lock_timeout="0") as tx:
-            head = Link(*tx.row(SQL.lock_head))
-            rows = tx.rows(SQL.unsealed, limit=_BATCH)
+            head = tx.fetch_one(Link, SQL.lock_head)
+            rows = tx.fetch(Record, SQL.unsealed, limit=_BATCH)
             seals = []
             for row in rows:
                 head = _following(head, head.number + 1, row)
@@ -88,9 +88,8 @@ def verify(database: Database, anchors: Iterable[Link] = ()) -> Verdict:
     """Recompute the chain, and compare it with heads that were noted elsewhere."""
     with database.transaction(read_only=True) as tx:
         tx.lock("audit-pruning", shared=True)
-        ends = tx.row(SQL.ends)
-        start = Link(ends.pruned_number, ends.pruned_hash)
-        verdict = Verdict(Link(ends.head_number, ends.head_hash))
+        [ends] = tx.tuples(SQL.ends)
+        start, verdict = Link(*ends[:2]), Verdict(Link(*ends[2:]))
         unseen = {anchor for anchor in anchors if anchor.number > start.number}
         verdict.anchors = len(unseen)
         excused = _walk(tx, start, verdict, unseen)
@@ -106,9 +105,12 @@ def verify(database: Database, anchors: Iterable[Link] = ()) -> Verdict:
 def _walk(tx: Transaction, start: Link, verdict: Verdict, unseen: set[Link]) -> set[Link]:
     """Check each link and strike it from `unseen`. Return the anchors known to be lost."""
     previous, excused, vouched = start, set[Link](), start.number == 0
-    for rows in tx.stream(SQL.sealed, _BATCH, after=start.number, head=verdict.head.number):
+    for rows in tx.fetch_in_batches(
+        Record, SQL.sealed, _BATCH, after=start.number, head=verdict.head.number
+    ):
         for row in rows:
-            stored = Link(row.number, row.hash)
+            assert row.number is not None
+            stored = Link(row.number, row.hash or "")
             if row.number != previous.number + 1:
                 verdict.fault(f"records {previous.number + 1} to {row.number - 1} were removed")
             elif row.id is None:
@@ -129,24 +131,24 @@ def _walk(tx: Transaction, start: Link, verdict: Verdict, unseen: set[Link]) -> 
     return excused
 
 
-def acknowledge_loss(database: Database, origin: Origin, lost: list[Link], reason: str) -> None:
+def acknowledge_loss(database: Database, actor: Actor, lost: list[Link], reason: str) -> None:
     """Put on record that these heads are gone for a known reason, such as a restored backup."""
     with database.transaction() as tx:
         details = {"heads": [str(head) for head in lost], "reason": reason}
-        record(tx, origin, "loss_acknowledged", details=details)
+        record(tx, actor, "loss_acknowledged", details=details)
 
 
-def prune_chain(database: Database, origin: Origin, keep: timedelta) -> int:
+def prune_chain(database: Database, actor: Actor, keep: timedelta) -> int:
     """Cut off the oldest records, up to the first that is still within its period."""
     with database.transaction(lock_timeout="0") as tx:
         tx.lock("audit-pruning")
-        cut = tx.row(SQL.last_prunable, keep=keep)
+        cut = tx.fetch_first(Link, SQL.last_prunable, keep=keep)
         if cut is None:
             return 0
         tx.run(SQL.move_checkpoint, number=cut.number, hash=cut.hash)
         pruned = tx.run(SQL.prune_records, number=cut.number)
         tx.run(SQL.prune_seals, number=cut.number)
-        details = {"through": str(Link(*cut)), "records": pruned}
-        record(tx, origin, "audit_pruned", details=details)
-    seal(database)
+        details = {"through": str(cut), "records": pruned}
+        record(tx, actor, "audit_pruned", details=details)
+    seal(database)  # until then the chain would look cut off
     return pruned

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database import Database, Queries, Transaction
 
 SQL = Queries(__file__)
 
@@ -17,6 +17,13 @@ class Event:
     about_key: str | None = None
 
 
+@dataclass(frozen=True)
+class StoredEvent:
+    number: int
+    type: str
+    payload: str  # JSON
+
+
 def publish(tx: Transaction, events: Sequence[Event], table: str | None = None) -> None:
     if events:
         as_json = json.dumps([vars(event) for event in events], default=datetime.isoformat)
@@ -24,10 +31,10 @@ def publish(tx: Transaction, events: Sequence[Event], table: str | None = None) 
         tx.run("NOTIFY upkeep_events")
 
 
-def events_after(database: Database, number: int, limit: int) -> list[Row]:
+def events_after(database: Database, number: int, limit: int) -> list[StoredEvent]:
     with database.transaction() as tx:
         _number_committed(tx, limit)
-        return tx.rows(SQL.events_after, number=number, limit=limit)
+        return tx.fetch(StoredEvent, SQL.events_after, number=number, limit=limit)
 
 
 def newest_number(database: Database) -> int:

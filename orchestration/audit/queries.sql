@@ -9,10 +9,16 @@ WITH appended AS (
 INSERT INTO upkeep.audit_unsealed SELECT id FROM appended;
 
 -- name: find
-SELECT number, at, job, action, table_name, keys, run_id, operator, settings, details
+SELECT number, hash, audit_records.*
 FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
 WHERE {where}
 ORDER BY at, id;
+
+-- name: recorded_tables
+SELECT DISTINCT table_name FROM upkeep.audit_records WHERE table_name IS NOT NULL;
+
+-- name: run_ids_beginning
+SELECT DISTINCT run_id FROM upkeep.audit_records WHERE run_id ^@ %(start)s LIMIT 2;
 
 -- name: totals
 SELECT job, action, sum(total)::bigint AS total
@@ -25,13 +31,13 @@ FROM (
 GROUP BY job, action;
 
 -- name: lock_head
-SELECT head_number, head_hash FROM upkeep.audit_chain FOR UPDATE;
+SELECT head_number AS number, head_hash AS hash FROM upkeep.audit_chain FOR UPDATE;
 
 -- name: ends
-SELECT * FROM upkeep.audit_chain;
+SELECT pruned_number, pruned_hash, head_number, head_hash FROM upkeep.audit_chain;
 
 -- name: unsealed
-SELECT * FROM upkeep.audit_records
+SELECT NULL AS number, NULL AS hash, * FROM upkeep.audit_records
 WHERE id = ANY (ARRAY(SELECT record_id FROM upkeep.audit_unsealed))
 ORDER BY id LIMIT %(limit)s;
 

@@ -4,25 +4,42 @@ import json
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from orchestration.database import Queries, Row, Transaction
+from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose, join
 
 SQL = Queries(__file__)
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where a change comes from. The operator's name is self-declared."""
+class Actor:
+    """Who makes a change: a job or command, its run, and the person who asked for it."""
 
     job: str
     run_id: str | None = None
     operator: str | None = None
 
 
+@dataclass(frozen=True)
+class Record:
+    id: int | None  # None where a sealed record has been removed
+    number: int | None  # its place in the chain; None until it is sealed
+    hash: str | None
+    at: datetime
+    job: str
+    action: str
+    table_name: str | None
+    keys: list[str]
+    run_id: str | None
+    operator: str | None
+    settings: dict[str, Any]
+    details: dict[str, Any]
+
+
 def record(
     tx: Transaction,
-    origin: Origin,
+    actor: Actor,
     action: str,
     *,
     table: str | None = None,
@@ -32,9 +49,9 @@ def record(
 ) -> None:
     tx.run(
         SQL.append,
-        job=origin.job,
-        run_id=origin.run_id,
-        operator=origin.operator,
+        job=actor.job,
+        run_id=actor.run_id,
+        operator=actor.operator,
         action=action,
         table=table,
         keys=json.dumps(keys),
@@ -51,7 +68,7 @@ def find_records(
     run_id: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
-) -> Generator[Row, None, None]:
+) -> Generator[Record, None, None]:
     """Records that match all that is given, oldest first."""
     given = {"table": table, "key": key, "run_id": run_id, "since": since, "until": until}
     tests = {
@@ -63,10 +80,19 @@ def find_records(
     }
     where = [compose(tests[name]) for name, value in given.items() if value is not None]
     query = SQL.find.format(where=join(" AND ", [compose("true"), *where]))
-    for rows in tx.stream(query, 100, **given):
+    for rows in tx.fetch_in_batches(Record, query, 100, **given):
         yield from rows
 
 
 def totals(tx: Transaction) -> dict[tuple[str, str], int]:
     """Rows changed since the beginning, by job and action."""
-    return {(row.job, row.action): row.total for row in tx.rows(SQL.totals)}
+    return {(job, action): total for job, action, total in tx.tuples(SQL.totals)}
+
+
+def recorded_tables(tx: Transaction) -> list[str]:
+    return tx.column(SQL.recorded_tables)
+
+
+def run_ids_beginning(tx: Transaction, start: str) -> list[str]:
+    """The first two, which tells whether a shortened id is unambiguous."""
+    return tx.column(SQL.run_ids_beginning, start=start)

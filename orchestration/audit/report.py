@@ -6,7 +6,7 @@ from datetime import date
 
 import pandas as pd
 
-from orchestration.database import Queries, Row, Transaction
+from orchestration.database import Queries, Transaction
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.jobs import ALWAYS_LIVE
@@ -41,8 +41,10 @@ def build_report(tx: Transaction, settings: Settings, first: date, last: date) -
         raise UsageError(f"a report runs forwards in time, over {MOST_DAYS} days at most")
     since, until = settings.day_bounds(first, last)
     period = {"since": since, "until": until, "zone": settings.timezone}
-    changes = _frame(tx.rows(SQL.daily_changes, **period), "day job action rows late")
-    runs = _frame(tx.rows(SQL.runs, **period), "day at job action run_id operator settings details")
+    changes = _frame(tx.tuples(SQL.daily_changes, **period), "day job action rows late")
+    runs = _frame(
+        tx.tuples(SQL.runs, **period), "day at job action run_id operator settings details"
+    )
     not_duties = (*ALWAYS_LIVE, "resolve_dead_letters")
     duties = [
         job
@@ -65,7 +67,7 @@ def build_report(tx: Transaction, settings: Settings, first: date, last: date) -
     )
 
 
-def _frame(rows: list[Row], columns: str) -> pd.DataFrame:
+def _frame(rows: list[tuple[object, ...]], columns: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.split(), dtype=object)
 
 

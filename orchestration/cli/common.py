@@ -14,7 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
+from orchestration.core import Upkeep
 from orchestration.database import Database
 from orchestration.database.migrate import require_migrated
 from orchestration.errors import UsageError
@@ -52,9 +53,14 @@ def connected() -> Iterator[tuple[Settings, Database]]:
         yield settings, database
 
 
-def by_hand(command: str, operator: str | None) -> Origin:
+def opened(command: str = "", operator: str | None = None) -> Upkeep:
+    """Name the `command` if it changes something, so that the audit trail can say who did."""
+    return Upkeep(load_settings(), actor=by_hand(command, operator) if command else Actor("cli"))
+
+
+def by_hand(command: str, operator: str | None) -> Actor:
     try:
-        return Origin(command, operator=one_line(operator or getpass.getuser()))
+        return Actor(command, operator=one_line(operator or getpass.getuser()))
     except (KeyError, OSError):
         raise UsageError("this user has no login name; say who you are with --by") from None
 

@@ -11,18 +11,16 @@ from orchestration.cli.common import (
     Operator,
     Yes,
     as_text,
-    by_hand,
     confirmed,
-    connected,
+    opened,
     print_json,
     print_table,
 )
+from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.dead_letters import entries, views
-from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
-from orchestration.dispatch.dead import logged_attempts
+from orchestration.dead_letters.resolution import Resolution
 from orchestration.errors import UpkeepError
-from orchestration.oversight import resolving
-from orchestration.settings.values import Duration
+from orchestration.settings.durations import Duration
 
 app = typer.Typer(help="Look at dead letters, and resolve them.", no_args_is_help=True)
 _PREVIEWED = 20
@@ -55,8 +53,8 @@ def list_entries(
 ) -> None:
     """List the open entries, oldest first."""
     wanted = entries.Filter(kind, target, cause, older_than, None if resolved_too else True)
-    with connected() as (_, database), database.transaction(read_only=True) as tx:
-        found, total = entries.list_entries(tx, wanted, limit), entries.count_entries(tx, wanted)
+    with opened() as upkeep:
+        found, total = upkeep.dead_letters.find(wanted, limit)
     if as_json:
         print_json({"data": [views.EntryView.of(entry) for entry in found], "total": total})
     else:
@@ -69,10 +67,9 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show an entry with its history and attempts."""
-    with connected() as (_, database), database.transaction(read_only=True) as tx:
-        entry = entries.find_entry(tx, entry_id)
-        view = views.with_history(tx, entry)
-        attempts = [row._asdict() for row in logged_attempts(tx, entry.item_id)]
+    with opened() as upkeep:
+        view = upkeep.dead_letters.get(entry_id)
+        attempts = upkeep.dead_letters.attempts(view)
     if as_json:
         return print_json({"data": view, "attempts": attempts})
     for name, value in vars(view).items():
@@ -80,18 +77,16 @@ def show(
             typer.echo(f"{name.replace('_', ' '):16}{as_text(value)}")
     print_table(map(vars, view.history))
     print_table(attempts)
-    if entry.is_open:
-        typer.echo(
-            f"Next: upkeep dlq resolve {entry.reference} --as manual_retry|cancelled|escalated"
-        )
+    if not view.resolved:
+        typer.echo(f"Next: upkeep dlq resolve {view.id} --as manual_retry|cancelled|escalated")
     return None
 
 
 @app.command()
 def stats(as_json: Json = False) -> None:
     """Count the entries by cause and resolution."""
-    with connected() as (_, database), database.transaction(read_only=True) as tx:
-        found = views.statistics(tx)
+    with opened() as upkeep:
+        found = upkeep.dead_letters.statistics()
     if as_json:
         return print_json({"data": found})
     for name, value in vars(found).items():
@@ -115,20 +110,16 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Retry, cancel or escalate entries. A choice by options is previewed first."""
-    origin = by_hand("dlq", operator)
     wanted = entries.Filter(kind, target, cause, older_than)
-    with connected() as (settings, database):
-        with database.transaction(read_only=True) as tx:
-            chosen = resolving.select(tx, resolving.Selection(ids or (), wanted, everything))
+    with opened("dlq", operator) as upkeep:
+        chosen = upkeep.dead_letters.select(Selection(ids or (), wanted, everything))
         if not ids and not as_json:
             _print_entries(chosen[:_PREVIEWED], len(chosen))
         if not ids and not confirmed(f"Resolve them as {resolution}?", yes=yes, as_json=as_json):
             if as_json:
                 return print_json({"preview": [entry.reference for entry in chosen]})
             return typer.echo("Nothing was changed. --yes carries it out.")
-        decision = Decision(resolution, str(origin.operator), notes)
-        outcomes = resolving.resolve(Resolver(database, settings, origin, decision), chosen)
-    done = resolving.Resolved.of(outcomes)
+        done = Resolved.of(upkeep.dead_letters.resolve(chosen, resolution, notes))
     if as_json:
         print_json(done)
     else:

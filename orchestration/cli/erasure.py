@@ -51,18 +51,18 @@ def erase(
     address: Address, yes: Yes = False, operator: Operator = None, as_json: Json = False
 ) -> None:
     """Erase a person's data on request. It is previewed first, and cannot be undone."""
-    address, origin = _read(address), by_hand("erase", operator)
+    address, actor = _read(address), by_hand("erase", operator)
     with connected() as (settings, database):
         if not yes:
             print_report(
-                erasure.erase(database, settings, origin, address, preview=True),
+                erasure.erase(database, settings, actor, address, preview=True),
                 as_json,
                 "Would erase",
             )
             if not confirmed("Erase, for good?", yes=False, as_json=as_json):
                 typer.echo("Nothing was changed. --yes carries it out.", err=True)
                 return
-        report = erasure.erase(database, settings, origin, address, preview=False)
+        report = erasure.erase(database, settings, actor, address, preview=False)
         seal(database)
     if not settings.pseudonym_keys:
         typer.echo(

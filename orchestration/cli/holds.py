@@ -49,12 +49,12 @@ def release(
     as_json: Json = False,
 ) -> None:
     """Release a hold, and complete the erasures that waited for it."""
-    origin = by_hand("hold", operator)
+    actor = by_hand("hold", operator)
     with connected() as (settings, database):
-        hold = release_hold(database, origin, hold_id)
+        hold = release_hold(database, actor, hold_id)
         if not as_json:
             typer.echo(f"{hold.table_name} {hold.row_key} is released from hold {hold.id}.")
-        report = erasure.complete_waiting(database, settings, origin)
+        report = erasure.complete_waiting(database, settings, actor)
     if as_json or report != erasure.ErasureReport():
         print_report(report, as_json)
 

@@ -10,13 +10,13 @@ from orchestration.cli.common import (
     Json,
     Operator,
     by_hand,
-    connected,
     day_option,
+    opened,
     print_json,
     print_table,
 )
 from orchestration.errors import UpkeepError, UsageError
-from orchestration.oversight.status import Status, read_status
+from orchestration.health.status import Status
 from orchestration.settings import Settings, load_settings
 
 app = typer.Typer()
@@ -66,12 +66,12 @@ def _print_result(result: dict[str, object]) -> None:
 @app.command()
 def status(as_json: Json = False) -> None:
     """Show backlog, paused targets, dead letters and each job's last success."""
-    with connected() as (settings, database), database.transaction(read_only=True) as tx:
-        found = read_status(tx, settings)
+    with opened() as upkeep:
+        found = upkeep.status()
     if as_json:
         print_json(found)
     else:
-        _print_status(found, settings)
+        _print_status(found, upkeep.settings)
 
 
 def _print_status(found: Status, settings: Settings) -> None:
@@ -110,7 +110,8 @@ def serve(
     from orchestration.api.app import create_app
 
     api = create_app(load_settings())
-    with connected():
+    with opened() as upkeep:
+        upkeep.setup.require_migrated()
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family)

@@ -4,13 +4,8 @@ from typing import Annotated
 
 import typer
 
-from orchestration.cli.common import Json, print_json
-from orchestration.database.migrate import create_app_tables
-from orchestration.database.migrate import migrate as apply_migrations
+from orchestration.cli.common import Json, opened, print_json
 from orchestration.errors import UsageError
-from orchestration.local.databases import application_database
-from orchestration.oversight.doctor import examine
-from orchestration.oversight.starter_file import draft_settings
 from orchestration.settings import load_settings
 from orchestration.settings.files import settings_path
 
@@ -47,8 +42,8 @@ def init(
     is_new = not path.exists()
     try:
         path.touch()  # a file that UPKEEP_CONFIG names has to exist for the settings to load
-        with application_database(load_settings()) as database, database.transaction() as tx:
-            draft = draft_settings(tx)
+        with opened() as upkeep:
+            draft = upkeep.setup.draft_settings()
         path.write_text(draft, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
@@ -72,10 +67,9 @@ def migrate(
     as_json: Json = False,
 ) -> None:
     """Bring the schema `upkeep` up to date. Safe to run twice, or twice at once."""
-    settings = load_settings()
-    with application_database(settings) as database:
-        applied = apply_migrations(database)
-        created = create_app_tables(database, settings) if app_tables else []
+    with opened() as upkeep:
+        applied = upkeep.setup.migrate()
+        created = upkeep.setup.create_app_tables() if app_tables else []
     if as_json:
         return print_json({"applied": applied, "created_tables": created})
     typer.echo(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
@@ -86,17 +80,15 @@ def migrate(
 
 @app.command()
 def doctor(as_json: Json = False) -> None:
-    """Name each misfit and its mend, and say what a first run would do. Writes nothing."""
-    settings = load_settings()
-    notes = examine(application_database(settings), settings)
+    """Name each problem and its fix, and say what a first run would do. Writes nothing."""
+    with opened() as upkeep:
+        notes = upkeep.health.doctor()
     if as_json:
-        print_json(notes)
+        print_json([vars(note) | {"mend": note.fix} for note in notes])  # 0.1 called it mend
     else:
         for area in dict.fromkeys(note.area for note in notes):
             typer.secho(area, bold=True)
             for note in (note for note in notes if note.area == area):
                 level = typer.style(f"{note.level:8}", fg=_COLOURS.get(note.level))
-                typer.echo(
-                    f"  {level}{note.text}" + (f"\n{'':10}→ {note.mend}" if note.mend else "")
-                )
+                typer.echo(f"  {level}{note.text}" + (f"\n{'':10}→ {note.fix}" if note.fix else ""))
     raise typer.Exit(int(any(note.level == "error" for note in notes)))

@@ -1,21 +1,33 @@
-"""One connection, used a transaction at a time. It keeps no state, so poolers work."""
+"""Pooled connections, each lent for one transaction. They keep no state, so poolers work."""
 
 import json
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 import psycopg
+from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import RowFactory, namedtuple_row, tuple_row
+from psycopg.rows import RowFactory, class_row, namedtuple_row, tuple_row
+from psycopg_pool import ConnectionPool
 
 from orchestration.database.queries import Query
+from orchestration.settings.durations import Months
 from orchestration.settings.sections import DatabaseSettings
 
 Row = Any  # a named tuple whose fields are the query's columns
 
+Shape = TypeVar("Shape")
+
+# It logs each lost connection, which the caller learns of anyway.
+logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)
+
+_MOST_CONNECTIONS = 20
+_SECONDS_TO_WAIT_FOR_ONE = 10
 _CONNECTION_DEFAULTS = {
     "application_name": "upkeep",
     "client_encoding": "UTF8",
@@ -30,6 +42,16 @@ _CONFIGURE = "SELECT set_config(key, value, true) FROM json_each_text(%(settings
 _BEGIN = f"""{_CONFIGURE} UNION ALL
 SELECT set_config('search_path', coalesce(string_agg(quote_ident(name), ','), ''), true)
 FROM unnest(current_schemas(false)) AS name WHERE name <> 'upkeep'"""
+
+
+class _MonthsDumper(Dumper):
+    oid = psycopg.postgres.types["interval"].oid
+
+    def dump(self, months: Months) -> bytes:
+        return b"%d months" % months.count
+
+
+psycopg.adapters.register_dumper(Months, _MonthsDumper)
 
 
 def milliseconds(duration: timedelta) -> str:
@@ -60,6 +82,26 @@ class Transaction:
     def run(self, query: Query | str, /, **parameters: object) -> int:
         """Return the number of rows affected."""
         return self._execute(query, parameters).rowcount
+
+    def fetch(self, shape: type[Shape], query: Query | str, /, **parameters: object) -> list[Shape]:
+        """Each row as a `shape`, whose fields are the query's columns."""
+        return self._execute(query, parameters, class_row(shape)).fetchall()
+
+    def fetch_first(
+        self, shape: type[Shape], query: Query | str, /, **parameters: object
+    ) -> Shape | None:
+        return next(iter(self.fetch(shape, query, **parameters)), None)
+
+    def fetch_one(self, shape: type[Shape], query: Query | str, /, **parameters: object) -> Shape:
+        """For a query that always has exactly one row."""
+        [row] = self.fetch(shape, query, **parameters)
+        return row
+
+    def fetch_in_batches(
+        self, shape: type[Shape], query: Query | str, size: int, /, **parameters: object
+    ) -> Iterator[list[Shape]]:
+        """For a result of any length."""
+        return self._stream(query, size, parameters, class_row(shape))
 
     def rows(self, query: Query | str, /, **parameters: object) -> list[Row]:
         return self._execute(query, parameters).fetchall()
@@ -124,12 +166,23 @@ class Transaction:
 
 
 class Database:
-    """Connects when first used, and again after a lost connection. Not for two threads at once."""
+    """Connects when first used, and again after a lost connection. Threads may share it."""
 
     def __init__(self, url: str, settings: DatabaseSettings | None = None) -> None:
         self.url = url
         self.settings = settings or DatabaseSettings()
-        self._connection: psycopg.Connection[Row] | None = None
+        self._options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
+        self._pool = ConnectionPool(
+            kwargs={"autocommit": True, "prepare_threshold": None, **self._options},
+            min_size=0,
+            max_size=_MOST_CONNECTIONS,
+            max_idle=60,
+            timeout=_SECONDS_TO_WAIT_FOR_ONE,
+            reconnect_timeout=_SECONDS_TO_WAIT_FOR_ONE,
+            check=ConnectionPool.check_connection,
+            open=False,
+        )
+        self._in_thread = threading.local()
         self._session = {
             # UTC makes every day 24 hours long, and gives zone-less times their meaning.
             "TimeZone": "UTC",
@@ -142,34 +195,36 @@ class Database:
             **({"role": self.settings.role} if self.settings.role else {}),
         }
 
-    def another(self) -> "Database":
-        """A second connection to the same database, for another thread."""
-        return Database(self.url, self.settings)
-
     @contextmanager
     def transaction(self, *, read_only: bool = False, **settings: str) -> Iterator[Transaction]:
-        """Commit on success. Inside another transaction this is a savepoint."""
+        """Commit on success. Inside another transaction of this thread it is a savepoint."""
         if read_only:
             settings["transaction_read_only"] = "on"
-        connection = self._connect()
-        with connection.transaction():
+        with self._connection() as connection, connection.transaction():
             transaction = Transaction(connection)
             transaction.run(_BEGIN, settings=json.dumps(self._session | settings))
             yield transaction
 
-    def _connect(self) -> psycopg.Connection[Row]:
-        if self._connection is None or self._connection.closed:
-            options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(self.url)}
-            self._connection = psycopg.connect(
-                autocommit=True, prepare_threshold=None, row_factory=namedtuple_row, **options
-            )
+    @contextmanager
+    def _connection(self) -> Iterator[psycopg.Connection[Any]]:
+        if lent := getattr(self._in_thread, "connection", None):
+            yield lent
+            return
+        if not self._pool.get_stats()["pool_available"]:
+            # The pool connects in the background, and would report a wrong password as a timeout.
+            psycopg.connect(**self._options).close()
+        self._pool.open()
+        with self._pool.connection() as connection:
             # Row locks are judged on the newest version of a row, whatever the server's default.
-            self._connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        return self._connection
+            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            self._in_thread.connection = connection
+            try:
+                yield connection
+            finally:
+                self._in_thread.connection = None
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self

@@ -10,7 +10,7 @@ from orchestration.errors import UpkeepError
 
 Item = TypeVar("Item")
 
-# Trouble with the connection or the server, which a smaller batch would not mend.
+# Trouble with the connection or the server, which a smaller batch would not fix.
 _NOT_A_ROWS_FAULT = ("08", "25", "53", "57", "58")
 
 

@@ -18,7 +18,7 @@ MIGRATIONS = {path.stem: path for path in sorted(Path(__file__).parent.glob("mig
 def pending_migrations(tx: Transaction) -> list[str]:
     if not tx.value("SELECT to_regclass('upkeep.migrations')"):
         return list(MIGRATIONS)
-    applied = dict(tx.rows("SELECT name, checksum FROM upkeep.migrations"))
+    applied = dict(tx.tuples("SELECT name, checksum FROM upkeep.migrations"))
     for name, checksum in applied.items():
         if name not in MIGRATIONS:
             raise UpkeepError(f"a newer Upkeep has migrated this database ({name}); upgrade")

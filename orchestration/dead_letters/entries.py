@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Queries, Row, Transaction
 from orchestration.errors import NotFoundError
 
@@ -17,7 +17,7 @@ Kind = Literal["dispatch", "order", "outbox"]
 
 
 @dataclass(frozen=True)
-class Casualty:
+class NewEntry:
     """Something that is to become a dead letter."""
 
     item_id: str
@@ -29,7 +29,7 @@ class Casualty:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(Casualty):
+class Entry(NewEntry):
     id: int
     kind: Kind
     created_at: datetime
@@ -53,13 +53,22 @@ class Filter:
     is_open: bool | None = True
 
 
+@dataclass(frozen=True)
+class CauseGroup:
+    kind: Kind
+    target: str
+    cause: str
+    entries: int
+    ids: list[int]  # the first few
+
+
 def reference(entry_id: int) -> str:
     """An entry's public id. The prefix keeps it apart from a numeric order id."""
     return f"DL-{entry_id}"
 
 
 def open_entries(
-    tx: Transaction, origin: Origin, kind: Kind, table: str, casualties: Sequence[Casualty]
+    tx: Transaction, actor: Actor, kind: Kind, table: str, casualties: Sequence[NewEntry]
 ) -> dict[str, str]:
     """Return the new entries' references by item. An item that already has one gets no other."""
     if not casualties:
@@ -69,7 +78,7 @@ def open_entries(
         row.item_id: reference(row.id) for row in tx.rows(SQL.open, kind=kind, casualties=as_json)
     }
     if opened:
-        record(tx, origin, "dead_lettered", table=table, keys=list(opened))
+        record(tx, actor, "dead_lettered", table=table, keys=list(opened))
     return opened
 
 
@@ -108,8 +117,12 @@ def history(tx: Transaction, entry: Entry) -> list[Row]:
     return tx.rows(SQL.history, kind=entry.kind, item_id=entry.item_id)
 
 
-def open_by_cause(tx: Transaction, most_ids: int) -> list[Row]:
-    return tx.rows(SQL.open_by_cause, most_ids=most_ids)
+def open_by_cause(tx: Transaction, most_ids: int) -> list[CauseGroup]:
+    return tx.fetch(CauseGroup, SQL.open_by_cause, most_ids=most_ids)
+
+
+def open_targets(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT target FROM upkeep.dead_letters WHERE is_open ORDER BY 1")
 
 
 def open_by_kind(tx: Transaction) -> dict[str, int]:

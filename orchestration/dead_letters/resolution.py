@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
 from orchestration.dead_letters.entries import Entry, Kind, as_entries
@@ -40,7 +40,7 @@ class Resolver:
 
     database: Database
     settings: Settings
-    origin: Origin
+    actor: Actor
     decision: Decision
 
     def in_transactions(
@@ -83,7 +83,7 @@ class Resolver:
         tx.run(SQL.conclude, ids=ids, **vars(self.decision), untold=untold)
         record(
             tx,
-            replace(self.origin, operator=self.decision.by),
+            replace(self.actor, operator=self.decision.by),
             self.decision.resolution,
             table=table,
             keys=[entry.item_id for entry in entries],
@@ -106,10 +106,10 @@ def add_note(tx: Transaction, entry: Entry, action: str, by: str | None, notes: 
 
 
 def close_recovered(
-    tx: Transaction, origin: Origin, kind: Kind, table: str, item_ids: Sequence[str]
+    tx: Transaction, actor: Actor, kind: Kind, table: str, item_ids: Sequence[str]
 ) -> int:
     """Close the entries of items that the application has dealt with by itself."""
     closed = tx.column(SQL.close_recovered, kind=kind, item_ids=list(item_ids))
     if closed:
-        record(tx, origin, "recovered", table=table, keys=closed)
+        record(tx, actor, "recovered", table=table, keys=closed)
     return len(closed)

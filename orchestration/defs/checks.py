@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.defs.conventions import (
     JOB_TAG,
     POSTGRES,
     asset_key,
     job_options,
-    noted_heads,
     schedule_for,
 )
-from orchestration.defs.performing import perform
+from orchestration.defs.operations import perform
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
+from orchestration.health.checks import Check, Finding, all_checks, run_checks
+from orchestration.local.storage import noted_heads
 from orchestration.notifications.direct import call_heartbeat
-from orchestration.oversight.checks import Check, Finding, all_checks, run_checks
 from orchestration.retention.rules import all_rules
 from orchestration.settings import Settings
 
@@ -42,9 +42,9 @@ def definitions(settings: Settings) -> dg.Definitions:
         is_hourly = context.run.tags.get(JOB_TAG) == JOB
         findings: dict[Check, Finding] = {}
 
-        def duty(database: Database, origin: Origin) -> Summary:
+        def duty(database: Database, actor: Actor) -> Summary:
             found, skipped = run_checks(
-                database, settings, origin, chosen, lambda: noted_heads(context.instance)
+                database, settings, actor, chosen, lambda: noted_heads(context.instance)
             )
             findings.update(found)
             if is_hourly:

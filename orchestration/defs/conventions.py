@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 from pydantic import Field
 
-from orchestration.audit.chain import Link
 from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
 
@@ -17,7 +16,6 @@ DRY_RUN_TAG = "upkeep/dry_run"
 # The prefix keeps these out of the UI's list of runs.
 JOB_TAG = ".dagster/upkeep_job"
 IDLE_TAG = ".dagster/upkeep_idle"  # the run changed nothing, or found nothing red
-HEAD_TAG = ".dagster/upkeep_audit_head"
 POSTGRES = {"postgres"}
 
 
@@ -95,8 +93,3 @@ def schedule_for(
 
 def scheduled_day(context: dg.ScheduleEvaluationContext, settings: Settings) -> date:
     return context.scheduled_execution_time.astimezone(ZoneInfo(settings.timezone)).date()
-
-
-def noted_heads(instance: dg.DagsterInstance) -> list[Link]:
-    """The audit chain's heads, as runs noted them in Dagster's own database."""
-    return [Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads]

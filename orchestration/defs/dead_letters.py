@@ -7,15 +7,15 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
+from orchestration.core.dead_letters import Resolved, Selection, resolve, select
 from orchestration.database import Database, Transaction
 from orchestration.dead_letters.entries import Filter, open_by_cause, reference
 from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
 from orchestration.defs.conventions import POSTGRES, asset_key, job_options
-from orchestration.defs.performing import perform
-from orchestration.defs.sensing import Tick, watching
+from orchestration.defs.operations import perform
+from orchestration.defs.sensors import Tick, watching
 from orchestration.defs.summary import Summary, markdown_table
-from orchestration.oversight.resolving import Resolved, Selection, resolve, select
 from orchestration.settings import Settings
 
 JOB = "resolve_dead_letters"
@@ -54,8 +54,8 @@ def definitions(settings: Settings) -> dg.Definitions:
         out=dg.Out(dg.Nothing), description="Retries, cancels or escalates the chosen dead letters."
     )
     def carry_out_resolution(context: dg.OpExecutionContext, config: ResolveOptions) -> None:
-        def duty(database: Database, origin: Origin) -> Summary:
-            return _resolve(database, settings, origin, config)
+        def duty(database: Database, actor: Actor) -> Summary:
+            return _resolve(database, settings, actor, config)
 
         perform(context, settings, JOB, duty, operator=config.operator, dry_run=config.dry_run)
 
@@ -71,7 +71,7 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 
 def _resolve(
-    database: Database, settings: Settings, origin: Origin, given: ResolveOptions
+    database: Database, settings: Settings, actor: Actor, given: ResolveOptions
 ) -> Summary:
     wanted = Filter(
         kind=None if given.kind == "any" else given.kind,
@@ -88,7 +88,7 @@ def _resolve(
         ]
         return Summary(f"Dry run: {len(entries)} dead letters match.", tables={"entries": rows})
     decision = Decision(given.resolution, given.operator, given.notes)
-    done = Resolved.of(resolve(Resolver(database, settings, origin, decision), entries))
+    done = Resolved.of(resolve(Resolver(database, settings, actor, decision), entries))
     failures = [{"id": entry, "error": error} for entry, error in done.failed.items()]
     return Summary(
         f"Dead letters: {len(done.resolved)} {given.resolution}."
@@ -112,7 +112,7 @@ def _observe(context: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
         }
         for group in groups
     ]
-    metadata = {
+    metadata: dict[str, dg.MetadataValue[str] | int] = {
         "open": sum(group.entries for group in groups),
         "by_cause": markdown_table(rows) if rows else dg.MetadataValue.md("None are open."),
     }

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database, Transaction
 from orchestration.defs.conventions import (
     POSTGRES,
@@ -13,8 +13,8 @@ from orchestration.defs.conventions import (
     job_options,
     schedule_for,
 )
-from orchestration.defs.performing import perform
-from orchestration.defs.sensing import Tick, launching, watching
+from orchestration.defs.operations import perform
+from orchestration.defs.sensors import Tick, launching, watching
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.dispatch import backlog
 from orchestration.dispatch.bursts import alert_on_burst
@@ -39,15 +39,15 @@ def definitions(settings: Settings) -> dg.Definitions:
         description="Sends the due dispatches again, and dead-letters the hopeless ones.",
     )
     def sweep_dispatches(context: dg.OpExecutionContext, config: RunOptions) -> None:
-        def duty(database: Database, origin: Origin) -> Summary:
+        def duty(database: Database, actor: Actor) -> Summary:
             with database.transaction(read_only=True) as tx:
                 source = Source.checked(tx, settings)
                 if config.dry_run:
                     return _preview(tx, source, config.limit)
-            tally = settle(database, source, origin) + sweep(
+            tally = settle(database, source, actor) + sweep(
                 database,
                 source,
-                origin,
+                actor,
                 limit=config.limit or None,
                 progress=lambda so_far: context.log.info(f"So far: {_words(so_far)}"),
             )

@@ -2,10 +2,10 @@
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.defs.conventions import DRY_RUN_TAG, JOB_TAG, is_tagged
+from orchestration.history.runs import report_failure
 from orchestration.local.databases import application_database
-from orchestration.oversight.runs import report_failure
 from orchestration.redaction import clean
 from orchestration.settings import Settings
 
@@ -26,7 +26,7 @@ def definitions(settings: Settings) -> dg.Definitions:
                 failure_reason(steps[0]) if steps else clean(context.failure_event.message or "")
             )
             with application_database(settings) as database:
-                report_failure(database, settings, Origin(run.tags[JOB_TAG], run.run_id), reason)
+                report_failure(database, settings, Actor(run.tags[JOB_TAG], run.run_id), reason)
 
     return dg.Definitions(sensors=[upkeep_run_failures])
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.defs.conventions import (
     IDLE_TAG,
@@ -16,9 +16,9 @@ from orchestration.defs.conventions import (
     job_options,
     schedule_for,
 )
-from orchestration.defs.performing import perform
+from orchestration.defs.operations import perform
 from orchestration.defs.summary import Summary
-from orchestration.oversight.pruning import prune_tables
+from orchestration.history.pruning import prune_tables
 from orchestration.settings import Settings
 
 JOB = "prune_history"
@@ -28,8 +28,8 @@ _FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox")
 def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing), description="Deletes what has outlived its period in [history].")
     def delete_old_history(context: dg.OpExecutionContext, config: OperatorConfig) -> None:
-        def duty(database: Database, origin: Origin) -> Summary:
-            pruned = prune_tables(database, settings, origin)
+        def duty(database: Database, actor: Actor) -> Summary:
+            pruned = prune_tables(database, settings, actor)
             pruned["dagster_runs"] = prune_runs(context.instance, settings, datetime.now(UTC))
             in_force = settings.history.model_dump(mode="json")
             return Summary(

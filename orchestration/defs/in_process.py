@@ -9,7 +9,7 @@ import dagster as dg
 
 from orchestration.defs import assemble
 from orchestration.defs.failures import failure_reason
-from orchestration.defs.performing import RESULT_KEY
+from orchestration.defs.operations import RESULT_KEY
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion

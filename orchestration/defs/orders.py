@@ -6,10 +6,10 @@ from contextlib import suppress
 import dagster as dg
 import psycopg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
-from orchestration.defs.performing import perform
+from orchestration.defs.operations import perform
 from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UsageError
 from orchestration.local.databases import application_database
@@ -27,8 +27,8 @@ def definitions(settings: Settings) -> dg.Definitions:
         description="Restarts each failed order, or moves it to the dead letter queue.",
     )
     def restart_failed_orders(context: dg.OpExecutionContext, config: RunOptions) -> None:
-        def duty(database: Database, origin: Origin) -> Summary:
-            with open_backend(database, settings, origin) as backend:
+        def duty(database: Database, actor: Actor) -> Summary:
+            with open_backend(database, settings, actor) as backend:
                 results = reprocess(backend, limit=config.limit or None, dry_run=config.dry_run)
             return _summary(results, settings, config.dry_run)
 
@@ -46,7 +46,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         with (
             suppress(psycopg.Error, UsageError),
             application_database(settings) as database,
-            open_backend(database, settings, Origin(JOB)) as backend,
+            open_backend(database, settings, Actor(JOB)) as backend,
         ):
             if not has_work(backend, _SECONDS_TO_LOOK):
                 raise NotApplicableError("No order needs anything.")

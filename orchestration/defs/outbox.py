@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.defs.conventions import POSTGRES, OperatorConfig, asset_key, job_options
-from orchestration.defs.performing import perform
-from orchestration.defs.sensing import launching
+from orchestration.defs.operations import perform
+from orchestration.defs.sensors import launching
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.notifications.delivery import JOB, deliver, has_work
 from orchestration.settings import Settings
@@ -21,8 +21,8 @@ _OUTBOX = dg.AssetSpec(
 
 
 def definitions(settings: Settings) -> dg.Definitions:
-    def duty(database: Database, origin: Origin) -> Summary:
-        report = deliver(database, settings, origin)
+    def duty(database: Database, actor: Actor) -> Summary:
+        report = deliver(database, settings, actor)
         counts = totals(report.counts, _OUTCOMES)
         return Summary(
             f"Messages: {', '.join(f'{count} {name}' for name, count in counts.items())}.",

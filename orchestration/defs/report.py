@@ -5,20 +5,20 @@ from datetime import date, timedelta
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.audit.chain import seal, verify
 from orchestration.database import Database
 from orchestration.defs.conventions import (
     OperatorConfig,
     asset_key,
     job_options,
-    noted_heads,
     schedule_for,
     scheduled_day,
 )
-from orchestration.defs.performing import perform
+from orchestration.defs.operations import perform
 from orchestration.defs.summary import Summary
 from orchestration.errors import UsageError
+from orchestration.local.storage import noted_heads
 from orchestration.settings import Settings
 
 JOB = "report_compliance"
@@ -41,7 +41,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     def compliance_report(
         context: dg.AssetExecutionContext, config: OperatorConfig
     ) -> Iterator[dg.MaterializeResult[None]]:
-        def duty(database: Database, _: Origin) -> Summary:
+        def duty(database: Database, _: Actor) -> Summary:
             if not (context.has_partition_key or context.has_partition_key_range):
                 raise UsageError("choose the partition, or partitions, to report on")
             days = [date.fromisoformat(key) for key in context.partition_keys]

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import dagster as dg
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.defs.conventions import (
     POSTGRES,
@@ -17,7 +17,7 @@ from orchestration.defs.conventions import (
     schedule_for,
     scheduled_day,
 )
-from orchestration.defs.performing import perform
+from orchestration.defs.operations import perform
 from orchestration.defs.summary import Summary
 from orchestration.retention.erasure import complete_waiting
 from orchestration.retention.rule import Rule
@@ -70,8 +70,8 @@ def _for_rule(settings: Settings, rule: Rule) -> dg.Definitions:
     def asset(
         context: dg.AssetExecutionContext, config: RunOptions
     ) -> Iterator[dg.MaterializeResult[None]]:
-        def duty(database: Database, origin: Origin) -> Summary:
-            return _apply(context, database, settings, origin, rule, config)
+        def duty(database: Database, actor: Actor) -> Summary:
+            return _apply(context, database, settings, actor, rule, config)
 
         if done := perform(
             context, settings, rule.job, duty, operator=config.operator, dry_run=config.dry_run
@@ -98,7 +98,7 @@ def _apply(
     context: dg.AssetExecutionContext,
     database: Database,
     settings: Settings,
-    origin: Origin,
+    actor: Actor,
     rule: Rule,
     options: RunOptions,
 ) -> Summary:
@@ -117,7 +117,7 @@ def _apply(
         database,
         settings,
         rule,
-        origin,
+        actor,
         until=settings.day_bounds(last_day, last_day)[1],
         limit=options.limit or None,
         dry_run=options.dry_run,
@@ -126,7 +126,7 @@ def _apply(
     counts, refused = report.counts, dict(report.refusals)
     if rule.job == "pseudonymize_leads" and not options.dry_run:
         # A hold that ends by itself has no command to finish the erasures that waited for it.
-        erasures = complete_waiting(database, settings, origin)
+        erasures = complete_waiting(database, settings, actor)
         counts["erased"] = len(erasures.erased)
         refused |= erasures.refused
     would = "dry run, would have " if options.dry_run else ""

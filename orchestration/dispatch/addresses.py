@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from orchestration.settings.sections import receiver_of
+from orchestration.settings.delivery import receiver_of
 
 NO_RECEIVER = ""
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
 from orchestration.dispatch.source import Source
 from orchestration.outbox import Alert, queue_alerts
@@ -18,5 +18,5 @@ def alert_on_burst(tx: Transaction, source: Source) -> int:
     if not (too_many and begin_trouble(tx, "dispatch-burst", timedelta(hours=1))):
         return 0
     alert = Alert("DISPATCH FAILURE BURST", {"New failures in the last hour": failures})
-    queue_alerts(tx, source.settings, Origin("dispatch_failure_bursts"), [alert])
+    queue_alerts(tx, source.settings, Actor("dispatch_failure_bursts"), [alert])
     return failures

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Queries, Row, Transaction
-from orchestration.dead_letters.entries import Casualty
+from orchestration.dead_letters.entries import NewEntry
 from orchestration.dispatch.addresses import objection_to, receiver_for
 from orchestration.dispatch.dead import bury, casualty, too_old
 from orchestration.dispatch.model import Dispatch, Tally
@@ -41,7 +41,7 @@ class Claimed:
 def claim(
     tx: Transaction,
     source: Source,
-    origin: Origin,
+    actor: Actor,
     wants: Sequence[Want],
     in_hand: list[str],
     most: int | None,
@@ -74,14 +74,14 @@ def claim(
         else:
             dispatches.append(Dispatch(row, pick.receiver, is_probe=row.id in probes))
             if row.id in probes:
-                Pauses(source, origin).note_probe(tx, pick)
+                Pauses(source, actor).note_probe(tx, pick)
     if outdated:
         tx.run(SQL.dequeue, ids=outdated)
-    tally = bury(tx, source, origin, casualties)
+    tally = bury(tx, source, actor, casualties)
     return Claimed(dispatches, [pick.receiver for pick in picks], tally)
 
 
-def _objection(row: Row, receiver: str, source: Source) -> Casualty | None:
+def _objection(row: Row, receiver: str, source: Source) -> NewEntry | None:
     settings = source.settings.dispatch
     if row.too_old:
         return too_old(row)

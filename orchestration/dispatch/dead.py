@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Row, Transaction
-from orchestration.dead_letters.entries import Casualty, open_entries
+from orchestration.dead_letters.entries import NewEntry, open_entries
 from orchestration.dead_letters.resolution import close_recovered
 from orchestration.dispatch.model import Tally
 from orchestration.dispatch.source import Source
@@ -15,38 +15,38 @@ SQL = Queries(__file__)
 _BATCH = 10_000
 
 
-def casualty(row: Row, cause: str, error: str, **now: int) -> Casualty:
+def casualty(row: Row, cause: str, error: str, **now: int) -> NewEntry:
     """`now` holds the counts that have changed since the row was read."""
     counts = {"attempts": row.attempts, "max_attempts": row.max_attempts} | now
     details = {"event_type": row.event_type, "max_attempts": counts["max_attempts"]}
-    return Casualty(row.id, row.target, cause, error, counts["attempts"], details)
+    return NewEntry(row.id, row.target, cause, error, counts["attempts"], details)
 
 
-def too_old(row: Row) -> Casualty:
+def too_old(row: Row) -> NewEntry:
     return casualty(row, "too_old", "the row is older than dispatch.max_age")
 
 
-def bury(tx: Transaction, source: Source, origin: Origin, casualties: Sequence[Casualty]) -> Tally:
+def bury(tx: Transaction, source: Source, actor: Actor, casualties: Sequence[NewEntry]) -> Tally:
     """Make dead letters, and queue the alert for each new one."""
     if not casualties:
         return Tally()
-    opened = open_entries(tx, origin, "dispatch", source.table.label, casualties)
+    opened = open_entries(tx, actor, "dispatch", source.table.label, casualties)
     new = [each for each in casualties if each.item_id in opened]
-    queue_alerts(tx, source.settings, origin, [_alert(each, opened[each.item_id]) for each in new])
+    queue_alerts(tx, source.settings, actor, [_alert(each, opened[each.item_id]) for each in new])
     tx.run(SQL.dequeue, ids=[each.item_id for each in casualties])
     return Tally((each.target, "dead_lettered") for each in new)
 
 
-def settle(database: Database, source: Source, origin: Origin) -> Tally:
+def settle(database: Database, source: Source, actor: Actor) -> Tally:
     """Bury rows that arrived with no attempt left, and close entries whose row was resolved."""
     tally = Tally()
     while True:
         with database.transaction(lock_timeout="0") as tx:
             tx.lock("settle-dispatches")
             spent = tx.rows(source.query(SQL.spent), limit=_BATCH)
-            tally += bury(tx, source, origin, [_spent(row) for row in spent])
+            tally += bury(tx, source, actor, [_spent(row) for row in spent])
             recovered = tx.column(source.query(SQL.recovered), limit=_BATCH)
-            closed = close_recovered(tx, origin, "dispatch", source.table.label, recovered)
+            closed = close_recovered(tx, actor, "dispatch", source.table.label, recovered)
             tally += Tally({("(any)", "recovered"): closed})
         if max(len(spent), len(recovered)) < _BATCH:
             return tally
@@ -56,7 +56,7 @@ def logged_attempts(tx: Transaction, dispatch_id: str) -> list[Row]:
     return tx.rows(SQL.attempts_of, id=dispatch_id)
 
 
-def _spent(row: Row) -> Casualty:
+def _spent(row: Row) -> NewEntry:
     if row.attempts < row.max_attempts:
         return too_old(row)
     # The application's own error text could hold anything, so only its status is taken over.
@@ -64,7 +64,7 @@ def _spent(row: Row) -> Casualty:
     return casualty(row, "exhausted", f"the row arrived with no attempt left{last}")
 
 
-def _alert(dead: Casualty, entry: str) -> Alert:
+def _alert(dead: NewEntry, entry: str) -> Alert:
     reason = "Retries are exhausted" if dead.cause == "exhausted" else "It will not be retried"
     return Alert(
         "DISPATCH DEAD LETTER",

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.connection import milliseconds
 from orchestration.dispatch.backlog import BY_INDEX
@@ -48,19 +48,19 @@ class Reply:
 
 
 class Desk:
-    def __init__(self, database: Database, source: Source, origin: Origin) -> None:
+    def __init__(self, database: Database, source: Source, actor: Actor) -> None:
         self._database = database
         self._source = source
-        self._origin = origin
+        self._actor = actor
         self._lease = source.settings.dispatch.lease
         self._id = uuid4()
-        self._pauses = Pauses(source, origin)
+        self._pauses = Pauses(source, actor)
         self._last_reply: Reply | None = None
         with database.transaction() as tx:
-            self._results = ResultStore(tx, source, origin)
+            self._results = ResultStore(tx, source, actor)
             self._pauses.forget_idle(tx)
             tx.run(SWEEP.reap)
-            tx.run(SWEEP.register, sweep=self._id, run_id=origin.run_id, lease=self._lease)
+            tx.run(SWEEP.register, sweep=self._id, run_id=actor.run_id, lease=self._lease)
 
     def exchange(self, request: Request) -> Reply:
         """Safe to repeat with the same request, should the connection break at any point."""
@@ -98,7 +98,7 @@ class Desk:
         for result in unstored:
             in_hand[result.dispatch.receiver].append(result.dispatch.row.id)
         ids = [key for keys in in_hand.values() for key in keys]
-        claimed = claim(tx, self._source, self._origin, request.wants, ids, request.most_claims)
+        claimed = claim(tx, self._source, self._actor, request.wants, ids, request.most_claims)
         for dispatch in claimed.dispatches:
             in_hand[dispatch.receiver].append(dispatch.row.id)
         changed = {result.dispatch.receiver for result in request.results} | {*claimed.picked}

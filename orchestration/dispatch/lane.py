@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from orchestration.dispatch.claims import Want
 from orchestration.dispatch.model import Dispatch, Result
-from orchestration.settings.sections import DispatchSettings, ReceiverSettings
+from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
 
 # A row that has waited this long is read again, in case the application has resolved it.
 _FRESH_SECONDS = 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestration.database import Row
-from orchestration.settings.sections import DispatchSettings
+from orchestration.settings.delivery import DispatchSettings
 
 Tally = Counter[tuple[str, str]]  # by target and outcome
 

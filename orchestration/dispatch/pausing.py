@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestration import backoff
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Queries, Row, Transaction
 from orchestration.dispatch.dead import bury, casualty
 from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.outbox import Alert, queue_alerts
-from orchestration.settings.sections import PausingSettings
-from orchestration.settings.values import format_duration
+from orchestration.settings.delivery import PausingSettings
+from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
@@ -23,7 +23,7 @@ Target = tuple[str, str]  # receiver and workflow
 @dataclass(frozen=True)
 class Pauses:
     source: Source
-    origin: Origin
+    actor: Actor
 
     @property
     def _settings(self) -> PausingSettings:
@@ -60,7 +60,7 @@ class Pauses:
                     f"and become dead letters after {format_duration(settings.give_up_after)}."
                 )
                 alerts.append(Alert("DISPATCH TARGET PAUSED", facts, advice))
-        queue_alerts(tx, self.source.settings, self.origin, alerts)
+        queue_alerts(tx, self.source.settings, self.actor, alerts)
 
     def note_probe(self, tx: Transaction, probe: Row) -> None:
         settings = self._settings
@@ -91,7 +91,7 @@ class Pauses:
             while ids := tx.column(SWEEP.queued_for_target, **where, limit=5000):
                 rows = tx.rows(self.source.query(SQL.read), ids=ids, inline=0)
                 dead = [casualty(row, "target_down", error) for row in rows]
-                tally += bury(tx, self.source, self.origin, dead)
+                tally += bury(tx, self.source, self.actor, dead)
                 tx.run(SQL.dequeue, ids=ids)
             tx.run(SWEEP.end_streak, **where)
         return tally

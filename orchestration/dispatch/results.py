@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from orchestration import backoff
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Queries, Row, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
-from orchestration.dead_letters.entries import Casualty
+from orchestration.dead_letters.entries import NewEntry
 from orchestration.dispatch.dead import bury, casualty
 from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.redaction import describe
-from orchestration.settings.sections import BackoffSettings
+from orchestration.settings.delivery import BackoffSettings
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
@@ -29,9 +29,9 @@ def wait_after(attempts: int, asked: timedelta, settings: BackoffSettings) -> ti
 
 
 class ResultStore:
-    def __init__(self, tx: Transaction, source: Source, origin: Origin) -> None:
+    def __init__(self, tx: Transaction, source: Source, actor: Actor) -> None:
         self._source = source
-        self._origin = origin
+        self._actor = actor
         self._settings = source.settings.dispatch
         self._in_force = self._settings.in_force
         message = catalog.columns(tx, source.table).get(
@@ -84,7 +84,7 @@ class ResultStore:
                 casualties.setdefault(key, dead)
         tx.run(SQL.dequeue, ids=[key for key, how in outcomes.items() if how != "probe_failed"])
         tally = self._log(tx, stored, outcomes)
-        tally += bury(tx, self._source, self._origin, list(casualties.values()))
+        tally += bury(tx, self._source, self._actor, list(casualties.values()))
         return tally, [result for result in results if result.dispatch.row.id not in outcomes]
 
     def log_as_late(self, tx: Transaction, results: Sequence[Result]) -> None:
@@ -131,10 +131,10 @@ class ResultStore:
             attempts.append(
                 (row.id, row.attempts + 1, outcome, result.status, duration, result.error)
             )
-        tx.run(SWEEP.log_attempts, attempts=json.dumps(attempts), run_id=self._origin.run_id)
+        tx.run(SWEEP.log_attempts, attempts=json.dumps(attempts), run_id=self._actor.run_id)
         table = self._source.table.label
         for outcome, ids in keys.items():
-            record(tx, self._origin, outcome, table=table, keys=ids, settings=self._in_force)
+            record(tx, self._actor, outcome, table=table, keys=ids, settings=self._in_force)
         return tally
 
 
@@ -148,7 +148,7 @@ def _outcome(result: Result, current: Row | None) -> str:
     return "probe_failed" if result.dispatch.is_probe and result.status != 410 else "failed"
 
 
-def _casualty(result: Result, outcome: str, current: Row) -> Casualty | None:
+def _casualty(result: Result, outcome: str, current: Row) -> NewEntry | None:
     row, error = result.dispatch.row, str(result.error)
     if outcome == "unusable":
         return casualty(row, "unusable_url", error)

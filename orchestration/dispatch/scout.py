@@ -48,7 +48,6 @@ class Scout:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._database.close()
 
     def _look(self, everywhere: bool) -> intake.Survey:
         started = time.monotonic()

@@ -15,7 +15,7 @@ from orchestration.dispatch.model import Dispatch, Result
 from orchestration.dispatch.pool import Pool, UnusableUrlError
 from orchestration.redaction import describe_status
 from orchestration.settings import Settings
-from orchestration.settings.sections import TargetSettings
+from orchestration.settings.delivery import TargetSettings
 from orchestration.signing import Signer
 
 _NO_SPACE_OR_CONTROL = re.compile(r"[!-~]+")

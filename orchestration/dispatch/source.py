@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Self
 
 from orchestration.database import Queries, Query, Table, Transaction
-from orchestration.database.fit import (
-    Misfit,
-    index_misfits,
+from orchestration.database.problems import (
+    Problem,
+    index_problems,
     quoted,
-    require_fit,
+    refuse_on_errors,
     require_present,
-    statement_misfits,
-    table_misfits,
+    statement_problems,
+    table_problems,
 )
 from orchestration.database.queries import Template, compose, literal
 from orchestration.settings import Settings
@@ -40,7 +40,7 @@ class Source:
     @classmethod
     def checked(cls, tx: Transaction, settings: Settings) -> Self:
         source = cls.find(tx, settings)
-        require_fit(source.misfits(tx))
+        refuse_on_errors(source.problems(tx))
         return source
 
     @cached_property
@@ -69,20 +69,20 @@ class Source:
         )
         return self.query(template, assignments=self.table.set_clause(assignments))
 
-    def misfits(self, tx: Transaction) -> list[Misfit]:
-        misfits = table_misfits(tx, self.table, "SELECT", "UPDATE")
+    def problems(self, tx: Transaction) -> list[Problem]:
+        problems = table_problems(tx, self.table, "SELECT", "UPDATE")
         if self.events:
-            misfits += table_misfits(tx, self.events)
-        return misfits or list(self._statement_misfits(tx))
+            problems += table_problems(tx, self.events)
+        return problems or list(self._statement_problems(tx))
 
-    def _statement_misfits(self, tx: Transaction) -> Iterator[Misfit]:
-        mend = "check [tables.dispatch_errors] and [tables.events]"
+    def _statement_problems(self, tx: Transaction) -> Iterator[Problem]:
+        fix = "check [tables.dispatch_errors] and [tables.events]"
         read = self.query(SQL.read)
-        yield from statement_misfits(tx, read, "Reading dispatches", mend, ids=[], inline=0)
+        yield from statement_problems(tx, read, "Reading dispatches", fix, ids=[], inline=0)
         write = self.update(
             SQL.touch, attempt_count="1", resolved_at="now()", next_retry_at="now()"
         )
-        yield from statement_misfits(tx, write, "Storing results", mend, ids=[])
+        yield from statement_problems(tx, write, "Storing results", fix, ids=[])
         resolved_at = quoted(tx, self.table.column_name("resolved_at") or "")
-        yield from index_misfits(tx, self.table, "next_retry_at", f" WHERE {resolved_at} IS NULL")
-        yield from index_misfits(tx, self.table, "created_at")
+        yield from index_problems(tx, self.table, "next_retry_at", f" WHERE {resolved_at} IS NULL")
+        yield from index_problems(tx, self.table, "created_at")

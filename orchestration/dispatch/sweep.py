@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import psycopg
 import uvloop
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.dispatch.desk import Desk, LeaseLostError, Reply, Request
 from orchestration.dispatch.lane import Lane
@@ -32,13 +32,13 @@ _DEEPEST_LANE = 500
 def sweep(
     database: Database,
     source: Source,
-    origin: Origin,
+    actor: Actor,
     *,
     limit: int | None = None,
     progress: Callable[[Tally], None] = lambda _: None,
 ) -> Tally:
     """Send what is due, at most `limit` requests."""
-    running = _Sweep(database, source, origin, limit)
+    running = _Sweep(database, source, actor, limit)
     # In a thread of its own, the loop is out of reach of signal handlers and slow logging.
     with tuned_for_sending(), ThreadPoolExecutor(1) as thread:
         done = thread.submit(uvloop.run, running.run())
@@ -52,13 +52,11 @@ def sweep(
 
 
 class _Sweep:
-    def __init__(
-        self, database: Database, source: Source, origin: Origin, limit: int | None
-    ) -> None:
+    def __init__(self, database: Database, source: Source, actor: Actor, limit: int | None) -> None:
         self.tally = Tally()
         self._database = database
         self._source = source
-        self._origin = origin
+        self._actor = actor
         self._settings = source.settings.dispatch
         self._requests_left = limit
         self._lanes: dict[str, Lane] = {}
@@ -66,7 +64,7 @@ class _Sweep:
         self._results: list[Result] = []
         self._numbers = itertools.count(1)
         self._wake = asyncio.Event()
-        self._scout = Scout(database.another(), source, self._wake)
+        self._scout = Scout(database, source, self._wake)
         self._stop_taking_at = self._stop_at = self._lease_ends_at = math.inf
 
     def interrupt(self) -> None:
@@ -81,7 +79,7 @@ class _Sweep:
             budget = self._settings.time_budget.total_seconds()
             self._stop_taking_at = min(self._stop_taking_at, now + budget)
             self._lease_ends_at = now + self._settings.lease.total_seconds()
-            desk = await asyncio.to_thread(Desk, self._database, self._source, self._origin)
+            desk = await asyncio.to_thread(Desk, self._database, self._source, self._actor)
             try:
                 await self._send_everything(desk)
             except ExceptionGroup as failure:

@@ -7,10 +7,12 @@ from typing import Any
 from dagster import DagsterInstance
 from dagster_postgres import DagsterPostgresStorage
 
+from orchestration.audit.chain import Link
 from orchestration.database import Database
 from orchestration.local.databases import dagster_database_url
 from orchestration.settings import Settings, load_settings
 
+HEAD_TAG = ".dagster/upkeep_audit_head"
 DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")
 WORKSPACE_YAML = Path(__file__).with_name("workspace.yaml")
 
@@ -48,3 +50,8 @@ def dagster_home(settings: Settings) -> Path:
 
 def dagster_instance(settings: Settings) -> DagsterInstance:
     return DagsterInstance.from_config(str(dagster_home(settings)))
+
+
+def noted_heads(instance: DagsterInstance) -> list[Link]:
+    """The audit chain's heads, as runs noted them in Dagster's own database."""
+    return [Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads]

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from orchestration import backoff
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Row, Transaction
 from orchestration.database.leases import BusyError, Lease, leased
-from orchestration.dead_letters.entries import Casualty, open_entries
+from orchestration.dead_letters.entries import NewEntry, open_entries
 from orchestration.errors import ServiceError, UpkeepError, UsageError
 from orchestration.notifications import digests
 from orchestration.notifications.carriers import carrier_for
@@ -52,10 +52,10 @@ def waiting_by_channel(tx: Transaction) -> dict[str, int]:
     return dict(tx.rows(SQL.waiting_by_channel))
 
 
-def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryReport:
+def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryReport:
     settings.require_enabled(JOB)
     channels = channels_that_are_set(settings)
-    report = _log_the_unsendable(database, origin, channels)
+    report = _log_the_unsendable(database, actor, channels)
     with database.transaction(read_only=True) as tx:
         waiting = waiting_by_channel(tx)
 
@@ -63,12 +63,11 @@ def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryR
         lease_time = max(3 * settings.outbox.timeout, _SHORTEST_LEASE)
         own = DeliveryReport()
         with (
-            database.another() as connection,
             suppress(BusyError),
-            leased(connection, f"outbox:{channel}", lease_time) as lease,
-            closing(carrier_for(channel, settings, connection)) as carrier,
+            leased(database, f"outbox:{channel}", lease_time) as lease,
+            closing(carrier_for(channel, settings, database)) as carrier,
         ):
-            _Round(lease, settings, origin, channel, carrier, own).run()
+            _Round(lease, settings, actor, channel, carrier, own).run()
         return own
 
     with ThreadPoolExecutor() as threads:
@@ -79,13 +78,13 @@ def deliver(database: Database, settings: Settings, origin: Origin) -> DeliveryR
 
 
 def _log_the_unsendable(
-    database: Database, origin: Origin, channels: list[Channel]
+    database: Database, actor: Actor, channels: list[Channel]
 ) -> DeliveryReport:
     report = DeliveryReport()
     while True:
         with database.transaction() as tx:
             logged = tx.rows(SQL.log_unsendable, channels=channels, limit=1000)
-            _record(tx, origin, "logged", [message.id for message in logged])
+            _record(tx, actor, "logged", [message.id for message in logged])
         if not logged:
             return report
         report.counts.update((message.channel, "logged") for message in logged)
@@ -93,23 +92,21 @@ def _log_the_unsendable(
         report.unsent_alerts += alerts[: _MOST_UNSENT_ALERTS - len(report.unsent_alerts)]
 
 
-def _record(tx: Transaction, origin: Origin, outcome: str, ids: list[int]) -> None:
+def _record(tx: Transaction, actor: Actor, outcome: str, ids: list[int]) -> None:
     for group in tx.rows(SQL.subjects, ids=ids):
         details = {
             "channel": group.channel,
             "template": group.kind,
             "recipient": group.recipient_id,
         }
-        record(
-            tx, origin, f"message_{outcome}", table=group.about, keys=group.keys, details=details
-        )
+        record(tx, actor, f"message_{outcome}", table=group.about, keys=group.keys, details=details)
 
 
 @dataclass
 class _Round:
     lease: Lease
     settings: Settings
-    origin: Origin
+    actor: Actor
     channel: Channel
     carrier: Carrier
     report: DeliveryReport
@@ -142,7 +139,7 @@ class _Round:
             with self.lease.transaction() as tx:
                 self._finish(tx, message, "sent")
         recovered = Alert("OUTBOX RECOVERED", {"Channel": self.channel})
-        announce_recovery(self.settings, self.origin, f"outbox-{self.channel}", recovered)
+        announce_recovery(self.settings, self.actor, f"outbox-{self.channel}", recovered)
 
     def _fail(self, message: Row, error: UpkeepError) -> None:
         outbox = self.settings.outbox
@@ -164,25 +161,25 @@ class _Round:
         facts = {"Channel": self.channel, "Message": message.kind, "Error": error}
         if entry:
             alert = Alert("OUTBOX DEAD LETTER", facts, "A person must act.", "upkeep dlq list")
-            alert_directly(self.settings, self.origin, f"outbox-dead-{self.channel}", alert)
+            alert_directly(self.settings, self.actor, f"outbox-dead-{self.channel}", alert)
         else:
             self.report.counts[self.channel, "postponed"] += 1
         if not entry and not isinstance(error, ThrottledError):
             alert = Alert("OUTBOX FAILING", facts, "It will be tried again.", "upkeep doctor")
-            alert_directly(self.settings, self.origin, f"outbox-{self.channel}", alert)
+            alert_directly(self.settings, self.actor, f"outbox-{self.channel}", alert)
 
     def _bury(self, tx: Transaction, message: Row, error: UpkeepError) -> str | None:
         if not self._finish(tx, message, "dead"):
             return None
         cause = "refused" if isinstance(error, RefusedForGoodError) else "exhausted"
         details = {"template": message.kind, "recipient": message.recipient_id}
-        dead = Casualty(str(message.id), self.channel, cause, str(error), message.attempts, details)
-        return open_entries(tx, self.origin, "outbox", TABLE, [dead]).get(dead.item_id)
+        dead = NewEntry(str(message.id), self.channel, cause, str(error), message.attempts, details)
+        return open_entries(tx, self.actor, "outbox", TABLE, [dead]).get(dead.item_id)
 
     def _finish(self, tx: Transaction, message: Row, status: str) -> bool:
         """False if the message was erased while it was being sent."""
         if not tx.run(SQL.finish, id=message.id, status=status):
             return False
-        _record(tx, self.origin, status, [message.id])
+        _record(tx, self.actor, status, [message.id])
         self.report.counts[self.channel, status] += 1
         return True

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.errors import UpkeepError
 from orchestration.http import Caller
 from orchestration.notifications.carriers import carrier_for
@@ -18,22 +18,22 @@ _SECONDS_BETWEEN_REMINDERS = 3600
 log = logging.getLogger("upkeep")
 
 
-def alert_directly(settings: Settings, origin: Origin, trouble: str, alert: Alert) -> None:
+def alert_directly(settings: Settings, actor: Actor, trouble: str, alert: Alert) -> None:
     """At most once an hour for each trouble. A file remembers, since the database may be gone."""
     marker = _marker(settings, trouble)
     if marker.exists() and time.time() - marker.stat().st_mtime < _SECONDS_BETWEEN_REMINDERS:
         return
     marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker.touch()
-    _send(settings, origin, alert)
+    _send(settings, actor, alert)
 
 
-def announce_recovery(settings: Settings, origin: Origin, trouble: str, alert: Alert) -> None:
+def announce_recovery(settings: Settings, actor: Actor, trouble: str, alert: Alert) -> None:
     try:
         _marker(settings, trouble).unlink()
     except FileNotFoundError:
         return
-    _send(settings, origin, alert)
+    _send(settings, actor, alert)
 
 
 def call_heartbeat(settings: Settings) -> None:
@@ -46,8 +46,8 @@ def _marker(settings: Settings, trouble: str) -> Path:
     return settings.home / "troubles" / trouble
 
 
-def _send(settings: Settings, origin: Origin, alert: Alert) -> None:
-    text = alert.text(settings, origin)
+def _send(settings: Settings, actor: Actor, alert: Alert) -> None:
+    text = alert.text(settings, actor)
     log.warning("%s", text)
     for channel in alert_channels(settings):
         try:

@@ -3,7 +3,7 @@
 import psycopg
 
 from orchestration.database import Database, Query, Table, Transaction
-from orchestration.database.fit import Misfit, statement_misfits, table_misfits
+from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.database.queries import compose, identifier, join
 from orchestration.notifications.letter import Letter, RefusedForGoodError, SettingsFaultError
 from orchestration.redaction import describe
@@ -36,11 +36,11 @@ class MailTable:
         except (psycopg.IntegrityError, psycopg.DataError, psycopg.InternalError) as error:
             raise RefusedForGoodError(describe(error)) from None
 
-    def misfits(self, tx: Transaction) -> list[Misfit]:
+    def problems(self, tx: Transaction) -> list[Problem]:
         blank = dict.fromkeys(vars(Letter("", "", "")))
-        mend = "check [tables.outbox_emails]"
-        return table_misfits(tx, self._table, "INSERT") or statement_misfits(
-            tx, self._insert(), "Handing mail over", mend, **blank
+        fix = "check [tables.outbox_emails]"
+        return table_problems(tx, self._table, "INSERT") or statement_problems(
+            tx, self._insert(), "Handing mail over", fix, **blank
         )
 
     def close(self) -> None:

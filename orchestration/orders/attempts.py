@@ -107,7 +107,7 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
         _advance(lease, attempt, "started")
         record(
             tx,
-            backend.origin,
+            backend.actor,
             "restarted",
             table=TABLE,
             keys=[order_id],

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.database.leases import Lease, leased
 from orchestration.errors import ConflictError, UsageError
@@ -19,7 +19,7 @@ from orchestration.settings import Settings
 class Backend:
     database: Database
     settings: Settings
-    origin: Origin
+    actor: Actor
     service: OrderService
     workflows: Workflows | None
 
@@ -40,15 +40,15 @@ class Backend:
 
 
 @contextmanager
-def open_backend(database: Database, settings: Settings, origin: Origin) -> Iterator[Backend]:
-    service: OrderService = Ledger(database, settings, origin)
+def open_backend(database: Database, settings: Settings, actor: Actor) -> Iterator[Backend]:
+    service: OrderService = Ledger(database, settings, actor)
     if settings.order_service_url:
         service = OrderClient(settings.order_service_url, settings.orders)
     with ExitStack() as stack:
         stack.enter_context(closing(service))
         if workflows := _workflows(settings):
             stack.enter_context(closing(workflows))
-        yield Backend(database, settings, origin, service, workflows)
+        yield Backend(database, settings, actor, service, workflows)
 
 
 def _workflows(settings: Settings) -> Workflows | None:

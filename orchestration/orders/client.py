@@ -11,7 +11,7 @@ from orchestration.errors import ConflictError, NotFoundError, ServiceError
 from orchestration.http import Answer, Caller
 from orchestration.orders.service import Failure, Order, Page, RetryCount
 from orchestration.redaction import clean
-from orchestration.settings.sections import OrderSettings
+from orchestration.settings.delivery import OrderSettings
 
 _REPORTED = {"failure_status", "failure_reason", "workflow_id", "run_id"}
 

@@ -1,9 +1,9 @@
 """Makes an order a dead letter, with its event and its alert."""
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.audit.events import Event, publish
 from orchestration.database import Queries, Transaction
-from orchestration.dead_letters.entries import Casualty, open_entries
+from orchestration.dead_letters.entries import NewEntry, open_entries
 from orchestration.orders.service import TABLE, Failure
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.redaction import clean
@@ -19,14 +19,14 @@ def cleaned(failure: Failure) -> Failure:
 
 
 def bury(
-    tx: Transaction, settings: Settings, origin: Origin, failure: Failure, *, service_knows: bool
+    tx: Transaction, settings: Settings, actor: Actor, failure: Failure, *, service_knows: bool
 ) -> None:
     failure = cleaned(failure)
     order_id, cause = failure.order_id, failure.failure_status or "unknown"
     details = {"failure": failure.model_dump(mode="json"), "moves_left": 0 if service_knows else 2}
     target = settings.orders.workflow_type
-    dead = Casualty(order_id, target, cause, failure.failure_reason, failure.retry_count, details)
-    entry = open_entries(tx, origin, "order", TABLE, [dead]).get(order_id)
+    dead = NewEntry(order_id, target, cause, failure.failure_reason, failure.retry_count, details)
+    entry = open_entries(tx, actor, "order", TABLE, [dead]).get(order_id)
     if entry is None:
         return
     tx.run(SQL.end_attempts, order_id=order_id)
@@ -37,4 +37,4 @@ def bury(
     facts = {"Entry": entry, "Order": order_id, "Status": cause, "Retries": failure.retry_count}
     advice = "It will not be restarted again. A person must act."
     alert = Alert("ORDER DEAD LETTER", facts, advice, f"upkeep dlq show {entry}")
-    queue_alerts(tx, settings, origin, [alert])
+    queue_alerts(tx, settings, actor, [alert])

@@ -23,7 +23,7 @@ from orchestration.outbox import Message, queue
 
 def resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
     outcomes = []
-    with open_backend(resolver.database, resolver.settings, resolver.origin) as backend:
+    with open_backend(resolver.database, resolver.settings, resolver.actor) as backend:
         for entry in entries:
             try:
                 outcomes.append(Outcome(entry, untold=_resolve(backend, resolver, entry)))
@@ -34,7 +34,7 @@ def resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome
 
 def finish_decision(backend: Backend, lease: Lease, entry: Entry, decision: Decision) -> list[str]:
     """Do what is left of a decision on record. Return who could not be told."""
-    backend = replace(backend, origin=replace(backend.origin, operator=decision.by))
+    backend = replace(backend, actor=replace(backend.actor, operator=decision.by))
     messages, untold = [], []
     try:
         if decision.resolution == "manual_retry":
@@ -58,7 +58,7 @@ def finish_decision(backend: Backend, lease: Lease, entry: Entry, decision: Deci
         pass  # it has no entry left to label
     with lease.transaction() as tx:
         queue(tx, messages)
-        resolver = Resolver(backend.database, backend.settings, backend.origin, decision)
+        resolver = Resolver(backend.database, backend.settings, backend.actor, decision)
         return resolver.conclude(tx, [entry], TABLE, untold)
 
 

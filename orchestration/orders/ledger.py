@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Row, Transaction
 from orchestration.database.queries import compose
 from orchestration.dead_letters.resolution import Decision, close_recovered
@@ -27,7 +27,7 @@ _TRANSITIONS = {
 class Ledger:
     database: Database
     settings: Settings
-    origin: Origin
+    actor: Actor
 
     def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
         with self.database.transaction() as tx:
@@ -78,7 +78,7 @@ class Ledger:
                 self._move(tx, row, "in_dlq")
                 known = {"customer_id": str(row.content.get("customerId") or "")}
                 failure = failure.model_copy(update=known)
-                bury(tx, self.settings, self.origin, failure, service_knows=True)
+                bury(tx, self.settings, self.actor, failure, service_knows=True)
 
     def cancel(self, order_id: str, reason: str) -> None:
         self._end(order_id, "cancelled")
@@ -118,9 +118,9 @@ class Ledger:
         if status not in _TRANSITIONS.get(row.status, ()):
             raise ConflictError(f"order {row.order_id} is {row.status}, and cannot become {status}")
         tx.run(SQL.set_status, order_id=row.order_id, status=status)
-        record(tx, self.origin, f"order_{status}", table=TABLE, keys=[row.order_id])
+        record(tx, self.actor, f"order_{status}", table=TABLE, keys=[row.order_id])
         if row.status == "in_dlq":
-            close_recovered(tx, self.origin, "order", TABLE, [row.order_id])
+            close_recovered(tx, self.actor, "order", TABLE, [row.order_id])
 
 
 def _is_known(failure: Failure, row: Row) -> bool:

@@ -51,7 +51,7 @@ def reprocess(
             result = OrderResult(order_id=order_id, result="error", reason=str(error))
             if not dry_run:
                 with backend.database.transaction() as tx:
-                    record(tx, backend.origin, "restart_failed", table=TABLE, keys=[order_id])
+                    record(tx, backend.actor, "restart_failed", table=TABLE, keys=[order_id])
         changed += result.result in ("restarted", "movedToDlq")
         results.append(result)
     return results
@@ -125,7 +125,7 @@ def _act(backend: Backend, lease: Lease, order_id: str, verdict: verdicts.Verdic
         case verdicts.Bury(failure):
             # Upkeep's entry comes first: once the service has moved the order, it lists it no more.
             with lease.transaction() as tx:
-                bury(tx, backend.settings, backend.origin, failure, service_knows=False)
+                bury(tx, backend.settings, backend.actor, failure, service_knows=False)
                 entry = open_entry_for(tx, "order", order_id)
             assert entry
             return _move(backend, lease, entry)
@@ -138,7 +138,7 @@ def _act(backend: Backend, lease: Lease, order_id: str, verdict: verdicts.Verdic
         case verdicts.Close():
             with lease.transaction() as tx:
                 tx.run(SQL.end_attempts, order_id=order_id)
-                close_recovered(tx, backend.origin, "order", TABLE, [order_id])
+                close_recovered(tx, backend.actor, "order", TABLE, [order_id])
             return _skipped(order_id, "it has ended", tidied_up=True)
 
 
@@ -150,7 +150,7 @@ def _restart(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool)
         # Otherwise each run would count another retry for an order that cannot have one.
         refused = attempt.failure.model_copy(update={"failure_status": "reset_refused"})
         with lease.transaction() as tx:
-            bury(tx, backend.settings, backend.origin, refused, service_knows=True)
+            bury(tx, backend.settings, backend.actor, refused, service_knows=True)
         raise
     workflow = attempt.workflow_id
     return OrderResult(order_id=attempt.order_id, result="restarted", new_workflow_id=workflow)

@@ -13,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from orchestration.errors import ServiceError
 from orchestration.orders.service import Order
 from orchestration.orders.workflows import WorkflowState
-from orchestration.settings.sections import OrderSettings
+from orchestration.settings.delivery import OrderSettings
 
 Result = TypeVar("Result")
 

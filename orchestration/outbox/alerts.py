@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
 from orchestration.outbox.messages import Channel, Message, alert_channels, queue
 from orchestration.redaction import one_line
@@ -27,21 +27,21 @@ class Alert:
     def lines(self) -> list[str]:
         return [f"{name}: {one_line(value)[:500]}" for name, value in self.facts.items()]
 
-    def text(self, settings: Settings, origin: Origin) -> str:
-        run = origin.run_id and f"Run: {settings.run_url(origin.run_id)}"
+    def text(self, settings: Settings, actor: Actor) -> str:
+        run = actor.run_id and f"Run: {settings.run_url(actor.run_id)}"
         parts = [self.headline, *self.lines(), self.advice, run, f"Next: {self.command}"]
         return "\n".join(filter(None, parts))
 
 
 def queue_alerts(
-    tx: Transaction, settings: Settings, origin: Origin, alerts: Sequence[Alert]
+    tx: Transaction, settings: Settings, actor: Actor, alerts: Sequence[Alert]
 ) -> None:
     channels: list[Channel] = alert_channels(settings) or ["none"]
     messages = [
         Message(
             channel,
             alert.kind,
-            alert.text(settings, origin),
+            alert.text(settings, actor),
             subject=alert.headline,
             summary=" | ".join(alert.lines()),
         )

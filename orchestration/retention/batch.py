@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.audit.events import publish
 from orchestration.database import Database, Queries, Row, Transaction
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
@@ -39,7 +39,7 @@ class Outcome:
 class Batcher:
     settings: Settings
     rule: Rule
-    origin: Origin
+    actor: Actor
     cutoff: datetime
 
     def preview(self, database: Database, keys: list[str]) -> Outcome:
@@ -77,7 +77,11 @@ class Batcher:
     def _read_due(self, tx: Transaction, keys: list[str], locking: str) -> list[Row]:
         query = compose(f"{{}} {locking}", self.rule.query(SQL.read_due))
         rows = tx.rows(
-            query, keys=keys, cutoff=self.cutoff, slack=self.settings.checks.nightly_slack
+            query,
+            keys=keys,
+            cutoff=self.cutoff,
+            slack=self.settings.checks.nightly_slack,
+            zone=self.settings.timezone,
         )
         found = {row.key: row for row in rows}
         return [found[key] for key in keys if key in found]
@@ -141,7 +145,7 @@ class Batcher:
         self, tx: Transaction, action: str, keys: list[str], details: dict[str, object]
     ) -> None:
         table, in_force = self.rule.table.label, self.rule.in_force
-        record(tx, self.origin, action, table=table, keys=keys, settings=in_force, details=details)
+        record(tx, self.actor, action, table=table, keys=keys, settings=in_force, details=details)
 
 
 def _place_for(error: Exception, outcome: Outcome) -> dict[str, str]:

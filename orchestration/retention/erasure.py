@@ -8,10 +8,10 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Table, Transaction, catalog
-from orchestration.database.fit import require_fit, table_misfits
 from orchestration.database.isolation import isolate_refusals
+from orchestration.database.problems import refuse_on_errors, table_problems
 from orchestration.dead_letters.resolution import close_recovered
 from orchestration.outbox.messages import TABLE as OUTBOX
 from orchestration.redaction import describe
@@ -47,24 +47,24 @@ class ErasureReport:
 
 
 def erase(
-    database: Database, settings: Settings, origin: Origin, address: str, *, preview: bool
+    database: Database, settings: Settings, actor: Actor, address: str, *, preview: bool
 ) -> ErasureReport:
     require_address(address)
     with database.transaction() as tx:
-        erasure = new_erasure(settings, address, origin.operator or "unknown", tx.now())
+        erasure = new_erasure(settings, address, actor.operator or "unknown", tx.now())
         if not preview:
             register(tx, [erasure])
-            record(tx, origin, "erasure_requested", details={"erasure": erasure.id})
-    return _carry_out(database, settings, origin, [erasure], preview=preview, is_new=True)
+            record(tx, actor, "erasure_requested", details={"erasure": erasure.id})
+    return _carry_out(database, settings, actor, [erasure], preview=preview, is_new=True)
 
 
-def complete_waiting(database: Database, settings: Settings, origin: Origin) -> ErasureReport:
+def complete_waiting(database: Database, settings: Settings, actor: Actor) -> ErasureReport:
     """Carry out the erasures that a hold, a refusal or a restored backup has left open."""
     with database.transaction(read_only=True) as tx:
         waiting = list_erasures(tx, completed_too=False)
     if not waiting:
         return ErasureReport()
-    return _carry_out(database, settings, origin, waiting, preview=False, is_new=False)
+    return _carry_out(database, settings, actor, waiting, preview=False, is_new=False)
 
 
 def register(tx: Transaction, erasures: list[Erasure]) -> None:
@@ -78,7 +78,7 @@ def list_erasures(tx: Transaction, *, completed_too: bool) -> list[Erasure]:
 def _carry_out(
     database: Database,
     settings: Settings,
-    origin: Origin,
+    actor: Actor,
     erasures: Sequence[Erasure],
     *,
     preview: bool,
@@ -90,7 +90,7 @@ def _carry_out(
         if not preview:
             tx.lock(holds.LOCK, shared=True)
         leads = _matching_leads(tx, settings, matcher, is_new)
-        require_fit(m for step in rule.steps for m in table_misfits(tx, step.table))
+        refuse_on_errors(m for step in rule.steps for m in table_problems(tx, step.table))
         in_force = holds.Holds(tx, settings)
         report.held = sorted(in_force.blocking(rule.steps) & set(leads))
         report.erased = sorted(set(leads) - set(report.held))
@@ -101,10 +101,10 @@ def _carry_out(
         report.copies = sum(map(len, copies.values()))
         if not preview:
             _erase_leads(tx, rule.steps, in_force, report)
-            report.copies = _erase_copies(tx, origin, rule.table, report.erased, copies)
+            report.copies = _erase_copies(tx, actor, rule.table, report.erased, copies)
             waiting = {each for key in (*report.held, *report.refused) for each in leads[key]}
             tx.run(SQL.complete_erasures, ids=list({each.id for each in erasures} - waiting))
-            _record(tx, origin, rule.table, report, leads)
+            _record(tx, actor, rule.table, report, leads)
     with database.transaction(read_only=True) as tx:
         _search_the_rest(tx, settings, matcher, report, set(leads if preview else report.held))
     return report
@@ -154,11 +154,11 @@ def _erase_leads(
 
 
 def _erase_copies(
-    tx: Transaction, origin: Origin, leads: Table, keys: list[str], copies: dict[str, list[str]]
+    tx: Transaction, actor: Actor, leads: Table, keys: list[str], copies: dict[str, list[str]]
 ) -> int:
     about = {"table": leads.label, "keys": keys}
     messages = tx.column(SQL.erase_messages, ids=copies["outbox"], **about)
-    close_recovered(tx, origin, "outbox", OUTBOX, messages)
+    close_recovered(tx, actor, "outbox", OUTBOX, messages)
     return (
         len(messages)
         + tx.run(SQL.erase_events, ids=copies["events"], **about)
@@ -169,7 +169,7 @@ def _erase_copies(
 
 def _record(
     tx: Transaction,
-    origin: Origin,
+    actor: Actor,
     table: Table,
     report: ErasureReport,
     leads: dict[str, set[UUID]],
@@ -182,7 +182,7 @@ def _record(
     for action, keys in by_action.items():
         if keys:
             details = {"erasures": sorted({each for key in keys for each in leads[key]})}
-            record(tx, origin, action, table=table.label, keys=keys, details=details)
+            record(tx, actor, action, table=table.label, keys=keys, details=details)
 
 
 def _search_the_rest(

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import psycopg
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Row, Transaction
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
@@ -68,7 +68,7 @@ class Holds:
 def place_hold(
     database: Database,
     settings: Settings,
-    origin: Origin,
+    actor: Actor,
     table_name: str,
     key: str,
     reason: str,
@@ -96,19 +96,19 @@ def place_hold(
             table=table.label,
             key=exact_key,
             reason=reason,
-            by=origin.operator,
+            by=actor.operator,
             ends_at=ends_at,
         )
-        _record(tx, origin, "hold_placed", hold)
+        _record(tx, actor, "hold_placed", hold)
     return hold
 
 
-def release_hold(database: Database, origin: Origin, hold_id: str) -> Row:
+def release_hold(database: Database, actor: Actor, hold_id: str) -> Row:
     with database.transaction() as tx:
-        hold = tx.row(SQL.release_hold, id=hold_id.lower(), by=origin.operator)
+        hold = tx.row(SQL.release_hold, id=hold_id.lower(), by=actor.operator)
         if hold is None:
             raise NotFoundError(f"there is no unreleased hold {hold_id}; see `upkeep hold list`")
-        _record(tx, origin, "hold_released", hold)
+        _record(tx, actor, "hold_released", hold)
     return hold
 
 
@@ -116,7 +116,7 @@ def list_holds(tx: Transaction, *, ended_too: bool = False) -> list[Row]:
     return tx.rows(SQL.list_holds, all=ended_too)
 
 
-def _record(tx: Transaction, origin: Origin, action: str, hold: Row) -> None:
+def _record(tx: Transaction, actor: Actor, action: str, hold: Row) -> None:
     # The reason stays out: it may name a person, and audit records cannot be erased.
     details = {"hold": hold.id, "ends_at": hold.ends_at}
-    record(tx, origin, action, table=hold.table_name, keys=[hold.row_key], details=details)
+    record(tx, actor, action, table=hold.table_name, keys=[hold.row_key], details=details)

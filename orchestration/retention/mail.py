@@ -9,7 +9,7 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from orchestration.database import Queries, Row, Table, Transaction
-from orchestration.database.fit import Misfit, statement_misfits, table_misfits
+from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.errors import UsageError
 from orchestration.outbox import Message
 from orchestration.outbox.templates import Rendered, Templates
@@ -52,17 +52,17 @@ class LeadMail:
             return "manager"
         return "nobody" if lead.assigned_to is None else f"user {lead.assigned_to}"
 
-    def misfits(self, tx: Transaction, reads: Sequence[str]) -> list[Misfit]:
+    def problems(self, tx: Transaction, reads: Sequence[str]) -> list[Problem]:
         try:
             self._render({"key": "1", **dict.fromkeys(reads)}, None, tx.now())
         except UsageError as error:
-            return [Misfit(str(error), "correct the file in outbox.templates")]
+            return [Problem(str(error), "correct the file in outbox.templates")]
         if not (users := self._users(tx)):
             return []
         leads = Table.reference(self.settings, "leads")
         match = SQL.partner_match.format(leads=leads.view(), users=users.view())
-        mend = "set columns.id in [tables.users] to the column that leads.assigned_to refers to"
-        return table_misfits(tx, users) or statement_misfits(tx, match, "Finding partners", mend)
+        fix = "set columns.id in [tables.users] to the column that leads.assigned_to refers to"
+        return table_problems(tx, users) or statement_problems(tx, match, "Finding partners", fix)
 
     @cached_property
     def _templates(self) -> Templates:

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Transaction
 from orchestration.errors import UsageError
 from orchestration.retention import holds
@@ -58,7 +58,7 @@ def parse_obligations(content: bytes) -> Obligations:
 
 
 def apply_obligations(
-    database: Database, settings: Settings, origin: Origin, given: Obligations
+    database: Database, settings: Settings, actor: Actor, given: Obligations
 ) -> tuple[int, ErasureReport]:
     """Restore the holds, then erase again. Return the number of holds changed, and the report."""
     Matcher(settings, given.erasures)  # a missing key must stop it before anything is written
@@ -68,5 +68,5 @@ def apply_obligations(
         restored = tx.column(SQL.restore_holds, holds=as_json)
         register(tx, given.erasures)
         details = {"holds": restored, "erasures": [erasure.id for erasure in given.erasures]}
-        record(tx, origin, "obligations_applied", details=details)
-    return len(restored), complete_waiting(database, settings, origin)
+        record(tx, actor, "obligations_applied", details=details)
+    return len(restored), complete_waiting(database, settings, actor)

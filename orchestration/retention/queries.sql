@@ -35,10 +35,10 @@ CASE WHEN {time} BETWEEN '0002-01-01' AND '9998-01-01' THEN {time}::timestamptz 
  OR NOT ({column} ^@ 'sha256:' OR {column} ^@ 'hmac-sha256:' OR {column} ^@ 'erased#'))
 
 -- name: all_due
-SELECT item.id::text AS key FROM {items} item WHERE {is_due} ORDER BY {clock}, item.id;
+SELECT item.id::text AS key, (least(greatest({clock}::timestamptz, '2000-01-01') + {period}, %(cutoff)s) AT TIME ZONE %(zone)s)::date AS due_on FROM {items} item WHERE {is_due} ORDER BY {clock}, item.id;
 
 -- name: read_due
-SELECT item.id::text AS key, {clock} < (SELECT now() - {period} - %(slack)s) AS is_late {reads}
+SELECT item.id::text AS key, {clock} < (SELECT now() - {period} - %(slack)s) AS is_late, (least(greatest({clock}::timestamptz, '2000-01-01') + {period}, %(cutoff)s) AT TIME ZONE %(zone)s)::date AS due_on {reads}
 FROM {items} item WHERE item.id = ANY (%(keys)s) AND ({is_due}) IS TRUE
 
 -- name: still_due

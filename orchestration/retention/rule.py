@@ -10,7 +10,7 @@ from orchestration.database import Queries, Query, Row, Table
 from orchestration.database.queries import Template, compose, identifier, join, literal
 from orchestration.retention.mail import LeadMail
 from orchestration.retention.steps import Step, Values
-from orchestration.settings.values import format_duration
+from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
 

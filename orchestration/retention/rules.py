@@ -11,8 +11,8 @@ from orchestration.retention.pseudonyms import Pseudonyms
 from orchestration.retention.rule import Rule
 from orchestration.retention.steps import Step
 from orchestration.settings import Settings
+from orchestration.settings.durations import format_duration
 from orchestration.settings.tables import Constant, OwnRule, Treatment
-from orchestration.settings.values import format_duration
 
 SQL = Queries(__file__)
 

@@ -4,17 +4,17 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import chain, cycle, islice
+from datetime import date, datetime
+from itertools import chain, islice
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.database import Database, Queries
-from orchestration.database.fit import require_fit
+from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
-from orchestration.retention.preflight import rule_misfits
+from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rule import Rule
 from orchestration.retention.spool import Spool
 from orchestration.settings import Settings
@@ -37,10 +37,16 @@ class Report:
     held: int = 0
     locked: int = 0
     refused: int = 0
+    erased: int | None = None  # rows of waiting erasures, for the job that carries those out
     ids: list[str] = field(default_factory=list)
     waiting: dict[str, str] = field(default_factory=dict)  # why a row was held or locked
     refusals: dict[str, str] = field(default_factory=dict)
     mails: Counter[str] = field(default_factory=Counter)
+    # By the day on which the rows fell due, in the configured time zone.
+    due_by_day: Counter[date] = field(default_factory=Counter)
+    done_by_day: Counter[date] = field(default_factory=Counter)
+    held_by_day: Counter[date] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)  # what a reader of a dry run should know
 
     @property
     def counts(self) -> dict[str, int]:
@@ -48,6 +54,7 @@ class Report:
 
     def add(self, rule: Rule, outcome: Outcome) -> None:
         self.done += len(outcome.done)
+        self.done_by_day.update(row.due_on for row in outcome.done)
         self.late += sum(row.is_late for row in outcome.done)
         self.held += len(outcome.held)
         self.locked += len(outcome.locked)
@@ -64,7 +71,7 @@ def run_rule(
     database: Database,
     settings: Settings,
     rule: Rule,
-    origin: Origin,
+    actor: Actor,
     *,
     until: datetime | None = None,
     limit: int | None = None,
@@ -73,14 +80,14 @@ def run_rule(
 ) -> Report:
     """Take the rows that had fallen due by `until`, or by now if that is earlier."""
     with database.transaction(read_only=True) as tx:
-        misfits, now = rule_misfits(tx, settings, rule), tx.now()
+        problems, now = rule_problems(tx, settings, rule), tx.now()
     if rule.destroys and not dry_run and not settings.is_live(rule.job):
         raise UpkeepError(settings.how_to_go_live(rule.job))
-    require_fit(misfits)
+    refuse_on_errors(problems)
     report = Report(cutoff=min(until or now, now))
-    batcher = Batcher(settings, rule, origin, report.cutoff)
+    batcher = Batcher(settings, rule, actor, report.cutoff)
     with closing(Spool()) as due:
-        report.due, held = _list_due(database, batcher, due, limit)
+        held = _list_due(database, batcher, due, limit, report)
         report.add(rule, Outcome(held=held))
         if dry_run:
             outcomes = (batcher.preview(database, keys) for keys in due)
@@ -96,19 +103,20 @@ def run_rule(
 
 
 def _list_due(
-    database: Database, batcher: Batcher, spool: Spool, limit: int | None
-) -> tuple[int, dict[str, str]]:
-    """One scan, so that the run needs no index. Return how many are due, and those on hold."""
+    database: Database, batcher: Batcher, spool: Spool, limit: int | None, report: Report
+) -> dict[str, str]:
     query, size = batcher.rule.query(SQL.all_due), batcher.settings.retention.batch_size
-    due, held = 0, dict[str, str]()
+    held = dict[str, str]()
     with database.transaction(read_only=True, cursor_tuple_fraction="1") as tx:
         _, blocked = batcher.holds_in_force(tx)
-        for keys in tx.stream_column(query, size, cutoff=batcher.cutoff):
-            due += len(keys)
-            held |= {key: ON_HOLD for key in keys if key in blocked}
-            free = [key for key in keys if key not in blocked]
+        for rows in tx.stream(query, size, cutoff=batcher.cutoff, zone=batcher.settings.timezone):
+            report.due += len(rows)
+            report.due_by_day.update(row.due_on for row in rows)
+            report.held_by_day.update(row.due_on for row in rows if row.key in blocked)
+            held |= {row.key: ON_HOLD for row in rows if row.key in blocked}
+            free = [row.key for row in rows if row.key not in blocked]
             spool.add(free if limit is None else free[: limit - spool.size])
-    return due, held
+    return held
 
 
 def _take_all(database: Database, batcher: Batcher, due: Spool) -> Generator[Outcome, None, None]:
@@ -141,12 +149,9 @@ def _side_by_side(
 ) -> Generator[Outcome, None, list[list[str]]]:
     """Take batches until some get in each other's way, and return those."""
     width, crowded = batcher.settings.retention.concurrency, []
-    with ExitStack() as stack:
-        connections = [stack.enter_context(database.another()) for _ in range(width)]
-        threads = stack.enter_context(ThreadPoolExecutor(width))
+    with ThreadPoolExecutor(width) as threads:
         started = (
-            (keys, threads.submit(batcher.take, connection, keys, alone=False))
-            for keys, connection in zip(batches, cycle(connections))
+            (keys, threads.submit(batcher.take, database, keys, alone=False)) for keys in batches
         )
         under_way = deque(islice(started, width))
         while under_way:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from orchestration.database import Queries, Row, Table, Transaction, catalog
-from orchestration.database.fit import require_fit, require_present, table_misfits
+from orchestration.database.problems import refuse_on_errors, require_present, table_problems
 from orchestration.database.queries import compose, identifier
 from orchestration.errors import UsageError
 from orchestration.retention.pseudonyms import PSEUDONYM, Pseudonyms, identity
@@ -35,7 +35,7 @@ def lead_addresses(tx: Transaction, settings: Settings) -> Iterator[tuple[str, R
     """Each lead, with the identity of each address that it has."""
     change = pseudonymize(settings).change
     require_present(tx, change.table)
-    require_fit(table_misfits(tx, change.table))
+    refuse_on_errors(table_problems(tx, change.table))
     registered_at = SQL.python_time.format(time=identifier("item", "registered_at"))
     for column in {*change.pseudonym_columns, change.table.column_name("email")}:
         if column:

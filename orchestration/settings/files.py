@@ -1,11 +1,11 @@
 """Reads `upkeep.toml`, however an editor saved it."""
 
-import codecs
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import webencodings
 from dotenv import dotenv_values
 
 from orchestration.errors import UsageError
@@ -26,14 +26,17 @@ def settings_path() -> Path:
     return Path(environment().get("UPKEEP_CONFIG") or DEFAULT_FILE).expanduser()
 
 
+def text_of(content: bytes) -> str:
+    """UTF-8, or whatever a byte-order mark says."""
+    return str(webencodings.decode(content, "utf-8", errors="strict")[0])
+
+
 def read_settings_file() -> dict[str, Any]:
     path = settings_path()
     if path == DEFAULT_FILE and not path.exists():
         return {}
     try:
-        content = path.read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        return tomllib.loads(text_of(path.read_bytes()))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check UPKEEP_CONFIG") from None
     except UnicodeError:

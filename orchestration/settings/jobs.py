@@ -38,3 +38,9 @@ OP_NAMES = (
     "send_waiting_messages",
     "sweep_dispatches",
 )
+
+# `live = "all"` has a meaning of its own, and Dagster refuses the others as names.
+RESERVED_WORDS = (
+    *("all", "bool", "conf", "config", "context", "dict", "float", "input", "int", "meta"),
+    *("output", "str", "type"),
+)

@@ -1,4 +1,4 @@
-"""Loads the settings, and words each mistake as the key and its likely mend."""
+"""Loads the settings, and words each mistake as the key and its likely fix."""
 
 import difflib
 import json

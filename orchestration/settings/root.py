@@ -1,6 +1,7 @@
 """The settings class: arguments, then the environment, then `.env`, then `upkeep.toml`."""
 
 import json
+import keyword
 import re
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -17,7 +18,7 @@ from pydantic_settings import (
 )
 
 from orchestration.errors import NotApplicableError
-from orchestration.settings import sections
+from orchestration.settings import delivery, sections
 from orchestration.settings.credentials import (
     DatabaseUrl,
     HttpUrl,
@@ -28,7 +29,13 @@ from orchestration.settings.credentials import (
     SmtpUrl,
 )
 from orchestration.settings.files import read_settings_file
-from orchestration.settings.jobs import ALWAYS_LIVE, OP_NAMES, SCHEDULES, WITH_ASSIGNMENTS
+from orchestration.settings.jobs import (
+    ALWAYS_LIVE,
+    OP_NAMES,
+    RESERVED_WORDS,
+    SCHEDULES,
+    WITH_ASSIGNMENTS,
+)
 from orchestration.settings.tables import OwnRule, Tables
 from orchestration.settings.values import (
     MailAddress,
@@ -85,10 +92,10 @@ class Settings(BaseSettings):
 
     database: sections.DatabaseSettings = sections.DatabaseSettings()
     dagster: sections.DagsterSettings = sections.DagsterSettings()
-    dispatch: sections.DispatchSettings = sections.DispatchSettings()
-    orders: sections.OrderSettings = sections.OrderSettings()
+    dispatch: delivery.DispatchSettings = delivery.DispatchSettings()
+    orders: delivery.OrderSettings = delivery.OrderSettings()
     retention: sections.RetentionSettings = sections.RetentionSettings()
-    outbox: sections.OutboxSettings = sections.OutboxSettings()
+    outbox: delivery.OutboxSettings = delivery.OutboxSettings()
     checks: sections.CheckSettings = sections.CheckSettings()
     history: sections.HistorySettings = sections.HistorySettings()
     jobs: dict[str, sections.JobSettings] = Field(default_factory=dict)
@@ -111,10 +118,10 @@ class Settings(BaseSettings):
     @classmethod
     def _usable_as_job_names(cls, rules: dict[str, OwnRule]) -> dict[str, OwnRule]:
         for name in rules:
-            if name in (*SCHEDULES, *OP_NAMES):
+            if name in (*SCHEDULES, *OP_NAMES, *RESERVED_WORDS) or keyword.iskeyword(name):
                 raise ValueError(f"the name {name} is taken; choose another")
-            if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)+", name):
-                raise ValueError(f"name {name!r} with a verb and a noun, like delete_old_sessions")
+            if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
+                raise ValueError(f"name {name!r} with lower-case letters, digits and single _")
         return rules
 
     @model_validator(mode="after")

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from orchestration.settings.durations import Lifetime
 from orchestration.settings.reference import REFERENCE
-from orchestration.settings.values import Cron, Name, Period, Section, Sql, require_known
+from orchestration.settings.values import Cron, Name, Section, Sql, require_known
 
 
 class Expression(Section):
@@ -99,7 +100,7 @@ class OwnRule(_Table):
     table: Name
     key: Name = "id"
     counts_from: Source
-    period: Period
+    period: Lifetime
     filter: Sql = "true"
     action: Literal["scrub", "update", "delete"]
     set: dict[Name, Sql] = Field(default_factory=dict)

@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from benchmarks.rig import free_port
+from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
 

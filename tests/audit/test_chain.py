@@ -5,12 +5,12 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from orchestration.audit.chain import acknowledge_loss, prune_chain, seal, verify
 from orchestration.audit.records import totals
 from tests.support.processes import at_once
 
-ORIGIN = Origin("job", "run")
+ORIGIN = Actor("job", "run")
 AS_SUPERUSER = "SET session_replication_role = replica;"
 CUT_TAIL = """
     DELETE FROM upkeep.audit_records WHERE id > 3;

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestration.audit import Origin, record
+from orchestration.audit import Actor, record
 from tests.support.application import ago
 
 pytestmark = pytest.mark.usefixtures("instance")
@@ -47,7 +47,7 @@ def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, se
 
 def test_text_stays_text_in_spreadsheet_and_page(app, upkeep):
     with app.database() as database, database.transaction() as tx:
-        record(tx, Origin("=1+1", '"><script>'), "run", settings={"filter": "<script>"})
+        record(tx, Actor("=1+1", '"><script>'), "run", settings={"filter": "<script>"})
     page, duties, *_ = upkeep("audit", "export", "--from", app.settings.today(), "--json").json
     assert rows(duties)[-1]["job"] == "'=1+1"
     assert "<script>" not in Path(page).read_text()

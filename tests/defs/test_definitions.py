@@ -41,7 +41,7 @@ def test_the_public_jobs_and_their_schedules():
 def test_no_rule_can_take_the_name_of_a_job_or_an_op():
     jobs = repository().get_all_jobs()
     for name in {each.name for job in jobs for each in (job, *job.graph.iterate_op_defs())}:
-        with pytest.raises(ValueError, match=r"is taken|a verb and a noun"):
+        with pytest.raises(ValueError, match=r"is taken|lower-case letters"):
             Settings(rules={name: RULE})
 
 

@@ -3,11 +3,12 @@ from datetime import timedelta
 import dagster as dg
 import pytest
 
-from benchmarks.rig import free_port
 from orchestration import build_definitions
-from orchestration.defs.conventions import DRY_RUN_TAG, HEAD_TAG, IDLE_TAG, JOB_TAG
+from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, JOB_TAG
 from orchestration.defs.history import prune_runs
+from orchestration.local.storage import HEAD_TAG
 from tests.support.application import ago, ahead, everything_in
+from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 
 pytestmark = pytest.mark.usefixtures("instance")

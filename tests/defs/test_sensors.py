@@ -3,11 +3,11 @@ from datetime import timedelta
 import dagster as dg
 import pytest
 
-from benchmarks.rig import free_port
 from orchestration import build_definitions
-from orchestration.defs import sensing
+from orchestration.defs import sensors
 from orchestration.defs.conventions import IDLE_TAG, JOB_TAG
 from tests.support.application import ago, ahead
+from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 
 LAUNCHED = {JOB_TAG: "retry_dispatches", "dagster/sensor_name": "dispatches_due"}
@@ -59,7 +59,7 @@ def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
     app.add_dispatch(None)
     add_run(instance, Status.STARTED)
     assert launches() == 0, "the run may still be starting"
-    monkeypatch.setattr(sensing, "SECONDS_TO_START", 0)
+    monkeypatch.setattr(sensors, "SECONDS_TO_START", 0)
     app.sql(
         "INSERT INTO upkeep.sweeps VALUES (gen_random_uuid(), 'run', now() + interval '1 minute')"
     )
@@ -116,7 +116,7 @@ def test_an_outage_alerts_directly_once_and_so_does_its_end(app, tick, serve):
     assert headlines == ["DATABASE UNREACHABLE", "DATABASE RECOVERED"]
 
 
-def test_a_missing_table_skips_and_a_misfit_launches_a_run_that_names_it(app, tick, launches):
+def test_a_missing_table_skips_and_a_problem_launches_a_run_that_names_it(app, tick, launches):
     app.sql("ALTER TABLE dispatch_errors DROP webhook_url")
     assert launches() == 1
     app.sql("DROP TABLE dispatch_errors")

@@ -7,8 +7,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from benchmarks.rig import free_port
 from tests.support.application import ahead
+from tests.support.helpers import free_port
 from tests.support.servers import endless, raw, tls, trickle
 
 UPGRADE = b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n"

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.rig import eventually
 from orchestration.dispatch.connection import Answer, Connection
+from tests.support.helpers import eventually
 from tests.support.servers import tls
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"

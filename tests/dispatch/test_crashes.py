@@ -5,8 +5,8 @@ from collections import Counter
 import psycopg
 import pytest
 
-from benchmarks.rig import eventually
 from orchestration.dispatch.desk import Desk, LeaseLostError
+from tests.support.helpers import eventually
 from tests.support.processes import SWEEP, worker
 
 LET_LEASES_RUN_OUT = "UPDATE upkeep.sweeps SET alive_until = now()"

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from benchmarks.rig import eventually
 from orchestration.dispatch import sweep
+from tests.support.helpers import eventually
 from tests.support.processes import at_once
 
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.rig import eventually
 from tests.support.application import ago, ahead
+from tests.support.helpers import eventually
 
 NULLABLE = "event_id error_message error_code http_status attempt_count max_attempts"
 

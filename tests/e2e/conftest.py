@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.stack import kill_with_children
+from tests.support.stack import kill_with_children
 
 
 def pytest_collection_modifyitems(items):

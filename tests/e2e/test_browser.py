@@ -9,9 +9,9 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.rig import eventually, sql
-from benchmarks.stack import UPKEEP, running_stack
 from orchestration import Settings
+from tests.support.helpers import eventually, sql
+from tests.support.stack import UPKEEP, running_stack
 
 PATIENCE = 120_000
 CHECK = "/assets/upkeep/pseudonymized_leads?view=checks&checkDetail=no_pseudonymization_is_overdue"

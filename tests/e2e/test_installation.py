@@ -8,8 +8,8 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.rig import ROOT, eventually, free_port
-from benchmarks.stack import running_stack
+from tests.support.helpers import ROOT, eventually, free_port
+from tests.support.stack import running_stack
 
 BIN = Path(sys.executable).parent
 

@@ -10,11 +10,11 @@ import httpx
 import pytest
 import trustme
 
-from benchmarks.receivers import running_receivers
-from benchmarks.rig import ROOT, eventually, free_port
-from benchmarks.stack import kill_with_children
 from tests.support.application import ago
+from tests.support.helpers import ROOT, eventually, free_port
+from tests.support.receivers import running_receivers
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
+from tests.support.stack import kill_with_children
 
 DEPLOY = ROOT / "deploy"
 

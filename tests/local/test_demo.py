@@ -2,9 +2,9 @@ import socket
 
 import httpx
 
-from benchmarks.rig import eventually, free_port
 from orchestration.local.demo import running_demo
 from orchestration.retention.rules import all_rules
+from tests.support.helpers import eventually, free_port
 from tests.support.servers import TOKEN, running_api
 
 

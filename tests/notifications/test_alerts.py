@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.rig import free_port
-from orchestration.audit import Origin
-from orchestration.oversight.runs import report_failure
+from orchestration.audit import Actor
+from orchestration.history.runs import report_failure
 from tests.support.application import everything_in
+from tests.support.helpers import free_port
 
 
 @pytest.fixture
@@ -86,6 +86,6 @@ def test_a_wrong_token_is_a_settings_fault(app, chats):
 def test_with_the_database_down_a_failed_run_alerts_directly(app, chats):
     app.connect_as(f"postgresql://u:SECRET@127.0.0.1:{free_port()}/gone")
     for _ in range(2):
-        report_failure(app.database(), app.settings, Origin("retry_dispatches", "r1"), "it broke")
+        report_failure(app.database(), app.settings, Actor("retry_dispatches", "r1"), "it broke")
     [text] = texts(chats[1])
     assert text.startswith("RUN FAILED\nJob: retry_dispatches\nError: it broke\nRun: http")

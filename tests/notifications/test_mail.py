@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.rig import free_port
 from tests.support.application import ago, ahead
+from tests.support.helpers import free_port
 from tests.support.processes import at_once
 from tests.support.servers import tls
 

@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from benchmarks.rig import eventually, free_port
+from tests.support.helpers import eventually, free_port
 from tests.support.order_services import OwnLedger
 from tests.support.processes import started
 

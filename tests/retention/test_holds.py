@@ -2,10 +2,10 @@ import threading
 
 import pytest
 
-from benchmarks.rig import eventually
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.retention.holds import place_hold
 from tests.support.application import ago
+from tests.support.helpers import eventually
 
 SCRUB = "pseudonymize_leads"
 WAITING = "pg_locks WHERE locktype = 'advisory' AND NOT granted"
@@ -13,7 +13,7 @@ WAITING = "pg_locks WHERE locktype = 'advisory' AND NOT granted"
 
 def hold(app, table, key):
     with app.database() as database:
-        place_hold(database, app.settings, Origin("hold", operator="legal"), table, key, "case 1")
+        place_hold(database, app.settings, Actor("hold", operator="legal"), table, key, "case 1")
 
 
 def test_a_held_row_survives_and_is_counted_apart_until_released(app, upkeep):

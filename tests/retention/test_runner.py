@@ -3,9 +3,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from benchmarks.rig import eventually
 from orchestration.errors import NotApplicableError, UpkeepError
 from tests.support.application import ago, ahead, everything_in
+from tests.support.helpers import eventually
 from tests.support.processes import at_once, worker
 
 EXPIRE, SCRUB, PURGE = "expire_lead_protection", "pseudonymize_leads", "purge_import_jobs"
@@ -58,7 +58,7 @@ def test_a_kill_in_mid_batch_leaves_whole_batches(app):
     wait = f"IF '{keys[5]}' = ANY (NEW.keys) THEN PERFORM pg_advisory_xact_lock(1); END IF"
     app.trigger("upkeep.audit_records", wait, "BEFORE INSERT")
     app.sql("SELECT pg_advisory_lock(1)")
-    with worker(f"run_rule(database, settings, all_rules(settings)['{EXPIRE}'], Origin('job'))"):
+    with worker(f"run_rule(database, settings, all_rules(settings)['{EXPIRE}'], Actor('job'))"):
         eventually(lambda: app.count("pg_locks WHERE locktype = 'advisory' AND NOT granted"))
     app.sql("SELECT pg_advisory_unlock(1)")
     assert_each_once(app, keys[:4])

@@ -6,13 +6,15 @@ import pytest
 from tests.support.application import ago
 
 SCRUB = "pseudonymize_leads"
+BATCHES_UNDER_WAY = """SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = database
+WHERE locktype = 'advisory' AND datname = current_database()"""
 
 
 @pytest.fixture
 def keys(app):
-    """Fifteen batches of leads, oldest first. Each change leaves its connection in `city`."""
+    """Fifteen batches of leads, oldest first. `city` gets how many were under way at once."""
     app.configure(retention={"batch_size": 4})
-    app.trigger("leads", "NEW.city := pg_backend_pid()")
+    app.trigger("leads", f"PERFORM pg_sleep(0.005); NEW.city := ({BATCHES_UNDER_WAY})")
     return [
         app.add_old_lead(protection_until=ago(days=200 - n), email=f"{n}@example.org")
         for n in range(60)
@@ -20,17 +22,17 @@ def keys(app):
 
 
 @pytest.mark.parametrize("concurrency", [1, 2, 3])
-def test_each_row_is_changed_once_on_as_many_connections_as_allowed(app, keys, concurrency):
+def test_each_row_is_changed_once_in_as_many_batches_at_once_as_allowed(app, keys, concurrency):
     app.configure(retention={"concurrency": concurrency})
     assert app.run(SCRUB).ids == keys
     assert sorted(app.audited("pseudonymized")) == sorted(keys)
-    assert app.value("SELECT count(DISTINCT city) FROM leads") == concurrency
+    assert app.value("SELECT max(city::int) FROM leads") == concurrency
     assert app.value("SELECT count(DISTINCT email) FROM leads WHERE email ^@ 'sha256:'") == 60
 
 
-def test_a_short_run_keeps_to_one_connection(app, keys):
+def test_a_short_run_takes_one_batch_at_a_time(app, keys):
     assert app.run(SCRUB, limit=40).done == 40
-    assert app.value("SELECT count(DISTINCT city) FROM leads WHERE phone IS NULL") == 1
+    assert app.value("SELECT max(city::int) FROM leads WHERE phone IS NULL") == 1
 
 
 def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
@@ -41,7 +43,7 @@ def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
     report = app.run(SCRUB)
     assert (sorted(report.ids), report.waiting, report.refusals) == (sorted(keys), {}, {})
     assert app.value("TABLE changes") == len(app.audited("pseudonymized")) == 60
-    assert app.value("SELECT count(DISTINCT city) FROM leads WHERE id > %s", keys[11]) == 1
+    assert app.value("SELECT max(city::int) FROM leads WHERE id > %s", keys[11]) == 1
 
 
 def test_one_address_in_every_batch_under_a_unique_index(app, keys):

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from benchmarks.rig import eventually, free_port
 from orchestration.errors import UpkeepError
 from orchestration.retention.pseudonyms import plain_hash
 from tests.support.application import everything_in
+from tests.support.helpers import eventually, free_port
 from tests.support.processes import at_once, started
 
 CLEAN = "pseudonymized_leads_hold_no_personal_data"
@@ -77,7 +77,7 @@ def lead(app, key):
     return app.sql('SELECT * FROM "Leads" WHERE "LeadId" = %s', key)[0]
 
 
-def test_the_doctor_finds_no_misfit(connected, upkeep):
+def test_the_doctor_finds_no_problem(connected, upkeep):
     notes = upkeep("doctor", "--json").json
     assert {note["area"] for note in notes if note["level"] in ("error", "warning")} == {"channels"}
     assert connected.check()["every_column_is_classed"].ids == []

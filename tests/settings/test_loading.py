@@ -101,7 +101,7 @@ RULE = '[rules.delete_old_sessions]\ntable = "s"\ncounts_from = "at"\n'
         ("[dispatch\n", "upkeep.toml is not valid TOML"),
     ],
 )
-def test_a_mistake_gives_status_2_with_the_key_and_the_mend(upkeep, content, told):
+def test_a_mistake_gives_status_2_with_the_key_and_the_fix(upkeep, content, told):
     Path("upkeep.toml").write_text(content)
     printed = upkeep("status")
     assert printed.status == 2

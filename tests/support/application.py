@@ -13,7 +13,9 @@ from dagster_postgres import DagsterPostgresStorage
 from psycopg import sql
 from psycopg.rows import namedtuple_row
 
-from orchestration.audit import Origin
+from orchestration import Upkeep
+from orchestration.audit import Actor
+from orchestration.core.dead_letters import Selection, resolve, select
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
 from orchestration.dead_letters.entries import Filter
@@ -21,13 +23,12 @@ from orchestration.dead_letters.resolution import Decision, Resolver
 from orchestration.dispatch.dead import settle
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
+from orchestration.health.checks import all_checks, run_checks
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.local.storage import dagster_instance
 from orchestration.notifications.delivery import deliver
 from orchestration.orders.backend import open_backend
 from orchestration.orders.reprocessing import reprocess
-from orchestration.oversight.checks import all_checks, run_checks
-from orchestration.oversight.resolving import Selection, resolve, select
 from orchestration.retention.rules import all_rules
 from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings, load_settings
@@ -128,6 +129,9 @@ class Application:
     def database(self):
         return Database(self.settings.database_url.get_secret_value(), self.settings.database)
 
+    def open(self, actor="operator"):
+        return Upkeep(self.settings, actor=actor)
+
     def sql(self, statement, *parameters):
         cursor = self._connection.execute(statement, parameters or None)
         return cursor.fetchall() if cursor.description else []
@@ -187,25 +191,25 @@ class Application:
 
     def sweep(self, **options):
         """Counts by outcome."""
-        origin = Origin("retry_dispatches", str(uuid4()))
+        actor = Actor("retry_dispatches", str(uuid4()))
         with self.database() as database:
             with database.transaction() as tx:
                 source = Source.checked(tx, self.settings)
-            tally = settle(database, source, origin) + sweep(database, source, origin, **options)
+            tally = settle(database, source, actor) + sweep(database, source, actor, **options)
         return {how: sum(n for (_, h), n in tally.items() if h == how) for _, how in tally}
 
     def run(self, job, **options):
         rule = all_rules(self.settings)[job]
         with self.database() as database:
-            return run_rule(database, self.settings, rule, Origin(job, "run-1"), **options)
+            return run_rule(database, self.settings, rule, Actor(job, "run-1"), **options)
 
     def deliver(self):
         with self.database() as database:
-            return deliver(database, self.settings, Origin("deliver_outbox", "run-1"))
+            return deliver(database, self.settings, Actor("deliver_outbox", "run-1"))
 
     def reprocess(self, **options):
-        origin = Origin("reprocess_orders", "run-1")
-        with self.database() as database, open_backend(database, self.settings, origin) as backend:
+        actor = Actor("reprocess_orders", "run-1")
+        with self.database() as database, open_backend(database, self.settings, actor) as backend:
             return {each.order_id: each for each in reprocess(backend, **options)}
 
     def resolve(self, resolution, *ids, by="operator", notes="", **wanted):
@@ -213,13 +217,13 @@ class Application:
             with database.transaction() as tx:
                 entries = select(tx, Selection(ids, Filter(**wanted)))
             decision = Decision(resolution, by, notes)
-            return resolve(Resolver(database, self.settings, Origin("dlq"), decision), entries)
+            return resolve(Resolver(database, self.settings, Actor("dlq"), decision), entries)
 
     def check(self, *names):
         """Findings by name; a skipped check has none."""
         checks = [each for each in all_checks(self.settings) if not names or each.name in names]
         with self.database() as database:
-            found, _ = run_checks(database, self.settings, Origin("check_compliance"), checks)
+            found, _ = run_checks(database, self.settings, Actor("check_compliance"), checks)
         return {check.name: finding for check, finding in found.items()}
 
     def dead_letters(self):

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.orders.ledger import Ledger
 from orchestration.orders.service import Failure
 
@@ -127,7 +127,7 @@ class OwnLedger:
         return self._app.value("SELECT status FROM upkeep.orders WHERE order_id = %s", order_id)
 
     def _ledger(self, database):
-        return Ledger(database, self._app.settings, Origin("test"))
+        return Ledger(database, self._app.settings, Actor("test"))
 
 
 def _nanoseconds(moment):

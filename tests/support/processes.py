@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 _PRELUDE = """
-from orchestration.audit import Origin
+from orchestration.audit import Actor
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
@@ -19,7 +19,7 @@ database = application_database(settings)
 SWEEP = """
 with database.transaction() as tx:
     source = Source.checked(tx, settings)
-sweep(database, source, Origin("retry_dispatches", "worker"))
+sweep(database, source, Actor("retry_dispatches", "worker"))
 """
 
 

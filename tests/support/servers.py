@@ -17,8 +17,8 @@ import uvicorn
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from benchmarks.rig import eventually, free_port
 from orchestration.api.app import create_app
+from tests.support.helpers import eventually, free_port
 
 TOKEN = "a-token-for-the-tests"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}

@@ -1,0 +1,84 @@
+"""Reading, verifying and exporting the audit trail."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from datetime import date
+from itertools import islice
+from pathlib import Path
+
+from orchestration.audit import chain, records
+from orchestration.audit.records import Record
+from orchestration.core.session import Operations
+from orchestration.database import Transaction
+from orchestration.errors import NotFoundError, UsageError
+from orchestration.retention.rules import ruled_tables
+from orchestration.settings.values import suggestion
+
+
+class Audit(Operations):
+    def find(
+        self,
+        table: str | None = None,
+        key: str | None = None,
+        *,
+        run_id: str | None = None,
+        day: date | None = None,
+        limit: int = 1000,
+    ) -> list[Record]:
+        """The records that match all that is given, oldest first. A run's id may be shortened."""
+        if not (table or run_id or day):
+            raise UsageError("name a table and a key, or a run, or a day")
+        self._session.sealed_head()
+        since, until = self._session.settings.day_bounds(day, day) if day else (None, None)
+        with self._session.reading() as tx:
+            run_id = run_id and _whole_run_id(tx, run_id)
+            matches = records.find_records(
+                tx, table=table, key=key, run_id=run_id, since=since, until=until
+            )
+            with closing(matches):
+                found = list(islice(matches, limit))
+            if table and not found:
+                self._require_known(tx, table)
+        # A batch's other keys are other people's business.
+        return [replace(record, keys=[key]) for record in found] if key else found
+
+    def verify(self, heads: Iterable[str] = (), *, accept_loss: str | None = None) -> chain.Verdict:
+        """Recompute the chain, and compare it with these heads and those that runs have noted.
+
+        `accept_loss` is the reason, such as a restore, for which heads are put on record as lost.
+        """
+        session = self._session
+        anchors = [*map(chain.Link.parse, heads), *session.noted_heads()]
+        session.sealed_head()
+        verdict = chain.verify(session.database, anchors)
+        if not (accept_loss and verdict.lost_anchors):
+            return verdict
+        with session.changing() as database:
+            chain.acknowledge_loss(database, session.actor, verdict.lost_anchors, accept_loss)
+        return chain.verify(session.database, anchors)
+
+    def export(self, first: date, last: date | None, folder: Path) -> list[Path]:
+        """Write the report for these days, as one HTML page and as CSV."""
+        # These import pandas, which no other operation should pay for.
+        from orchestration.audit.export import write_report
+        from orchestration.audit.report import build_report
+
+        settings = self._session.settings
+        with self._session.reading() as tx:
+            report = build_report(tx, settings, first, min(last or date.max, settings.today()))
+        return write_report(report, self.verify(), settings, folder)
+
+    def _require_known(self, tx: Transaction, table: str) -> None:
+        known = {*ruled_tables(self._session.settings), *records.recorded_tables(tx)}
+        if table not in known:
+            raise NotFoundError(f"Upkeep knows no table {table}; {suggestion(table, known)}")
+
+
+def _whole_run_id(tx: Transaction, start: str) -> str:
+    match records.run_ids_beginning(tx, start.strip().lower()):
+        case [run_id]:
+            return run_id
+        case []:
+            raise NotFoundError(f"no run with the id {start} is on record; dry runs leave none")
+    raise UsageError(f"several runs' ids begin with {start}; give more of it")

@@ -1,0 +1,126 @@
+"""Resolves dead letters of every kind, by handing each to its duty."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from orchestration.camel_case import CamelModel
+from orchestration.core.session import Operations
+from orchestration.database import Transaction
+from orchestration.dead_letters import views
+from orchestration.dead_letters.entries import (
+    CauseGroup,
+    Entry,
+    Filter,
+    Kind,
+    count_entries,
+    find_entry,
+    list_entries,
+    open_by_cause,
+    open_targets,
+)
+from orchestration.dead_letters.resolution import Decision, Outcome, Resolution, Resolver
+from orchestration.dispatch.dead import logged_attempts
+from orchestration.dispatch.decisions import resolve_dispatches
+from orchestration.errors import UsageError
+from orchestration.notifications.decisions import resolve_messages
+from orchestration.orders.decisions import resolve_orders
+from orchestration.wording import listed
+
+MOST_AT_ONCE = 100_000
+
+_BY_KIND: dict[Kind, Callable[[Resolver, Sequence[Entry]], list[Outcome]]] = {
+    "dispatch": resolve_dispatches,
+    "order": resolve_orders,
+    "outbox": resolve_messages,
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    ids: Sequence[str] = ()
+    wanted: Filter = field(default_factory=Filter)
+    everything: bool = False
+
+
+def select(tx: Transaction, selection: Selection) -> list[Entry]:
+    has_filter = selection.wanted != Filter()
+    if bool(selection.ids) == (has_filter or selection.everything):
+        raise UsageError("name dead letters by id, or else by kind, target, cause or age, or all")
+    if selection.ids:
+        found = (find_entry(tx, name) for name in selection.ids)
+        return list({entry.id: entry for entry in found}.values())
+    if (target := selection.wanted.target) and not count_entries(
+        tx, Filter(target=target, is_open=None)
+    ):
+        known = listed(open_targets(tx), most=20) or "none"
+        raise UsageError(f"no dead letter has the target {target}; open ones have: {known}")
+    entries = list_entries(tx, selection.wanted, limit=MOST_AT_ONCE + 1)
+    if len(entries) > MOST_AT_ONCE:
+        raise UsageError(f"more than {MOST_AT_ONCE} dead letters match; narrow the choice")
+    return entries
+
+
+def resolve(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+    if not resolver.decision.by.strip():
+        raise UsageError("say who resolves it")
+    return [
+        outcome
+        for kind, resolve_kind in _BY_KIND.items()
+        if (of_kind := [entry for entry in entries if entry.kind == kind])
+        for outcome in resolve_kind(resolver, of_kind)
+    ]
+
+
+class Resolved(CamelModel):
+    resolved: list[str]
+    failed: dict[str, str]
+    not_told: list[str]
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> Self:
+        return cls(
+            resolved=[each.entry.reference for each in outcomes if not each.error],
+            failed={each.entry.reference: str(each.error) for each in outcomes if each.error},
+            not_told=sorted({who for each in outcomes for who in each.untold}),
+        )
+
+
+class DeadLetters(Operations):
+    def find(
+        self, wanted: Filter | None = None, limit: int = 50, offset: int = 0
+    ) -> tuple[list[Entry], int]:
+        """A page of the entries that match, oldest first, and how many match in all."""
+        wanted = wanted or Filter()
+        with self._session.reading() as tx:
+            return list_entries(tx, wanted, limit, offset), count_entries(tx, wanted)
+
+    def get(self, name: str) -> views.EntryWithHistory:
+        with self._session.reading() as tx:
+            return views.with_history(tx, find_entry(tx, name))
+
+    def attempts(self, entry: views.EntryView) -> list[dict[str, object]]:
+        if entry.kind != "dispatch":  # an order or a message may share a dispatch's id
+            return []
+        with self._session.reading() as tx:
+            return [row._asdict() for row in logged_attempts(tx, entry.item_id)]
+
+    def statistics(self) -> views.Statistics:
+        with self._session.reading() as tx:
+            return views.statistics(tx)
+
+    def open_by_cause(self, most_ids: int) -> list[CauseGroup]:
+        with self._session.reading() as tx:
+            return open_by_cause(tx, most_ids)
+
+    def select(self, selection: Selection) -> list[Entry]:
+        with self._session.reading() as tx:
+            return select(tx, selection)
+
+    def resolve(
+        self, entries: Sequence[Entry], resolution: Resolution, notes: str = ""
+    ) -> list[Outcome]:
+        session = self._session
+        decision = Decision(resolution, session.actor.operator or "", notes)
+        with session.changing() as database:
+            return resolve(Resolver(database, session.settings, session.actor, decision), entries)

@@ -1,0 +1,76 @@
+"""The one object that offers all that a person or a job can do."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+from orchestration.audit import Actor
+from orchestration.core.audit import Audit
+from orchestration.core.dead_letters import DeadLetters
+from orchestration.core.delivery import Dispatches, Orders, Outbox, Targets
+from orchestration.core.health import Health
+from orchestration.core.rules import Rules
+from orchestration.core.runs import Runs
+from orchestration.core.session import Session
+from orchestration.core.setup import Setup
+from orchestration.errors import UsageError
+from orchestration.health.status import Status, read_status
+from orchestration.local.databases import application_database
+from orchestration.redaction import one_line
+from orchestration.settings import Settings
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
+
+
+class Upkeep:
+    """Connects when first used, and may be shared by threads. Close it, or use it in `with`.
+
+    `actor` is the name that the audit trail gives for each change.
+    """
+
+    def __init__(
+        self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
+    ) -> None:
+        self._use(Session(settings, application_database(settings), _as_actor(actor), dagster))
+
+    def acting_as(self, actor: str | Actor) -> Self:
+        """The same Upkeep under another name. It shares the connections, so close only one."""
+        other = object.__new__(type(self))
+        other._use(replace(self._session, actor=_as_actor(actor)))
+        return other
+
+    def _use(self, session: Session) -> None:
+        self._session = session
+        self.settings = session.settings
+        self.database = session.database
+        self.audit = Audit(session)
+        self.dead_letters = DeadLetters(session)
+        self.dispatches = Dispatches(session)
+        self.health = Health(session)
+        self.orders = Orders(session)
+        self.outbox = Outbox(session)
+        self.rules = Rules(session)
+        self.runs = Runs(session)
+        self.setup = Setup(session)
+        self.targets = Targets(session)
+
+    def status(self) -> Status:
+        with self._session.reading() as tx:
+            return read_status(tx, self.settings)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _as_actor(given: str | Actor) -> Actor:
+    if isinstance(given, Actor):
+        return given
+    if not (name := one_line(given).strip()):
+        raise UsageError("say who is acting")
+    return Actor("python", operator=name)

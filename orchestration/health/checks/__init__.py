@@ -1,0 +1,7 @@
+"""Checks read the data itself, never a job's report of it."""
+
+from orchestration.health.checks.catalogue import all_checks
+from orchestration.health.checks.check import Check, Finding
+from orchestration.health.checks.running import red_checks, run_checks
+
+__all__ = ["Check", "Finding", "all_checks", "red_checks", "run_checks"]

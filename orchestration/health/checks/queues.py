@@ -1,0 +1,59 @@
+"""Checks on what waits to be sent, and on what could not be."""
+
+from functools import partial
+
+from orchestration.database import Queries, Table
+from orchestration.database.problems import refuse_on_errors, require_present, table_problems
+from orchestration.database.queries import Template
+from orchestration.health.checks.check import Check, CheckContext, Finding, rows_of
+
+SQL = Queries(__file__, "queues.sql")
+
+
+def queue_checks() -> list[Check]:
+    return [
+        Check(
+            "no_dispatch_is_overdue",
+            "dispatch_errors",
+            "ERROR",
+            "No dispatch has been due for longer than checks.dispatch_slack.",
+            partial(_in_dispatches, SQL.dispatch_overdue),
+            "retry_dispatches",
+        ),
+        Check(
+            "every_exhausted_dispatch_has_a_dead_letter",
+            "dispatch_errors",
+            "ERROR",
+            "No dispatch has run out of attempts without an entry in the dead letter queue.",
+            partial(_in_dispatches, SQL.exhausted_without_entry),
+            "retry_dispatches",
+        ),
+        Check(
+            "outbox_is_moving",
+            "outbox",
+            "ERROR",
+            "No message has been waiting for longer than checks.outbox_slack.",
+            rows_of(SQL.outbox_stuck),
+        ),
+        Check(
+            "every_message_has_a_channel_and_a_recipient",
+            "outbox",
+            "WARN",
+            "No message of the last day was only logged, for want of a channel or a recipient.",
+            rows_of(SQL.unsendable),
+        ),
+        Check(
+            "no_dead_letter_is_neglected",
+            "dead_letters",
+            "WARN",
+            "No dead letter has been open for longer than checks.dead_letter_slack.",
+            rows_of(SQL.neglected_dead_letters),
+        ),
+    ]
+
+
+def _in_dispatches(query: Template, context: CheckContext) -> Finding:
+    table = Table.reference(context.settings, "dispatch_errors")
+    require_present(context.tx, table)
+    refuse_on_errors(table_problems(context.tx, table))
+    return context.find(query.format(rows=table.view()))

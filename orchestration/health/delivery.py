@@ -1,0 +1,122 @@
+"""What `doctor` says about the sending duties and their channels. It sends nothing."""
+
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from orchestration.audit import Actor
+from orchestration.database import Database, Transaction
+from orchestration.database.problems import Problem, has_error
+from orchestration.dispatch import backlog
+from orchestration.dispatch.source import JOB, Source
+from orchestration.errors import NotApplicableError, ServiceError, UpkeepError
+from orchestration.notifications.mail_table import MailTable
+from orchestration.notifications.smtp import Smtp
+from orchestration.notifications.web import Telegram
+from orchestration.orders.backend import Backend, open_backend
+from orchestration.orders.reprocessing import reprocess
+from orchestration.outbox.messages import alert_channels, channels_that_are_set
+from orchestration.settings import Settings
+
+_URLS = ("slack_webhook_url", "ticket_webhook_url", "customer_webhook_url", "heartbeat_url")
+
+
+def sweep_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:
+    with database.transaction() as tx:
+        source = Source.find(tx, settings)
+        problems = source.problems(tx)
+        yield from problems
+        if has_error(problems):
+            return
+        if others := backlog.retried_by_others(tx, source):
+            problem = f"Something else retried {others} of these rows in the last day"
+            yield Problem(problem, "stop the old job first, or rows are sent twice", "warning")
+        if not settings.is_live(JOB):
+            yield _first_sweep(tx, source)
+            yield settings.how_to_go_live(JOB)
+
+
+def _first_sweep(tx: Transaction, source: Source) -> str:
+    targets = backlog.preview(tx, source)
+    due, stale, spent = (
+        sum(getattr(t, name) for t in targets) for name in ("due", "stale", "spent")
+    )
+    text = f"Its first run would send {due} dispatches and make {spent} dead letters."
+    if stale:
+        text += f" {stale} of those to send are over a day old; dispatch.max_age holds them back."
+    return text
+
+
+def order_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:
+    job = "reprocess_orders"
+    settings.require_enabled(job)
+    actor = Actor(job)
+    with open_backend(database, settings, actor) as backend:
+        yield from _order_problems(backend)
+        if not settings.is_live(job):
+            results = Counter(each.result for each in reprocess(backend, dry_run=True))
+            yield (
+                f"Its first run would restart {results['restarted']} orders and move "
+                f"{results['movedToDlq']} to the dead letter queue."
+            )
+            yield settings.how_to_go_live(job)
+
+
+def channel_problems(database: Database, settings: Settings) -> Iterator[Problem]:
+    if not alert_channels(settings):
+        fix = "set UPKEEP_SLACK_WEBHOOK_URL, or UPKEEP_TELEGRAM_TOKEN and UPKEEP_TELEGRAM_CHAT_ID"
+        yield Problem("Alerts have no channel, and will only be logged", fix, "warning")
+    if "mail" not in channels_that_are_set(settings):
+        fix = 'set UPKEEP_SMTP_URL and UPKEEP_MAIL_FROM, or outbox.mail = "table"'
+        yield Problem("Mail has no channel, and will only be logged", fix, "warning")
+    elif not settings.manager_email:
+        yield Problem("Mail to the manager has no recipient", "set UPKEEP_MANAGER_EMAIL", "warning")
+    for name in _URLS:
+        if url := getattr(settings, name):
+            yield from _answers(f"UPKEEP_{name.upper()}", partial(_connect, url))
+    if settings.telegram_token:
+        with closing(Telegram(settings, settings.telegram_token)) as telegram:
+            yield from _answers("UPKEEP_TELEGRAM_TOKEN and its chat id", telegram.find_chat)
+    if settings.outbox.mail == "table":
+        with database.transaction() as tx:
+            yield from MailTable(settings, database).problems(tx)
+    elif settings.smtp_url:
+        with closing(Smtp(settings, settings.smtp_url)) as smtp:
+            yield from _answers("UPKEEP_SMTP_URL", smtp.connect)
+
+
+def _order_problems(backend: Backend) -> Iterator[Problem]:
+    settings, workflows = backend.settings, backend.workflows
+    total = backend.service.eligible(1, 1000, ()).total
+    if workflows is None:
+        if not (total or settings.order_service_url):
+            raise NotApplicableError("no order service, no way to start workflows, no failed order")
+        fix = "set UPKEEP_TEMPORAL_ADDRESS or UPKEEP_ORDER_RESTART_URL"
+        yield Problem("There is no way to start a workflow", fix)
+    elif settings.order_restart_url:
+        yield from _answers(
+            "UPKEEP_ORDER_RESTART_URL", partial(_connect, settings.order_restart_url)
+        )
+    else:
+        yield from _answers("UPKEEP_TEMPORAL_ADDRESS", partial(workflows.state, "upkeep-doctor"))
+
+
+def _answers(setting: str, ask: Callable[[], object]) -> Iterator[Problem]:
+    try:
+        ask()
+    except UpkeepError as error:
+        yield Problem(f"Unreachable: {error}", f"check {setting}")
+
+
+def _connect(url: SecretStr) -> None:
+    parts = urlsplit(url.get_secret_value())
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        socket.create_connection((parts.hostname, port), timeout=5).close()
+    except OSError as error:
+        raise ServiceError(f"no connection ({type(error).__name__})") from None

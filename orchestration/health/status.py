@@ -1,0 +1,52 @@
+"""The state of things, from the application's database alone, so it works with Dagster down."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestration.database import Transaction
+from orchestration.dead_letters.entries import open_by_kind
+from orchestration.dispatch import backlog
+from orchestration.dispatch.source import Source
+from orchestration.errors import NotApplicableError
+from orchestration.health.checks import red_checks
+from orchestration.history.runs import last_successes
+from orchestration.notifications.delivery import waiting_by_channel
+from orchestration.settings import Settings
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    enabled: bool
+    live: bool
+    last_success: datetime | None
+
+
+@dataclass(frozen=True)
+class Status:
+    dispatches_due: int | None  # None: the sweep is switched off, or has no table
+    oldest_due_seconds: float | None
+    paused_targets: list[dict[str, object]]
+    messages_waiting: dict[str, int]
+    open_dead_letters: dict[str, int]
+    red_checks: list[str]
+    jobs: dict[str, JobStatus]
+
+
+def read_status(tx: Transaction, settings: Settings) -> Status:
+    try:
+        due, age = backlog.backlog(tx, Source.find(tx, settings))
+    except NotApplicableError:
+        due = age = None
+    successes = last_successes(tx)
+    return Status(
+        dispatches_due=due,
+        oldest_due_seconds=age,
+        paused_targets=[row._asdict() for row in backlog.paused_targets(tx)],
+        messages_waiting=waiting_by_channel(tx),
+        open_dead_letters=open_by_kind(tx),
+        red_checks=red_checks(tx),
+        jobs={
+            job: JobStatus(settings.job(job).enabled, settings.is_live(job), successes.get(job))
+            for job in settings.job_names
+        },
+    )

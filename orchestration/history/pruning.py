@@ -1,0 +1,35 @@
+"""Bounds Upkeep's own tables. Open dead letters, holds, erasures and counters always stay."""
+
+from orchestration.audit import Actor
+from orchestration.audit.chain import prune_chain
+from orchestration.audit.events import newest_number
+from orchestration.database import Database, Queries
+from orchestration.database.queries import identifier
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+_BATCH = 20_000
+
+_OLD = {
+    "dispatch_attempts": SQL.old_by_time,
+    "dispatch_crashes": SQL.old_by_time,
+    "idempotency_keys": SQL.old_by_time,
+    "outbox": SQL.old_messages,
+    "events": SQL.old_events,
+    "dead_letters": SQL.old_dead_letters,
+    "leases": SQL.old_leases,
+}
+
+
+def prune_tables(database: Database, settings: Settings, actor: Actor) -> dict[str, int]:
+    newest_number(database)  # with no reader, events would stay unnumbered for ever
+    pruned = dict.fromkeys(_OLD, 0)
+    for table, old in _OLD.items():
+        query = SQL.prune.format(table=identifier("upkeep", table), old=old)
+        while True:
+            with database.transaction() as tx:
+                count = tx.run(query, limit=_BATCH, **vars(settings.history))
+            pruned[table] += count
+            if count < _BATCH:
+                break
+    return pruned | {"audit_records": prune_chain(database, actor, settings.history.audit)}

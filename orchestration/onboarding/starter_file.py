@@ -1,0 +1,119 @@
+"""Looks at the database, and drafts an `upkeep.toml` for it."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from orchestration.database import Queries, Table, Transaction, catalog
+from orchestration.health.checks.personal_data import looks_personal
+from orchestration.settings.reference import REFERENCE
+
+SQL = Queries(__file__)
+
+_OTHER_NAMES = {
+    "import_jobs": ("imports",),
+    "users": ("app_users",),
+    "company_name": ("company", "firma"),
+    "assigned_to": ("owner", "owner_id", "owner_user_id"),
+    "email": ("email_address", "mail"),
+    "phone": ("phone_number", "telefon"),
+    "contact_person": ("contact_name", "ansprechpartner"),
+    "webhook_url": ("url",),
+    "attempt_count": ("attempts",),
+}
+
+_CHOICES = """\
+# Drafted by `upkeep init`. Work through each TODO, then run `upkeep migrate` and `upkeep doctor`.
+
+# Jobs start by themselves, and destroy data, only once they are listed here.
+live = []
+
+[dispatch]
+# TODO: "payload" sends an event's payload bare, "envelope" wraps it as
+# {event_id, event_type, project_id, payload}. Which did the first attempt send?
+body = "payload"
+# TODO: should rows older than this become dead letters instead of being sent?
+# max_age = "3d"
+
+[retention]
+# TODO: should a lead expire only once its warning is this old?
+# grace = "7d"
+"""
+
+
+def draft_settings(tx: Transaction) -> str:
+    tables = [Table("", row.schema, row.name, {}) for row in tx.rows(SQL.all_tables)]
+    lines = [_CHOICES]
+    for name in REFERENCE:
+        matches = [table for table in tables if _is_called(table.name, name)]
+        if matches:
+            lines += [*_section(tx, name, matches), ""]
+        else:
+            lines += [
+                f"# No table looks like {name}. If there is one, name it in [tables.{name}].",
+                "",
+            ]
+    return "\n".join(lines)
+
+
+def _section(tx: Transaction, name: str, matches: list[Table]) -> Iterator[str]:
+    table, reference = matches[0], REFERENCE[name]
+    real = catalog.columns(tx, table)
+    found = {
+        column: candidates[0]
+        for column in reference.columns
+        if (
+            candidates := [column] if column in real else [c for c in real if _is_called(c, column)]
+        )
+    }
+    keys = [column.name for column in real.values() if column.is_key and column.not_null]
+    if "id" in reference.columns and "id" not in found and keys:
+        found["id"] = keys[0]
+    yield f"[tables.{name}]"
+    if len(matches) > 1:
+        yield f"# TODO: or is it one of {_toml([other.label for other in matches[1:]])}?"
+    if table.schema != "public":
+        yield f"schema = {_toml(table.schema)}"
+    yield f"table = {_toml(table.name)}"
+    yield from (f"columns.{ours} = {_toml(its)}" for ours, its in found.items() if ours != its)
+    for column in sorted(reference.required.keys() - found.keys()):
+        yield f'# TODO: no match, but needed: columns.{column} = ""'
+    if missing := [column for column in reference.optional if column not in found]:
+        yield '# TODO: no match. Map each (columns.NAME = "…" or { sql = "…" }) or leave it here:'
+        yield f"# absent = {_toml(missing)}"
+    for meaning, (column, _) in reference.meanings.items():
+        if column not in found:
+            yield f'# TODO: say in SQL when a row is {meaning}: meanings.{meaning} = ""'
+    if name in ("leads", "import_jobs"):
+        known = {*found.values(), *reference.unused}
+        yield from _unclassed(name, [column for column in real if column not in known])
+        yield from _related(tx, name, table)
+    if catalog.has_row_security(tx, table):
+        yield "# TODO: row-level security is on; [database] takes a role and settings for it."
+
+
+def _unclassed(name: str, columns: list[str]) -> Iterator[str]:
+    personal = [column for column in columns if name == "leads" and looks_personal(column)]
+    for column in personal:
+        yield f'# TODO: looks personal: personal.{_toml(column)} = "null"'
+    if others := [column for column in columns if column not in personal]:
+        yield f"# TODO: confirm: not_personal = {_toml(others)}"
+
+
+def _related(tx: Transaction, name: str, table: Table) -> Iterator[str]:
+    for child in catalog.referencing_tables(tx, table):
+        yield (
+            f"# TODO: {_toml(child.name)} refers to it by {_toml(child.column_name)}; "
+            f"scrub or delete its rows with [[tables.{name}.related]]"
+        )
+
+
+def _is_called(given: str, reference: str) -> bool:
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower()).removesuffix("s")
+
+    return plain(given) in map(plain, (reference, *_OTHER_NAMES.get(reference, ())))
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,1 +1,0 @@
-"""What looks across the duties: checks, status, metrics, the doctor, and housekeeping."""

@@ -1,7 +1,0 @@
-"""Checks read the data itself, never a job's report of it."""
-
-from orchestration.oversight.checks.catalogue import all_checks
-from orchestration.oversight.checks.check import Check, Finding
-from orchestration.oversight.checks.running import red_checks, run_checks
-
-__all__ = ["Check", "Finding", "all_checks", "red_checks", "run_checks"]

@@ -1,0 +1,49 @@
+import time
+
+from orchestration.audit import Actor
+from orchestration.audit.chain import seal, verify
+from orchestration.audit.records import totals
+from orchestration.history.pruning import prune_tables
+from tests.support.application import ago
+
+
+def prune(app):
+    with app.database() as database:
+        seal(database)
+        pruned = prune_tables(database, app.settings, Actor("prune_history"))
+        assert verify(database).problems == []
+        with database.transaction() as tx:
+            return pruned, totals(tx)
+
+
+def test_only_what_is_finished_and_old_goes(app, serve, upkeep):
+    app.add_dispatch(serve().url)
+    app.add_dispatches(None, 2)
+    app.sweep()
+    app.resolve("cancelled", "DL-1")
+    app.deliver()
+    lead = app.add_lead(progress_deadline=ago(days=1))
+    app.run("expire_lead_protection")
+    upkeep("hold", "add", "leads", lead, "--reason", "case 1")
+    pruned, counters = prune(app)
+    assert not any(pruned.values())
+
+    app.configure(history={"working_data": "1ms", "audit": "1ms"})
+    time.sleep(0.01)
+    pruned, counters_after = prune(app)
+    assert (
+        pruned.items()
+        >= {"dispatch_attempts": 1, "outbox": 2, "events": 1, "dead_letters": 1}.items()
+    )
+    assert counters.items() <= counters_after.items()
+    assert [entry.is_open for entry in app.dead_letters()] == [True]
+    assert [message.status for message in app.messages()] == ["waiting"]
+    assert (app.count("upkeep.active_holds"), app.count("upkeep.audit_records")) == (1, 1)
+
+
+def test_a_digest_that_may_still_be_sent_keeps_its_members(app, serve):
+    app.configure(slack_webhook_url=serve(500).url, history={"working_data": "1ms"})
+    app.add_dispatches(None, 11)
+    app.sweep()
+    app.deliver()
+    assert prune(app)[0]["outbox"] == 0
