@@ -10,7 +10,7 @@ from tests.support.helpers import sql
 from tests.support.receivers import running_receivers
 
 ROWS, RECEIVERS = 50_000, 20
-_CONTESTANTS = ("upkeep", "pgqueuer", "pgqueuer_lean", "procrastinate", "bare")
+_CONTESTANTS = ("upkeep", "pgqueuer", "procrastinate", "bare")
 # At its pace the full backlog would take Procrastinate four minutes a round.
 _ROWS_FOR = {"procrastinate": ROWS // 10}
 

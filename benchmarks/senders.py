@@ -1,7 +1,6 @@
 """The contestants at draining a backlog. Each loads its own queue, and times only the drain.
 
-All use uvloop, sign each request, and keep 10 in flight for each receiver. The others send with
-aiohttp, except for `pgqueuer_lean`, which borrows Upkeep's sender to show what that accounts for.
+All use uvloop and aiohttp, sign each request, and keep 10 in flight for each receiver.
 """
 
 import asyncio
@@ -9,12 +8,9 @@ import json
 import logging
 import sys
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from datetime import timedelta
-from functools import partial
-from types import SimpleNamespace
 from uuid import uuid4
 
 import aiohttp
@@ -23,8 +19,6 @@ import uvloop
 from benchmarks.rig import settle
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
-from orchestration.dispatch.model import Dispatch
-from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
@@ -55,20 +49,6 @@ async def poster() -> AsyncIterator[Post]:
         yield post
 
 
-@asynccontextmanager
-async def lean_poster() -> AsyncIterator[Post]:
-    sender, room = Sender(settings), defaultdict(partial(asyncio.Semaphore, PER_RECEIVER))
-
-    async def post(url: str, key: str, text: str) -> None:
-        row = SimpleNamespace(id=key, url=url, target="billing")
-        async with room[url]:
-            if error := (await sender.send(Dispatch(row, url), text.encode())).error:
-                raise RuntimeError(error)
-
-    with closing(sender):
-        yield post
-
-
 def upkeep(rows: int, urls: list[str]) -> float:
     started = time.time()
     with database.transaction() as tx:
@@ -89,9 +69,7 @@ async def bare(rows: int, urls: list[str]) -> float:
     return started
 
 
-async def pgqueuer(
-    rows: int, urls: list[str], poster: Callable[[], AbstractAsyncContextManager[Post]] = poster
-) -> float:
+async def pgqueuer(rows: int, urls: list[str]) -> float:
     import asyncpg
     from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
     from pgqueuer.domain.types import QueueExecutionMode
@@ -116,9 +94,6 @@ async def pgqueuer(
             mode=QueueExecutionMode.drain,
         )
     return started
-
-
-pgqueuer_lean = partial(pgqueuer, poster=lean_poster)
 
 
 async def procrastinate(rows: int, urls: list[str]) -> float:

@@ -1,6 +1,7 @@
 """Runs the soak. Exit status 1 if the reconciliation finds a problem."""
 
 import argparse
+import json
 import sys
 import time
 
@@ -12,10 +13,14 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--items", type=int, default=100_000)
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--plant", nargs="+", choices=BUGS, default=[], help="bugs it must then find")
+parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
 given = parser.parse_args()
 
 started = time.monotonic()
 outcome = soak(given.seed, given.items, given.faults, given.plant)
+if given.json:
+    print(json.dumps(vars(outcome)))
+    sys.exit(bool(outcome.problems))
 print(f"{given.items} items in {time.monotonic() - started:.0f} s. Faults: {dict(outcome.faults)}")
 for note, count in outcome.notes.items():
     print(f"  {note}: {count}")

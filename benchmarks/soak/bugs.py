@@ -11,19 +11,19 @@ from orchestration.retention import batch
 
 
 def resolve_unsent() -> None:
-    async def send(self: Sender, dispatch: Dispatch, body: bytes) -> Result:
+    async def send(self: Sender, dispatch: Dispatch) -> Result:
         if dispatch.row.id.startswith("00"):  # one row in 256
             return Result(dispatch, 0, 204)
-        return await honest(self, dispatch, body)
+        return await honest(self, dispatch)
 
     honest, Sender.send = Sender.send, send
 
 
 def send_twice() -> None:
-    async def send(self: Sender, dispatch: Dispatch, body: bytes) -> Result:
+    async def send(self: Sender, dispatch: Dispatch) -> Result:
         if dispatch.row.id.startswith("ff"):
-            await honest(self, dispatch, body)
-        return await honest(self, dispatch, body)
+            await honest(self, dispatch)
+        return await honest(self, dispatch)
 
     def twice(call: Callable[..., None]) -> Callable[..., None]:
         return lambda *given: call(*given) or call(*given)

@@ -21,6 +21,7 @@ from orchestration.dead_letters import entries, views
 from orchestration.dead_letters.resolution import Resolution
 from orchestration.errors import UpkeepError
 from orchestration.settings.durations import Duration
+from orchestration.wording import counted
 
 app = typer.Typer(help="Look at dead letters, and resolve them.", no_args_is_help=True)
 _PREVIEWED = 20
@@ -143,4 +144,6 @@ def _print_entries(found: list[entries.Entry], total: int) -> None:
         }
         for entry in found
     )
-    typer.echo(f"{len(found)} of {total} entries." if total else "No entries.")
+    typer.echo(
+        f"{len(found):,} of {counted(total, 'entry', 'entries')}." if total else "No entries."
+    )

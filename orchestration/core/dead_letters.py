@@ -103,7 +103,7 @@ class DeadLetters(Operations):
         if entry.kind != "dispatch":  # an order or a message may share a dispatch's id
             return []
         with self._session.reading() as tx:
-            return [row._asdict() for row in logged_attempts(tx, entry.item_id)]
+            return [vars(row) for row in logged_attempts(tx, entry.item_id)]
 
     def statistics(self) -> views.Statistics:
         with self._session.reading() as tx:

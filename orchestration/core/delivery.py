@@ -40,7 +40,7 @@ class Dispatches(Operations):
             source = Source.checked(tx, self._session.settings)
             targets = backlog.preview(tx, source)
             return SweepPreview(
-                [each._asdict() for each in targets],
+                [vars(each) for each in targets],
                 due=sum(each.due for each in targets),
                 to_dead_letter=sum(each.spent for each in targets),
                 ids=backlog.due_ids(tx, source, most_ids),
@@ -65,7 +65,7 @@ class Dispatches(Operations):
 class Targets(Operations):
     def paused(self) -> list[dict[str, object]]:
         with self._session.reading() as tx:
-            return [row._asdict() for row in backlog.paused_targets(tx)]
+            return [vars(row) for row in backlog.paused_targets(tx)]
 
 
 class Orders(Operations):

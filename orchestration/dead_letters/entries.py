@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
 from orchestration.audit import Actor, record
-from orchestration.database import Queries, Row, Transaction
+from orchestration.database import Queries, Transaction
 from orchestration.errors import NotFoundError
 
 SQL = Queries(__file__)
@@ -68,53 +68,42 @@ def reference(entry_id: int) -> str:
 
 
 def open_entries(
-    tx: Transaction, actor: Actor, kind: Kind, table: str, casualties: Sequence[NewEntry]
+    tx: Transaction, actor: Actor, kind: Kind, table: str, entries: Sequence[NewEntry]
 ) -> dict[str, str]:
     """Return the new entries' references by item. An item that already has one gets no other."""
-    if not casualties:
+    if not entries:
         return {}
-    as_json = json.dumps([vars(casualty) for casualty in casualties])
-    opened = {
-        row.item_id: reference(row.id) for row in tx.rows(SQL.open, kind=kind, casualties=as_json)
-    }
+    as_json = json.dumps([vars(entry) for entry in entries])
+    opened = {item: reference(key) for key, item in tx.tuples(SQL.open, kind=kind, entries=as_json)}
     if opened:
         record(tx, actor, "dead_lettered", table=table, keys=list(opened))
     return opened
 
 
-def as_entries(rows: Sequence[Row]) -> list[Entry]:
-    return [Entry(**row._asdict()) for row in rows]
-
-
 def find_entry(tx: Transaction, name: str) -> Entry:
     """Find an entry by its reference, or the newest one for an order or dispatch id."""
     if match := re.fullmatch(r"DL-([0-9]{1,18})", name, re.IGNORECASE):
-        rows = tx.rows(SQL.by_id, id=int(match[1]))
+        entry = tx.fetch_first(Entry, SQL.by_id, id=int(match[1]))
     else:
-        rows = tx.rows(SQL.newest_for_item, item_id=name)
-    if not rows:
+        entry = tx.fetch_first(Entry, SQL.newest_for_item, item_id=name)
+    if not entry:
         raise NotFoundError(f"there is no dead letter {name}; ids look like DL-17")
-    return as_entries(rows)[0]
+    return entry
 
 
 def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> Entry | None:
-    return next(iter(as_entries(tx.rows(SQL.open_for_item, kind=kind, item_id=item_id))), None)
+    return tx.fetch_first(Entry, SQL.open_for_item, kind=kind, item_id=item_id)
 
 
 def list_entries(
     tx: Transaction, wanted: Filter, limit: int | None = None, offset: int = 0
 ) -> list[Entry]:
     query = SQL.list.format(matches=SQL.matches)
-    return as_entries(tx.rows(query, **vars(wanted), limit=limit, offset=offset))
+    return tx.fetch(Entry, query, **vars(wanted), limit=limit, offset=offset)
 
 
 def count_entries(tx: Transaction, wanted: Filter) -> int:
     return int(tx.value(SQL.count.format(matches=SQL.matches), **vars(wanted)))
-
-
-def history(tx: Transaction, entry: Entry) -> list[Row]:
-    """What happened to the entry's item, through all its entries."""
-    return tx.rows(SQL.history, kind=entry.kind, item_id=entry.item_id)
 
 
 def open_by_cause(tx: Transaction, most_ids: int) -> list[CauseGroup]:
@@ -126,4 +115,4 @@ def open_targets(tx: Transaction) -> list[str]:
 
 
 def open_by_kind(tx: Transaction) -> dict[str, int]:
-    return dict.fromkeys(get_args(Kind), 0) | dict(tx.rows(SQL.open_by_kind))
+    return dict.fromkeys(get_args(Kind), 0) | dict(tx.tuples(SQL.open_by_kind))

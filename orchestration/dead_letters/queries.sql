@@ -2,7 +2,7 @@
 WITH opened AS (
     INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details)
     SELECT %(kind)s, item_id, target, cause, error, attempts, details
-    FROM json_populate_recordset(NULL::upkeep.dead_letters, %(casualties)s)
+    FROM json_populate_recordset(NULL::upkeep.dead_letters, %(entries)s)
     ON CONFLICT (kind, item_id) WHERE is_open DO NOTHING
     RETURNING id, item_id, cause
 ), noted AS (
@@ -35,7 +35,8 @@ SELECT * FROM upkeep.dead_letters WHERE {matches} ORDER BY id LIMIT %(limit)s OF
 SELECT count(*) FROM upkeep.dead_letters WHERE {matches};
 
 -- name: history
-SELECT step.* FROM upkeep.dead_letter_history step
+SELECT 'DL-' || entry.id AS entry, at, action, actor AS by, notes, untold AS not_told
+FROM upkeep.dead_letter_history step
 JOIN upkeep.dead_letters entry ON entry.id = dead_letter_id
 WHERE kind = %(kind)s AND item_id = %(item_id)s
 ORDER BY step.id;

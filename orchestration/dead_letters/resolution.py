@@ -8,7 +8,7 @@ from typing import Literal
 from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
-from orchestration.dead_letters.entries import Entry, Kind, as_entries
+from orchestration.dead_letters.entries import Entry, Kind
 from orchestration.dead_letters.escalation import escalate
 from orchestration.errors import ConflictError, UpkeepError
 from orchestration.redaction import describe
@@ -94,7 +94,7 @@ class Resolver:
 
 def lock_entries(tx: Transaction, entries: Sequence[Entry]) -> list[Entry]:
     """The entries as they are now, locked."""
-    return as_entries(tx.rows(SQL.lock, ids=[entry.id for entry in entries]))
+    return tx.fetch(Entry, SQL.lock, ids=[entry.id for entry in entries])
 
 
 def set_pending(tx: Transaction, entry: Entry, decision: Decision | None) -> None:

@@ -5,7 +5,7 @@ from typing import Self
 
 from orchestration.camel_case import CamelModel
 from orchestration.database import Queries, Transaction
-from orchestration.dead_letters.entries import Entry, Kind, history, reference
+from orchestration.dead_letters.entries import Entry, Kind
 
 SQL = Queries(__file__)
 
@@ -69,19 +69,10 @@ class Statistics(CamelModel):
 
 
 def with_history(tx: Transaction, entry: Entry) -> EntryWithHistory:
-    steps = [
-        Step(
-            entry=reference(row.dead_letter_id),
-            at=row.at,
-            action=row.action,
-            by=row.actor,
-            notes=row.notes,
-            not_told=row.untold,
-        )
-        for row in history(tx, entry)
-    ]
+    """With what happened to the entry's item, through all its entries."""
+    steps = tx.fetch(Step, SQL.history, kind=entry.kind, item_id=entry.item_id)
     return EntryWithHistory.of(entry, history=steps)
 
 
 def statistics(tx: Transaction) -> Statistics:
-    return Statistics(**tx.row(SQL.statistics)._asdict())
+    return tx.fetch_one(Statistics, SQL.statistics)

@@ -118,6 +118,6 @@ def _preview(tx: Transaction, source: Source, limit: int) -> Summary:
     return Summary(
         f"Dry run: would send {min(due, limit or due)} dispatches and make {spent} dead letters.",
         {"due": due, "to_dead_letter": spent},
-        {"by_target": [each._asdict() for each in targets]},
+        {"by_target": [vars(each) for each in targets]},
         {"ids": backlog.due_ids(tx, source, min(limit or 1000, 1000))},
     )

@@ -1,9 +1,10 @@
 """Questions about the work that is waiting. The sweep and its sensor ask the same ones."""
 
 import math
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from orchestration.database import Queries, Row, Transaction
+from orchestration.database import Queries, Transaction
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
@@ -13,8 +14,47 @@ STALE_AFTER = timedelta(hours=24)
 BY_INDEX = {"enable_seqscan": "off", "enable_bitmapscan": "off"}
 
 
-def live_sweeps(tx: Transaction) -> list[Row]:
-    return tx.rows(SQL.live_sweeps)
+@dataclass(frozen=True)
+class LiveSweep:
+    run_id: str
+    taking_work: bool
+
+
+@dataclass(frozen=True)
+class ReadyReceiver:
+    receiver: str
+    targets: list[str]
+    holder_takes_work: bool | None  # None: no sweep has leased it
+
+
+@dataclass(frozen=True)
+class Backlog:
+    due: int
+    age_seconds: float
+
+
+@dataclass(frozen=True)
+class TargetPreview:
+    target: str
+    due: int
+    stale: int
+    spent: int  # would become dead letters
+
+
+@dataclass(frozen=True)
+class PausedTarget:
+    receiver: str
+    target: str
+    paused_at: datetime
+    next_probe_at: datetime
+
+
+def live_sweeps(tx: Transaction) -> list[LiveSweep]:
+    return tx.fetch(LiveSweep, SQL.live_sweeps)
+
+
+def ready_receivers(tx: Transaction) -> list[ReadyReceiver]:
+    return tx.fetch(ReadyReceiver, SQL.ready_targets)
 
 
 def sweeps_needed(tx: Transaction, source: Source) -> int:
@@ -22,31 +62,31 @@ def sweeps_needed(tx: Transaction, source: Source) -> int:
     settings = source.settings.dispatch
     enough = (settings.max_sweeps - 1) * settings.rows_per_sweep + 1
     new = tx.value(source.query(SQL.count_new), limit=enough)
-    must_settle = any(tx.row(source.query(ask), limit=1) for ask in (SQL.spent, SQL.recovered))
+    must_settle = any(tx.tuples(source.query(ask), limit=1) for ask in (SQL.spent, SQL.recovered))
     with tx.savepoint(undo=True):
         tx.configure(**BY_INDEX)
-        ready = [row for row in tx.rows(SQL.ready_targets) if row.holder_takes_work is not False]
+        ready = [row for row in ready_receivers(tx) if row.holder_takes_work is not False]
         queued = tx.value(SQL.count_queued, limit=enough) if ready else 0
     by_rows = min(settings.max_sweeps, math.ceil((new + queued) / settings.rows_per_sweep))
     # Sweeps share work by receiver. Those of new rows are unknown until one has looked.
     return int(max(must_settle, by_rows if new else min(by_rows, len(ready))))
 
 
-def backlog(tx: Transaction, source: Source) -> Row:
-    return tx.row(source.query(SQL.backlog))
+def backlog(tx: Transaction, source: Source) -> Backlog:
+    return tx.fetch_one(Backlog, source.query(SQL.backlog))
 
 
-def preview(tx: Transaction, source: Source) -> list[Row]:
-    """By target: the rows that a sweep would send, how many are stale, and those it would bury."""
-    return [r for r in tx.rows(source.query(SQL.preview), stale=STALE_AFTER) if r.due or r.spent]
+def preview(tx: Transaction, source: Source) -> list[TargetPreview]:
+    targets = tx.fetch(TargetPreview, source.query(SQL.preview), stale=STALE_AFTER)
+    return [each for each in targets if each.due or each.spent]
 
 
 def due_ids(tx: Transaction, source: Source, limit: int) -> list[str]:
     return tx.column(source.query(SQL.due_ids), limit=limit)
 
 
-def paused_targets(tx: Transaction) -> list[Row]:
-    return tx.rows(SQL.paused_targets)
+def paused_targets(tx: Transaction) -> list[PausedTarget]:
+    return tx.fetch(PausedTarget, SQL.paused_targets)
 
 
 def retried_by_others(tx: Transaction, source: Source) -> int:

@@ -1,41 +1,99 @@
 """Copies the ids of due rows into the queue, and says which receivers have some."""
 
+import asyncio
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psycopg
 
 from orchestration.database import Database, Queries
 from orchestration.database.queries import compose
 from orchestration.dispatch.addresses import receiver_for
-from orchestration.dispatch.backlog import BY_INDEX, live_sweeps
+from orchestration.dispatch.backlog import BY_INDEX, live_sweeps, ready_receivers
+from orchestration.dispatch.model import DueRow
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
+_SECONDS_BETWEEN_LOOKS = 0.25
+# Looking takes at most about one part in this many of the time, however long the backlog.
+_PARTS_OF_THE_TIME = 20
 
 
 @dataclass(frozen=True)
-class Survey:
+class ReadyWork:
     targets: dict[str, list[str]]  # by receiver: those with something to send
     unleased: list[str]
     sweeps: int
 
 
-def take_in(database: Database, source: Source, *, everything: bool) -> None:
-    """Queue the rows that are due; unless `everything`, only those that just fell due."""
-    window = compose("true" if everything else "next_retry_at > now() - interval '2 seconds'")
-    # With statistics that say "empty", a nested loop would rescan the queue as it fills.
-    plan = {"enable_nestloop": "off"} if everything else BY_INDEX
-    with database.transaction(read_only=False, lock_timeout="0", work_mem="32MB", **plan) as tx:
-        tx.lock("dispatch-intake")
-        for rows in tx.stream(source.query(SQL.new_origins, window=window), 50_000):
-            receivers = json.dumps({row.origin: receiver_for(row.origin) for row in rows})
-            tx.run(source.query(SQL.enqueue, window=window), receivers=receivers)
+class Intake:
+    """Has a thread and a connection of its own, so that a long look never delays a renewal."""
 
+    def __init__(self, database: Database, source: Source) -> None:
+        self.ready = ReadyWork({}, [], sweeps=1)
+        self._database = database
+        self._source = source
+        self._thread = ThreadPoolExecutor(1)
+        self._next_full_look = 0.0
+        self._next_quick_look = 0.0
 
-def survey(database: Database) -> Survey:
-    with database.transaction(read_only=True, **BY_INDEX) as tx:
-        ready = tx.rows(SQL.ready_targets)
-        return Survey(
-            targets={row.receiver: row.targets for row in ready},
-            unleased=[row.receiver for row in ready if row.holder_takes_work is None],
-            sweeps=sum(sweep.taking_work for sweep in live_sweeps(tx)),
-        )
+    async def look(self, *, everywhere: bool = False) -> None:
+        self.ready = await asyncio.wrap_future(self._thread.submit(self._look, everywhere))
+
+    async def keep_looking(self, wake: asyncio.Event) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            # The sweep's lease decides how long an outage may last.
+            with suppress(psycopg.OperationalError):
+                await self.look()
+            if self.ready.unleased:
+                wake.set()
+
+    async def read_in_full(self, row: DueRow) -> DueRow | None:
+        """The row with its payload of any size, if it is still due and can be read."""
+        with suppress(psycopg.OperationalError):
+            whole = await asyncio.wrap_future(self._thread.submit(self._read, row.id))
+            if whole and not whole.lacks_payload:
+                return whole
+        return None
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _look(self, everywhere: bool) -> ReadyWork:
+        started = time.monotonic()
+        if everywhere or started >= self._next_full_look:
+            self._enqueue(everything=True)
+            self._next_full_look = started + (time.monotonic() - started) * _PARTS_OF_THE_TIME
+        elif started >= self._next_quick_look:
+            self._enqueue(everything=False)
+            self._next_quick_look = started + (time.monotonic() - started) * _PARTS_OF_THE_TIME / 4
+        with self._database.transaction(read_only=True, **BY_INDEX) as tx:
+            ready = ready_receivers(tx)
+            return ReadyWork(
+                targets={each.receiver: each.targets for each in ready},
+                unleased=[each.receiver for each in ready if each.holder_takes_work is None],
+                sweeps=sum(sweep.taking_work for sweep in live_sweeps(tx)),
+            )
+
+    def _enqueue(self, *, everything: bool) -> None:
+        """Queue the rows that are due; unless `everything`, only those that just fell due."""
+        source = self._source
+        window = compose("true" if everything else "next_retry_at > now() - interval '2 seconds'")
+        # With statistics that say "empty", a nested loop would rescan the queue as it fills.
+        plan = {"enable_nestloop": "off"} if everything else BY_INDEX
+        with self._database.transaction(
+            read_only=False, lock_timeout="0", work_mem="32MB", **plan
+        ) as tx:
+            tx.lock("dispatch-intake")
+            for origins in tx.stream_column(source.query(SQL.new_origins, window=window), 50_000):
+                receivers = json.dumps({origin: receiver_for(origin) for origin in origins})
+                tx.run(source.query(SQL.enqueue, window=window), receivers=receivers)
+
+    def _read(self, dispatch_id: str) -> DueRow | None:
+        query, limit = self._source.query(SQL.read), self._source.settings.dispatch.max_body_bytes
+        with self._database.transaction(read_only=True) as tx:
+            return tx.fetch_first(DueRow, query, ids=[dispatch_id], inline=limit)

@@ -1,19 +1,42 @@
 """A claimed dispatch, and what came of sending it."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
-from orchestration.database import Row
-from orchestration.settings.delivery import DispatchSettings
-
 Tally = Counter[tuple[str, str]]  # by target and outcome
+
+
+@dataclass(frozen=True, slots=True)
+class RowSummary:
+    """What a dead letter says about its row."""
+
+    id: str
+    event_type: str
+    target: str
+    attempts: int
+    max_attempts: int
+
+
+@dataclass(frozen=True, slots=True)
+class DueRow(RowSummary):
+    event_id: str | None
+    project_id: str | None
+    url: str
+    origin: str
+    too_old: bool
+    crashes: int
+    size: int
+    payload: str | None  # also None if it is too large to wait in memory
+
+    @property
+    def lacks_payload(self) -> bool:
+        return self.payload is None and self.size > 0
 
 
 @dataclass(slots=True)
 class Dispatch:
-    row: Row  # see the query `read`
+    row: DueRow
     receiver: str
     is_probe: bool = False
 
@@ -34,25 +57,3 @@ class Result:
     @property
     def target_is_down(self) -> bool:
         return self.status is None or self.status in (404, 429) or self.status >= 500
-
-
-def body_of(row: Row, payload: str | None, settings: DispatchSettings) -> bytes:
-    """The payload stays the text that PostgreSQL printed: parsing it would round its numbers."""
-    if payload is None:
-        payload = json.dumps(
-            {
-                "event_type": row.event_type,
-                "dispatch_error_id": row.id,
-                "is_retry": True,
-                "retry_attempt": row.attempts + 1,
-            }
-        )
-    target = settings.targets.get(row.target)
-    if ((target and target.body) or settings.body) == "envelope":
-        head = {
-            "event_id": row.event_id,
-            "event_type": row.event_type,
-            "project_id": row.project_id,
-        }
-        payload = f'{json.dumps(head)[:-1]}, "payload": {payload}}}'
-    return payload.encode()

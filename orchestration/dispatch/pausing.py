@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from orchestration import backoff
 from orchestration.audit import Actor
-from orchestration.database import Queries, Row, Transaction
-from orchestration.dispatch.dead import bury, casualty
-from orchestration.dispatch.model import Result, Tally
+from orchestration.database import Queries, Transaction
+from orchestration.dispatch.dead import dead_letter, new_entry
+from orchestration.dispatch.model import DueRow, Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.settings.delivery import PausingSettings
@@ -18,6 +18,22 @@ SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
 
 Target = tuple[str, str]  # receiver and workflow
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    dispatch_id: str
+    receiver: str
+    target: str
+    probes: int = 0
+
+
+@dataclass(frozen=True)
+class _Streak:
+    receiver: str
+    target: str
+    failures: int
+    paused: bool
 
 
 @dataclass(frozen=True)
@@ -37,7 +53,7 @@ class Pauses:
         streaks: dict[str, dict[str, int]] = defaultdict(dict)
         # The threshold may have changed since; being paused is what counts.
         limit = self._settings.after_failures
-        for row in tx.rows(SWEEP.streaks, receivers=receivers):
+        for row in tx.fetch(_Streak, SWEEP.streaks, receivers=receivers):
             streaks[row.receiver][row.target] = (
                 limit if row.paused else min(row.failures, limit - 1)
             )
@@ -62,13 +78,13 @@ class Pauses:
                 alerts.append(Alert("DISPATCH TARGET PAUSED", facts, advice))
         queue_alerts(tx, self.source.settings, self.actor, alerts)
 
-    def note_probe(self, tx: Transaction, probe: Row) -> None:
+    def note_probe(self, tx: Transaction, probe: Pick) -> None:
         settings = self._settings
         wait = backoff.exponential(settings.first_probe, probe.probes + 2, settings.slowest_probe)
         where = {"receiver": probe.receiver, "target": probe.target}
         tx.run(SWEEP.note_probe, **where, id=probe.dispatch_id, wait=wait)
 
-    def hopeless(self, tx: Transaction, results: Iterable[Result]) -> list[Target]:
+    def expired(self, tx: Transaction, results: Iterable[Result]) -> list[Target]:
         """Honour what failed probes were told, and name the targets whose time is up."""
         return [
             (result.dispatch.receiver, result.dispatch.row.target)
@@ -89,9 +105,9 @@ class Pauses:
         for receiver, target in targets:
             where = {"receiver": receiver, "target": target}
             while ids := tx.column(SWEEP.queued_for_target, **where, limit=5000):
-                rows = tx.rows(self.source.query(SQL.read), ids=ids, inline=0)
-                dead = [casualty(row, "target_down", error) for row in rows]
-                tally += bury(tx, self.source, self.actor, dead)
+                rows = tx.fetch(DueRow, self.source.query(SQL.read), ids=ids, inline=0)
+                dead = [new_entry(row, "target_down", error) for row in rows]
+                tally += dead_letter(tx, self.source, self.actor, dead)
                 tx.run(SQL.dequeue, ids=ids)
             tx.run(SWEEP.end_streak, **where)
         return tally

@@ -38,7 +38,7 @@ CROSS JOIN (SELECT NULL::text AS project_id, NULL::text AS payload) event
 
 -- name: read
 SELECT dispatch.id, event_id::text, event_type, target, url, origin, attempts, max_attempts, too_old,
-       project_id, octet_length(payload) AS size,
+       project_id, coalesce(octet_length(payload), 0) AS size,
        CASE WHEN octet_length(payload) <= %(inline)s THEN payload END AS payload,
        coalesce((SELECT crashes FROM upkeep.dispatch_crashes WHERE dispatch_id = dispatch.id), 0)
            AS crashes
@@ -130,7 +130,7 @@ SELECT attempt, at, outcome, http_status, duration_ms, error, run_id
 FROM upkeep.dispatch_attempts WHERE dispatch_id = %(id)s ORDER BY at, attempt;
 
 -- name: dequeue
-WITH forgiven AS (DELETE FROM upkeep.dispatch_crashes WHERE dispatch_id = ANY (%(ids)s))
+WITH forgotten AS (DELETE FROM upkeep.dispatch_crashes WHERE dispatch_id = ANY (%(ids)s))
 DELETE FROM upkeep.dispatch_queue WHERE dispatch_id = ANY (%(ids)s);
 
 -- name: lock_unresolved

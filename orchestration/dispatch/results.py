@@ -4,14 +4,15 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor, record
-from orchestration.database import Queries, Row, Transaction, catalog
+from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.dead_letters.entries import NewEntry
-from orchestration.dispatch.dead import bury, casualty
+from orchestration.dispatch.dead import dead_letter, new_entry
 from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.source import Source
 from orchestration.redaction import describe
@@ -19,6 +20,14 @@ from orchestration.settings.delivery import BackoffSettings
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class _LockedRow:
+    id: str
+    attempts: int
+    max_attempts: int
+    is_open: bool
 
 
 def wait_after(attempts: int, asked: timedelta, settings: BackoffSettings) -> timedelta:
@@ -68,7 +77,7 @@ class ResultStore:
         to_write = [
             r for r in results if outcomes.get(r.dispatch.row.id) in ("delivered", "failed")
         ]
-        casualties = {}
+        entries = {}
         for result, error in isolate_refusals(tx, to_write, lambda some: self._write(tx, some)):
             row = result.dispatch.row
             if is_lock_conflict(error):
@@ -76,15 +85,17 @@ class ResultStore:
             else:
                 # Left due, the row would be sent again without end.
                 reason = f"{outcomes[row.id]}, but the table refused the result: {describe(error)}"
-                casualties[row.id] = casualty(row, "result_refused", reason)
+                entries[row.id] = new_entry(row, "result_refused", reason)
         stored = [result for result in results if result.dispatch.row.id in outcomes]
         for result in stored:
             key = result.dispatch.row.id
-            if outcomes[key] != "late" and (dead := _casualty(result, outcomes[key], current[key])):
-                casualties.setdefault(key, dead)
+            if outcomes[key] != "late" and (
+                dead := _entry_for(result, outcomes[key], current[key])
+            ):
+                entries.setdefault(key, dead)
         tx.run(SQL.dequeue, ids=[key for key, how in outcomes.items() if how != "probe_failed"])
         tally = self._log(tx, stored, outcomes)
-        tally += bury(tx, self._source, self._actor, list(casualties.values()))
+        tally += dead_letter(tx, self._source, self._actor, list(entries.values()))
         return tally, [result for result in results if result.dispatch.row.id not in outcomes]
 
     def log_as_late(self, tx: Transaction, results: Sequence[Result]) -> None:
@@ -93,9 +104,10 @@ class ResultStore:
 
     def _lock_rows(
         self, tx: Transaction, results: Sequence[Result]
-    ) -> tuple[dict[str, Row], set[str]]:
+    ) -> tuple[dict[str, _LockedRow], set[str]]:
         ids = [result.dispatch.row.id for result in results]
-        current = {row.id: row for row in tx.rows(self._source.query(SWEEP.lock_rows), ids=ids)}
+        rows = tx.fetch(_LockedRow, self._source.query(SWEEP.lock_rows), ids=ids)
+        current = {row.id: row for row in rows}
         if missing := [key for key in ids if key not in current]:
             return current, set(tx.column(self._source.query(SWEEP.existing), ids=missing))
         return current, set()
@@ -138,7 +150,7 @@ class ResultStore:
         return tally
 
 
-def _outcome(result: Result, current: Row | None) -> str:
+def _outcome(result: Result, current: _LockedRow | None) -> str:
     if not current or not current.is_open or current.attempts != result.dispatch.row.attempts:
         return "late"
     if result.delivered:
@@ -148,12 +160,12 @@ def _outcome(result: Result, current: Row | None) -> str:
     return "probe_failed" if result.dispatch.is_probe and result.status != 410 else "failed"
 
 
-def _casualty(result: Result, outcome: str, current: Row) -> NewEntry | None:
+def _entry_for(result: Result, outcome: str, current: _LockedRow) -> NewEntry | None:
     row, error = result.dispatch.row, str(result.error)
     if outcome == "unusable":
-        return casualty(row, "unusable_url", error)
+        return new_entry(row, "unusable_url", error)
     attempts = row.attempts + 1
     if outcome == "failed" and (result.status == 410 or attempts >= current.max_attempts):
         cause = "gone" if result.status == 410 else "exhausted"
-        return casualty(row, cause, error, attempts=attempts, max_attempts=current.max_attempts)
+        return new_entry(row, cause, error, attempts=attempts, max_attempts=current.max_attempts)
     return None

@@ -11,7 +11,7 @@ UPDATE upkeep.sweeps SET last_batch = %(batch)s WHERE id = %(sweep)s;
 -- name: unregister
 DELETE FROM upkeep.sweeps WHERE id = %(sweep)s;
 
--- name: reap
+-- name: remove_dead_sweeps
 -- The claims are read from the statement's snapshot, before the delete cascades to them.
 WITH dead AS (
     DELETE FROM upkeep.sweeps
@@ -43,9 +43,9 @@ LATERAL (
     SELECT oldest.* FROM unnest(targets) AS wanted (target), LATERAL (
         SELECT dispatch_id, target, since FROM upkeep.dispatch_queue queued
         WHERE receiver = want.receiver AND target = wanted.target
-          AND dispatch_id <> ALL (%(in_hand)s)
+          AND dispatch_id <> ALL (%(unfinished)s)
           AND dispatch_id NOT IN (SELECT dispatch_id FROM upkeep.dispatch_crashes
-                                  WHERE crashes >= %(suspect_at)s)
+                                  WHERE crashes >= %(alone_after)s)
         ORDER BY since LIMIT room
     ) oldest
     ORDER BY since LIMIT room
@@ -53,19 +53,19 @@ LATERAL (
 
 -- name: special_cases
 SELECT EXISTS (SELECT FROM upkeep.failing_targets WHERE next_probe_at <= now()) AS probes,
-       EXISTS (SELECT FROM upkeep.dispatch_crashes WHERE crashes >= %(suspect_at)s) AS suspects;
+       EXISTS (SELECT FROM upkeep.dispatch_crashes WHERE crashes >= %(alone_after)s) AS crashes;
 
--- name: pick_suspect
+-- name: pick_after_crashes
 SELECT dispatch_id, receiver, target
 FROM upkeep.dispatch_crashes, LATERAL (
     SELECT receiver, target, since FROM upkeep.dispatch_queue
     WHERE dispatch_id = dispatch_crashes.dispatch_id LIMIT 1
 ) queued
-WHERE crashes >= %(suspect_at)s AND receiver = ANY (%(receivers)s)
+WHERE crashes >= %(alone_after)s AND receiver = ANY (%(receivers)s)
   AND (receiver, target) NOT IN (SELECT receiver, target FROM upkeep.failing_targets
                                  WHERE paused_at IS NOT NULL)
   AND NOT EXISTS (SELECT FROM upkeep.dispatch_crashes
-                  WHERE crashes >= %(suspect_at)s AND dispatch_id = ANY (%(in_hand)s))
+                  WHERE crashes >= %(alone_after)s AND dispatch_id = ANY (%(unfinished)s))
 ORDER BY crashes, since LIMIT 1;
 
 -- name: pick_probes
@@ -73,7 +73,7 @@ SELECT dispatch_id, receiver, target, probes
 FROM upkeep.failing_targets paused, LATERAL (
     SELECT dispatch_id FROM upkeep.dispatch_queue
     WHERE receiver = paused.receiver AND target = paused.target
-      AND dispatch_id <> ALL (%(in_hand)s)
+      AND dispatch_id <> ALL (%(unfinished)s)
     ORDER BY probed_at NULLS FIRST, since LIMIT 1
 ) least_recently_probed
 WHERE receiver = ANY (%(receivers)s) AND next_probe_at <= now();
@@ -86,7 +86,7 @@ WHERE receiver = %(receiver)s AND target = %(target)s;
 -- name: delay_probe
 UPDATE upkeep.failing_targets SET next_probe_at = greatest(next_probe_at, now() + %(wait)s)
 WHERE receiver = %(receiver)s AND target = %(target)s AND paused_at IS NOT NULL
-RETURNING paused_at <= now() - %(give_up_after)s AS hopeless;
+RETURNING paused_at <= now() - %(give_up_after)s AS expired;
 
 -- name: streaks
 SELECT receiver, target, failures, paused_at IS NOT NULL AS paused

@@ -22,6 +22,7 @@ from orchestration.orders.backend import Backend, open_backend
 from orchestration.orders.reprocessing import reprocess
 from orchestration.outbox.messages import alert_channels, channels_that_are_set
 from orchestration.settings import Settings
+from orchestration.wording import counted
 
 _URLS = ("slack_webhook_url", "ticket_webhook_url", "customer_webhook_url", "heartbeat_url")
 
@@ -46,9 +47,10 @@ def _first_sweep(tx: Transaction, source: Source) -> str:
     due, stale, spent = (
         sum(getattr(t, name) for t in targets) for name in ("due", "stale", "spent")
     )
-    text = f"Its first run would send {due} dispatches and make {spent} dead letters."
+    sent, dead = counted(due, "dispatch", "dispatches"), counted(spent, "dead letter")
+    text = f"Its first run would send {sent} and make {dead}."
     if stale:
-        text += f" {stale} of those to send are over a day old; dispatch.max_age holds them back."
+        text += f" Over a day old: {stale:,}; dispatch.max_age holds such rows back."
     return text
 
 
@@ -61,7 +63,7 @@ def order_findings(database: Database, settings: Settings) -> Iterator[Problem |
         if not settings.is_live(job):
             results = Counter(each.result for each in reprocess(backend, dry_run=True))
             yield (
-                f"Its first run would restart {results['restarted']} orders and move "
+                f"Its first run would restart {counted(results['restarted'], 'order')} and move "
                 f"{results['movedToDlq']} to the dead letter queue."
             )
             yield settings.how_to_go_live(job)

@@ -1,6 +1,6 @@
 """The state of things, from the application's database alone, so it works with Dagster down."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 
 from orchestration.database import Transaction
@@ -34,14 +34,14 @@ class Status:
 
 def read_status(tx: Transaction, settings: Settings) -> Status:
     try:
-        due, age = backlog.backlog(tx, Source.find(tx, settings))
+        due, age = astuple(backlog.backlog(tx, Source.find(tx, settings)))
     except NotApplicableError:
         due = age = None
     successes = last_successes(tx)
     return Status(
         dispatches_due=due,
         oldest_due_seconds=age,
-        paused_targets=[row._asdict() for row in backlog.paused_targets(tx)],
+        paused_targets=[vars(row) for row in backlog.paused_targets(tx)],
         messages_waiting=waiting_by_channel(tx),
         open_dead_letters=open_by_kind(tx),
         red_checks=red_checks(tx),

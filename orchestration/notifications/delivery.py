@@ -9,22 +9,23 @@ from datetime import timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor, record
-from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database import Database, Queries, Transaction
 from orchestration.database.leases import BusyError, Lease, leased
 from orchestration.dead_letters.entries import NewEntry, open_entries
 from orchestration.errors import ServiceError, UpkeepError, UsageError
 from orchestration.notifications import digests
-from orchestration.notifications.carriers import carrier_for
 from orchestration.notifications.direct import alert_directly, announce_recovery
-from orchestration.notifications.letter import (
-    Carrier,
+from orchestration.notifications.mail_table import MailTable
+from orchestration.notifications.senders import sender_for
+from orchestration.notifications.sending import (
+    ChannelSender,
     NotTheMessagesFaultError,
     RefusedForGoodError,
     RefusedForNowError,
     SettingsFaultError,
     ThrottledError,
+    WaitingMessage,
 )
-from orchestration.notifications.mail_table import MailTable
 from orchestration.outbox import Alert
 from orchestration.outbox.messages import ALERT_CHANNELS, TABLE, Channel, channels_that_are_set
 from orchestration.settings import Settings
@@ -33,15 +34,32 @@ SQL = Queries(__file__)
 JOB = "deliver_outbox"
 _BUDGET_SECONDS = 600
 _SHORTEST_LEASE = timedelta(seconds=5)
-_SECONDS_BETWEEN_FOLDS = 5
+_SECONDS_BETWEEN_DIGESTS = 5
 _MOST_UNSENT_ALERTS = 100
+
+
+@dataclass(frozen=True)
+class LoggedMessage:
+    id: int
+    channel: str
+    subject: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class _Subjects:
+    channel: str
+    kind: str
+    recipient_id: str | None
+    about: str
+    keys: list[str]
 
 
 @dataclass
 class DeliveryReport:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by channel and outcome
     settings_faults: list[str] = field(default_factory=list)
-    unsent_alerts: list[Row] = field(default_factory=list)  # the first of those with no channel
+    unsent_alerts: list[LoggedMessage] = field(default_factory=list)  # the first few
 
 
 def has_work(tx: Transaction) -> bool:
@@ -49,7 +67,7 @@ def has_work(tx: Transaction) -> bool:
 
 
 def waiting_by_channel(tx: Transaction) -> dict[str, int]:
-    return dict(tx.rows(SQL.waiting_by_channel))
+    return dict(tx.tuples(SQL.waiting_by_channel))
 
 
 def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryReport:
@@ -65,9 +83,9 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
         with (
             suppress(BusyError),
             leased(database, f"outbox:{channel}", lease_time) as lease,
-            closing(carrier_for(channel, settings, database)) as carrier,
+            closing(sender_for(channel, settings, database)) as sender,
         ):
-            _Round(lease, settings, actor, channel, carrier, own).run()
+            _ChannelDelivery(lease, settings, actor, channel, sender, own).run()
         return own
 
     with ThreadPoolExecutor() as threads:
@@ -83,7 +101,7 @@ def _log_the_unsendable(
     report = DeliveryReport()
     while True:
         with database.transaction() as tx:
-            logged = tx.rows(SQL.log_unsendable, channels=channels, limit=1000)
+            logged = tx.fetch(LoggedMessage, SQL.log_unsendable, channels=channels, limit=1000)
             _record(tx, actor, "logged", [message.id for message in logged])
         if not logged:
             return report
@@ -93,7 +111,7 @@ def _log_the_unsendable(
 
 
 def _record(tx: Transaction, actor: Actor, outcome: str, ids: list[int]) -> None:
-    for group in tx.rows(SQL.subjects, ids=ids):
+    for group in tx.fetch(_Subjects, SQL.subjects, ids=ids):
         details = {
             "channel": group.channel,
             "template": group.kind,
@@ -103,23 +121,23 @@ def _record(tx: Transaction, actor: Actor, outcome: str, ids: list[int]) -> None
 
 
 @dataclass
-class _Round:
+class _ChannelDelivery:
     lease: Lease
     settings: Settings
     actor: Actor
     channel: Channel
-    carrier: Carrier
+    sender: ChannelSender
     report: DeliveryReport
 
     def run(self) -> None:
-        started = next_fold = time.monotonic()
+        started = next_combining = time.monotonic()
         while time.monotonic() - started < _BUDGET_SECONDS:
             with self.lease.transaction() as tx:
-                if time.monotonic() >= next_fold:
-                    digests.fold(tx, self.settings, self.channel)
-                    next_fold = time.monotonic() + _SECONDS_BETWEEN_FOLDS
+                if time.monotonic() >= next_combining:
+                    digests.combine(tx, self.settings, self.channel)
+                    next_combining = time.monotonic() + _SECONDS_BETWEEN_DIGESTS
                 # Counted before it is sent, so that a repeat after a crash shows.
-                message = tx.row(SQL.take_next, channel=self.channel)
+                message = tx.fetch_first(WaitingMessage, SQL.take_next, channel=self.channel)
             if message is None:
                 return
             try:
@@ -128,20 +146,20 @@ class _Round:
                 self._fail(message, error)
                 if isinstance(error, ServiceError):
                     return
-            time.sleep(self.carrier.seconds_between)
+            time.sleep(self.sender.seconds_between)
 
-    def _send(self, message: Row) -> None:
+    def _send(self, message: WaitingMessage) -> None:
         with self.lease.transaction() as tx:
-            letter = digests.letter_for(tx, self.settings, message)
+            outgoing = digests.outgoing(tx, self.settings, message)
         # The application's table is in the same database, so there it can be exactly once.
-        with self.lease.transaction() if isinstance(self.carrier, MailTable) else nullcontext():
-            self.carrier.send(letter)
+        with self.lease.transaction() if isinstance(self.sender, MailTable) else nullcontext():
+            self.sender.send(outgoing)
             with self.lease.transaction() as tx:
                 self._finish(tx, message, "sent")
         recovered = Alert("OUTBOX RECOVERED", {"Channel": self.channel})
         announce_recovery(self.settings, self.actor, f"outbox-{self.channel}", recovered)
 
-    def _fail(self, message: Row, error: UpkeepError) -> None:
+    def _fail(self, message: WaitingMessage, error: UpkeepError) -> None:
         outbox = self.settings.outbox
         tries = message.attempts - message.attempts_before_retry
         wait = backoff.exponential(outbox.backoff_step, tries, outbox.backoff_cap)
@@ -155,7 +173,7 @@ class _Round:
             tx.run(SQL.postpone, id=message.id, error=str(error), wait=wait, refund=is_blameless)
             if isinstance(error, ServiceError):
                 tx.run(SQL.postpone_channel, channel=self.channel, wait=wait)
-            entry = self._bury(tx, message, error) if is_dead else None
+            entry = self._dead_letter(tx, message, error) if is_dead else None
         if isinstance(error, SettingsFaultError):
             self.report.settings_faults.append(str(error))
         facts = {"Channel": self.channel, "Message": message.kind, "Error": error}
@@ -168,7 +186,9 @@ class _Round:
             alert = Alert("OUTBOX FAILING", facts, "It will be tried again.", "upkeep doctor")
             alert_directly(self.settings, self.actor, f"outbox-{self.channel}", alert)
 
-    def _bury(self, tx: Transaction, message: Row, error: UpkeepError) -> str | None:
+    def _dead_letter(
+        self, tx: Transaction, message: WaitingMessage, error: UpkeepError
+    ) -> str | None:
         if not self._finish(tx, message, "dead"):
             return None
         cause = "refused" if isinstance(error, RefusedForGoodError) else "exhausted"
@@ -176,7 +196,7 @@ class _Round:
         dead = NewEntry(str(message.id), self.channel, cause, str(error), message.attempts, details)
         return open_entries(tx, self.actor, "outbox", TABLE, [dead]).get(dead.item_id)
 
-    def _finish(self, tx: Transaction, message: Row, status: str) -> bool:
+    def _finish(self, tx: Transaction, message: WaitingMessage, status: str) -> bool:
         """False if the message was erased while it was being sent."""
         if not tx.run(SQL.finish, id=message.id, status=status):
             return False

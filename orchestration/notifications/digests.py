@@ -1,7 +1,7 @@
-"""Folds many waiting messages of one kind for one recipient into one."""
+"""Combines many waiting messages of one kind for one recipient into one."""
 
-from orchestration.database import Queries, Row, Transaction
-from orchestration.notifications.letter import Letter
+from orchestration.database import Queries, Transaction
+from orchestration.notifications.sending import OutgoingMessage, WaitingMessage
 from orchestration.outbox.messages import Channel
 from orchestration.outbox.templates import Templates
 from orchestration.settings import Settings
@@ -13,12 +13,12 @@ _ALERT_LINES = 10
 _ALERT_LINE_LENGTH = 190  # ten lines fit into Telegram's 4,096, even if each character counts twice
 
 
-def fold(tx: Transaction, settings: Settings, channel: Channel) -> None:
+def combine(tx: Transaction, settings: Settings, channel: Channel) -> None:
     if size := _MOST_MEMBERS.get(channel):
-        tx.run(SQL.fold, channel=channel, above=settings.outbox.digest_above, size=size)
+        tx.run(SQL.combine, channel=channel, above=settings.outbox.digest_above, size=size)
 
 
-def letter_for(tx: Transaction, settings: Settings, message: Row) -> Letter:
+def outgoing(tx: Transaction, settings: Settings, message: WaitingMessage) -> OutgoingMessage:
     """A digest is worded only now, so that a member erased in the meantime is not in it."""
     subject, body = message.subject, message.body
     if message.is_digest and message.channel == "mail":
@@ -36,4 +36,4 @@ def letter_for(tx: Transaction, settings: Settings, message: Row) -> Letter:
             "A person must act.\nNext: upkeep dlq list" if is_dead else "Next: upkeep status",
         ]
         body = "\n".join(filter(None, parts))
-    return Letter(str(message.message_id), message.kind, body, subject, message.recipient)
+    return OutgoingMessage(message.message_id, message.kind, body, subject, message.recipient)

@@ -8,8 +8,8 @@ from pathlib import Path
 from orchestration.audit import Actor
 from orchestration.errors import UpkeepError
 from orchestration.http import Caller
-from orchestration.notifications.carriers import carrier_for
-from orchestration.notifications.letter import Letter
+from orchestration.notifications.senders import sender_for
+from orchestration.notifications.sending import OutgoingMessage
 from orchestration.outbox import Alert
 from orchestration.outbox.messages import alert_channels
 from orchestration.settings import Settings
@@ -51,7 +51,7 @@ def _send(settings: Settings, actor: Actor, alert: Alert) -> None:
     log.warning("%s", text)
     for channel in alert_channels(settings):
         try:
-            with closing(carrier_for(channel, settings)) as carrier:
-                carrier.send(Letter("", alert.kind, text))
+            with closing(sender_for(channel, settings)) as sender:
+                sender.send(OutgoingMessage("", alert.kind, text))
         except UpkeepError as error:
             log.warning("That alert did not go out: %s", error)

@@ -5,7 +5,11 @@ import psycopg
 from orchestration.database import Database, Query, Table, Transaction
 from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.database.queries import compose, identifier, join
-from orchestration.notifications.letter import Letter, RefusedForGoodError, SettingsFaultError
+from orchestration.notifications.sending import (
+    OutgoingMessage,
+    RefusedForGoodError,
+    SettingsFaultError,
+)
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 
@@ -27,17 +31,17 @@ class MailTable:
         self._database = database
         self._table = Table.reference(settings, "outbox_emails")
 
-    def send(self, letter: Letter) -> None:
+    def send(self, message: OutgoingMessage) -> None:
         try:
             with self._database.transaction() as tx:
-                tx.run(self._insert(), **vars(letter))
+                tx.run(self._insert(), **vars(message))
         except psycopg.ProgrammingError as error:
             raise SettingsFaultError(f"{describe(error)}; run `upkeep doctor`") from None
         except (psycopg.IntegrityError, psycopg.DataError, psycopg.InternalError) as error:
             raise RefusedForGoodError(describe(error)) from None
 
     def problems(self, tx: Transaction) -> list[Problem]:
-        blank = dict.fromkeys(vars(Letter("", "", "")))
+        blank = dict.fromkeys(vars(OutgoingMessage("", "", "")))
         fix = "check [tables.outbox_emails]"
         return table_problems(tx, self._table, "INSERT") or statement_problems(
             tx, self._insert(), "Handing mail over", fix, **blank

@@ -36,7 +36,8 @@ WHERE id = (
       AND (channel <> 'mail' OR recipient <> '')
     ORDER BY next_attempt_at, id LIMIT 1 FOR UPDATE SKIP LOCKED
 )
-RETURNING *;
+RETURNING id, message_id::text, channel, kind, recipient, recipient_id, subject, body, is_digest,
+          attempts, attempts_before_retry;
 
 -- name: finish
 UPDATE upkeep.outbox SET status = %(status)s, finished_at = now()
@@ -52,7 +53,7 @@ WHERE id = %(id)s;
 UPDATE upkeep.outbox SET next_attempt_at = now() + %(wait)s
 WHERE status = 'waiting' AND channel = %(channel)s AND next_attempt_at < now() + %(wait)s;
 
--- name: fold
+-- name: combine
 -- A message that was already tried may have arrived, and keeps its id for the repeat.
 WITH candidates AS (
     SELECT *, count(*) OVER alike AS siblings,

@@ -12,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 from pydantic import SecretStr
 
 from orchestration.errors import ServiceError, UpkeepError
-from orchestration.notifications.letter import (
-    Letter,
+from orchestration.notifications.sending import (
+    OutgoingMessage,
     RefusedForGoodError,
     RefusedForNowError,
     SettingsFaultError,
@@ -34,15 +34,15 @@ class Smtp:
         self._timeout = settings.outbox.timeout.total_seconds()
         self._server: smtplib.SMTP | None = None
 
-    def send(self, letter: Letter) -> None:
-        recipient = _deliverable(letter.recipient)
-        mail = MIMEText(letter.body, "plain", "utf-8")
+    def send(self, message: OutgoingMessage) -> None:
+        recipient = _deliverable(message.recipient)
+        mail = MIMEText(message.body, "plain", "utf-8")
         # Encoded as a whole, so that nothing in a company's name is read as header syntax.
-        mail["Subject"] = Header(letter.subject, "utf-8").encode()
+        mail["Subject"] = Header(message.subject, "utf-8").encode()
         mail["From"] = formataddr((self._name, self._sender))
         mail["To"] = recipient
         mail["Date"] = formatdate(usegmt=True)
-        mail["Message-ID"] = f"<{letter.message_id}@{self._sender.rpartition('@')[2]}>"
+        mail["Message-ID"] = f"<{message.message_id}@{self._sender.rpartition('@')[2]}>"
         mail["Auto-Submitted"] = "auto-generated"
         server = self.connect()
         try:

@@ -8,8 +8,8 @@ from pydantic import SecretStr
 from orchestration import backoff
 from orchestration.errors import ServiceError
 from orchestration.http import Answer, Caller
-from orchestration.notifications.letter import (
-    Letter,
+from orchestration.notifications.sending import (
+    OutgoingMessage,
     RefusedForGoodError,
     RefusedForNowError,
     SettingsFaultError,
@@ -29,15 +29,15 @@ class Telegram:
         # A group, whose id is negative, takes 20 messages a minute.
         self.seconds_between = 3.0 if self._chat.startswith("-") else 1.0
 
-    def send(self, letter: Letter) -> None:
+    def send(self, message: OutgoingMessage) -> None:
         # Telegram counts in UTF-16 units.
-        text = letter.body.encode("utf-16-le")[: 2 * _TELEGRAM_LIMIT].decode("utf-16-le", "ignore")
-        message = {
+        text = message.body.encode("utf-16-le")[: 2 * _TELEGRAM_LIMIT].decode("utf-16-le", "ignore")
+        content = {
             "chat_id": self._chat,
             "text": text,
             "link_preview_options": {"is_disabled": True},
         }
-        answer = self._caller.call("POST", f"{self._url}/sendMessage", json=message)
+        answer = self._caller.call("POST", f"{self._url}/sendMessage", json=content)
         if answer.status == 400 and b"chat" in answer.body:
             raise SettingsFaultError(
                 "Telegram does not know the chat; check UPKEEP_TELEGRAM_CHAT_ID"
@@ -63,8 +63,8 @@ class Slack:
         self._caller = Caller("Slack", settings.outbox.timeout)
         self._url = url.get_secret_value()
 
-    def send(self, letter: Letter) -> None:
-        text = letter.body.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    def send(self, message: OutgoingMessage) -> None:
+        text = message.body.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         answer = self._caller.call("POST", self._url, json={"text": text, "mrkdwn": False})
         _judge(answer, settings_fault=(401, 403, 404, 410), final=(400,))
 
@@ -80,9 +80,9 @@ class Webhook:
         self._url = url.get_secret_value()
         self._signer = Signer(settings)
 
-    def send(self, letter: Letter) -> None:
-        body = letter.body.encode()
-        headers = self._signer.headers(letter.message_id, body)
+    def send(self, message: OutgoingMessage) -> None:
+        body = message.body.encode()
+        headers = self._signer.headers(message.message_id, body)
         answer = self._caller.call("POST", self._url, content=body, headers=headers)
         _judge(answer, settings_fault=(401, 403), final=(400, 410, 422))
 

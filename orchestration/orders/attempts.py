@@ -1,11 +1,11 @@
 """One restart of one order, in steps that are each safe to repeat after a crash."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+
+from pydantic import BaseModel
 
 from orchestration.audit import record
-from orchestration.database import Queries, Row, Transaction
+from orchestration.database import Queries, Transaction
 from orchestration.database.leases import Lease
 from orchestration.errors import ConflictError, NotFoundError
 from orchestration.orders.backend import Backend
@@ -23,21 +23,13 @@ class ResetRefusedError(ConflictError):
         )
 
 
-@dataclass
-class Attempt:
+class Attempt(BaseModel):
     number: int
     step: str
     failure: Failure  # with the retry count from before this attempt
     first_count: int
     dead_letter_id: int | None
     last_failure_at: datetime | None
-
-    @classmethod
-    def of(cls, row: Row) -> Self:
-        failure = Failure.model_validate(row.failure)
-        return cls(
-            row.number, row.step, failure, row.first_count, row.dead_letter_id, row.last_failure_at
-        )
 
     @property
     def order_id(self) -> str:
@@ -53,25 +45,23 @@ class Attempt:
 
 
 def last_attempt(tx: Transaction, order_id: str) -> Attempt | None:
-    row = tx.row(SQL.last_attempt, order_id=order_id)
-    return Attempt.of(row) if row else None
+    return tx.fetch_first(Attempt, SQL.last_attempt, order_id=order_id)
 
 
 def plan(
     tx: Transaction, failure: Failure, first_count: int, dead_letter_id: int | None = None
 ) -> Attempt:
     tx.run(SQL.end_attempts, order_id=failure.order_id)
-    return Attempt.of(
-        tx.row(
-            SQL.plan_attempt,
-            order_id=failure.order_id,
-            count=failure.retry_count,
-            # A manual retry is not counted: its reset may be refused, and must then leave no trace.
-            step="counted" if dead_letter_id else "planned",
-            failure=cleaned(failure).model_dump_json(),
-            first_count=first_count,
-            dead_letter_id=dead_letter_id,
-        )
+    return tx.fetch_one(
+        Attempt,
+        SQL.plan_attempt,
+        order_id=failure.order_id,
+        count=failure.retry_count,
+        # A manual retry is not counted: its reset may be refused, and must then leave no trace.
+        step="counted" if dead_letter_id else "planned",
+        failure=cleaned(failure).model_dump_json(),
+        first_count=first_count,
+        dead_letter_id=dead_letter_id,
     )
 
 

@@ -18,7 +18,7 @@ def cleaned(failure: Failure) -> Failure:
     return failure.model_copy(update={name: clean(text) for name, text in texts.items()})
 
 
-def bury(
+def dead_letter(
     tx: Transaction, settings: Settings, actor: Actor, failure: Failure, *, service_knows: bool
 ) -> None:
     failure = cleaned(failure)

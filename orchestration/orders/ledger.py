@@ -3,13 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import Field
 
 from orchestration.audit import Actor, record
-from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.dead_letters.resolution import Decision, close_recovered
 from orchestration.errors import ConflictError, NotFoundError
-from orchestration.orders.dead import bury
+from orchestration.orders.dead import dead_letter
 from orchestration.orders.service import TABLE, Failure, Order, Page, RetryCount
 from orchestration.settings import Settings
 
@@ -23,6 +26,21 @@ _TRANSITIONS = {
 }
 
 
+class _Listed(Failure):
+    total: int = Field(exclude=True)
+
+
+@dataclass(frozen=True)
+class _StoredOrder:
+    order_id: str
+    status: str
+    content: Order
+    retry_count: int
+    failed_at: datetime
+    failed_runs: list[list[str]]  # workflow id and run id
+    is_escalated: bool
+
+
 @dataclass(frozen=True)
 class Ledger:
     database: Database
@@ -31,8 +49,10 @@ class Ledger:
 
     def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
         with self.database.transaction() as tx:
-            rows = tx.rows(SQL.eligible, limit=limit, below=max_retries, statuses=list(statuses))
-        return Page([Failure(**row._asdict()) for row in rows], rows[0].total if rows else 0)
+            rows = tx.fetch(
+                _Listed, SQL.eligible, limit=limit, below=max_retries, statuses=list(statuses)
+            )
+        return Page(list(rows), rows[0].total if rows else 0)
 
     def order(self, order_id: str) -> Order:
         with self.database.transaction() as tx:
@@ -78,7 +98,7 @@ class Ledger:
                 self._move(tx, row, "in_dlq")
                 known = {"customer_id": str(row.content.get("customerId") or "")}
                 failure = failure.model_copy(update=known)
-                bury(tx, self.settings, self.actor, failure, service_knows=True)
+                dead_letter(tx, self.settings, self.actor, failure, service_knows=True)
 
     def cancel(self, order_id: str, reason: str) -> None:
         self._end(order_id, "cancelled")
@@ -89,13 +109,13 @@ class Ledger:
     def close(self) -> None:
         pass
 
-    def _find(self, tx: Transaction, order_id: str, *, lock: bool = True) -> Row:
+    def _find(self, tx: Transaction, order_id: str, *, lock: bool = True) -> _StoredOrder:
         query = compose("{} FOR UPDATE", SQL.find_order) if lock else SQL.find_order
-        if row := tx.row(query, order_id=order_id):
+        if row := tx.fetch_first(_StoredOrder, query, order_id=order_id):
             return row
         raise NotFoundError(f"the ledger has no order {order_id}")
 
-    def _failed(self, tx: Transaction, failure: Failure) -> Row:
+    def _failed(self, tx: Transaction, failure: Failure) -> _StoredOrder:
         """The order, after taking in a failure that only Temporal had noticed."""
         row = self._find(tx, failure.order_id)
         if row.status == "processing" and not _is_known(failure, row):
@@ -103,7 +123,7 @@ class Ledger:
             return self._find(tx, failure.order_id)
         return row
 
-    def _fail(self, tx: Transaction, row: Row, failure: Failure) -> None:
+    def _fail(self, tx: Transaction, row: _StoredOrder, failure: Failure) -> None:
         self._move(tx, row, "failed")
         tx.run(SQL.note_failure, **failure.model_dump(by_alias=False))
 
@@ -114,7 +134,7 @@ class Ledger:
                 self._move(tx, row, status)
                 tx.run(SQL.end_attempts, order_id=order_id)
 
-    def _move(self, tx: Transaction, row: Row, status: str) -> None:
+    def _move(self, tx: Transaction, row: _StoredOrder, status: str) -> None:
         if status not in _TRANSITIONS.get(row.status, ()):
             raise ConflictError(f"order {row.order_id} is {row.status}, and cannot become {status}")
         tx.run(SQL.set_status, order_id=row.order_id, status=status)
@@ -123,7 +143,7 @@ class Ledger:
             close_recovered(tx, self.actor, "order", TABLE, [row.order_id])
 
 
-def _is_known(failure: Failure, row: Row) -> bool:
+def _is_known(failure: Failure, row: _StoredOrder) -> bool:
     return any(
         workflow == failure.workflow_id and (run == failure.run_id or "" in (run, failure.run_id))
         for workflow, run in row.failed_runs

@@ -12,9 +12,10 @@ INSERT INTO upkeep.orders (order_id, status, content) VALUES (%(order_id)s, 'pro
 ON CONFLICT (order_id) DO UPDATE SET content = excluded.content WHERE orders.status = 'processing';
 
 -- name: find_order
-SELECT *, EXISTS (SELECT FROM upkeep.dead_letters
-                  WHERE kind = 'order' AND item_id = order_id AND is_open
-                    AND resolution = 'escalated' AND status = 'in_dlq') AS is_escalated
+SELECT order_id, status, content, retry_count, failed_at, failed_runs,
+       EXISTS (SELECT FROM upkeep.dead_letters
+               WHERE kind = 'order' AND item_id = order_id AND is_open
+                 AND resolution = 'escalated' AND status = 'in_dlq') AS is_escalated
 FROM upkeep.orders WHERE order_id = %(order_id)s
 
 -- name: set_status
@@ -49,7 +50,7 @@ WHERE order_id = %(order_id)s AND number = %(number)s;
 -- name: end_attempts
 UPDATE upkeep.order_attempts SET step = 'ended' WHERE order_id = %(order_id)s AND step = 'started';
 
--- name: loose_ends
+-- name: unfinished_orders
 SELECT order_id FROM upkeep.order_attempts
 WHERE step NOT IN ('ended', 'abandoned') AND (step <> 'started' OR %(watch_workflows)s)
 UNION

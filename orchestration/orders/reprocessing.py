@@ -13,13 +13,14 @@ from orchestration.database.leases import BusyError, Lease
 from orchestration.dead_letters.entries import Entry, open_entry_for
 from orchestration.dead_letters.resolution import Decision, add_note, close_recovered
 from orchestration.errors import ConflictError, ServiceError, UpkeepError
-from orchestration.orders import verdicts
+from orchestration.orders import steps
 from orchestration.orders.attempts import Attempt, ResetRefusedError, carry_out, plan
 from orchestration.orders.backend import Backend
-from orchestration.orders.dead import bury
+from orchestration.orders.dead import dead_letter
 from orchestration.orders.decisions import finish_decision
 from orchestration.orders.listing import list_eligible
 from orchestration.orders.service import TABLE, Failure
+from orchestration.wording import counted
 
 SQL = Queries(__file__)
 JOB = "reprocess_orders"
@@ -64,7 +65,7 @@ def has_work(backend: Backend, seconds: float) -> bool:
         return any(
             problem
             or time.monotonic() > deadline
-            or not isinstance(verdicts.judge(backend, order_id, listed), verdicts.Skip)
+            or not isinstance(steps.next_step(backend, order_id, listed), steps.Skip)
             for order_id, listed, problem in _candidates(backend)
         )
     except UpkeepError:
@@ -79,7 +80,7 @@ def _candidates(backend: Backend) -> Iterator[tuple[str, Failure | None, str | N
     listed = {failure.order_id: failure for failure in page.failures}
     with backend.database.transaction(read_only=True) as tx:
         unlisted = tx.column(
-            SQL.loose_ends,
+            SQL.unfinished_orders,
             watch_workflows=bool(backend.workflows and backend.workflows.reports_states),
             watch_entries=bool(backend.settings.order_service_url),
         )
@@ -88,54 +89,54 @@ def _candidates(backend: Backend) -> Iterator[tuple[str, Failure | None, str | N
     for order_id in page.unreadable:
         yield order_id, None, "its line in the list of eligible orders cannot be read"
     if (hidden := page.total - len(listed) - len(page.unreadable)) > 0:
-        yield "(unlisted)", None, f"the service has {hidden} more failed orders than it will list"
+        yield "(unlisted)", None, f"the service will not list {counted(hidden, 'failed order')}"
 
 
 def _handle(backend: Backend, order_id: str, listed: Failure | None, dry_run: bool) -> OrderResult:
-    verdict = verdicts.judge(backend, order_id, listed)
-    if isinstance(verdict, verdicts.Skip):
-        return _skipped(order_id, verdict.reason)
+    step = steps.next_step(backend, order_id, listed)
+    if isinstance(step, steps.Skip):
+        return _skipped(order_id, step.reason)
     if dry_run:
-        return _foreseen(backend, order_id, verdict)
+        return _foreseen(backend, order_id, step)
     with backend.lease(order_id) as lease:
-        return _act(backend, lease, order_id, verdicts.judge(backend, order_id, listed))
+        return _act(backend, lease, order_id, steps.next_step(backend, order_id, listed))
 
 
-def _foreseen(backend: Backend, order_id: str, verdict: verdicts.Verdict) -> OrderResult:
-    match verdict:
-        case verdicts.Restart() | verdicts.Resume():
+def _foreseen(backend: Backend, order_id: str, step: steps.Step) -> OrderResult:
+    match step:
+        case steps.Restart() | steps.Resume():
             backend.require_workflows()
             return OrderResult(order_id=order_id, result="restarted")
-        case verdicts.Bury() | verdicts.FinishMove():
+        case steps.DeadLetter() | steps.FinishMove():
             return OrderResult(order_id=order_id, result="movedToDlq")
     return _skipped(order_id, "only its dead letter or attempt is to be closed")
 
 
-def _act(backend: Backend, lease: Lease, order_id: str, verdict: verdicts.Verdict) -> OrderResult:
-    match verdict:
-        case verdicts.Skip(reason):
+def _act(backend: Backend, lease: Lease, order_id: str, step: steps.Step) -> OrderResult:
+    match step:
+        case steps.Skip(reason):
             return _skipped(order_id, reason)
-        case verdicts.Restart(failure, first_count):
+        case steps.Restart(failure, first_count):
             backend.require_workflows()
             with lease.transaction() as tx:
                 attempt = plan(tx, failure, first_count)
             return _restart(backend, lease, attempt, resumed=False)
-        case verdicts.Resume(attempt):
+        case steps.Resume(attempt):
             return _restart(backend, lease, attempt, resumed=True)
-        case verdicts.Bury(failure):
+        case steps.DeadLetter(failure):
             # Upkeep's entry comes first: once the service has moved the order, it lists it no more.
             with lease.transaction() as tx:
-                bury(tx, backend.settings, backend.actor, failure, service_knows=False)
+                dead_letter(tx, backend.settings, backend.actor, failure, service_knows=False)
                 entry = open_entry_for(tx, "order", order_id)
             assert entry
             return _move(backend, lease, entry)
-        case verdicts.FinishMove(entry):
+        case steps.FinishMove(entry):
             return _move(backend, lease, entry)
-        case verdicts.FinishDecision(entry):
+        case steps.FinishDecision(entry):
             decision = Decision(**(entry.pending_decision or {}))
             finish_decision(backend, lease, entry, decision)
             return _skipped(order_id, f"its {decision.resolution} was finished", tidied_up=True)
-        case verdicts.Close():
+        case steps.Close():
             with lease.transaction() as tx:
                 tx.run(SQL.end_attempts, order_id=order_id)
                 close_recovered(tx, backend.actor, "order", TABLE, [order_id])
@@ -150,7 +151,7 @@ def _restart(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool)
         # Otherwise each run would count another retry for an order that cannot have one.
         refused = attempt.failure.model_copy(update={"failure_status": "reset_refused"})
         with lease.transaction() as tx:
-            bury(tx, backend.settings, backend.actor, refused, service_knows=True)
+            dead_letter(tx, backend.settings, backend.actor, refused, service_knows=True)
         raise
     workflow = attempt.workflow_id
     return OrderResult(order_id=attempt.order_id, result="restarted", new_workflow_id=workflow)

@@ -1,27 +1,20 @@
 """Connections are used again, yet no answer counts for the wrong row and none is sent twice."""
 
-import asyncio
-import socket
 import threading
 import time
-from itertools import pairwise
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from orchestration.dispatch.connection import Answer, Connection
 from tests.support.helpers import eventually
-from tests.support.servers import tls
+from tests.support.servers import KEEP_OPEN, tls
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
-BUSY = b"HTTP/1.1 429 Busy\r\nretry-AFTER: 7\r\n"
+REFUSAL = b"HTTP/1.1 422 No\r\n"
 ANSWERS = {
-    OK: Answer(200, None),
-    b"HTTP/1.1 204 \r\n\r\n": Answer(204, None),
-    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: <a>\r\n\r\n" + OK: Answer(200, None),
-    BUSY + b"Content-Length: %d\r\n\r\n%s" % (len(OK), OK): Answer(429, "7"),
-    BUSY + b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\nX: y\r\n\r\n": Answer(429, "7"),
+    b"HTTP/1.1 204 \r\n\r\n": 204,
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: <a>\r\n\r\n" + OK: 200,
+    REFUSAL + b"Content-Length: %d\r\n\r\n%s" % (len(OK), OK): 422,
+    REFUSAL + b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\nX: y\r\n\r\n": 422,
 }
 
 
@@ -49,21 +42,13 @@ def connections_to(receiver):
     return len({request.socket for request in receiver.requests})
 
 
-@given(st.lists(st.tuples(st.sampled_from(list(ANSWERS)), st.sets(st.integers(1, 120)))))
-def test_answers_read_the_same_wherever_they_are_cut(answers):
-    async def converse(ours):
-        _, connection = await asyncio.get_running_loop().create_connection(Connection, sock=ours)
-        for text, cuts in answers:
-            reading = asyncio.create_task(connection.exchange(b"?", seconds=30))
-            await asyncio.sleep(0)
-            for start, end in pairwise([0, *sorted(c for c in cuts if c < len(text)), len(text)]):
-                connection.data_received(text[start:end])
-            assert (await reading, connection.is_open) == (ANSWERS[text], True)
-        connection.close()
+def test_each_kind_of_answer_counts_for_its_own_row(serve, one_at_a_time):
+    def answer(request):
+        request.socket.sendall(next(answers))
+        return KEEP_OPEN
 
-    ours, theirs = socket.socketpair()
-    with theirs:
-        asyncio.run(converse(ours))
+    answers = iter(ANSWERS)
+    assert one_at_a_time(serve(answer), len(ANSWERS)) == list(ANSWERS.values())
 
 
 def test_a_connection_is_used_again(serve, one_at_a_time):
@@ -86,13 +71,13 @@ def test_a_request_on_a_connection_that_dies_is_not_quietly_repeated(serve, one_
     assert one_at_a_time(serve(lambda _: next(answers)), 3) == [200, None, 200]
 
 
-@pytest.mark.parametrize("surplus", [OK, OK[:9]])
+@pytest.mark.parametrize("surplus", [OK, OK[:-2] + b"Connection: close\r\n\r\n"])
 def test_a_second_answer_is_not_taken_for_the_next_row(serve, one_at_a_time, surplus):
     def answers_twice(request):
-        request.socket.sendall(BUSY + b"Content-Length: 0\r\n\r\n" + surplus)
+        request.socket.sendall(REFUSAL + b"Content-Length: 0\r\n\r\n" + surplus)
         request.socket.recv(1)
 
-    assert one_at_a_time(serve(answers_twice), 3) == [429] * 3
+    assert one_at_a_time(serve(answers_twice), 3) == [422] * 3
 
 
 def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, one_at_a_time):

@@ -2,10 +2,11 @@ import signal
 import threading
 from collections import Counter
 
+import psutil
 import psycopg
 import pytest
 
-from orchestration.dispatch.desk import Desk, LeaseLostError
+from orchestration.dispatch.store import LeaseLostError, SweepStore
 from tests.support.helpers import eventually
 from tests.support.processes import SWEEP, worker
 
@@ -47,6 +48,7 @@ def test_a_worker_frozen_past_its_lease_sends_no_more_and_overwrites_nothing(app
     def freeze(_):
         receiver.answer = 200
         process.send_signal(signal.SIGSTOP)
+        eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
         return 500
 
     receiver = serve(freeze)
@@ -65,16 +67,16 @@ def test_a_worker_frozen_past_its_lease_sends_no_more_and_overwrites_nothing(app
 
 
 def test_a_commit_whose_answer_is_lost_is_not_stored_twice(app, serve, monkeypatch):
-    exchange, lost = Desk.exchange, set()
+    exchange, lost = SweepStore.exchange, set()
 
-    def losing_each_first_answer(desk, request):
-        reply = exchange(desk, request)
-        if request.results and request.number not in lost:
-            lost.add(request.number)
+    def losing_each_first_answer(store, batch):
+        reply = exchange(store, batch)
+        if batch.results and batch.number not in lost:
+            lost.add(batch.number)
             raise psycopg.OperationalError
         return reply
 
-    monkeypatch.setattr(Desk, "exchange", losing_each_first_answer)
+    monkeypatch.setattr(SweepStore, "exchange", losing_each_first_answer)
     receiver = serve()
     keys = app.add_dispatches(receiver.url, 60)
     assert app.sweep() == {"delivered": 60}

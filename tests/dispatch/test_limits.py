@@ -105,7 +105,7 @@ def test_a_long_run_reports_progress_and_an_interrupt_stores_what_was_sent(app, 
     )
 
 
-def test_more_receivers_than_lanes_are_all_served(app, serve):
+def test_more_receivers_than_are_served_at_once_are_all_served(app, serve):
     app.configure(dispatch={"max_receivers": 2})
     for _ in range(7):
         app.add_dispatches(serve().url, 5)

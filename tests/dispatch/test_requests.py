@@ -4,7 +4,7 @@ import socket
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestration.dispatch import pool
+from orchestration.dispatch import addresses
 from orchestration.dispatch.addresses import is_link_local
 
 PAYLOADS = ["{}", "[]", '"text"', "null", "8202522731445525542", "0.1000000000000000055511", '"🎉"']
@@ -108,10 +108,13 @@ def test_link_local_addresses_are_known_in_every_spelling(host):
     assert {is_link_local(address) for *_, (address, *_) in found} == {True}
 
 
-def test_a_refusal_when_dialling_is_a_dead_letter(app, serve, monkeypatch):
-    monkeypatch.setattr(pool, "is_link_local", lambda address: address == "127.0.0.1")
+@pytest.mark.parametrize("host", ["127.0.0.1", "name.invalid"])
+def test_a_link_local_address_is_not_dialled(app, serve, monkeypatch, names, host):
+    """Loopback stands in for it, so that a broken guard reaches only this test's server."""
+    monkeypatch.setattr(addresses, "is_link_local", lambda address: address == "127.0.0.1")
+    names["name.invalid"] = lambda: ["127.0.0.1"]
     receiver = serve()
-    app.add_dispatch(receiver.url)
+    app.add_dispatch(f"http://{host}:{receiver.server_port}")
     app.sweep()
     [entry] = app.dead_letters()
     assert (entry.cause, entry.error) == ("unusable_url", "the address is link-local")

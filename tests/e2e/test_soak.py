@@ -1,16 +1,24 @@
-from benchmarks.soak.harness import soak
+import json
+import subprocess
+import sys
+
+from tests.support.helpers import ROOT
+
+
+def soak(*options):
+    command = [sys.executable, "-m", "benchmarks.soak", "--seed=7", "--json", *options]
+    return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE).stdout)
 
 
 def test_a_short_soak_reconciles():
-    outcome = soak(seed=7, items=5000, faults=10)
-    assert outcome.problems == {}
-    assert set(outcome.faults) == {"kill", "freeze", "restart", "drop", "flap"}
+    outcome = soak("--items=5000", "--faults=10")
+    assert outcome["problems"] == {}
+    assert set(outcome["faults"]) == {"kill", "freeze", "restart", "drop", "flap"}
 
 
 def test_the_reconciliation_catches_planted_bugs():
-    problems = soak(
-        seed=7, items=2000, faults=1, bugs=["resolve-unsent", "send-twice", "forget-audit"]
-    ).problems
+    bugs = ["resolve-unsent", "send-twice", "forget-audit"]
+    problems = soak("--items=2000", "--faults=1", "--plant", *bugs)["problems"]
     assert set(problems) == {
         "dispatches resolved but never accepted",
         "repeated dispatches that no fault explains",

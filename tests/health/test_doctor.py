@@ -23,7 +23,7 @@ def test_it_says_what_a_first_run_would_do_and_writes_nothing(app, upkeep, serve
     before = everything_in(app.url)
     printed = upkeep("doctor")
     for told in (
-        "would send 2 dispatches and make 1 dead letters. 1 of those",
+        "would send 2 dispatches and make 1 dead letter. Over a day old: 1;",
         "dispatch.max_age",
         "would restart 1 orders",
         "2 rows would be expired, with 2 mails",

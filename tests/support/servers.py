@@ -22,6 +22,7 @@ from tests.support.helpers import eventually, free_port
 
 TOKEN = "a-token-for-the-tests"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
+KEEP_OPEN = object()  # like None as an answer, but the connection stays open
 
 
 def tls(trust_with=None):
@@ -104,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
                 server.in_flight -= 1
         if answer is None:
             self.close_connection = True
-        else:
+        elif answer is not KEEP_OPEN:
             self.write(*answer if isinstance(answer, tuple) else [answer])
 
     def write(self, status, body=b"", headers=None):
@@ -135,8 +136,8 @@ def trickle(start):
     def answer(request):
         request.socket.sendall(start)
         while True:
-            request.socket.sendall(b"x")
             time.sleep(0.5)
+            request.socket.sendall(b"x")
 
     return answer
 

@@ -8,7 +8,7 @@ from orchestration.errors import ServiceError, UpkeepError
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutgoingMessage:
     message_id: str
     kind: str
     body: str
@@ -16,12 +16,27 @@ class Letter:
     recipient: str = ""
 
 
-class Carrier(Protocol):
+@dataclass(frozen=True)
+class WaitingMessage:
+    id: int
+    message_id: str
+    channel: str
+    kind: str
+    recipient: str
+    recipient_id: str | None
+    subject: str
+    body: str
+    is_digest: bool
+    attempts: int
+    attempts_before_retry: int
+
+
+class ChannelSender(Protocol):
     """Raises one of the errors below, or ServiceError if the channel is down."""
 
     seconds_between: float
 
-    def send(self, letter: Letter) -> None: ...
+    def send(self, message: OutgoingMessage) -> None: ...
 
     def close(self) -> None: ...
 

@@ -13,14 +13,15 @@ from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
 _FRESH_SECONDS = 2
 
 
-class Lane:
+class ReceiverQueue:
     def __init__(
         self,
-        receiver: str,
-        streaks: dict[str, int],
         settings: DispatchSettings,
         send: Callable[[Dispatch], Awaitable[Result | None]],
         wake: asyncio.Event,
+        tasks: asyncio.TaskGroup,
+        receiver: str,
+        streaks: dict[str, int],
     ) -> None:
         limits = settings.receivers.get(receiver, ReceiverSettings())
         rate = limits.rate or settings.rate
@@ -38,10 +39,12 @@ class Lane:
         self._changed_streaks: set[str] = set()
         self._send = send
         self._wake = wake
+        self._tasks = tasks
         self._workers: set[asyncio.Task[None]] = set()
         self._depth = 2 * self._concurrency
         self._asked_for = 0
         self._filled_at = self.opened_at
+        wake.set()  # to claim its first rows
 
     @property
     def is_idle(self) -> bool:
@@ -70,7 +73,7 @@ class Lane:
         open_targets = [target for target in targets if not self._is_paused(target)]
         return Want(self.receiver, open_targets, self._asked_for)
 
-    def feed(self, dispatches: Sequence[Dispatch], picked: int, tasks: asyncio.TaskGroup) -> None:
+    def feed(self, dispatches: Sequence[Dispatch], picked: int) -> None:
         if self._asked_for and picked >= self._asked_for:
             if len(self.waiting) <= self._depth // 4:  # it nearly ran dry, with more to send
                 self._depth *= 2
@@ -81,7 +84,7 @@ class Lane:
         self.waiting.extend(dispatches)
         self._filled_at = time.monotonic()
         for _ in range(min(self._concurrency - len(self._workers), len(self.waiting))):
-            self._workers.add(tasks.create_task(self._work()))
+            self._workers.add(self._tasks.create_task(self._work()))
 
     def take_changed_streaks(self) -> dict[tuple[str, str], int]:
         changed, self._changed_streaks = self._changed_streaks, set()

@@ -25,7 +25,7 @@ class LeaseLostError(UpkeepError):
 
 
 @dataclass
-class Request:
+class Batch:
     number: int
     taking_work: bool
     results: list[Result]
@@ -47,7 +47,7 @@ class Reply:
     leased: dict[str, dict[str, int]]  # each new receiver's failure streaks, by target
 
 
-class Desk:
+class SweepStore:
     def __init__(self, database: Database, source: Source, actor: Actor) -> None:
         self._database = database
         self._source = source
@@ -56,14 +56,16 @@ class Desk:
         self._id = uuid4()
         self._pauses = Pauses(source, actor)
         self._last_reply: Reply | None = None
-        with database.transaction() as tx:
-            self._results = ResultStore(tx, source, actor)
-            self._pauses.forget_idle(tx)
-            tx.run(SWEEP.reap)
-            tx.run(SWEEP.register, sweep=self._id, run_id=actor.run_id, lease=self._lease)
 
-    def exchange(self, request: Request) -> Reply:
-        """Safe to repeat with the same request, should the connection break at any point."""
+    def register(self) -> None:
+        with self._database.transaction() as tx:
+            self._results = ResultStore(tx, self._source, self._actor)
+            self._pauses.forget_idle(tx)
+            tx.run(SWEEP.remove_dead_sweeps)
+            tx.run(SWEEP.register, sweep=self._id, run_id=self._actor.run_id, lease=self._lease)
+
+    def exchange(self, batch: Batch) -> Reply:
+        """Safe to repeat with the same batch, should the connection break at any point."""
         with self._database.transaction(
             read_only=False,
             idle_in_transaction_session_timeout=milliseconds(self._lease),
@@ -71,13 +73,13 @@ class Desk:
             **BY_INDEX,
         ) as tx:
             last_batch = tx.value(
-                SWEEP.renew, sweep=self._id, lease=self._lease, taking_work=request.taking_work
+                SWEEP.renew, sweep=self._id, lease=self._lease, taking_work=batch.taking_work
             )
             if last_batch is None:
                 raise LeaseLostError
-            if last_batch != request.number or self._last_reply is None:
-                self._last_reply = self._answer(tx, request)
-                tx.run(SWEEP.mark_batch, sweep=self._id, batch=request.number)
+            if last_batch != batch.number or self._last_reply is None:
+                self._last_reply = self._carry_out(tx, batch)
+                tx.run(SWEEP.mark_batch, sweep=self._id, batch=batch.number)
             return self._last_reply
 
     def leave(self, unstored: list[Result], *, cleanly: bool) -> None:
@@ -88,32 +90,32 @@ class Desk:
             if cleanly:
                 tx.run(SWEEP.unregister, sweep=self._id)
 
-    def _answer(self, tx: Transaction, request: Request) -> Reply:
-        tally, unstored = self._results.store(tx, request.results)
-        self._pauses.store_streaks(tx, request.streaks)
-        given_up = self._pauses.hopeless(tx, request.results)
+    def _carry_out(self, tx: Transaction, batch: Batch) -> Reply:
+        tally, unstored = self._results.store(tx, batch.results)
+        self._pauses.store_streaks(tx, batch.streaks)
+        given_up = self._pauses.expired(tx, batch.results)
         tally += self._pauses.give_up(tx, given_up)
 
-        in_hand = defaultdict(list, {name: list(ids) for name, ids in request.unfinished.items()})
+        unfinished = defaultdict(list, {name: list(ids) for name, ids in batch.unfinished.items()})
         for result in unstored:
-            in_hand[result.dispatch.receiver].append(result.dispatch.row.id)
-        ids = [key for keys in in_hand.values() for key in keys]
-        claimed = claim(tx, self._source, self._actor, request.wants, ids, request.most_claims)
+            unfinished[result.dispatch.receiver].append(result.dispatch.row.id)
+        ids = [key for keys in unfinished.values() for key in keys]
+        claimed = claim(tx, self._source, self._actor, batch.wants, ids, batch.most_claims)
         for dispatch in claimed.dispatches:
-            in_hand[dispatch.receiver].append(dispatch.row.id)
-        changed = {result.dispatch.receiver for result in request.results} | {*claimed.picked}
+            unfinished[dispatch.receiver].append(dispatch.row.id)
+        changed = {result.dispatch.receiver for result in batch.results} | {*claimed.picked}
         if changed:
-            claims = json.dumps({receiver: in_hand[receiver] for receiver in changed})
+            claims = json.dumps({receiver: unfinished[receiver] for receiver in changed})
             tx.run(SWEEP.note_claims, sweep=self._id, claims=claims)
 
-        leased = self._change_leases(tx, request)
+        leased = self._change_leases(tx, batch)
         return Reply(tally + claimed.tally, unstored, given_up, claimed, leased)
 
-    def _change_leases(self, tx: Transaction, request: Request) -> dict[str, dict[str, int]]:
-        if request.release:
-            tx.run(SWEEP.release, sweep=self._id, receivers=request.release)
-        if not request.lease:
+    def _change_leases(self, tx: Transaction, batch: Batch) -> dict[str, dict[str, int]]:
+        if batch.release:
+            tx.run(SWEEP.release, sweep=self._id, receivers=batch.release)
+        if not batch.lease:
             return {}
-        tx.run(SWEEP.reap)
-        leased = tx.column(SWEEP.lease, sweep=self._id, receivers=request.lease)
+        tx.run(SWEEP.remove_dead_sweeps)
+        leased = tx.column(SWEEP.lease, sweep=self._id, receivers=batch.lease)
         return self._pauses.load_streaks(tx, leased)

@@ -30,7 +30,7 @@ class Resume:
 
 
 @dataclass(frozen=True)
-class Bury:
+class DeadLetter:
     failure: Failure
 
 
@@ -49,10 +49,10 @@ class Close:
     """The order has ended without Upkeep, which has an entry or an attempt left open."""
 
 
-Verdict = Skip | Restart | Resume | Bury | FinishMove | FinishDecision | Close
+Step = Skip | Restart | Resume | DeadLetter | FinishMove | FinishDecision | Close
 
 
-def judge(backend: Backend, order_id: str, listed: Failure | None) -> Verdict:
+def next_step(backend: Backend, order_id: str, listed: Failure | None) -> Step:
     with backend.database.transaction(read_only=True) as tx:
         entry, last, now = (
             open_entry_for(tx, "order", order_id),
@@ -67,7 +67,7 @@ def judge(backend: Backend, order_id: str, listed: Failure | None) -> Verdict:
         return Close() if entry or (last and last.step == "started") else Skip("it has ended")
     if entry:
         return FinishMove(entry) if entry.details["moves_left"] else Skip("it is a dead letter")
-    return _judge_failure(backend, order_id, listed, last, now)
+    return _step_after_failure(backend, order_id, listed, last, now)
 
 
 def _has_ended(backend: Backend, order_id: str) -> bool:
@@ -75,9 +75,9 @@ def _has_ended(backend: Backend, order_id: str) -> bool:
     return has_status(backend.service.order(order_id), backend.settings.orders.finished_statuses)
 
 
-def _judge_failure(
+def _step_after_failure(
     backend: Backend, order_id: str, listed: Failure | None, last: Attempt | None, now: datetime
-) -> Verdict:
+) -> Step:
     try:
         count = backend.service.retry_count(order_id)
     except NotFoundError:  # some services keep no count until the first increment
@@ -89,7 +89,7 @@ def _judge_failure(
     retries = count.retry_count - first_count
     failure = failure.model_copy(update={"retry_count": count.retry_count})
     if retries >= settings.max_retries:
-        return Bury(failure)
+        return DeadLetter(failure)
     failed_at = max(filter(None, [failure.failed_at, count.last_failure_at]), default=None)
     if retries > 0 and failed_at:
         due_at = failed_at + backoff.exponential(settings.backoff_step, retries, _LONGEST_WAIT)
@@ -98,7 +98,7 @@ def _judge_failure(
     return Restart(failure, first_count)
 
 
-def _first(backend: Backend, listed: Failure | None) -> Failure | Verdict:
+def _first(backend: Backend, listed: Failure | None) -> Failure | Step:
     """An order that Upkeep never restarted, though someone else may have."""
     if listed is None:
         return Skip("it is not listed as failed")
@@ -114,7 +114,7 @@ def _first(backend: Backend, listed: Failure | None) -> Failure | Verdict:
 
 def _after_restart(
     backend: Backend, listed: Failure | None, last: Attempt, count: RetryCount
-) -> Failure | Verdict:
+) -> Failure | Step:
     """The list keeps showing the old failure, so only a newer one counts."""
     state = backend.workflow_state(last.workflow_id)
     is_later = bool(

@@ -1,15 +1,17 @@
-"""The carrier for each channel that the settings name."""
+"""The sender for each channel that the settings name."""
 
 from orchestration.database import Database
-from orchestration.notifications.letter import Carrier
 from orchestration.notifications.mail_table import MailTable
+from orchestration.notifications.sending import ChannelSender
 from orchestration.notifications.smtp import Smtp
 from orchestration.notifications.web import Slack, Telegram, Webhook
 from orchestration.outbox.messages import Channel
 from orchestration.settings import Settings
 
 
-def carrier_for(channel: Channel, settings: Settings, database: Database | None = None) -> Carrier:
+def sender_for(
+    channel: Channel, settings: Settings, database: Database | None = None
+) -> ChannelSender:
     match channel:
         case "telegram" if settings.telegram_token:
             return Telegram(settings, settings.telegram_token)
