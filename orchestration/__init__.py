@@ -1,5 +1,6 @@
 """Upkeep's public Python API. `docs/python.md` describes it; all other modules may change."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from orchestration.core import Upkeep
@@ -9,20 +10,37 @@ from orchestration.settings import Settings
 if TYPE_CHECKING:
     from dagster import Definitions
 
+    from orchestration.defs.component import UpkeepComponent
+    from orchestration.defs.resource import UpkeepResource
+
 __all__ = [
     "ConflictError",
     "NotFoundError",
     "Settings",
     "Upkeep",
+    "UpkeepComponent",
     "UpkeepError",
+    "UpkeepResource",
     "UsageError",
     "build_definitions",
 ]
 
+# Importing Dagster takes a second, which `upkeep status` and the API need not pay.
+_IMPORTED_ON_USE = {"UpkeepComponent": ".defs.component", "UpkeepResource": ".defs.resource"}
+
 
 def build_definitions(settings: Settings) -> "Definitions":
     """Return Upkeep's jobs, assets, checks, schedules and sensors for these settings."""
-    # Importing Dagster takes a second, which `upkeep status` and the API need not pay.
     from orchestration.defs import assemble
 
     return assemble(settings)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_IMPORTED_ON_USE[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,10 +7,12 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI, Security
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from orchestration.api import dead_letters, events, monitoring, orders, sweeps
 from orchestration.api.errors import ERROR_RESPONSES, answer_errors
-from orchestration.api.gate import DOCS_PATH, Gate
+from orchestration.api.feed import EventFeed
+from orchestration.api.gate import DOCS_PATH, MOST_BODY_BYTES, Gate
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
 from orchestration.errors import UsageError
@@ -36,7 +38,7 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     app.state.upkeep = upkeep
-    app.state.streams = 0
+    app.state.feed = EventFeed(upkeep)
     # The gate enforces the token, for unknown paths too. This only documents it.
     guarded = APIRouter(
         dependencies=[Security(HTTPBearer(auto_error=False))], responses=ERROR_RESPONSES
@@ -45,6 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
         guarded.include_router(routes.router)
     app.include_router(guarded)
     app.include_router(monitoring.open_router)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY_BYTES)
     app.add_middleware(Gate, token=settings.api_token.get_secret_value())
     answer_errors(app)
     return app

@@ -1,11 +1,8 @@
-"""What routes are handed: settings, a connection, checked text, and writes that happen once."""
+"""What routes are handed: the core, checked text, and writes that happen once."""
 
 import hashlib
-import json
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
@@ -14,11 +11,7 @@ from pydantic import StringConstraints
 
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
-from orchestration.database import Database, Queries
-from orchestration.database.leases import leased
-from orchestration.errors import UsageError
 
-SQL = Queries(__file__)
 MOST_PER_PAGE = 1000
 
 # PostgreSQL cannot store NUL.
@@ -40,30 +33,16 @@ def acting_as(upkeep: Upkeep, operator: str) -> Upkeep:
 
 @dataclass(frozen=True)
 class _Once:
-    database: Database
+    upkeep: Upkeep
     key: str | None
     request_hash: str
 
     def __call__(self, write: Callable[[], object], *, atomic: bool = True) -> Any:
-        """Write, unless this key already has an answer. A failed write leaves the key unused.
-
-        A write that calls other systems cannot be `atomic` with the storing of its answer.
-        """
         if self.key is None:
             return write()
-        with leased(self.database, f"the request {self.key}", timedelta(minutes=5)) as lease:
-            with lease.transaction() as tx:
-                known = tx.row(SQL.stored_answer, key=self.key)
-            if known and known.request_hash != self.request_hash:
-                raise UsageError("Idempotency-Key: it was already used for a different request")
-            if known:
-                return known.answer
-            with lease.transaction() if atomic else nullcontext():
-                answer = jsonable_encoder(write())
-                with lease.transaction() as tx:
-                    stored = json.dumps(answer)
-                    tx.run(SQL.store_answer, key=self.key, hash=self.request_hash, answer=stored)
-            return answer
+        return self.upkeep.requests.answer_once(
+            self.key, self.request_hash, lambda: jsonable_encoder(write()), atomic=atomic
+        )
 
 
 async def _once(
@@ -74,7 +53,7 @@ async def _once(
     ] = None,
 ) -> _Once:
     content = f"{request.method} {request.url.path} ".encode() + await request.body()
-    return _Once(upkeep.database, idempotency_key, hashlib.sha256(content).hexdigest())
+    return _Once(upkeep, idempotency_key, hashlib.sha256(content).hexdigest())
 
 
 Once = Annotated[_Once, Depends(_once)]

@@ -1,85 +1,72 @@
 """Events as a server-sent stream."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
 import psycopg
-from fastapi import APIRouter, Header, HTTPException, Query, Request
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from orchestration.api.dependencies import CurrentUpkeep
 from orchestration.api.errors import Problem
-from orchestration.audit.events import events_after, newest_number
-from orchestration.database import Database
+from orchestration.api.feed import EventFeed
 
 router = APIRouter(tags=["events"])
 
-_MOST_STREAMS = 32  # each keeps a connection to the database
-_BATCH = 500
-_POLL_SECONDS = 0.5
-_POLLS_BETWEEN_SIGNS_OF_LIFE = 30
+MOST_STREAMS = 500
+
+
+async def _feed(request: Request) -> AsyncIterator[EventFeed]:
+    feed: EventFeed = request.app.state.feed
+    if feed.open_streams >= MOST_STREAMS:
+        raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit")
+    feed.open_streams += 1
+    try:
+        yield feed
+    finally:
+        feed.open_streams -= 1
+
+
+Feed = Annotated[EventFeed, Depends(_feed)]
+
+
+async def _start(
+    feed: Feed,
+    last_event_id: Annotated[
+        int | None, Header(ge=0, le=2**62, description="0 starts with the oldest event kept.")
+    ] = None,
+) -> int:
+    newest = await feed.newest_number()
+    if last_event_id and last_event_id != newest:
+        following = await feed.stored_after(last_event_id, 1)
+        if not following or following[0].number != last_event_id + 1:
+            raise HTTPException(410, "Last-Event-ID: the events after it were pruned or lost")
+    return newest if last_event_id is None else last_event_id
 
 
 @router.get(
     "/events",
-    response_class=StreamingResponse,
+    response_class=EventSourceResponse,
     responses={
-        200: {"content": {"text/event-stream": {}}},
-        410: {"model": Problem, "description": "The events after that id are no longer all there"},
+        410: {"model": Problem, "description": "The events after that id are no longer all there"}
     },
 )
-def stream_events(
-    request: Request,
-    upkeep: CurrentUpkeep,
-    last_event_id: Annotated[
-        int | None, Header(ge=0, le=2**62, description="0 starts with the oldest event kept.")
-    ] = None,
+async def stream_events(
+    feed: Feed,
+    last: Annotated[int, Depends(_start)],
     follow: Annotated[
         bool, Query(description="false ends the stream once it is up to date.")
     ] = True,
-) -> StreamingResponse:
+) -> AsyncIterator[ServerSentEvent]:
     """Events from now on, or all after `Last-Event-ID`, with no gaps."""
-    if request.app.state.streams >= _MOST_STREAMS:
-        raise HTTPException(503, f"{_MOST_STREAMS} streams are open, which is the limit")
-    database = upkeep.database
-    newest = newest_number(database)
-    if last_event_id and last_event_id != newest:
-        following = events_after(database, last_event_id, 1)
-        if not following or following[0].number != last_event_id + 1:
-            raise HTTPException(410, "Last-Event-ID: the events after it were pruned or lost")
-    after = newest if last_event_id is None else last_event_id
-    return StreamingResponse(
-        _stream(request, database, after, follow),
-        media_type="text/event-stream",
-        headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
-    )
-
-
-async def _stream(
-    request: Request, database: Database, after: int, follow: bool
-) -> AsyncIterator[str]:
-    request.app.state.streams += 1
-    try:
-        # An id without data tells a client where to resume, even if no event comes.
-        yield f"id: {after}\n\n"
-        idle_polls = 0
-        with suppress(psycopg.OperationalError):  # the client reconnects
-            while (
-                events := await run_in_threadpool(events_after, database, after, _BATCH)
-            ) or follow:
-                if events:
-                    after = events[-1].number
-                    yield "".join(
-                        f"id: {event.number}\nevent: {event.type}\ndata: {event.payload}\n\n"
-                        for event in events
-                    )
-                    continue
-                idle_polls += 1
-                if idle_polls % _POLLS_BETWEEN_SIGNS_OF_LIFE == 0:
-                    yield ": alive\n\n"
-                await asyncio.sleep(_POLL_SECONDS)
-    finally:
-        request.app.state.streams -= 1
+    # An id without data tells a client where to resume, even if no event comes.
+    yield ServerSentEvent(id=str(last))
+    read = feed.wait_for_those_after if follow else feed.stored_after
+    # After a lost connection or a gap the client reconnects, and then learns of the gap.
+    with suppress(psycopg.OperationalError):
+        while (events := await read(last)) and last in (0, events[0].number - 1):
+            for event in events:
+                yield ServerSentEvent(
+                    id=str(event.number), event=event.type, raw_data=event.payload
+                )
+            last = events[-1].number

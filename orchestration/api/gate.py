@@ -1,9 +1,11 @@
-"""What every request passes first: the token, the size limit, and a net for unforeseen errors."""
+"""What every request passes first: the token, a limit on stalling, and a net for errors."""
 
+import asyncio
 import base64
 import logging
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,6 +14,7 @@ from orchestration.api.errors import problem
 from orchestration.redaction import describe
 
 MOST_BODY_BYTES = 1_000_000
+SECONDS_TO_READ = 30
 DOCS_PATH = "/docs"
 log = logging.getLogger("upkeep")
 
@@ -31,17 +34,10 @@ class Gate:
             refusal = problem(401, "the token is missing or wrong")
             refusal.headers["WWW-Authenticate"] = 'Basic realm="Upkeep"' if is_docs else "Bearer"
             return await refusal(scope, receive, send)
-        body = await _read_body(headers, receive)
-        if body is None:
-            refusal = problem(413, f"the body is over {MOST_BODY_BYTES} bytes")
-            return await refusal(scope, receive, send)
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
         try:
-            await self._app(scope, replay, send)
+            await self._app(scope, receive, _Answer(scope, receive, send))
+        except _StalledError:
+            log.warning("A client read nothing for %s seconds, and was dropped", SECONDS_TO_READ)
         except Exception as error:  # the server would log its text, which may quote data
             log.error("%s %s failed: %s", scope["method"], scope.get("route"), describe(error))
             with suppress(RuntimeError):  # the answer had begun
@@ -55,14 +51,27 @@ class Gate:
         return scheme.lower() == b"bearer" and secrets.compare_digest(given.strip(), self._token)
 
 
-async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
-    if int(headers.get("Content-Length", 0)) > MOST_BODY_BYTES:
-        return None
-    body = bytearray()
-    while True:
-        message = await receive()
-        body += message.get("body", b"")
-        if len(body) > MOST_BODY_BYTES:
-            return None
-        if not message.get("more_body"):
-            return bytes(body)
+class _StalledError(Exception):
+    """The client has stopped reading."""
+
+
+@dataclass
+class _Answer:
+    """Sends an answer, but not for ever, and words the body limit's refusal like any other."""
+
+    scope: Scope
+    receive: Receive
+    send: Send
+    is_replaced: bool = False
+
+    async def __call__(self, message: Message) -> None:
+        if message.get("status") == 413:
+            self.is_replaced = True
+            refusal = problem(413, f"the body is over {MOST_BODY_BYTES} bytes")
+            await refusal(self.scope, self.receive, self.send)
+        elif not self.is_replaced:
+            try:
+                async with asyncio.timeout(SECONDS_TO_READ):
+                    await self.send(message)
+            except TimeoutError:
+                raise _StalledError from None

@@ -17,6 +17,7 @@ from orchestration.cli.common import (
 )
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.health.status import Status
+from orchestration.redaction import one_line
 from orchestration.settings import Settings, load_settings
 
 app = typer.Typer()
@@ -59,13 +60,16 @@ def _print_result(result: dict[str, object]) -> None:
         if name == "ids" and isinstance(value, list) and value:
             more = " … (--json lists up to 1000)" if len(value) > _IDS_SHOWN else ""
             typer.echo(f"Ids: {', '.join(value[:_IDS_SHOWN])}{more}")
+        elif name == "notes" and isinstance(value, list):
+            for note in value:
+                typer.echo(one_line(note))
         elif isinstance(value, list):
             print_table(value)
 
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """Show backlog, paused targets, dead letters and each job's last success."""
+    """Show the daemon, backlog, paused targets, dead letters and each job's last success."""
     with opened() as upkeep:
         found = upkeep.status()
     if as_json:
@@ -80,6 +84,7 @@ def _print_status(found: Status, settings: Settings) -> None:
 
     due = "no table, or switched off" if found.dispatches_due is None else found.dispatches_due
     age = f", the oldest for {found.oldest_due_seconds:.0f} s" if found.dispatches_due else ""
+    typer.echo(f"Dagster's daemon:   {found.daemon}")
     typer.echo(f"Dispatches due:     {due}{age}")
     typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
     typer.echo(f"Messages waiting:   {counted(found.messages_waiting)}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestration.core.session import Operations
 from orchestration.dispatch import backlog
-from orchestration.dispatch.bursts import alert_on_burst
+from orchestration.dispatch.bursts import alert_on_burst, unreported_burst
 from orchestration.dispatch.dead import settle
 from orchestration.dispatch.model import Tally
 from orchestration.dispatch.source import Source
@@ -56,6 +56,10 @@ class Dispatches(Operations):
                 return 0, []
             needed = backlog.sweeps_needed(tx, Source.find(tx, settings))
         return needed - at_work, [each.run_id for each in sweeps]
+
+    def unreported_burst(self) -> int:
+        with self._session.reading() as tx:
+            return unreported_burst(tx, Source.find(tx, self._session.settings))
 
     def alert_on_burst(self) -> int:
         with self._session.changing() as database, database.transaction() as tx:

@@ -1,25 +1,48 @@
 """Asking whether all is well."""
 
+import os
 from collections.abc import Sequence
 
 from orchestration.core.session import Operations
-from orchestration.health.checks import Check, Finding, run_checks
+from orchestration.health.checks import Check, Finding, evaluate_checks, run_checks
+from orchestration.health.daemon import Daemon, daemon_note, read_daemon
 from orchestration.health.doctor import Note, examine
 from orchestration.health.metrics import render_metrics
+from orchestration.local.databases import running_dagster_database_url
+from orchestration.notifications.direct import call_heartbeat
 
 
 class Health(Operations):
     def doctor(self) -> list[Note]:
         """Each problem with its fix, and what a first run would do. It changes nothing."""
-        return examine(self._session.database, self._session.settings)
+        settings = self._session.settings
+        return [*examine(self._session.database, settings), daemon_note(self.daemon(), settings)]
 
-    def check(self, checks: Sequence[Check]) -> tuple[dict[Check, Finding], dict[str, str]]:
-        """The findings, and by name why other checks had nothing to look at."""
+    def daemon(self) -> Daemon:
+        """Whether Dagster's daemon is at work. Without it, nothing starts by itself."""
+        if url := running_dagster_database_url(self._session.settings):
+            return read_daemon(url)
+        if os.environ.get("DAGSTER_HOME"):
+            return Daemon("unknown", detail="DAGSTER_POSTGRES_URL is not set")
+        return Daemon("down", detail="its embedded database is not running")
+
+    def check(
+        self, checks: Sequence[Check], *, dry_run: bool = False
+    ) -> tuple[dict[Check, Finding], dict[str, str]]:
+        """The findings, and by name why other checks had nothing to look at.
+
+        A dry run puts nothing on record, and sends no alert.
+        """
         session = self._session
+        if dry_run:
+            return evaluate_checks(session.database, session.settings, checks, session.noted_heads)
         with session.changing() as database:
             return run_checks(
                 database, session.settings, session.actor, checks, session.noted_heads
             )
+
+    def call_heartbeat(self) -> None:
+        call_heartbeat(self._session.settings)
 
     def metrics(self) -> bytes:
         with self._session.reading() as tx:

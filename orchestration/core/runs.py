@@ -1,23 +1,45 @@
-"""What is kept of each run, and for how long."""
+"""Starting runs, what is kept of each, and for how long."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from orchestration.audit.chain import Link
+from orchestration.core.launching import launch_unless_under_way
 from orchestration.core.session import Operations
+from orchestration.dispatch.backlog import live_sweeps
 from orchestration.history.pruning import prune_tables
-from orchestration.history.runs import record_run, report_failure
+from orchestration.history.runs import last_successes, record_run
 
 
 class Runs(Operations):
-    def record(
-        self, counts: Mapping[str, int], in_force: Mapping[str, object], *, succeeded: bool
-    ) -> None:
-        session = self._session
-        with session.changing() as database, database.transaction() as tx:
-            record_run(tx, session.settings, session.actor, counts, in_force, succeeded=succeeded)
+    def launch_sweep(self) -> str:
+        """The id of a new run of `retry_dispatches`, or of the one that is starting or at work."""
+        with self._session.database.transaction(lock_timeout="30s") as tx:
+            tx.lock("launch-sweep")
+            return launch_unless_under_way(
+                self._session.settings,
+                "retry_dispatches",
+                {"sweep_dispatches": {"config": {"operator": self._session.actor.operator or ""}}},
+                at_work={sweep.run_id: sweep.taking_work for sweep in live_sweeps(tx)},
+            )
 
-    def report_failure(self, reason: str) -> None:
-        report_failure(self._session.database, self._session.settings, self._session.actor, reason)
+    def record(
+        self,
+        counts: Mapping[str, int],
+        in_force: Mapping[str, object],
+        *,
+        succeeded: bool,
+        caught_up: bool = True,
+    ) -> None:
+        settings, actor = self._session.settings, self._session.actor
+        with self._session.changing() as database, database.transaction() as tx:
+            record_run(
+                tx, settings, actor, counts, in_force, succeeded=succeeded, caught_up=caught_up
+            )
+
+    def last_successes(self) -> dict[str, datetime]:
+        with self._session.reading() as tx:
+            return last_successes(tx)
 
     def audit_head(self) -> Link:
         return self._session.sealed_head()

@@ -4,10 +4,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from orchestration.audit import Actor
+from orchestration.core.alerts import Alerts
 from orchestration.core.audit import Audit
 from orchestration.core.dead_letters import DeadLetters
 from orchestration.core.delivery import Dispatches, Orders, Outbox, Targets
+from orchestration.core.events import Events
 from orchestration.core.health import Health
+from orchestration.core.reports import Reports
+from orchestration.core.requests import Requests
 from orchestration.core.rules import Rules
 from orchestration.core.runs import Runs
 from orchestration.core.session import Session
@@ -43,12 +47,16 @@ class Upkeep:
         self._session = session
         self.settings = session.settings
         self.database = session.database
+        self.alerts = Alerts(session)
         self.audit = Audit(session)
         self.dead_letters = DeadLetters(session)
         self.dispatches = Dispatches(session)
+        self.events = Events(session)
         self.health = Health(session)
         self.orders = Orders(session)
         self.outbox = Outbox(session)
+        self.reports = Reports(session)
+        self.requests = Requests(session)
         self.rules = Rules(session)
         self.runs = Runs(session)
         self.setup = Setup(session)
@@ -56,7 +64,8 @@ class Upkeep:
 
     def status(self) -> Status:
         with self._session.reading() as tx:
-            return read_status(tx, self.settings)
+            found = read_status(tx, self.settings)
+        return replace(found, daemon=self.health.daemon())
 
     def close(self) -> None:
         self.database.close()

@@ -1,25 +1,31 @@
-"""The only code that defines Dagster things."""
+"""The only code that defines Dagster things. It parses, calls the core, and shows the result."""
 
 import warnings
 
 from dagster import BetaWarning, Definitions
 
 from orchestration.defs import (
+    alerts,
     checks,
     dead_letters,
     dispatch,
-    failures,
     history,
     orders,
     outbox,
+    preview,
     report,
-    retention,
+    rules,
 )
+from orchestration.defs.resource import UpkeepResource
 from orchestration.settings import Settings
+
+_PARTS = (dispatch, orders, dead_letters, rules, preview, outbox, checks, report, history, alerts)
 
 
 def assemble(settings: Settings) -> Definitions:
-    parts = (dispatch, orders, dead_letters, retention, outbox, checks, report, history, failures)
     # Single-run backfills are marked beta. Dagster's minor version is pinned, so they cannot shift.
     with warnings.catch_warnings(action="ignore", category=BetaWarning):
-        return Definitions.merge(*(part.definitions(settings) for part in parts))
+        return Definitions.merge(
+            Definitions(resources={"upkeep": UpkeepResource(settings=settings)}),
+            *(part.definitions(settings) for part in _PARTS),
+        )

@@ -1,67 +1,44 @@
 """The asset checks, and the hourly job `check_compliance`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Generator, Iterator
+from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
 
-from orchestration.audit import Actor
-from orchestration.database import Database
+from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     JOB_TAG,
     POSTGRES,
-    asset_key,
+    is_automatic,
     job_options,
     schedule_for,
 )
-from orchestration.defs.operations import perform
+from orchestration.defs.keys import asset_key, rules_with_tables
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.steps import Context, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
-from orchestration.health.checks import Check, Finding, all_checks, run_checks
-from orchestration.local.storage import noted_heads
-from orchestration.notifications.direct import call_heartbeat
-from orchestration.retention.rules import all_rules
+from orchestration.health.checks import Check, Finding, all_checks
 from orchestration.settings import Settings
 
 JOB = "check_compliance"
+_FRESH = "A run has taken all that was due, up to its own time, within checks.nightly_slack."
 
 
 def definitions(settings: Settings) -> dg.Definitions:
-    checks = {dg.AssetCheckKey(asset_key(c.asset), c.name): c for c in all_checks(settings)}
-    specs = [
-        dg.AssetCheckSpec(key.name, asset=key.asset_key, description=check.description)
-        for key, check in checks.items()
-    ]
-
     about = "Looks for overdue rows, leftover personal data and a broken audit chain."
 
-    @dg.multi_asset_check(specs=specs, can_subset=True, description=about)
-    def compliance_checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        chosen = [
-            check for key, check in checks.items() if key in context.selected_asset_check_keys
-        ]
-        is_hourly = context.run.tags.get(JOB_TAG) == JOB
-        findings: dict[Check, Finding] = {}
-
-        def duty(database: Database, actor: Actor) -> Summary:
-            found, skipped = run_checks(
-                database, settings, actor, chosen, lambda: noted_heads(context.instance)
-            )
-            findings.update(found)
-            if is_hourly:
-                try:
-                    call_heartbeat(settings)
-                except UpkeepError as error:
-                    context.log.warning(str(error))
-            return _summary(found, skipped)
-
-        perform(context, settings, JOB, duty, is_whole_job=is_hourly)
-        # A check with nothing to look at gives no result, and so shows as skipped, not as green.
-        yield from (_result(check, found) for check, found in findings.items())
+    @dg.multi_asset_check(specs=check_specs(settings), can_subset=True, description=about)
+    def compliance_checks(
+        context: dg.AssetCheckExecutionContext, upkeep: UpkeepResource
+    ) -> Iterator[Any]:
+        yield from (yield from run_checks(context, upkeep, context.selected_asset_check_keys))
 
     trail = dg.AssetSpec(
         asset_key("audit_trail"),
         description="The hash-chained record of every change, with holds and erasures.",
-        deps=[asset_key(rule.asset) for rule in all_rules(settings).values() if rule.destroys],
+        deps=[asset_key(rule.asset) for rule, _ in rules_with_tables(settings) if rule.destroys],
         group_name="evidence",
         kinds=POSTGRES,
     )
@@ -73,6 +50,69 @@ def definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions(
         assets=[trail], asset_checks=[compliance_checks], jobs=[job], schedules=[schedule]
     )
+
+
+def check_specs(settings: Settings) -> list[dg.AssetCheckSpec]:
+    descriptions = {_key(check): check.description for check in all_checks(settings)}
+    descriptions |= dict.fromkeys(_freshness_checks(settings), _FRESH)
+    return [
+        dg.AssetCheckSpec(key.name, asset=key.asset_key, description=text)
+        for key, text in descriptions.items()
+    ]
+
+
+def run_checks(
+    context: Context,
+    resource: UpkeepResource,
+    keys: Collection[dg.AssetCheckKey],
+    *,
+    dry_run: bool = False,
+) -> Generator[dg.ExpectationResult, None, list[dg.AssetCheckResult]]:
+    """A check with nothing to look at gives no result, and so shows as skipped, not as green."""
+    is_hourly = context.run.tags.get(JOB_TAG) == JOB
+    results: list[dg.AssetCheckResult] = []
+
+    def check(upkeep: Upkeep) -> Summary:
+        chosen = [each for each in all_checks(upkeep.settings) if _key(each) in keys]
+        findings, skipped = upkeep.health.check(chosen, dry_run=dry_run)
+        results.extend(_result(*each) for each in findings.items())
+        results.extend(_freshness(upkeep, keys))
+        if is_hourly:
+            try:
+                upkeep.health.call_heartbeat()
+            except UpkeepError as error:
+                context.log.warning(str(error))
+        return _summary(findings, skipped)
+
+    yield from run_step(context, resource, JOB, check, dry_run=dry_run, is_whole_job=is_hourly)
+    return results
+
+
+def _key(check: Check) -> dg.AssetCheckKey:
+    return dg.AssetCheckKey(asset_key(check.asset), check.name)
+
+
+def _freshness_checks(settings: Settings) -> dict[dg.AssetCheckKey, str]:
+    """With their jobs. Dagster's freshness policy would be content with a backfill of any day."""
+    return {
+        dg.AssetCheckKey(asset_key(rule.asset), "is_fresh"): rule.job
+        for rule, _ in rules_with_tables(settings)
+        if is_automatic(settings, rule.job)
+    }
+
+
+def _freshness(upkeep: Upkeep, keys: Collection[dg.AssetCheckKey]) -> list[dg.AssetCheckResult]:
+    successes = upkeep.runs.last_successes()
+    return [
+        dg.AssetCheckResult(
+            asset_key=key.asset_key,
+            check_name=key.name,
+            passed=datetime.now(UTC) - successes[job] < upkeep.settings.checks.nightly_slack,
+            metadata={"last_success": dg.MetadataValue.timestamp(successes[job])},
+        )
+        for key, job in _freshness_checks(upkeep.settings).items()
+        if key in keys and job in successes
+    ]
 
 
 def _result(check: Check, found: Finding) -> dg.AssetCheckResult:

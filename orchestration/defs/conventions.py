@@ -1,6 +1,5 @@
 """Names, tags and options that all of Upkeep's definitions share."""
 
-import re
 from collections.abc import Callable
 from datetime import date
 from typing import Any, TypedDict
@@ -9,14 +8,19 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 from pydantic import Field
 
+from orchestration.defs.resource import UpkeepResource
 from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
 
 DRY_RUN_TAG = "upkeep/dry_run"
+RESULT_TAG = "result"
 # The prefix keeps these out of the UI's list of runs.
 JOB_TAG = ".dagster/upkeep_job"
 IDLE_TAG = ".dagster/upkeep_idle"  # the run changed nothing, or found nothing red
 POSTGRES = {"postgres"}
+
+
+ScheduleTick = Callable[[dg.ScheduleEvaluationContext, UpkeepResource], dg.RunRequest]
 
 
 class OperatorConfig(dg.Config):
@@ -26,10 +30,6 @@ class OperatorConfig(dg.Config):
 class RunOptions(OperatorConfig):
     dry_run: bool = Field(False, description="Report what would be done, and change nothing.")
     limit: int = Field(0, ge=0, description="Take at most this many rows. 0 takes all.")
-
-
-def asset_key(name: str) -> dg.AssetKey:
-    return dg.AssetKey(["upkeep", re.sub(r"\W", "_", name, flags=re.ASCII)])
 
 
 class JobOptions(TypedDict):
@@ -68,7 +68,7 @@ def schedule_for(
     settings: Settings,
     job: Any,
     description: str,
-    tick: Callable[[dg.ScheduleEvaluationContext], dg.RunRequest] = lambda _: dg.RunRequest(),
+    tick: ScheduleTick = lambda *_: dg.RunRequest(),
 ) -> dg.ScheduleDefinition:
     """`tick` may raise NotApplicableError to skip."""
     status = dg.DefaultScheduleStatus
@@ -81,10 +81,12 @@ def schedule_for(
         execution_timezone=settings.timezone,
         default_status=status.RUNNING if is_automatic(settings, job.name) else status.STOPPED,
     )
-    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    def schedule(
+        context: dg.ScheduleEvaluationContext, upkeep: UpkeepResource
+    ) -> dg.RunRequest | dg.SkipReason:
         try:
             require_automatic(settings, job.name)  # someone may have switched it on in the UI
-            return tick(context)
+            return tick(context, upkeep)
         except NotApplicableError as reason:
             return dg.SkipReason(str(reason))
 
@@ -93,3 +95,9 @@ def schedule_for(
 
 def scheduled_day(context: dg.ScheduleEvaluationContext, settings: Settings) -> date:
     return context.scheduled_execution_time.astimezone(ZoneInfo(settings.timezone)).date()
+
+
+def days_of(context: dg.AssetExecutionContext) -> list[date]:
+    """A run from the launchpad may have none."""
+    has_days = context.has_partition_key or context.has_partition_key_range
+    return [date.fromisoformat(key) for key in context.partition_keys] if has_days else []

@@ -2,21 +2,25 @@
 
 import hashlib
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import dagster as dg
 from pydantic import Field
 
-from orchestration.audit import Actor
-from orchestration.core.dead_letters import Resolved, Selection, resolve, select
-from orchestration.database import Database, Transaction
-from orchestration.dead_letters.entries import Filter, open_by_cause, reference
-from orchestration.dead_letters.resolution import Decision, Resolution, Resolver
-from orchestration.defs.conventions import POSTGRES, asset_key, job_options
-from orchestration.defs.operations import perform
-from orchestration.defs.sensors import Tick, watching
-from orchestration.defs.summary import Summary, markdown_table
+from orchestration.core import Upkeep
+from orchestration.core.dead_letters import Resolved, Selection
+from orchestration.dead_letters.entries import Filter, reference
+from orchestration.dead_letters.resolution import Resolution
+from orchestration.defs.conventions import POSTGRES, job_options
+from orchestration.defs.keys import asset_key
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.sensors import Tick, database_sensor
+from orchestration.defs.steps import Events, run_op
+from orchestration.defs.summary import Summary, table
+from orchestration.errors import UsageError
 from orchestration.settings import Settings
+from orchestration.wording import counted
 
 JOB = "resolve_dead_letters"
 _MOST_IDS = 20
@@ -26,7 +30,7 @@ _QUEUE = dg.AssetSpec(
         "Dispatches, orders and messages that would not go through. The latest observation lists "
         f"the open entries by cause; resolve them with the job `{JOB}`."
     ),
-    deps=[asset_key("dispatch_errors"), asset_key("outbox")],
+    deps=[asset_key("dispatch_errors"), asset_key("reprocessed_orders"), asset_key("outbox")],
     group_name="dispatches",
     kinds=POSTGRES,
 )
@@ -53,68 +57,77 @@ def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(
         out=dg.Out(dg.Nothing), description="Retries, cancels or escalates the chosen dead letters."
     )
-    def carry_out_resolution(context: dg.OpExecutionContext, config: ResolveOptions) -> None:
-        def duty(database: Database, actor: Actor) -> Summary:
-            return _resolve(database, settings, actor, config)
-
-        perform(context, settings, JOB, duty, operator=config.operator, dry_run=config.dry_run)
+    def carry_out_resolution(
+        context: dg.OpExecutionContext, config: ResolveOptions, upkeep: UpkeepResource
+    ) -> Events:
+        work = partial(_resolve, config)
+        yield from run_op(
+            context, upkeep, JOB, work, operator=config.operator, dry_run=config.dry_run
+        )
 
     @dg.job(**job_options(JOB, "Resolves dead letters, one or many. Launch it from the launchpad."))
     def job() -> None:
         carry_out_resolution()
 
     about = "Shows the open dead letters on their asset whenever they change. It launches nothing."
-    sensor = watching(
-        settings, "dead_letters_changed", about, _observe, duty="check_compliance", seconds=10
+    sensor = database_sensor(
+        settings,
+        "dead_letters_changed",
+        about,
+        _observe,
+        active_with="check_compliance",
+        seconds=10,
     )
     return dg.Definitions(assets=[_QUEUE], jobs=[job], sensors=[sensor])
 
 
-def _resolve(
-    database: Database, settings: Settings, actor: Actor, given: ResolveOptions
-) -> Summary:
+def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
     wanted = Filter(
         kind=None if given.kind == "any" else given.kind,
         target=given.target or None,
         cause=given.cause or None,
         older_than=timedelta(hours=given.older_than_hours) or None,
     )
-    with database.transaction(read_only=True) as tx:
-        entries = select(tx, Selection(given.ids, wanted, given.everything))
+    entries = upkeep.dead_letters.select(Selection(given.ids, wanted, given.everything))
     if given.dry_run:
         rows = [
             {"id": each.reference, "kind": each.kind, "target": each.target, "cause": each.cause}
             for each in entries[:1000]
         ]
-        return Summary(f"Dry run: {len(entries)} dead letters match.", tables={"entries": rows})
-    decision = Decision(given.resolution, given.operator, given.notes)
-    done = Resolved.of(resolve(Resolver(database, settings, actor, decision), entries))
+        line = f"Dry run: would resolve {counted(len(entries), 'dead letter')}."
+        return Summary(line, tables={"entries": rows})
+    if not given.operator.strip():
+        raise UsageError("say who resolves it, as `operator`")
+    done = Resolved.of(upkeep.dead_letters.resolve(entries, given.resolution, given.notes))
     failures = [{"id": entry, "error": error} for entry, error in done.failed.items()]
+    unresolved = counted(len(failures), "dead letter")
     return Summary(
-        f"Dead letters: {len(done.resolved)} {given.resolution}."
+        f"Resolved {counted(len(done.resolved), 'dead letter')} as {given.resolution}."
         + "".join(f" Not told: {who}." for who in done.not_told),
         {"resolved": len(done.resolved), "failed": len(failures)},
         {"failures": failures[:1000]},
-        failure=f"{len(failures)} were not resolved. {failures[0]['error']}" if failures else None,
+        failure=f"Could not resolve {unresolved}. {failures[0]['error']}" if failures else None,
     )
 
 
-def _observe(context: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
-    groups = open_by_cause(tx, _MOST_IDS)
+def _observe(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
+    groups = upkeep.dead_letters.open_by_cause(_MOST_IDS)
     state = hashlib.sha256(repr(groups).encode()).hexdigest()
     if state == context.cursor:
         return dg.SkipReason("The open dead letters have not changed.")
     rows = [
         {
-            "cause": f"{group.cause} ({group.kind}, {group.target})",
+            "cause": group.cause,
+            "kind": group.kind,
+            "target": group.target,
             "open": group.entries,
             "ids": " ".join(map(reference, group.ids)) + " …" * (group.entries > _MOST_IDS),
         }
         for group in groups
     ]
-    metadata: dict[str, dg.MetadataValue[str] | int] = {
+    metadata: dict[str, dg.TableMetadataValue | str | int] = {
         "open": sum(group.entries for group in groups),
-        "by_cause": markdown_table(rows) if rows else dg.MetadataValue.md("None are open."),
+        "by_cause": table(rows) if rows else "None are open.",
     }
     return dg.SensorResult(
         asset_events=[dg.AssetObservation(_QUEUE.key, metadata=metadata)], cursor=state

@@ -1,30 +1,29 @@
-"""The job `retry_dispatches`, its schedule and its sensors."""
+"""The job `retry_dispatches`, its schedule and its sensor."""
 
-from collections.abc import Collection
+from collections import Counter
 
 import dagster as dg
 
-from orchestration.audit import Actor
-from orchestration.database import Database, Transaction
-from orchestration.defs.conventions import (
-    POSTGRES,
-    RunOptions,
-    asset_key,
-    job_options,
-    schedule_for,
-)
-from orchestration.defs.operations import perform
-from orchestration.defs.sensors import Tick, launching, watching
+from orchestration.core import Upkeep
+from orchestration.defs.conventions import POSTGRES, RunOptions, job_options, schedule_for
+from orchestration.defs.keys import asset_key
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.sensors import queue_sensor
+from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, by_group, totals
-from orchestration.dispatch import backlog
-from orchestration.dispatch.bursts import alert_on_burst
-from orchestration.dispatch.dead import settle
-from orchestration.dispatch.model import Tally
-from orchestration.dispatch.source import JOB, Source
-from orchestration.dispatch.sweep import sweep
 from orchestration.settings import Settings
+from orchestration.wording import counted
 
-_OUTCOMES = ("delivered", "failed", "dead_lettered", "probe_failed", "late", "recovered")
+JOB = "retry_dispatches"
+_MOST_IDS = 1000
+# Each attempt ends in exactly one of these. A dead letter may follow one, or none.
+_ATTEMPTS = {
+    "delivered": "delivered",
+    "failed": "failed",
+    "probe_failed": "failed as a probe",
+    "late": "overtaken by another change",
+}
+_OUTCOMES = (*_ATTEMPTS, "dead_lettered", "recovered")
 _ERRORS = dg.AssetSpec(
     asset_key("dispatch_errors"),
     description="The application's failed webhook dispatches. Each sweep reports its counts here.",
@@ -38,25 +37,27 @@ def definitions(settings: Settings) -> dg.Definitions:
         out=dg.Out(dg.Nothing),
         description="Sends the due dispatches again, and dead-letters the hopeless ones.",
     )
-    def sweep_dispatches(context: dg.OpExecutionContext, config: RunOptions) -> None:
-        def duty(database: Database, actor: Actor) -> Summary:
-            with database.transaction(read_only=True) as tx:
-                source = Source.checked(tx, settings)
-                if config.dry_run:
-                    return _preview(tx, source, config.limit)
-            tally = settle(database, source, actor) + sweep(
-                database,
-                source,
-                actor,
+    def sweep_dispatches(
+        context: dg.OpExecutionContext, config: RunOptions, upkeep: UpkeepResource
+    ) -> Events:
+        def sweep(core: Upkeep) -> Summary:
+            if config.dry_run:
+                return _preview(core, config.limit)
+            tally = core.dispatches.sweep(
                 limit=config.limit or None,
                 progress=lambda so_far: context.log.info(f"So far: {_words(so_far)}"),
             )
-            return _summary(tally, settings)
+            return _summary(tally, core.settings)
 
-        if done := perform(
-            context, settings, JOB, duty, operator=config.operator, dry_run=config.dry_run
-        ):
-            context.log_event(dg.AssetObservation(_ERRORS.key, metadata=done))
+        yield from run_op(
+            context,
+            upkeep,
+            JOB,
+            sweep,
+            operator=config.operator,
+            dry_run=config.dry_run,
+            observes=_ERRORS.key,
+        )
 
     longest = settings.dispatch.time_budget + settings.dispatch.timeout
     about = "Retries failed webhook dispatches until the backlog is drained."
@@ -65,59 +66,46 @@ def definitions(settings: Settings) -> dg.Definitions:
     def job() -> None:
         sweep_dispatches()
 
-    def demand(tx: Transaction) -> tuple[int, Collection[str]]:
-        sweeps = backlog.live_sweeps(tx)
-        at_work = sum(each.taking_work for each in sweeps)
-        if at_work >= settings.dispatch.max_sweeps:
-            return 0, ()
-        needed = backlog.sweeps_needed(tx, Source.find(tx, settings))
-        return needed - at_work, [each.run_id for each in sweeps]
-
-    def look_for_burst(_: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
-        failures = alert_on_burst(tx, Source.find(tx, settings))
-        return dg.SkipReason(f"Alerted on {failures} failures." if failures else "No new burst.")
-
-    return dg.Definitions(
-        assets=[_ERRORS],
-        jobs=[job],
-        schedules=[schedule_for(settings, job, "Sweeps even if the sensor is stopped.")],
-        sensors=[
-            launching(
-                settings, "dispatches_due", "Launches a sweep when a row is due.", job, demand
-            ),
-            watching(
-                settings,
-                "dispatch_failure_bursts",
-                "Alerts, once an hour, when many dispatches have failed within an hour.",
-                look_for_burst,
-                duty=JOB,
-                seconds=60,
-            ),
-        ],
+    sensor = queue_sensor(
+        settings,
+        "dispatches_due",
+        "Launches a sweep when a row is due.",
+        job,
+        lambda upkeep: upkeep.dispatches.sweeps_wanted(),
     )
+    schedule = schedule_for(settings, job, "Sweeps even if the sensor is stopped.")
+    return dg.Definitions(assets=[_ERRORS], jobs=[job], schedules=[schedule], sensors=[sensor])
 
 
-def _words(tally: Tally) -> str:
-    told = [f"{n} {name.replace('_', ' ')}" for name, n in totals(tally, _OUTCOMES).items() if n]
-    return ", ".join(told) or "nothing to do"
+def _words(tally: Counter[tuple[str, str]]) -> str:
+    counts = totals(tally, _OUTCOMES)
+    attempts = sum(counts[name] for name in _ATTEMPTS)
+    ends = ", ".join(f"{counts[name]:,} {word}" for name, word in _ATTEMPTS.items() if counts[name])
+    sentences = {
+        f"{counted(attempts, 'attempt')}: {ends}.": attempts,
+        f"Opened {counted(counts['dead_lettered'], 'dead letter')}.": counts["dead_lettered"],
+        f"Closed {counted(counts['recovered'], 'dead letter')}.": counts["recovered"],
+    }
+    return " ".join(text for text, count in sentences.items() if count) or "No dispatch was due."
 
 
-def _summary(tally: Tally, settings: Settings) -> Summary:
+def _summary(tally: Counter[tuple[str, str]], settings: Settings) -> Summary:
+    counts = totals(tally, _OUTCOMES)
     return Summary(
-        f"Dispatches: {_words(tally)}.",
-        totals(tally, _OUTCOMES),
+        _words(tally),
+        {"attempts": sum(counts[name] for name in _ATTEMPTS), **counts},
         {"by_target": by_group(tally, _OUTCOMES, "target")},
         in_force=settings.dispatch.in_force,
         idle=not tally,
     )
 
 
-def _preview(tx: Transaction, source: Source, limit: int) -> Summary:
-    targets = backlog.preview(tx, source)
-    due, spent = sum(each.due for each in targets), sum(each.spent for each in targets)
+def _preview(upkeep: Upkeep, limit: int) -> Summary:
+    found = upkeep.dispatches.preview_sweep(min(limit or _MOST_IDS, _MOST_IDS))
+    sent = counted(min(found.due, limit or found.due), "dispatch", "dispatches")
     return Summary(
-        f"Dry run: would send {min(due, limit or due)} dispatches and make {spent} dead letters.",
-        {"due": due, "to_dead_letter": spent},
-        {"by_target": [vars(each) for each in targets]},
-        {"ids": backlog.due_ids(tx, source, min(limit or 1000, 1000))},
+        f"Dry run: would send {sent} and open {counted(found.to_dead_letter, 'dead letter')}.",
+        {"due": found.due, "to_dead_letter": found.to_dead_letter},
+        {"by_target": found.by_target},
+        {"ids": found.ids},
     )

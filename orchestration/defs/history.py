@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from orchestration.audit import Actor
-from orchestration.database import Database
+from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     IDLE_TAG,
     JOB_TAG,
@@ -16,27 +15,32 @@ from orchestration.defs.conventions import (
     job_options,
     schedule_for,
 )
-from orchestration.defs.operations import perform
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
-from orchestration.history.pruning import prune_tables
 from orchestration.settings import Settings
+from orchestration.settings.jobs import HELPER_JOBS
+from orchestration.wording import counted
 
 JOB = "prune_history"
-_FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox")
+_FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox", "send_alert")
 
 
 def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing), description="Deletes what has outlived its period in [history].")
-    def delete_old_history(context: dg.OpExecutionContext, config: OperatorConfig) -> None:
-        def duty(database: Database, actor: Actor) -> Summary:
-            pruned = prune_tables(database, settings, actor)
-            pruned["dagster_runs"] = prune_runs(context.instance, settings, datetime.now(UTC))
-            in_force = settings.history.model_dump(mode="json")
+    def delete_old_history(
+        context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
+    ) -> Events:
+        def prune(core: Upkeep) -> Summary:
+            rows = core.runs.prune()
+            runs = prune_runs(context.instance, core.settings, datetime.now(UTC))
             return Summary(
-                f"Pruned {sum(pruned.values())} rows and runs.", pruned, in_force=in_force
+                f"Pruned {counted(sum(rows.values()), 'row')} and {counted(runs, 'run')}.",
+                {**rows, "dagster_runs": runs},
+                in_force=core.settings.history.model_dump(mode="json"),
             )
 
-        perform(context, settings, JOB, duty, operator=config.operator)
+        yield from run_op(context, upkeep, JOB, prune, operator=config.operator)
 
     @dg.job(**job_options(JOB, "Bounds Upkeep's own tables and its runs in Dagster's history."))
     def job() -> None:
@@ -61,9 +65,8 @@ def prune_runs(instance: dg.DagsterInstance, settings: Settings, now: datetime) 
         return record.dagster_run.is_success and is_tagged(record.dagster_run, IDLE_TAG)
 
     recent = now - settings.history.idle_runs
-    doomed = {
-        each.dagster_run.run_id for each in older(now - settings.history.runs, settings.job_names)
-    }
+    jobs = [*settings.job_names, *HELPER_JOBS]
+    doomed = {each.dagster_run.run_id for each in older(now - settings.history.runs, jobs)}
     idle = older(recent, list(_FREQUENT_JOBS), **{IDLE_TAG: "true"})
     doomed |= {each.dagster_run.run_id for each in idle if is_uneventful(each)}
     days_seen: set[date] = set()

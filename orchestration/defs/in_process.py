@@ -1,15 +1,14 @@
 """Runs a job in this process, as a real Dagster run that appears in the run history."""
 
-import json
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 import dagster as dg
 
-from orchestration.defs import assemble
-from orchestration.defs.failures import failure_reason
-from orchestration.defs.operations import RESULT_KEY
+from orchestration.defs import assemble, preview, report
+from orchestration.defs.alerts import failure_reason
+from orchestration.defs.steps import RESULT_KEY
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
@@ -19,7 +18,7 @@ from orchestration.settings.values import suggestion
 class Ran:
     run_id: str
     error: str | None
-    results: list[dict[str, Any]]  # one for each step that got as far as a summary
+    results: list[Any]  # one for each step that got as far as a summary
 
 
 def run_job(
@@ -34,25 +33,32 @@ def run_job(
         raise UsageError(f"there is no job {name}; {suggestion(name, settings.job_names)}")
     if name == "resolve_dead_letters":
         raise UsageError("resolve dead letters with `upkeep dlq resolve`, or from the launchpad")
-    job = assemble(settings).resolve_job_def(name)
+    definitions = assemble(settings)
+    job = definitions.resolve_job_def(name)
+    partition = _partition(job, settings, day)
+    if options.get("dry_run") and partition and name != report.JOB:
+        # A run of the rule's own job would count as an attempt at its asset and its checks.
+        job = definitions.resolve_job_def(preview.JOB)
+        options |= {"dry_run": None, "rule": name, "last_day": partition}
+        partition = None
     result = job.execute_in_process(
         {
             "ops": _op_config(job, options),
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         },
         instance=instance,
-        partition_key=_partition(job, settings, day),
-        # Without this the UI lists the run, but not on its job's page.
-        tags={".dagster/repository": "__repository__@upkeep"},
+        partition_key=partition,
         raise_on_error=False,
     )
-    notes = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
-    metadata = [note.get_dagster_event().engine_event_data.metadata for note in notes]
     failures = result.get_step_failure_events()
     return Ran(
         result.run_id,
         None if result.success else next(map(failure_reason, failures), "the run failed"),
-        [json.loads(str(each[RESULT_KEY].value)) for each in metadata if RESULT_KEY in each],
+        [
+            event.step_expectation_result_data.expectation_result.metadata[RESULT_KEY].value
+            for event in result.all_events
+            if event.is_expectation_result
+        ],
     )
 
 
@@ -75,7 +81,7 @@ def _partition(job: dg.JobDefinition, settings: Settings, day: date | None) -> s
         if day:
             raise UsageError(f"{job.name} has no partitions")
         return None
-    last = settings.today() - timedelta(days=job.name == "report_compliance")
+    last = settings.today() - timedelta(days=job.name == report.JOB)
     if day and not settings.retention.first_day <= day <= last:
         raise UsageError(f"--partition must be from {settings.retention.first_day} to {last}")
     return str(day or last)

@@ -1,24 +1,32 @@
-"""The job `reprocess_orders` and its schedule."""
+"""The job `reprocess_orders`, its asset and its schedule."""
 
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import dagster as dg
 import psycopg
 
 from orchestration.audit import Actor
-from orchestration.database import Database
+from orchestration.core import Upkeep
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
-from orchestration.defs.operations import perform
+from orchestration.defs.keys import asset_key
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
-from orchestration.errors import NotApplicableError, UsageError
-from orchestration.local.databases import application_database
-from orchestration.orders.backend import open_backend
-from orchestration.orders.reprocessing import JOB, OrderResult, has_work, reprocess
+from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.settings import Settings
+from orchestration.wording import counted
 
+JOB = "reprocess_orders"
 _SECONDS_TO_LOOK = 20  # a tick has 60
 _MOST_RESULTS = 1000
+_WOULD = {"restarted": "would_restart", "moved_to_dlq": "would_move_to_dlq"}
+_ORDERS = dg.AssetSpec(
+    asset_key("reprocessed_orders"),
+    description="Failed orders that Upkeep restarts or gives up. Each run reports its counts here.",
+    group_name="orders",
+)
 
 
 def definitions(settings: Settings) -> dg.Definitions:
@@ -26,51 +34,58 @@ def definitions(settings: Settings) -> dg.Definitions:
         out=dg.Out(dg.Nothing),
         description="Restarts each failed order, or moves it to the dead letter queue.",
     )
-    def restart_failed_orders(context: dg.OpExecutionContext, config: RunOptions) -> None:
-        def duty(database: Database, actor: Actor) -> Summary:
-            with open_backend(database, settings, actor) as backend:
-                results = reprocess(backend, limit=config.limit or None, dry_run=config.dry_run)
-            return _summary(results, settings, config.dry_run)
+    def restart_failed_orders(
+        context: dg.OpExecutionContext, config: RunOptions, upkeep: UpkeepResource
+    ) -> Events:
+        yield from run_op(
+            context,
+            upkeep,
+            JOB,
+            partial(_reprocess, config),
+            operator=config.operator,
+            dry_run=config.dry_run,
+            observes=_ORDERS.key,
+        )
 
-        perform(context, settings, JOB, duty, operator=config.operator, dry_run=config.dry_run)
-
-    most = settings.orders.max_retries
-    about = f"Gives each failed order a new fulfilment workflow, up to {most} times."
+    most = counted(settings.orders.max_retries, "time")
+    about = f"Gives each failed order a new fulfilment workflow, up to {most}."
 
     @dg.job(**job_options(JOB, about))
     def job() -> None:
         restart_failed_orders()
 
-    def tick(_: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        # If the question cannot be asked, the run fails with the reason, and that alerts.
-        with (
-            suppress(psycopg.Error, UsageError),
-            application_database(settings) as database,
-            open_backend(database, settings, Actor(JOB)) as backend,
-        ):
-            if not has_work(backend, _SECONDS_TO_LOOK):
-                raise NotApplicableError("No order needs anything.")
-        return dg.RunRequest()
-
-    schedule = schedule_for(settings, job, "Launches a run if some order needs one.", tick)
-    return dg.Definitions(jobs=[job], schedules=[schedule])
+    schedule = schedule_for(settings, job, "Launches a run if some order needs one.", _tick)
+    return dg.Definitions(assets=[_ORDERS], jobs=[job], schedules=[schedule])
 
 
-def _summary(results: list[OrderResult], settings: Settings, dry_run: bool) -> Summary:
+def _tick(_: dg.ScheduleEvaluationContext, resource: UpkeepResource) -> dg.RunRequest:
+    has_work = True  # if the question cannot be asked, the run fails with the reason, and alerts
+    with suppress(psycopg.Error, UpkeepError), resource.open(Actor(JOB)) as upkeep:
+        has_work = upkeep.orders.has_work(_SECONDS_TO_LOOK)
+    if not has_work:
+        raise NotApplicableError("No order needs anything.")
+    return dg.RunRequest()
+
+
+def _reprocess(options: RunOptions, upkeep: Upkeep) -> Summary:
+    results = upkeep.orders.reprocess(limit=options.limit or None, dry_run=options.dry_run)
     counts = Counter(each.result for each in results)
-    telling_first = sorted(results, key=lambda each: each.result == "skipped")[:_MOST_RESULTS]
+    skipped_last = sorted(results, key=lambda each: each.result == "skipped")[:_MOST_RESULTS]
     errors = [f"{each.order_id}: {each.reason}" for each in results if each.result == "error"]
+    dry_run, would_be = ("Dry run of ", "would be ") if options.dry_run else ("", "")
     return Summary(
-        f"{'Dry run' if dry_run else 'Orders'}: {counts['restarted']} restarted, "
-        f"{counts['movedToDlq']} moved to the dead letter queue, {counts['skipped']} skipped.",
+        f"{dry_run}{counted(len(results), 'order')}: {counts['restarted']} {would_be}restarted, "
+        f"{counts['movedToDlq']} {would_be}moved to the dead letter queue, "
+        f"{counts['skipped']} skipped, {len(errors)} with an error.",
         {
             "restarted": counts["restarted"],
             "moved_to_dlq": counts["movedToDlq"],
             "skipped": counts["skipped"],
-            "errors": counts["error"],
+            "errors": len(errors),
         },
-        {"orders": [each.model_dump() for each in telling_first]},
-        in_force=settings.orders.in_force,
-        failure=f"{len(errors)} orders had an error. {errors[0]}" if errors else None,
+        {"orders": [each.model_dump() for each in skipped_last]},
+        in_force=upkeep.settings.orders.in_force,
+        labels=_WOULD if options.dry_run else {},
+        failure=f"{counted(len(errors), 'order')} had an error. {errors[0]}" if errors else None,
         idle=all(each.result == "skipped" and not each.tidied_up for each in results),
     )

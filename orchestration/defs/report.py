@@ -1,24 +1,27 @@
 """The asset `compliance_report` and its job `report_compliance`."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import timedelta
+from functools import partial
+from typing import Any
 
 import dagster as dg
 
-from orchestration.audit import Actor
-from orchestration.audit.chain import seal, verify
-from orchestration.database import Database
+from orchestration.core import Upkeep
+from orchestration.core.reports import FiguresByJob
 from orchestration.defs.conventions import (
     OperatorConfig,
-    asset_key,
+    days_of,
     job_options,
     schedule_for,
     scheduled_day,
 )
-from orchestration.defs.operations import perform
+from orchestration.defs.keys import asset_key
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.steps import run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UsageError
-from orchestration.local.storage import noted_heads
 from orchestration.settings import Settings
 
 JOB = "report_compliance"
@@ -39,18 +42,13 @@ def definitions(settings: Settings) -> dg.Definitions:
         output_required=False,
     )
     def compliance_report(
-        context: dg.AssetExecutionContext, config: OperatorConfig
-    ) -> Iterator[dg.MaterializeResult[None]]:
-        def duty(database: Database, _: Actor) -> Summary:
-            if not (context.has_partition_key or context.has_partition_key_range):
-                raise UsageError("choose the partition, or partitions, to report on")
-            days = [date.fromisoformat(key) for key in context.partition_keys]
-            return _write(database, settings, context.instance, days)
+        context: dg.AssetExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
+    ) -> Iterator[Any]:
+        work = partial(_write, context)
+        if (yield from run_step(context, upkeep, JOB, work, operator=config.operator)):
+            yield dg.MaterializeResult()
 
-        if done := perform(context, settings, JOB, duty, operator=config.operator):
-            yield dg.MaterializeResult(metadata=done)
-
-    def yesterday(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+    def yesterday(context: dg.ScheduleEvaluationContext, _: UpkeepResource) -> dg.RunRequest:
         return dg.RunRequest(
             partition_key=str(scheduled_day(context, settings) - timedelta(days=1))
         )
@@ -60,29 +58,24 @@ def definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions(assets=[compliance_report], jobs=[job], schedules=[schedule])
 
 
-def _write(
-    database: Database, settings: Settings, instance: dg.DagsterInstance, days: list[date]
-) -> Summary:
-    # These import pandas, which no other run should pay for.
-    from orchestration.audit.export import write_report
-    from orchestration.audit.report import FIGURES, build_report
+def _write(context: dg.AssetExecutionContext, upkeep: Upkeep) -> Summary:
+    if not (days := days_of(context)):
+        raise UsageError("choose the partition, or partitions, to report on")
+    figures = upkeep.reports.write_daily(days)
+    for day, of_day in figures.items():
+        context.add_asset_metadata(_summary("", [of_day]).metadata, partition_key=str(day))
+    which = f"s for {days[0]} to {days[-1]}" if len(days) > 1 else f" for {days[0]}"
+    return _summary(f"Wrote the report{which} into {upkeep.reports.folder}.", [*figures.values()])
 
-    seal(database)
-    chain, folder = verify(database, noted_heads(instance)), settings.home / "reports"
+
+def _summary(line: str, days: list[FiguresByJob]) -> Summary:
+    by_job, total = defaultdict[str, Counter[str]](Counter), Counter[str]()
     for day in days:
-        with database.transaction(read_only=True) as tx:
-            write_report(build_report(tx, settings, day, day), chain, settings, folder)
-    with database.transaction(read_only=True) as tx:
-        whole = build_report(tx, settings, days[0], days[-1]).days
-    whole["days_without_run"] = whole.state == "did not run"
-    by_duty = whole.groupby("job", sort=False)[[*FIGURES, "days_without_run"]].sum()
+        for job, figures in day.items():
+            by_job[job].update(figures)
+            total.update(figures)
     return Summary(
-        f"Wrote the reports for {days[0]} to {days[-1]} into {folder}.",
-        {f"total_{name}": int(total) for name, total in by_duty.sum().items()},
-        {
-            "duties": [
-                {str(k): v for k, v in row.items()}
-                for row in by_duty.reset_index().to_dict("records")
-            ]
-        },
+        line,
+        {f"total_{name}": count for name, count in total.items()},
+        {"duties": [{"job": job, **figures} for job, figures in by_job.items()]},
     )

@@ -1,17 +1,15 @@
-"""Sensors that ask the database what is due, and never spin."""
+"""Sensors that only read: the UI can preview a tick, and then nothing may have happened."""
 
 import time
 from collections.abc import Callable, Collection
 from datetime import timedelta
 from itertools import takewhile
-from typing import Any
 
 import dagster as dg
 import psycopg
 
 from orchestration import backoff
-from orchestration.audit import Actor
-from orchestration.database import Transaction
+from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     IDLE_TAG,
     JOB_TAG,
@@ -19,15 +17,14 @@ from orchestration.defs.conventions import (
     is_tagged,
     require_automatic,
 )
-from orchestration.errors import NotApplicableError, UpkeepError
-from orchestration.local.databases import application_database
-from orchestration.notifications.direct import alert_directly, announce_recovery
-from orchestration.outbox import Alert
-from orchestration.redaction import describe
+from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.steps import without_data_in_errors
+from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
 from orchestration.settings.jobs import SECONDS_TO_START
 
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=5), timedelta(minutes=5)
+_LONGEST_QUERY = timedelta(seconds=40)  # a tick has 60
 _STARTING = [
     dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTING,
@@ -35,59 +32,52 @@ _STARTING = [
 ]
 
 Tick = dg.SensorResult | dg.SkipReason
-Look = Callable[[dg.SensorEvaluationContext, Transaction], Tick]
 # How many more runs are needed, and the ids of the runs that this number already allows for.
-Demand = Callable[[Transaction], tuple[int, Collection[str]]]
+RunsWanted = Callable[[Upkeep], tuple[int, Collection[str]]]
 
 
-def watching(
+def database_sensor(
     settings: Settings,
     name: str,
     description: str,
-    look: Look,
+    evaluate: Callable[[dg.SensorEvaluationContext, Upkeep], Tick],
     *,
-    duty: str,
+    active_with: str,
     seconds: int,
-    job: Any = None,
+    job: dg.JobDefinition | None = None,
 ) -> dg.SensorDefinition:
+    """It is on while the job `active_with` is live. An error makes a failed tick."""
     status = dg.DefaultSensorStatus
 
     @dg.sensor(
         name=name,
         description=description,
-        job=job,
+        job_name=job.name if job else None,
         minimum_interval_seconds=seconds,
-        default_status=status.RUNNING if is_automatic(settings, duty) else status.STOPPED,
+        default_status=status.RUNNING if is_automatic(settings, active_with) else status.STOPPED,
     )
-    def sensor(context: dg.SensorEvaluationContext) -> Tick:
-        actor = Actor(name)
+    def sensor(context: dg.SensorEvaluationContext, upkeep: UpkeepResource) -> Tick:
+        def tick() -> Tick:
+            require_automatic(upkeep.settings, active_with)
+            with _open(upkeep.settings, name) as core:
+                return evaluate(context, core)
+
         try:
-            require_automatic(settings, duty)
-            with (
-                application_database(settings) as database,
-                database.transaction(statement_timeout="40s") as tx,
-            ):
-                tick = look(context, tx)
+            return without_data_in_errors(tick)
         except NotApplicableError as reason:
             return dg.SkipReason(str(reason))
-        except (psycopg.Error, UpkeepError) as error:
-            if isinstance(error, psycopg.OperationalError):
-                alert = Alert("DATABASE UNREACHABLE", {"Error": describe(error)})
-                alert_directly(settings, actor, "database", alert)
-            return dg.SkipReason(describe(error))
-        announce_recovery(settings, actor, "database", Alert("DATABASE RECOVERED"))
-        return tick
 
     return sensor
 
 
-def launching(
-    settings: Settings, name: str, description: str, job: dg.JobDefinition, demand: Demand
+def queue_sensor(
+    settings: Settings, name: str, description: str, job: dg.JobDefinition, wanted: RunsWanted
 ) -> dg.SensorDefinition:
-    def look(context: dg.SensorEvaluationContext, tx: Transaction) -> Tick:
+    """Launches runs while work is waiting, and backs off when they get nowhere."""
+
+    def evaluate(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
         try:
-            with tx.savepoint():
-                needed, allowed_for = demand(tx)
+            needed, allowed_for = wanted(upkeep)
         except (psycopg.ProgrammingError, psycopg.DataError):
             needed, allowed_for = 1, ()  # the run names the problem, and its failure alerts
         if needed <= 0:
@@ -101,7 +91,14 @@ def launching(
             )
         return dg.SensorResult([dg.RunRequest() for _ in range(needed)])
 
-    return watching(settings, name, description, look, duty=job.name, seconds=1, job=job)
+    return database_sensor(
+        settings, name, description, evaluate, active_with=job.name, seconds=1, job=job
+    )
+
+
+def _open(settings: Settings, sensor: str) -> Upkeep:
+    limits = settings.database.model_copy(update={"statement_timeout": _LONGEST_QUERY})
+    return Upkeep(settings.model_copy(update={"database": limits}), actor=sensor)
 
 
 def _runs_on_their_way(instance: dg.DagsterInstance, job: str, except_for: Collection[str]) -> int:

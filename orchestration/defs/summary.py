@@ -1,6 +1,5 @@
-"""What a run has to say for itself."""
+"""What a step has to say: one sentence, counts and tables."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from orchestration.redaction import one_line
+from orchestration.wording import listed
 
 _MOST_TABLE_ROWS = 200
 
@@ -20,15 +20,24 @@ class Summary:
     line: str
     counts: Mapping[str, int] = field(default_factory=dict)
     tables: Mapping[str, Rows] = field(default_factory=dict)
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     in_force: Mapping[str, object] = field(default_factory=dict)
+    # Names to show in place of the JSON's keys, which programs rely on and so cannot change.
+    labels: Mapping[str, str] = field(default_factory=dict)
     failure: str | None = None  # the run did what it could, and then fails with this
     idle: bool = False
+    caught_up: bool = True  # neither a limit nor a past day made it leave work
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        return {"summary": self.line, **self.counts, **self.details, **self.tables}
 
     @property
     def metadata(self) -> dict[str, Any]:
-        tables = {name: markdown_table(rows) for name, rows in self.tables.items() if rows}
-        return {**self.counts, **tables}
+        counts = {self.labels.get(name, name): count for name, count in self.counts.items()}
+        tables = {name: table(rows) for name, rows in self.tables.items() if rows}
+        details = {name: _text(name, value) for name, value in self.details.items() if value}
+        return {**counts, **tables, **details}
 
 
 def totals(counts: Counter[tuple[str, str]], outcomes: Sequence[str]) -> dict[str, int]:
@@ -43,13 +52,21 @@ def by_group(counts: Counter[tuple[str, str]], outcomes: Sequence[str], heading:
     ]
 
 
-def markdown_table(rows: Rows) -> dg.MetadataValue[str]:
-    def line(cells: Any) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|!~&:@])", r"\\\1", one_line(cell)) for cell in cells)
-        return f"| {' | '.join(escaped)} |"
+def table(rows: Rows) -> dg.TableMetadataValue:
+    shown = [
+        {name: cell if isinstance(cell, int) else one_line(cell) for name, cell in row.items()}
+        for row in rows[:_MOST_TABLE_ROWS]
+    ]
+    columns = [
+        dg.TableColumn(name, "int" if isinstance(cell, int) else "string")
+        for name, cell in shown[0].items()
+    ]
+    if left_out := len(rows) - len(shown):
+        shown.append({**dict.fromkeys(shown[0], ""), columns[0].name: f"and {left_out:,} more"})
+    return dg.MetadataValue.table(list(map(dg.TableRecord, shown)), dg.TableSchema(columns))
 
-    shown = rows[:_MOST_TABLE_ROWS]
-    lines = [line(rows[0]), "|" + "---|" * len(rows[0]), *(line(row.values()) for row in shown)]
-    if len(rows) > len(shown):
-        lines.append(f"\nand {len(rows) - len(shown)} more")
-    return dg.MetadataValue.md("\n".join(lines))
+
+def _text(name: str, value: str | Sequence[str]) -> str:
+    if isinstance(value, str):
+        return value
+    return listed(value, most=50) if name == "ids" else " ".join(value)

@@ -1,4 +1,4 @@
-"""The state of things, from the application's database alone, so it works with Dagster down."""
+"""The state of things, read without Dagster, so that it works with Dagster down."""
 
 from dataclasses import astuple, dataclass
 from datetime import datetime
@@ -9,6 +9,7 @@ from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError
 from orchestration.health.checks import red_checks
+from orchestration.health.daemon import Daemon
 from orchestration.history.runs import last_successes
 from orchestration.notifications.delivery import waiting_by_channel
 from orchestration.settings import Settings
@@ -30,6 +31,7 @@ class Status:
     open_dead_letters: dict[str, int]
     red_checks: list[str]
     jobs: dict[str, JobStatus]
+    daemon: Daemon | None = None  # read from another database
 
 
 def read_status(tx: Transaction, settings: Settings) -> Status:

@@ -23,9 +23,11 @@ def record_run(
     in_force: Mapping[str, object],
     *,
     succeeded: bool,
+    caught_up: bool = True,
 ) -> None:
+    """A run that a limit or a past day kept from `caught_up` is not the job's last success."""
     record(tx, actor, "run", settings=in_force, details=counts)
-    if succeeded:
+    if succeeded and caught_up:
         tx.run(SQL.note_success, job=actor.job, run_id=actor.run_id)
         if end_trouble(tx, f"job {actor.job}"):
             queue_alerts(tx, settings, actor, [Alert("JOB RECOVERED", {"Job": actor.job})])

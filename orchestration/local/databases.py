@@ -30,6 +30,14 @@ def dagster_database_url(settings: Settings) -> str:
     return _embedded(settings.home).ensure_database("dagster")
 
 
+def running_dagster_database_url(settings: Settings) -> str | None:
+    """Like `dagster_database_url`, but None where that would start the embedded server."""
+    if settings.dagster_postgres_url:
+        return settings.dagster_postgres_url.get_secret_value()
+    server = EmbeddedPostgres(settings.home / "postgres")
+    return server.url("dagster") if (server.folder / "data/postmaster.pid").exists() else None
+
+
 @cache
 def _embedded(home: Path) -> EmbeddedPostgres:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -59,3 +59,7 @@ def begin_trouble(tx: Transaction, name: str, remind_after: timedelta | None = N
 def end_trouble(tx: Transaction, name: str) -> bool:
     """Note that something is well. True if it was not."""
     return bool(tx.run(SQL.end_trouble, name=name))
+
+
+def was_announced(tx: Transaction, name: str, within: timedelta) -> bool:
+    return bool(tx.value(SQL.announced_within, name=name, period=within))

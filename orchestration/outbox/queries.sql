@@ -11,3 +11,6 @@ WHERE trouble.announced_at <= now() - %(remind_after)s::interval;
 
 -- name: end_trouble
 DELETE FROM upkeep.troubles WHERE name = %(name)s;
+
+-- name: announced_within
+SELECT EXISTS (SELECT FROM upkeep.troubles WHERE name = %(name)s AND announced_at > now() - %(period)s);

@@ -29,10 +29,16 @@ WITH_ASSIGNMENTS = (
 # since a run that crashed stays STARTED.
 SECONDS_TO_START = 60
 
-# In Dagster a job cannot share its name with an op, so no rule may be called so.
+# These serve the other jobs, and have no settings of their own.
+HELPER_JOBS = ("preview_rule", "send_alert")
+
+# In Dagster a job cannot share its name with another job or an op, so no rule may be called so.
 OP_NAMES = (
+    *HELPER_JOBS,
+    "alert_if_still_so",
     "carry_out_resolution",
     "compliance_checks",
+    "count_due_rows",
     "delete_old_history",
     "restart_failed_orders",
     "send_waiting_messages",

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,10 +17,11 @@ from orchestration.settings.values import suggestion
 DEV_FILE = "dev.json"
 
 
-def load_settings() -> Settings:
+def load_settings(**given: Any) -> Settings:
+    """What is `given` wins over the environment and the files."""
     mistakes = _misspelt_variables()
     try:
-        settings = _with_dev_defaults(Settings())
+        settings = _with_dev_defaults(given)
     except ValidationError as error:
         mistakes += map(_word, error.errors())
     except SettingsError as error:
@@ -29,7 +31,8 @@ def load_settings() -> Settings:
     return settings
 
 
-def _with_dev_defaults(settings: Settings) -> Settings:
+def _with_dev_defaults(given: dict[str, Any]) -> Settings:
+    settings = Settings(**given)
     file = settings.home / DEV_FILE
     if settings.database_url or not file.exists():
         return settings
@@ -37,7 +40,9 @@ def _with_dev_defaults(settings: Settings) -> Settings:
     if settings.temporal_address:
         taken.add("order_restart_url")
     defaults = json.loads(file.read_text())
-    return Settings(**{name: value for name, value in defaults.items() if name not in taken})
+    return Settings(
+        **{name: value for name, value in defaults.items() if name not in taken} | given
+    )
 
 
 def _misspelt_variables() -> list[str]:

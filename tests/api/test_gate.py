@@ -35,7 +35,8 @@ def test_a_browser_gives_the_token_as_a_password_for_the_documentation_alone(api
 
 def test_it_refuses_to_start_without_a_token(app, upkeep):
     printed = upkeep("serve")
-    assert (printed.status, "UPKEEP_API_TOKEN" in printed.err) == (2, True)
+    assert printed.status == 2
+    assert "UPKEEP_API_TOKEN" in printed.err
 
 
 @pytest.mark.parametrize("chunked", [False, True])
@@ -43,6 +44,7 @@ def test_a_body_over_1_mb_is_refused(api, chunked):
     body = b" " * 1_000_001
     answer = api.put("/orders/A/cancel", content=iter([body]) if chunked else body)
     assert answer.status_code == 413
+    assert answer.json()["error"] == "the body is over 1000000 bytes"
 
 
 FAILURE = "/reprocessing/orders/A/failure"
@@ -71,7 +73,8 @@ REPORT = '{"workflowId": "w", "failureStatus": "s", "order": {"customerId": "c",
 )
 def test_bad_input_gets_a_422_that_names_the_field(api, method, path, body, field):
     answer = api.request(method, path, content=body, headers={"Content-Type": "application/json"})
-    assert (answer.status_code, answer.json()["fields"]) == (422, [field])
+    assert answer.status_code == 422
+    assert answer.json()["fields"] == [field]
 
 
 def test_with_the_database_down_it_answers_503(app):
@@ -81,17 +84,16 @@ def test_with_the_database_down_it_answers_503(app):
             httpx.get(f"{url}/healthz"),
             httpx.get(f"{url}/metrics", headers=AUTHORIZED),
         )
-    assert (health.status_code, metrics.status_code, "127.0" in health.text) == (503, 503, False)
+    assert health.status_code == metrics.status_code == 503
+    assert "127.0" not in health.text
 
 
 def test_with_dagster_down_the_trigger_answers_503(app):
     app.configure(dagster={"url": f"http://127.0.0.1:{free_port()}"})
     with running_api(app) as url:
         answer = httpx.post(f"{url}/webhook/mx-04-dispatch-doctor", headers=AUTHORIZED)
-    assert (answer.status_code, answer.json()["error"]) == (
-        503,
-        "Dagster did not answer (ConnectError)",
-    )
+    assert answer.status_code == 503
+    assert answer.json()["error"] == "Dagster did not answer (ConnectError)"
 
 
 def test_schemathesis_finds_no_server_error(app, api):

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
@@ -13,6 +15,12 @@ BERLIN = ZoneInfo("Europe/Berlin")
 
 def repository(**settings):
     return build_definitions(Settings(**settings)).get_repository_def()
+
+
+def tick(found, schedule, **options):
+    resources = found.get_top_level_resources()
+    with dg.build_schedule_context(repository_def=found, resources=resources, **options) as context:
+        return found.get_schedule_def(schedule).evaluate_tick(context)
 
 
 def test_the_public_jobs_and_their_schedules():
@@ -34,6 +42,8 @@ def test_the_public_jobs_and_their_schedules():
         "report_compliance": "0 5 * * *",
         "prune_history": "0 6 * * 0",
         "delete_sessions": "30 3 * * *",
+        "preview_rule": None,
+        "send_alert": None,
     }
     assert {each.execution_timezone for each in found.schedule_defs} == {"Europe/Berlin"}
 
@@ -70,11 +80,10 @@ def test_on_a_named_database_only_live_jobs_start_by_themselves():
             "messages_waiting",
             "dead_letters_changed",
             "upkeep_run_failures",
+            "database_outages",
         ),
     }
-    context = dg.build_schedule_context(repository_def=found)
-    tick = found.get_schedule_def("purge_import_jobs_schedule").evaluate_tick(context)
-    assert "is not live" in tick.skip_message
+    assert "is not live" in tick(found, "purge_import_jobs_schedule").skip_message
 
 
 @pytest.mark.parametrize("month_and_day", [(3, 28), (10, 24)])
@@ -90,13 +99,8 @@ def test_around_a_dst_night_each_day_has_one_run_for_its_own_partition(month_and
         times = schedule_execution_time_iterator(
             start.timestamp(), schedule.cron_schedule, "Europe/Berlin"
         )
-        contexts = [
-            dg.build_schedule_context(scheduled_execution_time=time, repository_def=found)
-            for time in islice(times, 3)
-        ]
-        keys = [
-            schedule.evaluate_tick(context).run_requests[0].partition_key for context in contexts
-        ]
+        ticks = [tick(found, name, scheduled_execution_time=time) for time in islice(times, 3)]
+        keys = [each.run_requests[0].partition_key for each in ticks]
         assert [int(key[-2:]) for key in keys] == [start.day + n - days_back for n in range(3)]
 
 
@@ -111,3 +115,64 @@ def test_a_team_can_merge_it_into_its_own_definitions():
         dg.AssetKey("leads"),
         dg.AssetKey(["upkeep", "leads"]),
     } <= merged.resolve_asset_graph().get_all_asset_keys()
+
+
+def tables_of(**tables):
+    """The key of the table below each of these rules."""
+    rules = {name: RULE | table for name, table in tables.items()}
+    found = repository(rules=rules)
+    found.load_all_definitions()
+    nodes = {name: found.asset_graph.get(dg.AssetKey(["upkeep", f"{name}_rows"])) for name in rules}
+    return {name: next(iter(node.parent_keys)).to_user_string() for name, node in nodes.items()}
+
+
+def test_a_table_named_like_one_of_upkeeps_assets_gets_a_key_of_its_own():
+    tables = {"leads", "import_jobs", "dispatch_errors"}
+    names = {key.path[-1] for key in repository().asset_graph.get_all_asset_keys()}
+    names |= {"outbox_tidy_rows"}
+    found = tables_of(**{f"{name}_tidy": {"table": name} for name in names})
+    assert found == {
+        f"{name}_tidy": f"upkeep/{name}" if name in tables else f"upkeep/tables/public/{name}"
+        for name in names
+    }
+
+
+def test_tables_that_differ_by_schema_or_by_odd_characters_do_not_share_a_key():
+    found = tables_of(
+        other_schema={"table": "a_b", "schema": "old"},
+        dash={"table": "a-b"},
+        space={"table": "a b"},
+        plain={"table": "a_b"},
+        same={"table": "a_b"},
+        alone={"table": "grüße", "schema": "old"},
+        orders={"table": "orders"},
+        other_leads={"table": "leads", "schema": "old"},
+    )
+    assert found["plain"] == found["same"] == "upkeep/a_b"
+    assert found["other_schema"] == "upkeep/tables/old/a_b"
+    assert found["other_leads"] == "upkeep/tables/old/leads"
+    assert found["alone"] == "upkeep/gr__e"
+    assert found["orders"] == "upkeep/orders"
+    assert len(set(found.values())) == len(found) - 1
+
+
+def test_a_rule_may_be_named_like_a_sensor_a_schedule_an_asset_or_a_check():
+    names = ["dispatches_due", "prune_history_schedule", "outbox", "outbox_is_moving", "upkeep"]
+    assert set(tables_of(**{name: {} for name in names}).values()) == {"upkeep/sessions"}
+
+
+def test_no_asset_waits_for_one_that_dagster_could_miss():
+    graph = repository(rules={"delete_sessions": RULE}).asset_graph
+    runnable = graph.materializable_asset_keys
+    assert len(runnable) == 7
+    assert [key for key in runnable if graph.get(key).parent_keys & runnable] == []
+
+
+def test_the_component_takes_settings_and_is_imported_only_when_used():
+    script = """
+import sys, orchestration
+assert "dagster" not in sys.modules
+component = orchestration.UpkeepComponent.resolve_from_yaml("settings: {timezone: Asia/Tokyo}")
+print(component.build_defs(None).get_schedule_def("prune_history_schedule").execution_timezone)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Asia/Tokyo\n"

@@ -1,11 +1,15 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import dagster as dg
 import pytest
 
 from orchestration import build_definitions
+from orchestration.core.rules import Rules
+from orchestration.defs.alerts import failure_reason
 from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, JOB_TAG
 from orchestration.defs.history import prune_runs
+from orchestration.health.checks import all_checks
 from orchestration.local.storage import HEAD_TAG
 from tests.support.application import ago, ahead, everything_in
 from tests.support.helpers import free_port
@@ -20,56 +24,159 @@ def execute(app, job, **options):
     return resolved.execute_in_process(instance=app.dagster, raise_on_error=False, **options)
 
 
-def backfill(app, first_days_ago, last_days_ago):
-    first, last = (
-        app.settings.today() - timedelta(days) for days in (first_days_ago, last_days_ago)
-    )
+def day(app, days_ago):
+    return str(app.settings.today() - timedelta(days_ago))
+
+
+def backfill(app, first_days_ago, last_days_ago, **config):
     tags = {
-        "dagster/asset_partition_range_start": str(first),
-        "dagster/asset_partition_range_end": str(last),
+        "dagster/asset_partition_range_start": day(app, first_days_ago),
+        "dagster/asset_partition_range_end": day(app, last_days_ago),
     }
-    return execute(app, "pseudonymize_leads", tags=tags)
+    run_config = {"ops": {"upkeep__pseudonymized_leads": {"config": config}}}
+    return execute(app, "pseudonymize_leads", tags=tags, run_config=run_config)
 
 
-def test_a_sweep_is_a_real_run_with_counts_a_table_and_the_chains_head(
+def add_leads_due(app, *days_ago):
+    noon = f"12:00 {app.settings.timezone}"
+    return [app.add_old_lead(protection_until=f"{day(app, 60 + n)} {noon}") for n in days_ago]
+
+
+def shown_by_day(instance, key, count):
+    records = instance.fetch_materializations(key, 100, ascending=True).records
+    latest = {each.partition_key: each.asset_materialization.metadata for each in records}
+    return [latest[partition][count].value for partition in sorted(latest)]
+
+
+def check_state(instance, name):
+    key = dg.AssetCheckKey(SCRUBBED, name)
+    return instance.get_latest_asset_check_evaluation_record(key).status.value
+
+
+def failure_of(execution):
+    return "".join(map(failure_reason, execution.get_step_failure_events()))
+
+
+def result_of(execution):
+    [first, *_] = (event for event in execution.all_events if event.is_expectation_result)
+    return first.step_expectation_result_data.expectation_result
+
+
+def test_a_sweep_is_a_real_run_with_counts_that_add_up_a_table_and_the_chains_head(
     app, instance, upkeep, serve
 ):
     app.add_dispatch(serve().url)
-    app.add_dispatch(serve(500).url, target_workflow="![x](y) | z")
+    app.add_dispatch(serve(500).url, target_workflow="![x](y) | z", attempt_count=2)
     assert "would send 2 dispatches" in upkeep("run", "retry_dispatches", "--dry-run").out
-    printed = upkeep("run", "retry_dispatches", "--by", "someone", "--json")
-    assert (printed.status, printed.json["delivered"], printed.json["failed"]) == (0, 1, 1)
-    run = instance.get_run_by_id(printed.json["run_id"])
-    assert (run.is_success, run.tags[HEAD_TAG]) == (True, printed.json["audit_head"])
+    result = upkeep("run", "retry_dispatches", "--by", "someone", "--json").json
+    assert result["summary"] == "2 attempts: 1 delivered, 1 failed. Opened 1 dead letter."
+    assert result.items() >= {"delivered": 1, "failed": 1, "dead_lettered": 1}.items()
+    run = instance.get_run_by_id(result["run_id"])
+    assert run.is_success
+    assert run.tags[HEAD_TAG] == result["audit_head"]
+    assert run.tags["result"] == result["summary"]
     [seen] = instance.fetch_observations(dg.AssetKey(["upkeep", "dispatch_errors"]), 5).records
-    assert r"| \!\[x\](y) \| z | 0 | 1 |" in seen.asset_observation.metadata["by_target"].value
+    metadata = seen.asset_observation.metadata
+    assert metadata["attempts"].value == 2
+    failed = {row.data["target"]: row.data["failed"] for row in metadata["by_target"].records}
+    assert failed == {"![x](y) | z": 1, "billing": 0}
     assert set(app.column("SELECT operator FROM upkeep.audit_records")) == {"someone"}
 
 
-def test_a_dry_run_writes_nothing_and_materializes_nothing(app, instance, upkeep):
+def test_the_commands_dry_run_leaves_no_trace_on_the_data_the_asset_or_its_checks(
+    app, instance, upkeep
+):
     key = app.add_old_lead()
     before = everything_in(app.url)
-    assert upkeep("run", "pseudonymize_leads", "--dry-run", "--json").json["ids"] == [key]
-    assert (everything_in(app.url), instance.get_materialized_partitions(SCRUBBED)) == (
-        before,
-        set(),
-    )
+    dry = upkeep("run", "pseudonymize_leads", "--dry-run", "--json").json
+    assert dry["ids"] == [key]
+    assert dry["summary"].endswith("dry run, would change 1 row of leads (pseudonymized)")
+    assert everything_in(app.url) == before
+    assert instance.get_asset_records() == []
     real = upkeep("run", "pseudonymize_leads", "--json").json
-    assert (real["ids"], real["summary"]) == (
-        [key],
-        "LeadMaintenanceJob: pseudonymized 1 rows of leads",
-    )
-    assert (real["checks_passed"], real["checks_warned"]) == (4, 1)
-    assert instance.get_materialized_partitions(SCRUBBED) == {str(app.settings.today())}
+    assert real["ids"] == [key]
+    assert real["summary"] == "LeadMaintenanceJob: pseudonymized 1 row of leads"
+    assert real["checks_passed"] > real["checks_failed"] == 0
+    assert instance.get_materialized_partitions(SCRUBBED) == {day(app, 0)}
+
+
+def test_a_dry_run_of_the_asset_keeps_a_red_check_red_and_says_what_would_change(app, instance):
+    keys = add_leads_due(app, 5, 4)
+    before = everything_in(app.url)
+    dry = backfill(app, 5, 4, dry_run=True)
+    assert dry.success
+    assert everything_in(app.url) == before
+    assert instance.get_materialized_partitions(SCRUBBED) == set()
+    assert check_state(instance, "no_pseudonymization_is_overdue") == "FAILED"
+    shown = result_of(dry).metadata
+    assert "done" not in shown
+    assert shown["would_change"].value == 2
+    assert shown["ids"].value == ", ".join(keys)
+
+
+def test_a_preview_counts_each_day_of_a_range_and_names_bad_input(app):
+    def preview(**config):
+        run_config = {"ops": {"count_due_rows": {"config": config}}}
+        return execute(app, "preview_rule", run_config=run_config)
+
+    add_leads_due(app, 9, 5, 3, 1)
+    ran = preview(rule="pseudonymize_leads", first_day=day(app, 5), last_day=day(app, 3))
+    by_day = result_of(ran).metadata["by_day"].records
+    assert [row.data["would_change"] for row in by_day] == [2, 0, 1]
+    assert "did you mean pseudonymize_leads" in failure_of(preview(rule="pseudonymize_lead"))
+    assert "YYYY-MM-DD" in failure_of(preview(rule="pseudonymize_leads", last_day="May"))
+
+
+def test_a_dry_run_shows_the_rules_notes(app, upkeep, monkeypatch):
+    run = Rules.run
+    monkeypatch.setattr(Rules, "run", lambda *a, **k: replace(run(*a, **k), notes=["Mind it."]))
+    assert "\nMind it.\n" in upkeep("run", "purge_import_jobs", "--dry-run").out
+    assert upkeep("run", "purge_import_jobs", "--dry-run", "--json").json["notes"] == ["Mind it."]
+
+
+def test_each_day_shows_its_own_count_and_keeps_it_through_another_backfill(app, instance):
+    add_leads_due(app, 8, 7, 7, 5, 5, 5, 4)
+    backfill(app, 8, 5)
+    assert shown_by_day(instance, SCRUBBED, "done") == [1, 2, 0, 3]
+    backfill(app, 7, 4)
+    assert shown_by_day(instance, SCRUBBED, "done") == [1, 2, 0, 3, 1]
+
+
+def test_a_day_that_a_limit_left_unfinished_is_not_materialized(app, instance):
+    add_leads_due(app, 5, 4, 4, 4)
+    limited = backfill(app, 5, 4, limit=2)
+    assert result_of(limited).description.endswith("2 rows of leads; 2 beyond the limit")
+    assert instance.get_materialized_partitions(SCRUBBED) == {day(app, 5)}
+    assert check_state(instance, "no_pseudonymization_is_overdue") == "FAILED"
+    backfill(app, 4, 4, limit=2)
+    assert shown_by_day(instance, SCRUBBED, "done") == [1, 3]
+
+
+def test_only_a_run_that_catches_up_makes_a_rule_fresh(app, instance):
+    add_leads_due(app, 2, 2)
+    app.sql("INSERT INTO upkeep.job_successes VALUES ('pseudonymize_leads', %s, '')", ago(days=3))
+    for days_ago, limit, state in ((3, 0, "FAILED"), (0, 1, "FAILED"), (0, 0, "SUCCEEDED")):
+        assert backfill(app, days_ago, days_ago, limit=limit).success
+        assert check_state(instance, "is_fresh") == state
+
+
+def test_an_own_rule_logs_under_its_own_name(app, upkeep):
+    app.sql("CREATE TABLE audit_trail (id int PRIMARY KEY, at timestamptz)")
+    app.sql("INSERT INTO audit_trail VALUES (1, '2020-01-01')")
+    rule = {"table": "audit_trail", "counts_from": "at", "period": "1d", "action": "delete"}
+    app.configure(rules={"tidy": rule})
+    assert upkeep("run", "tidy").out.startswith("tidy: deleted 1 row of audit_trail\n")
 
 
 def test_a_backfill_is_one_run_and_takes_no_row_that_fell_due_later(app, instance):
     due_then, _ = (app.add_old_lead(protection_until=ago(days=60 + days)) for days in (35, 25))
     app.configure(live=[])
-    assert (backfill(app, 40, 30).success, app.audited("pseudonymized")) == (False, [])
+    assert "is not live" in failure_of(backfill(app, 40, 30))
+    assert app.audited("pseudonymized") == []
     app.configure(live="all")
     started = ago()
-    assert (backfill(app, 40, 30).success, app.audited("pseudonymized")) == (True, [due_then])
+    assert backfill(app, 40, 30).success
+    assert app.audited("pseudonymized") == [due_then]
     assert len(instance.get_materialized_partitions(SCRUBBED)) == 11
     assert app.row("leads", due_then).pseudonymized_at > started
 
@@ -78,16 +185,18 @@ def test_a_run_without_a_partition_takes_today_and_sheds_inherited_tags(app, ins
     key = app.add_old_lead()
     result = execute(app, "pseudonymize_leads", tags={IDLE_TAG: "true", DRY_RUN_TAG: "true"})
     tags = instance.get_run_by_id(result.run_id).tags
-    assert (result.success, app.audited("pseudonymized")) == (True, [key])
-    assert (tags[IDLE_TAG], tags[DRY_RUN_TAG]) == ("false", "false")
+    assert result.success
+    assert app.audited("pseudonymized") == [key]
+    assert tags[IDLE_TAG] == tags[DRY_RUN_TAG] == "false"
 
 
 def test_a_run_with_refused_rows_does_the_rest_and_then_fails(app, upkeep):
     refused, done = app.add_old_lead(), app.add_old_lead()
     app.trigger("leads", f"IF NEW.id = {refused} THEN RAISE 'no'; END IF")
     printed = upkeep("run", "pseudonymize_leads")
-    assert (printed.status, app.audited("pseudonymized")) == (1, [done])
-    assert f"1 rows were refused. {refused}: RaiseException" in printed.err
+    assert printed.status == 1
+    assert app.audited("pseudonymized") == [done]
+    assert f"1 row was refused. {refused}: RaiseException" in printed.err
     assert upkeep("status", "--json").json["jobs"]["pseudonymize_leads"]["last_success"] is None
 
 
@@ -96,7 +205,9 @@ def test_the_night_completes_an_erasure_whose_hold_has_ended(app, upkeep):
     upkeep("hold", "add", "leads", key, "--reason", "case 1")
     upkeep("erase", "a@example.org", "--yes")
     app.sql("UPDATE upkeep.holds SET ends_at = now()")
-    assert upkeep("run", "pseudonymize_leads", "--json").json["erased"] == 1
+    result = upkeep("run", "pseudonymize_leads", "--json").json
+    assert result["erased"] == 1
+    assert result["summary"].endswith("; erased 1 row for waiting requests")
 
 
 def test_check_compliance_fails_on_red_calls_the_heartbeat_and_skips_what_is_absent(
@@ -115,10 +226,8 @@ def test_check_compliance_fails_on_red_calls_the_heartbeat_and_skips_what_is_abs
         e.check_name: e.passed
         for e in execute(app, "check_compliance").get_asset_check_evaluations()
     }
-    assert (results["no_pseudonymization_is_overdue"], "no_purge_is_overdue" in results) == (
-        False,
-        False,
-    )
+    assert results["no_pseudonymization_is_overdue"] is False
+    assert "no_purge_is_overdue" not in results
     assert len(heartbeat.requests) == 3
 
 
@@ -138,20 +247,19 @@ def test_dead_letters_are_resolved_from_the_launchpad(app):
 
     def launch(**config):
         config |= {"resolution": "cancelled", "operator": "someone"}
-        result = execute(
-            app,
-            "resolve_dead_letters",
-            run_config={"ops": {"carry_out_resolution": {"config": config}}},
-        )
-        return result.success, app.count("upkeep.dead_letters WHERE is_open")
+        run_config = {"ops": {"carry_out_resolution": {"config": config}}}
+        return execute(app, "resolve_dead_letters", run_config=run_config)
 
-    assert launch() == (False, 2)
-    assert launch(kind="dispatch", dry_run=True) == (True, 2)
-    assert launch(ids=["DL-1"]) == (True, 1)
-    assert launch(ids=["DL-1", "DL-2"]) == (False, 0)
+    assert "name dead letters by id" in failure_of(launch())
+    assert "open ones have: billing" in failure_of(launch(target="biling"))
+    assert launch(kind="dispatch", dry_run=True).success
+    assert app.count("upkeep.dead_letters WHERE is_open") == 2
+    assert launch(ids=["DL-1"]).success
+    assert "Could not resolve 1 dead letter." in failure_of(launch(ids=["DL-1", "DL-2"]))
+    assert app.count("upkeep.dead_letters WHERE is_open") == 0
 
 
-def test_the_report_covers_yesterday_and_can_be_backfilled(app, upkeep):
+def test_the_report_covers_yesterday_and_can_be_backfilled(app, instance, upkeep):
     yesterday = app.settings.today() - timedelta(1)
     assert upkeep("run", "report_compliance", "--json").json["total_days_without_run"] == 6
     tags = {
@@ -161,6 +269,8 @@ def test_the_report_covers_yesterday_and_can_be_backfilled(app, upkeep):
     assert execute(app, "report_compliance", tags=tags).success
     pages = {path.stem for path in (app.settings.home / "reports").glob("*.html")}
     assert pages == {f"compliance-{day}" for day in (yesterday, "2025-05-01", "2025-05-02")}
+    report = dg.AssetKey(["upkeep", "compliance_report"])
+    assert shown_by_day(instance, report, "total_days_without_run") == [6, 6, 6]
 
 
 def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
@@ -201,7 +311,26 @@ def test_an_order_run_that_only_finishes_a_decision_is_not_idle(app, instance, u
     app.reprocess()
     cut_off = '{"resolution": "cancelled", "by": "someone", "notes": ""}'
     app.sql("UPDATE upkeep.dead_letters SET pending_decision = %s", cut_off)
-    assert (is_idle(), app.audited("cancelled"), is_idle()) == (False, ["A"], True)
+    assert not is_idle()
+    assert app.audited("cancelled") == ["A"]
+    assert is_idle()
+    orders = dg.AssetKey(["upkeep", "reprocessed_orders"])
+    assert len(instance.fetch_observations(orders, 5).records) == 2
+
+
+def test_an_order_that_nobody_restarts_turns_its_check_red(app):
+    def look():
+        [check] = (each for each in all_checks(app.settings) if each.job == "reprocess_orders")
+        with app.open() as upkeep:
+            return upkeep.health.check([check])[0].get(check)
+
+    assert look() is None, "with no order anywhere it must not be green"
+    OwnLedger(app).fail("A", "first", retries=5)
+    assert look().passed
+    app.sql("UPDATE upkeep.orders SET failed_at = now() - interval '4 hours'")
+    assert look().ids == ["A"]
+    app.reprocess()
+    assert look().passed
 
 
 def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, upkeep):
@@ -211,7 +340,8 @@ def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, u
     app.run("expire_lead_protection")
     result = upkeep("run", "deliver_outbox", "--json").json
     [alert] = result["alerts_without_a_channel"]
-    assert (result["logged"], alert["alert"]) == (2, "DISPATCH DEAD LETTER")
+    assert result["logged"] == 2
+    assert alert["alert"] == "DISPATCH DEAD LETTER"
     assert alert["about"].startswith("Entry: DL-1")
 
 

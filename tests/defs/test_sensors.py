@@ -6,7 +6,7 @@ import pytest
 from orchestration import build_definitions
 from orchestration.defs import sensors
 from orchestration.defs.conventions import IDLE_TAG, JOB_TAG
-from tests.support.application import ago, ahead
+from tests.support.application import ago, ahead, everything_in
 from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 
@@ -19,11 +19,29 @@ def tick(app, instance):
     def evaluate(name, cursor=None):
         found = build_definitions(app.settings).get_repository_def()
         context = dg.build_sensor_context(
-            instance, cursor=cursor, repository_def=found, sensor_name=name
+            instance,
+            cursor=cursor,
+            repository_def=found,
+            sensor_name=name,
+            resources=found.get_top_level_resources(),
         )
-        return found.get_sensor_def(name).evaluate_tick(context)
+        with context:
+            return found.get_sensor_def(name).evaluate_tick(context)
 
     return evaluate
+
+
+@pytest.fixture
+def carry_out(app, instance):
+    """Runs what a tick has asked for, as the daemon would."""
+
+    def run(tick):
+        for request in tick.run_requests:
+            job = build_definitions(app.settings).resolve_job_def("send_alert")
+            job.execute_in_process(request.run_config, instance=instance)
+        return tick
+
+    return run
 
 
 @pytest.fixture
@@ -92,7 +110,7 @@ def test_a_large_backlog_launches_several_sweeps_up_to_the_set_number(app, launc
     assert counts == [1, 2, 3, 3]
 
 
-def test_a_burst_alerts_once_an_hour(app, tick):
+def test_a_burst_alerts_once_an_hour(app, tick, carry_out):
     app.add_dispatch(None, created_at=ago(minutes=61))
     alerts = []
     for rows, hours in ((10, 0), (1, 0), (1, 0), (0, 1)):
@@ -101,17 +119,42 @@ def test_a_burst_alerts_once_an_hour(app, tick):
         app.sql(
             "UPDATE upkeep.troubles SET announced_at = announced_at - %s", timedelta(hours=hours)
         )
-        tick("dispatch_failure_bursts")
+        carry_out(tick("dispatch_failure_bursts"))
         alerts.append(len(app.messages()))
     assert alerts == [0, 1, 1, 2]
 
 
-def test_an_outage_alerts_directly_once_and_so_does_its_end(app, tick, serve):
+def test_evaluating_a_sensor_writes_and_sends_nothing(app, tick, serve, upkeep):
+    slack = serve()
+    app.configure(slack_webhook_url=slack.url, live=["retry_dispatches"])
+    cursors = {"upkeep_run_failures": tick("upkeep_run_failures").cursor}
+    for _ in range(11):
+        app.add_dispatch(None)
+    upkeep("run", "purge_import_jobs")
+    before = everything_in(app.url)
+    names = [sensor.name for sensor in build_definitions(app.settings).sensors]
+    launching = {name for name in names if tick(name, cursors.get(name)).run_requests}
+    assert launching == {"dispatches_due", "dispatch_failure_bursts", "upkeep_run_failures"}
+    assert everything_in(app.url) == before
+    app.connect_as(f"postgresql://127.0.0.1:{free_port()}/gone")
+    assert tick("database_outages").run_requests
+    assert slack.requests == []
+    assert not (app.settings.home / "troubles").exists()
+
+
+def test_an_outage_fails_the_ticks_and_alerts_once_and_so_does_its_end(app, tick, carry_out, serve):
     slack = serve()
     app.configure(slack_webhook_url=slack.url)
-    for url in [f"postgresql://127.0.0.1:{free_port()}/gone"] * 2 + [app.url] * 2:
-        app.connect_as(url)
-        assert tick("dispatches_due").run_requests == []
+    app.connect_as(f"postgresql://someone:CANARY@127.0.0.1:{free_port()}/gone")
+    cursor = carry_out(tick("database_outages")).cursor
+    carry_out(tick("database_outages", "1"))  # long after the last run
+    for name in ("dispatches_due", "dead_letters_changed", "database_outages"):
+        with pytest.raises(dg.Failure, match="the database is unreachable") as raised:
+            tick(name, cursor)
+        assert raised.value.__context__ is None
+    app.connect_as(app.url)
+    cursor = carry_out(tick("database_outages", cursor)).cursor
+    assert tick("database_outages", cursor).run_requests == []
     headlines = [request.json["text"].partition("\n")[0] for request in slack.requests]
     assert headlines == ["DATABASE UNREACHABLE", "DATABASE RECOVERED"]
 
@@ -130,20 +173,26 @@ def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick):
     app.deliver()
     assert tick("messages_waiting").run_requests == []
     first = tick("dead_letters_changed")
-    assert (
-        "| unusable\\_url (dispatch, billing) | 1 |"
-        in first.asset_events[0].metadata["by_cause"].value
-    )
-    assert "DL-1" in first.asset_events[0].metadata["by_cause"].value
+    [row] = first.asset_events[0].metadata["by_cause"].records
+    assert row.data == {
+        "cause": "unusable_url",
+        "kind": "dispatch",
+        "target": "billing",
+        "open": 1,
+        "ids": "DL-1",
+    }
     assert tick("dead_letters_changed", first.cursor).asset_events == []
 
 
-def test_a_failed_run_alerts_once_and_then_its_recovery(app, tick, upkeep):
+def test_a_failed_run_alerts_once_and_then_its_recovery(app, tick, carry_out, upkeep):
     cursor = tick("upkeep_run_failures").cursor
     app.configure(live=[])
     for options in ([], [], ["--dry-run"]):
         upkeep("run", "purge_import_jobs", *options)
-    tick("upkeep_run_failures", cursor)
+    for runs in (1, 1, 0):
+        ticked = carry_out(tick("upkeep_run_failures", cursor))
+        cursor = ticked.cursor
+        assert len(ticked.run_requests) == runs
     app.configure(live="all")
     upkeep("run", "purge_import_jobs")
     failed, recovered = app.messages()
@@ -153,11 +202,9 @@ def test_a_failed_run_alerts_once_and_then_its_recovery(app, tick, upkeep):
 
 def test_the_orders_schedule_skips_when_there_is_nothing_to_do(app):
     found = build_definitions(app.settings).get_repository_def()
-    schedule, context = (
-        found.get_schedule_def("reprocess_orders_schedule"),
-        dg.build_schedule_context(),
-    )
-    OwnLedger(app).fail("waiting", "first", retries=1)
-    assert schedule.evaluate_tick(context).skip_message == "No order needs anything."
-    OwnLedger(app).fail("due", "first")
-    assert len(schedule.evaluate_tick(context).run_requests) == 1
+    schedule = found.get_schedule_def("reprocess_orders_schedule")
+    with dg.build_schedule_context(resources=found.get_top_level_resources()) as context:
+        OwnLedger(app).fail("waiting", "first", retries=1)
+        assert schedule.evaluate_tick(context).skip_message == "No order needs anything."
+        OwnLedger(app).fail("due", "first")
+        assert len(schedule.evaluate_tick(context).run_requests) == 1

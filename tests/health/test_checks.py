@@ -36,6 +36,11 @@ AGEING = {
     "outbox_is_moving": (MESSAGE.format("created_at", "{0}"), "1 hour"),
     "no_dead_letter_is_neglected": (DEAD, "24 hours"),
     "no_erasure_is_overdue": (ERASURE, "26 hours"),
+    "no_failed_order_is_overdue": (
+        "INSERT INTO upkeep.orders (order_id, status, content, failed_at) "
+        "VALUES (random(), 'failed', '{{}}', {})",
+        "140 minutes",
+    ),
 }
 AT_ONCE = {
     "every_protected_lead_has_a_deadline": LEAD.format("", f"NULL, {FAR}"),

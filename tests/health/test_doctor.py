@@ -51,9 +51,11 @@ def test_the_sql_that_it_offers_fixes_the_problem(app, upkeep, damage, level):
     app.configure(database={"role": role})
     upkeep("migrate")
     app.sql(damage.format(role=role))
-    [fix] = {note["fix"] for note in notes(upkeep, level) if note["area"] != "channels"}
+    [fix] = {
+        note["fix"] for note in notes(upkeep, level) if note["area"] not in ("channels", "daemon")
+    }
     app.sql(fix.rpartition("run: ")[2])
-    assert {note["area"] for note in notes(upkeep, level)} <= {"channels"}
+    assert {note["area"] for note in notes(upkeep, level)} <= {"channels", "daemon"}
 
 
 def test_a_constraint_on_several_columns_is_tried_on_the_due_rows(app, upkeep):

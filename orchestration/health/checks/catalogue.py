@@ -7,6 +7,7 @@ from orchestration.database import Queries
 from orchestration.database.queries import Template
 from orchestration.health.checks import personal_data
 from orchestration.health.checks.check import Check, CheckContext, Finding, rows_of
+from orchestration.health.checks.orders import ORDERS_CHECK
 from orchestration.health.checks.queues import queue_checks
 from orchestration.retention.holds import Holds
 from orchestration.retention.preflight import require_readable
@@ -20,6 +21,7 @@ SQL = Queries(__file__)
 def all_checks(settings: Settings) -> list[Check]:
     rules = all_rules(settings)
     checks = [*_lead_checks(rules), *_import_checks(rules), *queue_checks(), *_evidence_checks()]
+    checks.append(ORDERS_CHECK)
     for name in settings.rules:
         fact = "No row has been due for longer than a night."
         checks.append(_overdue(rules[name], f"{name}_is_not_overdue", fact, SQL.own_rule_overdue))

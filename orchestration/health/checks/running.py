@@ -19,10 +19,9 @@ SQL = Queries(__file__)
 _TROUBLE = "check "
 
 
-def run_checks(
+def evaluate_checks(
     database: Database,
     settings: Settings,
-    actor: Actor,
     checks: Sequence[Check],
     anchors: Callable[[], list[Link]] = list,
 ) -> tuple[dict[Check, Finding], dict[str, str]]:
@@ -36,6 +35,18 @@ def run_checks(
             skipped[check.name] = str(reason)
         except (UpkeepError, psycopg.DatabaseError) as error:
             findings[check] = Finding(0, [], error=describe(error))
+    return findings, skipped
+
+
+def run_checks(
+    database: Database,
+    settings: Settings,
+    actor: Actor,
+    checks: Sequence[Check],
+    anchors: Callable[[], list[Link]] = list,
+) -> tuple[dict[Check, Finding], dict[str, str]]:
+    """Evaluate the checks, put the results on record, and alert on what has changed."""
+    findings, skipped = evaluate_checks(database, settings, checks, anchors)
     with database.transaction() as tx:
         results = {
             check.name: {"passed": found.passed, "severity": check.severity, "count": found.count}

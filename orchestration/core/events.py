@@ -1,0 +1,13 @@
+"""Reading events, in the order of their numbers."""
+
+from orchestration.audit.events import StoredEvent, events_after, newest_number
+from orchestration.core.session import Operations
+
+
+class Events(Operations):
+    def newest_number(self) -> int:
+        """The number after which only events from now on will follow."""
+        return newest_number(self._session.database)
+
+    def after(self, number: int, limit: int) -> list[StoredEvent]:
+        return events_after(self._session.database, number, limit)

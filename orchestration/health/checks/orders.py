@@ -1,0 +1,43 @@
+"""The check on failed orders. It asks the order service, or else Upkeep's own ledger."""
+
+from datetime import timedelta
+
+from orchestration import backoff
+from orchestration.audit import Actor
+from orchestration.errors import NotApplicableError
+from orchestration.health.checks.check import Check, CheckContext, Finding
+from orchestration.orders.backend import open_backend
+from orchestration.orders.listing import list_eligible
+
+_SLACK = timedelta(hours=1)
+_LONGEST_WAIT = timedelta(days=365)
+_LEDGER_IS_USED = "SELECT EXISTS (SELECT FROM upkeep.orders)"
+_WITH_DEAD_LETTER = "SELECT item_id FROM upkeep.dead_letters WHERE kind = 'order' AND is_open"
+_RESTARTED_SINCE = "SELECT order_id FROM upkeep.order_attempts WHERE created_at > %(since)s"
+
+
+def _overdue(context: CheckContext) -> Finding:
+    tx, settings, orders = context.tx, context.settings, context.settings.orders
+    if not (settings.order_service_url or tx.value(_LEDGER_IS_USED)):
+        raise NotApplicableError("there is no order service, and no order in Upkeep's ledger")
+    with open_backend(context.database, settings, Actor("check_compliance")) as backend:
+        page = list_eligible(backend.service, orders.max_retries, orders.failure_statuses)
+    longest_wait = backoff.exponential(orders.backoff_step, orders.max_retries, _LONGEST_WAIT)
+    since = tx.now() - longest_wait - _SLACK
+    # A service may go on listing an order, with its first failure's time, after it was dealt with.
+    dealt_with = {*tx.column(_WITH_DEAD_LETTER), *tx.column(_RESTARTED_SINCE, since=since)}
+    old = [each.order_id for each in page.failures if each.failed_at and each.failed_at < since]
+    overdue = [order for order in [*old, *page.unreadable] if order not in dealt_with]
+    if not overdue and any(each.failed_at is None for each in page.failures):
+        raise NotApplicableError("the order service does not say when its orders failed")
+    return Finding.of(overdue)
+
+
+ORDERS_CHECK = Check(
+    "no_failed_order_is_overdue",
+    "reprocessed_orders",
+    "ERROR",
+    "No failed order has waited for an hour longer than the longest backoff.",
+    _overdue,
+    "reprocess_orders",
+)
