@@ -25,7 +25,7 @@ def test_it_says_what_a_first_run_would_do_and_writes_nothing(app, upkeep, serve
     for told in (
         "would send 2 dispatches and make 1 dead letter. Over a day old: 1;",
         "dispatch.max_age",
-        "would restart 1 orders",
+        "would restart 1 order and",
         "2 rows would be expired, with 2 mails",
         "1 leads would expire unwarned; retention.grace",
         'live = ["pseudonymize_leads"]',
