@@ -16,14 +16,14 @@ from orchestration.defs.conventions import (
 )
 from orchestration.defs.keys import asset_key, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
-from orchestration.defs.steps import Context, run_step
+from orchestration.defs.steps import Context, repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
 from orchestration.health.checks import Check, Finding, all_checks
 from orchestration.settings import Settings
 
 JOB = "check_compliance"
-_FRESH = "A run has taken all that was due, up to its own time, within checks.nightly_slack."
+_FRESH = "Within checks.nightly_slack a run has covered its own day, and no limit cut it short."
 
 
 def definitions(settings: Settings) -> dg.Definitions:
@@ -34,6 +34,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         context: dg.AssetCheckExecutionContext, upkeep: UpkeepResource
     ) -> Iterator[Any]:
         yield from (yield from run_checks(context, upkeep, context.selected_asset_check_keys))
+        repeat_result(context)
 
     trail = dg.AssetSpec(
         asset_key("audit_trail"),
@@ -82,7 +83,7 @@ def run_checks(
                 upkeep.health.call_heartbeat()
             except UpkeepError as error:
                 context.log.warning(str(error))
-        return _summary(findings, skipped)
+        return _summary(results, skipped)
 
     yield from run_step(context, resource, JOB, check, dry_run=dry_run, is_whole_job=is_hourly)
     return results
@@ -101,18 +102,18 @@ def _freshness_checks(settings: Settings) -> dict[dg.AssetCheckKey, str]:
     }
 
 
-def _freshness(upkeep: Upkeep, keys: Collection[dg.AssetCheckKey]) -> list[dg.AssetCheckResult]:
+def _freshness(upkeep: Upkeep, keys: Collection[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
     successes = upkeep.runs.last_successes()
-    return [
-        dg.AssetCheckResult(
-            asset_key=key.asset_key,
-            check_name=key.name,
-            passed=datetime.now(UTC) - successes[job] < upkeep.settings.checks.nightly_slack,
-            metadata={"last_success": dg.MetadataValue.timestamp(successes[job])},
-        )
-        for key, job in _freshness_checks(upkeep.settings).items()
-        if key in keys and job in successes
-    ]
+    for key, job in _freshness_checks(upkeep.settings).items():
+        if key in keys and (last := successes.get(job)):
+            is_stale = datetime.now(UTC) - last > upkeep.settings.checks.nightly_slack
+            yield dg.AssetCheckResult(
+                asset_key=key.asset_key,
+                check_name=key.name,
+                passed=not is_stale,
+                description=f"{job} last caught up at {last:%Y-%m-%d %H:%M} UTC",
+                metadata={"count": int(is_stale)},
+            )
 
 
 def _result(check: Check, found: Finding) -> dg.AssetCheckResult:
@@ -126,20 +127,20 @@ def _result(check: Check, found: Finding) -> dg.AssetCheckResult:
     )
 
 
-def _summary(findings: dict[Check, Finding], skipped: dict[str, str]) -> Summary:
+def _summary(results: list[dg.AssetCheckResult], skipped: dict[str, str]) -> Summary:
     failed = [
         {
-            "check": check.name,
-            "severity": check.severity,
-            "count": found.count,
-            "found": found.error or ", ".join(found.ids),
+            "check": result.check_name,
+            "severity": result.severity.value,
+            "count": result.metadata["count"].value,
+            "found": result.description or result.metadata["ids"].value,
         }
-        for check, found in findings.items()
-        if not found.passed
+        for result in results
+        if not result.passed
     ]
     errors = sum(each["severity"] == "ERROR" for each in failed)
     counts = {
-        "checks_passed": len(findings) - len(failed),
+        "checks_passed": len(results) - len(failed),
         "checks_warned": len(failed) - errors,
         "checks_failed": errors,
     }

@@ -52,8 +52,9 @@ def definitions(settings: Settings) -> dg.Definitions:
 def _deliver(upkeep: Upkeep) -> Summary:
     report = upkeep.outbox.deliver()
     counts = totals(report.counts, _OUTCOMES)
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return Summary(
-        f"Messages: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.",
+        f"Messages: {outcomes or 'none were waiting'}.",
         counts,
         {
             "by_channel": by_group(report.counts, _OUTCOMES, "channel"),

@@ -28,12 +28,13 @@ def summarize(
     # Log monitors look for this prefix on the built-in rules.
     prefix = rule.job if rule.job in settings.rules else "LeadMaintenanceJob"
     return Summary(
-        f"{prefix}: {_words(rule, report, beyond_limit, dry_run)}",
+        _words(rule, report, beyond_limit, dry_run),
         report.counts | {"beyond_limit": beyond_limit},
         tables,
         {"cutoff": report.cutoff.isoformat(), "notes": report.notes, "ids": report.ids},
         rule.in_force,
         labels={"done": "would_change", "refused": "would_be_refused"} if dry_run else {},
+        log_prefix=f"{prefix}: ",
         failure=None if dry_run else _failure(report),
         caught_up=not beyond_limit and report.cutoff < settings.day_bounds(days[-1], days[-1])[1],
     )

@@ -21,13 +21,17 @@ from orchestration.defs.days import counts_by_day, metadata_by_day
 from orchestration.defs.keys import asset_key, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
-from orchestration.defs.steps import run_step
+from orchestration.defs.steps import repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.retention.rule import Rule
 from orchestration.retention.runner import Report
 from orchestration.settings import Settings
 
 _SECONDS_BETWEEN_PROGRESS = 10
+_DRY_BACKFILL = (
+    "Dagster lists a backfill that materializes nothing as failed. "
+    "The job preview_rule counts a range of days without one."
+)
 
 
 def definitions(settings: Settings) -> dg.Definitions:
@@ -100,6 +104,8 @@ def _apply(
             dry_run=dry_run,
             progress=_progress(context),
         )
+        if dry_run and "dagster/backfill" in context.run.tags:
+            report.notes.append(_DRY_BACKFILL)
         summary = summarize(settings, rule, report, days, options.limit, dry_run=dry_run)
         is_finished = not dry_run and _show_days(context, report, summary, days)
         return summary
@@ -162,3 +168,4 @@ def _checks_all_the_same(
             severity=result.severity,
             description=result.description,
         )
+    repeat_result(context)

@@ -75,6 +75,13 @@ def run_op(
     yield dg.Output(None)
 
 
+def repeat_result(context: Context) -> None:
+    """A run's page opens at the end of its log, where checks would have pushed the result away."""
+    run = context.instance.get_run_by_id(context.run.run_id)
+    if run and RESULT_TAG in run.tags:
+        context.log.info(f"Result: {run.tags[RESULT_TAG]}")
+
+
 def without_data_in_errors(call: Callable[[], Result]) -> Result:
     """Dagster stores an error's text and its causes, and a library's may quote data."""
     try:
@@ -118,11 +125,13 @@ def _work(
 
 def _result(context: Context, summary: Summary, is_whole_job: bool) -> dg.ExpectationResult:
     """The one event that any step may emit with metadata, and that touches no asset."""
-    context.log.info(summary.line)
+    context.log.info(summary.log_prefix + summary.line)
     if is_whole_job:
         idle = {IDLE_TAG: "true"} if summary.idle else {}
         context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: summary.line[:200], **idle})
-    metadata = summary.metadata | {RESULT_KEY: dg.MetadataValue.json(summary.as_json)}
+    # The page folds a long event, so zeros would hide what matters.
+    metadata = {name: value for name, value in summary.metadata.items() if value != 0}
+    metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json)
     # It stays until Dagster 2.0, and the minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return dg.ExpectationResult(not summary.failure, "result", summary.line, metadata)

@@ -24,13 +24,19 @@ class Summary:
     in_force: Mapping[str, object] = field(default_factory=dict)
     # Names to show in place of the JSON's keys, which programs rely on and so cannot change.
     labels: Mapping[str, str] = field(default_factory=dict)
+    log_prefix: str = ""
     failure: str | None = None  # the run did what it could, and then fails with this
     idle: bool = False
     caught_up: bool = True  # neither a limit nor a past day made it leave work
 
     @property
     def as_json(self) -> dict[str, Any]:
-        return {"summary": self.line, **self.counts, **self.details, **self.tables}
+        return {
+            "summary": self.log_prefix + self.line,
+            **self.counts,
+            **self.details,
+            **self.tables,
+        }
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import json
 import re
+import resource
 import socket
 from contextlib import ExitStack
 
@@ -37,6 +38,8 @@ def read_until(client, text):
 
 
 def test_500_streams_share_one_connection_to_the_database(app, api):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))  # both ends are here
     with ExitStack() as stack:
         clients = [stack.enter_context(subscribe(api)) for _ in range(500)]
         for client in clients:
@@ -52,7 +55,7 @@ def test_500_streams_share_one_connection_to_the_database(app, api):
             read_until(client, b"for all")
 
 
-def test_a_client_that_stops_reading_is_dropped(app, api, monkeypatch):
+def test_a_client_that_stops_reading_is_dropped(app, api, monkeypatch, caplog):
     monkeypatch.setattr(events, "MOST_STREAMS", 1)
     monkeypatch.setattr(gate, "SECONDS_TO_READ", 0.2)
     with subscribe(api) as stalled:
@@ -61,6 +64,7 @@ def test_a_client_that_stops_reading_is_dropped(app, api, monkeypatch):
         with app.database() as database, database.transaction() as tx:
             publish(tx, [Event("Happened", {"name": "x" * 100_000})] * 150)
         eventually(lambda: api.get("/events?follow=false").is_success)
+    eventually(lambda: "was dropped" in caplog.text, 5)
 
 
 def test_a_client_that_reconnects_misses_nothing_though_commits_are_out_of_order(app, api):

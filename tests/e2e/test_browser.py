@@ -41,7 +41,7 @@ def launch(page, job, config=None):
     page.goto(f"/locations/upkeep/jobs/{job}/playground")
     expect(page.get_by_text("Errors only")).to_be_visible()
     if config:
-        expect(page.locator(".CodeMirror").first).to_contain_text("dry_run")
+        expect(page.locator(".CodeMirror").first).to_contain_text(next(iter(config["ops"])))
         page.locator(".CodeMirror").first.click()
         page.keyboard.press("ControlOrMeta+A")
         page.keyboard.insert_text(json.dumps(config))
@@ -60,33 +60,41 @@ def test_launch_backfill_check_resolve_and_find_the_run(stack, page):
     [(lead,)] = sql(stack.database, OVERDUE)
     launch(page, "check_compliance")
     expect_check(page, "Failed")
+    launch(
+        page,
+        "preview_rule",
+        {"ops": {"count_due_rows": {"config": {"rule": "pseudonymize_leads"}}}},
+    )
+    expect(page.get_by_text("would_change", exact=True)).to_be_visible()
 
     first, last = (Settings().today() - timedelta(days) for days in (12, 8))
     page.goto("/assets/upkeep/pseudonymized_leads")
     page.get_by_role("button", name="Materialize…").click()
-    page.get_by_role("button", name="Confirm").click()  # that expired_leads has not run yet
     page.get_by_role("dialog").get_by_role("textbox").first.fill(f"[{first}...{last}]")
     page.keyboard.press("Tab")
+    expect(page.get_by_role("dialog")).to_contain_text("5 partitions")
+    expect(page.get_by_role("dialog")).not_to_contain_text("Upstream data missing")
     page.get_by_role("button", name="Launch backfill").click()
     passed = """SELECT FROM upkeep.audit_records
                 WHERE details -> 'no_pseudonymization_is_overdue' ->> 'passed' = 'true'"""
     eventually(lambda: sql(stack.database, f"SELECT 1 WHERE EXISTS ({passed})"), 180)
-    assert sql(stack.database, "SELECT id FROM leads WHERE pseudonymized_at IS NOT NULL") == [
-        (lead,)
-    ]
+    [(pseudonymized,)] = sql(
+        stack.database, "SELECT id FROM leads WHERE pseudonymized_at IS NOT NULL"
+    )
+    assert pseudonymized == lead
 
     [record] = json.loads(
         subprocess.check_output([UPKEEP, "audit", "show", "leads", str(lead), "--json"])
     )
     page.goto(record["run_url"])
     expect(page.get_by_text("Success", exact=True).first).to_be_visible()
-    expect(page.get_by_text("pseudonymized_leads").first).to_be_visible()
+    expect(page.get_by_text("Result: pseudonymized 1 row of leads")).to_be_visible()
     expect_check(page, "Passed")
 
     page.goto("/assets/upkeep/dead_letters")
     expect(page.get_by_text("DL-1 DL-2 DL-3")).to_be_visible()
     config = {"resolution": "cancelled", "operator": "tester", "ids": ["DL-2"]}
     launch(page, "resolve_dead_letters", {"ops": {"carry_out_resolution": {"config": config}}})
-    assert sql(
-        stack.database, "SELECT count(*) FROM dispatch_errors WHERE resolved_by = 'tester'"
-    ) == [(1,)]
+    assert (
+        len(sql(stack.database, "SELECT id FROM dispatch_errors WHERE resolved_by = 'tester'")) == 1
+    )

@@ -45,9 +45,10 @@ def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, s
         state = (
             "SELECT attempt_count FROM dispatch_errors WHERE id = %s AND resolved_at IS NOT NULL"
         )
-        assert eventually(lambda: sql(stack.database, state, key), 180) == [(2,)]
+        [(attempts,)] = eventually(lambda: sql(stack.database, state, key), 180)
+        assert attempts == 2
         assert receiver.ids == [key, key]
-        assert sql(stack.database, "SELECT count(*) FROM leads") == [(27,)]
+        assert len(sql(stack.database, "SELECT id FROM leads")) == 27
         children = psutil.Process(stack.process.pid).children(recursive=True)
 
     assert stack.process.returncode == 0
