@@ -36,9 +36,9 @@ class Gate:
             return await refusal(scope, receive, send)
         try:
             await self._app(scope, receive, _Answer(scope, receive, send))
-        except _StalledError:
+        except* _StalledError:
             log.warning("A client read nothing for %s seconds, and was dropped", SECONDS_TO_READ)
-        except Exception as error:  # the server would log its text, which may quote data
+        except* Exception as error:  # the server would log its text, which may quote data
             log.error("%s %s failed: %s", scope["method"], scope.get("route"), describe(error))
             with suppress(RuntimeError):  # the answer had begun
                 await problem(500, "an internal error; see the log")(scope, receive, send)

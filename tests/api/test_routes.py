@@ -47,10 +47,11 @@ def test_the_eligible_list(app, api):
 
     def listed(query):
         page = api.get(f"/reprocessing/eligible?{query}").json()
-        return "".join(each["orderId"] for each in page["data"]), page["total"]
+        return {"ids": "".join(each["orderId"] for each in page["data"]), "total": page["total"]}
 
-    assert listed("") == listed("status=x&status=pick_timeout") == ("AC", 2)
-    assert (listed("maxRetries=6&limit=2"), listed("status=x")) == (("AB", 3), ("", 0))
+    assert listed("") == listed("status=x&status=pick_timeout") == {"ids": "AC", "total": 2}
+    assert listed("maxRetries=6&limit=2") == {"ids": "AB", "total": 3}
+    assert listed("status=x") == {"ids": "", "total": 0}
 
 
 def test_an_idempotency_key_gives_the_first_answer_again(api):
@@ -80,16 +81,19 @@ def test_listing_and_counting_dead_letters(queue):
     decision = {"resolution": "cancelled", "resolvedBy": "someone", "notes": "why"}
     answer = queue.patch(f"{QUEUE}/A/resolve", json=decision).json()
     assert answer["data"].items() >= {"id": "DL-4", "orderId": "A", "resolvedBy": "someone"}.items()
-    assert (answer["data"]["history"][-1]["notes"], len(answer["notTold"])) == ("why", 1)
+    assert answer["data"]["history"][-1]["notes"] == "why"
+    assert len(answer["notTold"]) == 1
 
     def listed(query):
         page = queue.get(f"{QUEUE}?{query}").json()
-        return [int(each["id"][3:]) for each in page["data"]], page["total"]
+        return {"ids": [int(each["id"][3:]) for each in page["data"]], "total": page["total"]}
 
-    assert listed("limit=2&offset=1") == ([2, 3], 4)
-    assert listed("resolved=false") == listed("kind=dispatch") == ([1, 2, 3], 3)
-    assert listed("resolved=true") == listed("failureStatus=pick_timeout") == ([4], 1)
-    assert listed("olderThanHours=4") == ([2], 1)
+    assert listed("limit=2&offset=1") == {"ids": [2, 3], "total": 4}
+    assert listed("resolved=false") == listed("kind=dispatch") == {"ids": [1, 2, 3], "total": 3}
+    assert (
+        listed("resolved=true") == listed("failureStatus=pick_timeout") == {"ids": [4], "total": 1}
+    )
+    assert listed("olderThanHours=4") == {"ids": [2], "total": 1}
     stats = queue.get(f"{QUEUE}/stats").json()["data"]
     assert stats.pop("oldestUnresolved") == queue.get(f"{QUEUE}/DL-2").json()["data"]["createdAt"]
     assert stats == {
@@ -122,9 +126,11 @@ def test_bulk_resolution_has_a_preview_and_takes_no_misspelt_field(queue):
 
     assert bulk().status_code == bulk(kind="dispatch", preveiw=True).status_code == 422
     preview = bulk(kind="dispatch", preview=True).json()
-    assert (preview["matched"], preview["resolved"]) == (["DL-1", "DL-2", "DL-3"], [])
+    assert preview["matched"] == ["DL-1", "DL-2", "DL-3"]
+    assert preview["resolved"] == []
     done = bulk(all=True).json()
-    assert (done["resolved"], list(done["failed"])) == (preview["matched"], ["DL-4"])
+    assert done["resolved"] == preview["matched"]
+    assert list(done["failed"]) == ["DL-4"]
 
 
 def test_metrics_count_what_was_done_and_pass_promtool(app, api, serve, program):

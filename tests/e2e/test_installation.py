@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -64,3 +65,25 @@ def test_dagsters_own_tools_work_in_the_checkouts_root(tmp_path, background):
     dev.send_signal(signal.SIGINT)
     dev.wait(60)
     eventually(lambda: not Path(".upkeep/postgres/data/postmaster.pid").exists())
+
+
+def test_the_manuals_component_and_asset_work_in_another_dg_project(app):
+    manual = (ROOT / "docs/dagster.md").read_text().partition("## In your own Dagster")[2]
+    component, _, asset = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
+    files = {
+        "pyproject.toml": '[tool.dg]\ndirectory_type = "project"\nproject.root_module = "other"',
+        "other/definitions.py": (
+            "import pathlib, dagster as dg\n"
+            "defs = dg.load_from_defs_folder(path_within_project=pathlib.Path(__file__).parent)"
+        ),
+        "other/__init__.py": "",
+        "other/defs/__init__.py": "",
+        "other/defs/upkeep/defs.yaml": component,
+        "other/defs/own.py": asset,
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    environment = os.environ | {"PYTHONPATH": ".", "DAGSTER_DISABLE_TELEMETRY": "1"}
+    printed = run(BIN / "dg", "launch", "--assets", "open_dead_letters", env=environment)
+    assert "RUN_SUCCESS" in printed

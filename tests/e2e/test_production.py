@@ -132,5 +132,6 @@ def test_two_celery_workers_share_a_backlog_and_one_takes_over_when_the_other_is
             receivers.behave(number)
         eventually(lambda: not app.count("dispatch_errors WHERE resolved_at IS NULL"), 180)
         requests = receivers.ask("ledger")["requests"]
-    assert (set(requests), Counter(app.audited("delivered"))) == (set(keys), Counter(keys))
+    assert set(requests) == set(keys)
+    assert Counter(app.audited("delivered")) == Counter(keys)
     assert max(requests.values()) == 2
