@@ -11,13 +11,14 @@ import psycopg
 
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
+from orchestration.data_map.pseudonyms import plain_hash
 from orchestration.local.databases import application_database
+from orchestration.presets import all_rules
 from orchestration.retention.batch import Batcher, Outcome
-from orchestration.retention.pseudonyms import plain_hash
-from orchestration.retention.rules import pseudonymize
 from orchestration.retention.runner import run_rule
 from orchestration.settings import load_settings
 
+_JOB = "pseudonymize_leads"
 _DUE = "protection_until < now() - interval '60 days' AND pseudonymized_at IS NULL"
 _SET = "phone = NULL, notes = NULL, contact_person = 'ANONYMIZED', pseudonymized_at = now()"
 
@@ -35,7 +36,7 @@ def upkeep() -> dict[str, float]:
         return outcome
 
     with patch.object(Batcher, "take", timed):
-        report = run_rule(database, settings, pseudonymize(settings), Actor("pseudonymize_leads"))
+        report = run_rule(database, settings, all_rules(settings)[_JOB], Actor(_JOB))
     seal(database)
     return {"rows": report.done, "p95": quantiles(batches, n=20)[-1] if len(batches) > 1 else 0}
 

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from orchestration.health.metrics import render_metrics
-from orchestration.retention.rules import all_rules
+from orchestration.presets import all_rules
 from tests.support.application import ago
 from tests.support.helpers import ROOT
 

@@ -19,7 +19,7 @@ from orchestration.local.databases import application_database
 from orchestration.notifications.delivery import deliver
 from orchestration.orders.backend import open_backend
 from orchestration.orders.reprocessing import reprocess
-from orchestration.retention.rules import all_rules
+from orchestration.presets import all_rules
 from orchestration.retention.runner import run_rule
 from orchestration.settings import load_settings
 

@@ -9,7 +9,16 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from orchestration.api import dead_letters, events, monitoring, orders, sweeps
+from orchestration.api import (
+    audit,
+    dead_letters,
+    events,
+    holds,
+    monitoring,
+    orders,
+    privacy,
+    sweeps,
+)
 from orchestration.api.errors import ERROR_RESPONSES, answer_errors
 from orchestration.api.feed import EventFeed
 from orchestration.api.gate import DOCS_PATH, MOST_BODY_BYTES, Gate
@@ -43,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
     guarded = APIRouter(
         dependencies=[Security(HTTPBearer(auto_error=False))], responses=ERROR_RESPONSES
     )
-    for routes in (orders, dead_letters, sweeps, events, monitoring):
+    for routes in (holds, privacy, audit, orders, dead_letters, sweeps, events, monitoring):
         guarded.include_router(routes.router)
     app.include_router(guarded)
     app.include_router(monitoring.open_router)

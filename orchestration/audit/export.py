@@ -10,6 +10,7 @@ from orchestration.audit.chain import Verdict
 from orchestration.audit.report import FIGURES, Report
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
+from orchestration.spreadsheets import as_text_cell
 
 
 def write_report(report: Report, chain: Verdict, settings: Settings, folder: Path) -> list[Path]:
@@ -33,11 +34,7 @@ def write_report(report: Report, chain: Verdict, settings: Settings, folder: Pat
 
 
 def _csv(frame: pd.DataFrame) -> str:
-    def as_text(cell: object) -> object:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else cell
-
-    return frame.map(as_text).to_csv(index=False, lineterminator="\r\n")
+    return frame.map(as_text_cell).to_csv(index=False, lineterminator="\r\n")
 
 
 def _spans(days: list[date]) -> str:

@@ -1,4 +1,4 @@
-"""The command `upkeep`. Commands parse, call a duty, and print."""
+"""The command `upkeep`. Commands parse, call the core, and print."""
 
 import re
 import sys
@@ -6,7 +6,18 @@ import sys
 import psycopg
 import typer
 
-from orchestration.cli import audit, dead_letters, erasure, holds, obligations, operating, setup
+from orchestration.cli import (
+    archives,
+    audit,
+    data_map,
+    dead_letters,
+    holds,
+    obligations,
+    operating,
+    privacy,
+    requests,
+    setup,
+)
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.redaction import describe
 
@@ -18,8 +29,11 @@ app = typer.Typer(
 )
 app.add_typer(setup.app)
 app.add_typer(operating.app)
-app.add_typer(erasure.app)
+app.add_typer(privacy.app)
 app.add_typer(dead_letters.app, name="dlq")
+app.add_typer(data_map.app)
+app.add_typer(requests.app, name="request")
+app.add_typer(archives.app, name="archive")
 app.add_typer(holds.app, name="hold")
 app.add_typer(obligations.app, name="obligations")
 app.add_typer(audit.app, name="audit")

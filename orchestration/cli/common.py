@@ -2,8 +2,7 @@
 
 import getpass
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from typing import Annotated, Any
 
@@ -16,17 +15,17 @@ from rich.text import Text
 
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
-from orchestration.database import Database
-from orchestration.database.migrate import require_migrated
 from orchestration.errors import UsageError
-from orchestration.local.databases import application_database
 from orchestration.redaction import one_line
-from orchestration.settings import Settings, load_settings
+from orchestration.settings import load_settings
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it without asking.")]
 Operator = Annotated[
     str | None, typer.Option("--by", help="Your name, for the audit trail. Default: your login.")
+]
+Kind = Annotated[
+    str, typer.Option("--by-kind", help="email, phone, or another kind of the map's identifiers.")
 ]
 
 
@@ -44,15 +43,6 @@ def _parse_day(text: str) -> date:
     raise typer.BadParameter("write a day as YYYY-MM-DD")
 
 
-@contextmanager
-def connected() -> Iterator[tuple[Settings, Database]]:
-    settings = load_settings()
-    with application_database(settings) as database:
-        with database.transaction(read_only=True) as tx:
-            require_migrated(tx)
-        yield settings, database
-
-
 def opened(command: str = "", operator: str | None = None) -> Upkeep:
     """Name the `command` if it changes something, so that the audit trail can say who did."""
     return Upkeep(load_settings(), actor=by_hand(command, operator) if command else Actor("cli"))
@@ -68,6 +58,15 @@ def by_hand(command: str, operator: str | None) -> Actor:
 def confirmed(question: str, *, yes: bool, as_json: bool) -> bool:
     """Without a terminal to ask at, the answer is no."""
     return yes or (not as_json and sys.stdin.isatty() and typer.confirm(question))
+
+
+def read_identifier(given: str) -> str:
+    if given != "-":
+        return given
+    try:
+        return sys.stdin.readline()
+    except UnicodeError:
+        raise UsageError("standard input is not UTF-8 text") from None
 
 
 def print_json(result: object) -> None:

@@ -7,70 +7,101 @@ import typer
 
 from orchestration.cli.common import (
     Json,
+    Kind,
     Operator,
-    by_hand,
-    connected,
     day_option,
+    opened,
     print_json,
     print_table,
+    read_identifier,
 )
-from orchestration.cli.erasure import print_report
-from orchestration.retention import erasure
-from orchestration.retention.holds import list_holds, place_hold, release_hold
+from orchestration.cli.receipts import print_report
+from orchestration.errors import UsageError
+from orchestration.holds.register import Hold
 
-app = typer.Typer(help="Legal holds, which keep rules from destroying a row.", no_args_is_help=True)
+app = typer.Typer(help="Legal holds, which keep rules and erasures away.", no_args_is_help=True)
 
 
-@app.command("add")
-def add_hold(
-    table: Annotated[str, typer.Argument(help="Such as leads, or schema.table.")],
-    key: Annotated[str, typer.Argument(help="The row's key.")],
+@app.command()
+def add(
     reason: Annotated[str, typer.Option(help="Why, such as a case number.")],
+    table: Annotated[str | None, typer.Argument(help="Such as leads, or schema.table.")] = None,
+    key: Annotated[str | None, typer.Argument(help="The row's key; 1,2 for two columns.")] = None,
+    person: Annotated[str | None, typer.Option(help="Or an identifier; - is stdin.")] = None,
+    kind: Kind = "email",
     until: Annotated[date | None, day_option("--until", "The hold's last day.")] = None,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
-    """Put a row on hold."""
-    with connected() as (settings, database):
-        ends_at = settings.day_bounds(until, until)[1] if until else None
-        hold = place_hold(
-            database, settings, by_hand("hold", operator), table, key, reason, ends_at
-        )
+    """Put a row or a person on hold, with all that belongs to them."""
+    with opened("hold", operator) as upkeep:
+        if person and not table:
+            holds = upkeep.holds.place_on_person(
+                read_identifier(person), reason, kind=kind, until=until
+            )
+        elif table and key is not None and not person:
+            holds = [upkeep.holds.place(table, key, reason, until=until)]
+        else:
+            raise UsageError("name a table and a key, or else --person")
     if as_json:
-        print_json(hold._asdict())
+        print_json(holds if person else holds[0])
     else:
-        typer.echo(f"{hold.table_name} {hold.row_key} is on hold {hold.id}.")
+        _print_placed(holds)
 
 
-@app.command("release")
+@app.command()
+def move(
+    which: Annotated[str, typer.Argument(help="A hold's id, or the table that holds were put on.")],
+    table: Annotated[str, typer.Argument(help="The table that has the row now.")],
+    key: Annotated[str | None, typer.Argument(help="The row's key now, if it has changed.")] = None,
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Point holds that have lost their rows at where those are now."""
+    with opened("hold", operator) as upkeep:
+        (print_json if as_json else _print_placed)(upkeep.holds.move(which, table, key))
+
+
+@app.command()
 def release(
     hold_id: Annotated[str, typer.Argument(help="From `upkeep hold list`.")],
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
     """Release a hold, and complete the erasures that waited for it."""
-    actor = by_hand("hold", operator)
-    with connected() as (settings, database):
-        hold = release_hold(database, actor, hold_id)
-        if not as_json:
-            typer.echo(f"{hold.table_name} {hold.row_key} is released from hold {hold.id}.")
-        report = erasure.complete_waiting(database, settings, actor)
-    if as_json or report != erasure.ErasureReport():
-        print_report(report, as_json)
+    with opened("hold", operator) as upkeep:
+        hold, report = upkeep.holds.release(hold_id)
+    if not as_json:
+        typer.echo(f"{hold.table_name} {hold.row_key} is released from hold {hold.id}.")
+    print_report(report, as_json)
 
 
 @app.command("list")
-def show_holds(
+def list_holds(
     ended_too: Annotated[bool, typer.Option("--all", help="Released and ended ones too.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="In the table; --json has all.")] = 200,
     as_json: Json = False,
 ) -> None:
-    """List the holds in force."""
-    with connected() as (_, database), database.transaction(read_only=True) as tx:
-        rows = [row._asdict() for row in list_holds(tx, ended_too=ended_too)]
+    """List the holds in force. Those that have lost their row come first."""
+    with opened() as upkeep:
+        holds, lost = upkeep.holds.find(ended_too=ended_too), upkeep.holds.lost()
     if as_json:
-        print_json(rows)
-    elif rows:
-        shown = ("id", "table_name", "row_key", "reason", "placed_by", "ends_at", "active")
-        print_table({name: row[name] for name in shown} for row in rows)
-    else:
-        typer.echo("No holds.")
+        return print_json([vars(hold) | {"lost": lost.get(str(hold.id))} for hold in holds])
+    holds.sort(key=lambda hold: str(hold.id) not in lost)
+    print_table(_line(hold, lost.get(str(hold.id))) for hold in holds[:limit])
+    if lost:
+        typer.echo("A lost hold stops what it might concern. Next: upkeep hold move, or release")
+    return typer.echo(
+        f"Shown: {min(len(holds), limit):,} of {len(holds):,}." if holds else "No holds."
+    )
+
+
+def _line(hold: Hold, lost: str | None) -> dict[str, object]:
+    shown = ("id", "table_name", "row_key", "reason", "placed_by", "ends_at")
+    state = f"lost: {lost}" if lost else "active" if hold.active else "ended"
+    return {name: getattr(hold, name) for name in shown} | {"state": state}
+
+
+def _print_placed(holds: list[Hold]) -> None:
+    for hold in holds:
+        typer.echo(f"{hold.table_name} {hold.row_key} is on hold {hold.id}.")

@@ -5,22 +5,19 @@ from typing import Annotated
 
 import typer
 
-from orchestration.audit.chain import seal
 from orchestration.cli.common import (
     Json,
     Operator,
-    by_hand,
-    connected,
+    opened,
     print_json,
 )
-from orchestration.cli.erasure import print_report
+from orchestration.cli.receipts import print_report
 from orchestration.errors import UpkeepError, UsageError
-from orchestration.retention.obligations import (
+from orchestration.privacy.obligations import (
     Obligations,
-    apply_obligations,
-    export_obligations,
     parse_obligations,
 )
+from orchestration.wording import counted
 
 app = typer.Typer(help="Carry holds and erasures over a restore.", no_args_is_help=True)
 
@@ -28,8 +25,8 @@ app = typer.Typer(help="Carry holds and erasures over a restore.", no_args_is_he
 @app.command("export")
 def export(file: Path, as_json: Json = False) -> None:
     """Write all holds and erasures to a file. It holds no address."""
-    with connected() as (_, database), database.transaction(read_only=True) as tx:
-        found = export_obligations(tx)
+    with opened() as upkeep:
+        found = upkeep.privacy.export_obligations()
     try:
         if file.exists():
             _require_nothing_lost(file, found)
@@ -40,7 +37,8 @@ def export(file: Path, as_json: Json = False) -> None:
     if as_json:
         print_json({"holds": len(found.holds), "erasures": len(found.erasures)})
     else:
-        typer.echo(f"Wrote {len(found.holds)} holds and {len(found.erasures)} erasures to {file}.")
+        holds, erasures = counted(len(found.holds), "hold"), counted(len(found.erasures), "erasure")
+        typer.echo(f"Wrote {holds} and {erasures} to {file}.")
 
 
 @app.command("apply")
@@ -51,12 +49,9 @@ def apply(
 ) -> None:
     """Restore the holds in a file, and carry out its erasures again."""
     given = parse_obligations(file.read_bytes())
-    with connected() as (settings, database):
-        restored, report = apply_obligations(
-            database, settings, by_hand("obligations", operator), given
-        )
-        seal(database)
-    typer.echo(f"Restored {restored} holds.", err=as_json)
+    with opened("obligations", operator) as upkeep:
+        restored, report = upkeep.privacy.apply_obligations(given)
+    typer.echo(f"Restored {counted(restored, 'hold')}.", err=as_json)
     print_report(report, as_json)
 
 

@@ -80,7 +80,7 @@ def migrate(
 
 @app.command()
 def doctor(as_json: Json = False) -> None:
-    """Name each problem and its fix, and say what a first run would do. Writes nothing."""
+    """Name each problem and its fix, and say what a first run would do. Changes nothing."""
     with opened() as upkeep:
         notes = upkeep.health.doctor()
     if as_json:
@@ -89,6 +89,7 @@ def doctor(as_json: Json = False) -> None:
         for area in dict.fromkeys(note.area for note in notes):
             typer.secho(area, bold=True)
             for note in (note for note in notes if note.area == area):
+                fix = note.fix.replace("\n", f"\n{'':12}")
                 level = typer.style(f"{note.level:8}", fg=_COLOURS.get(note.level))
-                typer.echo(f"  {level}{note.text}" + (f"\n{'':10}→ {note.fix}" if note.fix else ""))
+                typer.echo(f"  {level}{note.text}" + (f"\n{'':10}→ {fix}" if fix else ""))
     raise typer.Exit(int(any(note.level == "error" for note in notes)))

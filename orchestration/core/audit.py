@@ -12,7 +12,7 @@ from orchestration.audit.records import Record
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.errors import NotFoundError, UsageError
-from orchestration.retention.rules import ruled_tables
+from orchestration.presets import map_entries
 from orchestration.settings.values import suggestion
 
 
@@ -70,7 +70,10 @@ class Audit(Operations):
         return write_report(report, self.verify(), settings, folder)
 
     def _require_known(self, tx: Transaction, table: str) -> None:
-        known = {*ruled_tables(self._session.settings), *records.recorded_tables(tx)}
+        known = {
+            *(entry.label for entry in map_entries(self._session.settings)),
+            *records.recorded_tables(tx),
+        }
         if table not in known:
             raise NotFoundError(f"Upkeep knows no table {table}; {suggestion(table, known)}")
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 
+from orchestration.checks import Check, Finding
 from orchestration.core.session import Operations
-from orchestration.health.checks import Check, Finding, evaluate_checks, run_checks
+from orchestration.health.checks import evaluate_checks, run_checks
 from orchestration.health.daemon import Daemon, daemon_note, read_daemon
 from orchestration.health.doctor import Note, examine
 from orchestration.health.metrics import render_metrics

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from datetime import datetime
 
 from orchestration.core.session import Operations
-from orchestration.retention.erasure import complete_waiting
-from orchestration.retention.rules import all_rules
-from orchestration.retention.runner import Report, run_rule
+from orchestration.errors import NotFoundError
+from orchestration.presets import all_rules
+from orchestration.presets.leads import scrubbing_again
+from orchestration.privacy.erasure import complete_waiting
+from orchestration.retention.report import Report
+from orchestration.retention.rule import Rule
+from orchestration.retention.runner import run_rule
+from orchestration.settings.values import suggestion
 
 
 class Rules(Operations):
+    def all(self) -> list[Rule]:
+        return list(all_rules(self._session.settings).values())
+
     def run(
         self,
         job: str,
@@ -20,21 +28,34 @@ class Rules(Operations):
         progress: Callable[[Report], None] = lambda _: None,
     ) -> Report:
         """Take the rows that had fallen due by `until`, or by now if that is earlier."""
-        session = self._session
-        arguments = (
-            session.database,
-            session.settings,
-            all_rules(session.settings)[job],
-            session.actor,
-        )
-        if dry_run:
-            session.require_migrated()
-            return run_rule(*arguments, until=until, limit=limit, dry_run=True, progress=progress)
-        with session.changing() as database:
-            report = run_rule(*arguments, until=until, limit=limit, progress=progress)
-            if job == "pseudonymize_leads":
-                # A hold that ends by itself has no command to finish the erasures behind it.
-                erasures = complete_waiting(database, session.settings, session.actor)
+        session, rule = self._session, self._find(job)
+        with session.changing(unless=dry_run) as database:
+            if rule.destroys and not dry_run:
+                session.renew_holds()
+            report = run_rule(
+                database,
+                session.settings,
+                rule,
+                session.actor,
+                until=until,
+                limit=limit,
+                dry_run=dry_run,
+                progress=progress,
+            )
+            if rule.completes_erasures and not dry_run:
+                erasures = complete_waiting(session.privacy_scope)
                 report.erased = len(erasures.erased)
                 report.refusals |= erasures.refused
         return report
+
+    def scrub_again(self, *, dry_run: bool = False) -> Report:
+        """Remove personal data from the leads that are already marked as pseudonymized."""
+        session, rule = self._session, scrubbing_again(self._find("pseudonymize_leads"))
+        with session.changing(unless=dry_run) as database:
+            return run_rule(database, session.settings, rule, session.actor, dry_run=dry_run)
+
+    def _find(self, job: str) -> Rule:
+        rules = all_rules(self._session.settings)
+        if job not in rules:
+            raise NotFoundError(f"there is no rule {job}; {suggestion(job, rules)}")
+        return rules[job]

@@ -8,7 +8,9 @@ from orchestration.onboarding.starter_file import draft_settings
 class Setup(Operations):
     def migrate(self) -> list[str]:
         """Bring the schema `upkeep` up to date, and name the migrations that this took."""
-        return migrate(self._session.database)
+        applied = migrate(self._session.database)
+        self._session.renew_holds()
+        return applied
 
     def create_app_tables(self) -> list[str]:
         return create_app_tables(self._session.database, self._session.settings)

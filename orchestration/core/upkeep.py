@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Self
 
 from orchestration.audit import Actor
 from orchestration.core.alerts import Alerts
+from orchestration.core.archives import Archives
 from orchestration.core.audit import Audit
 from orchestration.core.dead_letters import DeadLetters
 from orchestration.core.delivery import Dispatches, Orders, Outbox, Targets
 from orchestration.core.events import Events
 from orchestration.core.health import Health
+from orchestration.core.holds import Holds
+from orchestration.core.idempotency import Idempotency
+from orchestration.core.privacy import Privacy, Requests
 from orchestration.core.reports import Reports
-from orchestration.core.requests import Requests
 from orchestration.core.rules import Rules
 from orchestration.core.runs import Runs
 from orchestration.core.session import Session
@@ -48,14 +51,18 @@ class Upkeep:
         self.settings = session.settings
         self.database = session.database
         self.alerts = Alerts(session)
+        self.archives = Archives(session)
         self.audit = Audit(session)
         self.dead_letters = DeadLetters(session)
         self.dispatches = Dispatches(session)
         self.events = Events(session)
         self.health = Health(session)
+        self.holds = Holds(session)
         self.orders = Orders(session)
         self.outbox = Outbox(session)
+        self.privacy = Privacy(session)
         self.reports = Reports(session)
+        self.idempotency = Idempotency(session)
         self.requests = Requests(session)
         self.rules = Rules(session)
         self.runs = Runs(session)

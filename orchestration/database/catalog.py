@@ -1,30 +1,127 @@
 """What PostgreSQL knows about a table."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from orchestration.database.connection import Row, Transaction
-from orchestration.database.queries import Queries, Query, compose, verbatim
+from orchestration.database.connection import Transaction
+from orchestration.database.queries import Queries, Query, Template, compose, verbatim
 from orchestration.database.tables import Table
 
-SQL = Queries(__file__)
+SQL = Queries(__file__, "catalog.sql")
+_WITH_DESCENDANTS = SQL.with_descendants.format(oid=SQL.oid)
 
 
-def columns(tx: Transaction, table: Table) -> dict[str, Row]:
-    found = tx.rows(SQL.columns, schema=table.schema, name=table.name)
-    return {column.name: column for column in found}
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    kind: str  # pg_class.relkind
+    family: list[int]  # itself, and all that partitioning or inheritance joins to it
+    children: list[str]
 
 
-def type_of(column: Row) -> Query:
-    return verbatim(column.type)
+@dataclass(frozen=True)
+class Column:
+    name: str
+    number: int
+    type: str
+    base_type: str  # under a domain, and without a length
+    category: str  # pg_type.typcategory
+    not_null: bool
+    max_length: int | None
+    is_generated: bool
+    in_unique_index: bool
+    is_indexed: bool
+
+    @property
+    def type_sql(self) -> Query:
+        return verbatim(self.type)
+
+    @property
+    def is_json(self) -> bool:
+        return self.base_type in ("json", "jsonb")
 
 
-def check_constraints(tx: Transaction, table: Table) -> list[Row]:
-    return tx.rows(SQL.check_constraints, schema=table.schema, name=table.name)
+@dataclass(frozen=True)
+class CheckConstraint:
+    name: str
+    condition: str
+    columns: list[str]
 
 
-def referencing_tables(tx: Transaction, table: Table) -> list[Row]:
-    return tx.rows(SQL.referencing_tables, schema=table.schema, name=table.name)
+@dataclass(frozen=True)
+class ForeignKey:
+    schema: str
+    name: str
+    columns: list[str]
+    target_schema: str
+    target_name: str
+    target_columns: list[str]
+    deletes_along: bool
+    follows_delete: bool  # by deleting, or by setting NULL or the default
+    follows_update: bool
+
+    @property
+    def table(self) -> Table:
+        return Table.named(self.schema, self.name)
+
+    @property
+    def target(self) -> Table:
+        return Table.named(self.target_schema, self.target_name)
+
+
+def about(template: Template) -> Query:
+    """A query of `catalog.sql`, which takes the table as `schema` and `name`."""
+    return template.format(oid=SQL.oid, with_descendants=_WITH_DESCENDANTS)
+
+
+def all_tables(tx: Transaction) -> list[Table]:
+    return [Table.named(schema, name) for schema, name in tx.tuples(SQL.all_tables)]
+
+
+def relation(tx: Transaction, table: Table) -> Relation:
+    return tx.fetch_one(Relation, about(SQL.relation), **table.place)
+
+
+def columns(tx: Transaction, table: Table) -> dict[str, Column]:
+    return {column.name: column for column in tx.fetch(Column, about(SQL.columns), **table.place)}
+
+
+def estimated_rows(tx: Transaction, table: Table) -> float:
+    return float(tx.value(about(SQL.estimated_rows), **table.place))
+
+
+def generated_from(tx: Transaction, table: Table, column: str) -> list[str]:
+    return tx.column(about(SQL.generated_from), **table.place, column=column)
+
+
+def unique_keys(tx: Transaction, table: Table) -> list[tuple[str, ...]]:
+    """The sets of columns that are unique in every row, the primary key first."""
+    return [tuple(key) for key in tx.column(about(SQL.unique_keys), **table.place)]
+
+
+def best_key(tx: Transaction, table: Table) -> tuple[str, ...]:
+    """The first unique key that is never NULL; empty if there is none."""
+    known = columns(tx, table)
+    keys = unique_keys(tx, table)
+    return next((key for key in keys if all(known[name].not_null for name in key)), ())
+
+
+def check_constraints(tx: Transaction, table: Table) -> list[CheckConstraint]:
+    return tx.fetch(CheckConstraint, about(SQL.check_constraints), **table.place)
+
+
+def foreign_keys(tx: Transaction) -> list[ForeignKey]:
+    return tx.fetch(ForeignKey, SQL.foreign_keys.format(which=compose("conparentid = 0")))
+
+
+def foreign_keys_to(tx: Transaction, table: Table) -> list[ForeignKey]:
+    which = compose("confrelid IN {}", _WITH_DESCENDANTS)
+    return tx.fetch(ForeignKey, SQL.foreign_keys.format(which=which), **table.place)
+
+
+def rewrite_rules(tx: Transaction, table: Table, command: str) -> list[str]:
+    return tx.column(about(SQL.rewrite_rules), **table.place, command=command)
 
 
 def can_use_schema(tx: Transaction, table: Table) -> bool:
@@ -32,15 +129,24 @@ def can_use_schema(tx: Transaction, table: Table) -> bool:
 
 
 def has_right(tx: Transaction, table: Table, right: str) -> bool:
-    return bool(tx.value(SQL.has_right, schema=table.schema, name=table.name, right=right))
+    return bool(tx.value(about(SQL.has_right), **table.place, right=right))
+
+
+def columns_without_right(tx: Transaction, table: Table, right: str, names: list[str]) -> list[str]:
+    return tx.column(about(SQL.columns_without_right), **table.place, right=right, columns=names)
+
+
+def unusable_sequences(tx: Transaction, table: Table) -> list[str]:
+    """Those behind the table's defaults, which an insert needs."""
+    return tx.column(about(SQL.unusable_sequences), **table.place)
 
 
 def has_row_security(tx: Transaction, table: Table) -> bool:
-    return bool(tx.value(SQL.row_security_active, schema=table.schema, name=table.name))
+    return bool(tx.value(about(SQL.row_security_active), **table.place))
 
 
 def lacks_policy(tx: Transaction, table: Table, command: str) -> bool:
-    return bool(tx.value(SQL.lacking_policy, schema=table.schema, name=table.name, command=command))
+    return bool(tx.value(SQL.lacking_policy, **table.place, command=command))
 
 
 def hides_rows(tx: Transaction, table: Table) -> bool:

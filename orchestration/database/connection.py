@@ -124,11 +124,25 @@ class Transaction:
         """Yield a result of any length in pieces of `size` rows."""
         return self._stream(query, size, parameters, namedtuple_row)
 
+    def tuples_in_batches(
+        self, query: Query | str, size: int, /, **parameters: object
+    ) -> Iterator[list[tuple[Any, ...]]]:
+        return self._stream(query, size, parameters, tuple_row)
+
     def stream_column(
         self, query: Query | str, size: int, /, **parameters: object
     ) -> Iterator[list[Any]]:
-        for rows in self._stream(query, size, parameters, tuple_row):
+        for rows in self.tuples_in_batches(query, size, **parameters):
             yield [row[0] for row in rows]
+
+    def tuples_one_by_one(
+        self, query: Query | str, /, **parameters: object
+    ) -> Iterator[tuple[Any, ...]]:
+        """For rows of any size. Unlike a cursor, this lets PostgreSQL scan in parallel.
+
+        The transaction can run nothing else until the last row has been taken.
+        """
+        return self.connection.cursor(row_factory=tuple_row).stream(query, _adapted(parameters))
 
     def now(self) -> datetime:
         now: datetime = self.value("SELECT now()")

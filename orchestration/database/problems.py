@@ -1,22 +1,24 @@
 """Finds where a table does not fit what a job needs of it. Nothing here writes."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import psycopg
 
 from orchestration.database import catalog
-from orchestration.database.connection import Row, Transaction
-from orchestration.database.queries import Query, compose, expression, identifier, join
+from orchestration.database.connection import Transaction
+from orchestration.database.queries import Query, compose, join
 from orchestration.database.tables import Table
+from orchestration.database.triggers import triggered_writes
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.redaction import describe
 from orchestration.settings.tables import Expression
+from orchestration.wording import listed
 
 _TYPE_CATEGORIES = {"text": "SE", "integer": "N", "boolean": "B", "timestamptz": "D", "jsonb": "US"}
-_UNKNOWN = object()
+_NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Problem:
     text: str
     fix: str
     severity: Literal["error", "warning"] = "error"
+    grant: str = ""  # the statement that fixes it, if it is a missing right
 
     def __str__(self) -> str:
         return f"{self.text}. Fix: {self.fix}"
@@ -49,15 +52,18 @@ def quoted(tx: Transaction, *names: str) -> str:
     return ".".join(tx.column(quote, names=list(names)))
 
 
-def table_problems(tx: Transaction, table: Table, *rights: str) -> list[Problem]:
+def table_problems(
+    tx: Transaction, table: Table, *rights: str, written: Iterable[str] = ()
+) -> list[Problem]:
     """Each step presumes that the ones before it found nothing."""
     if not table.exists(tx):
         return [Problem(f"There is no table {table.label}", f"correct {table.setting}.table")]
     rights = rights or ("SELECT",)
     return (
-        list(_missing_rights(tx, table, rights))
-        or list(_column_problems(tx, table, needs_key="UPDATE" in rights))
+        list(missing_rights(tx, table, rights, written))
+        or list(_column_problems(tx, table))
         or list(_row_security_problems(tx, table, rights))
+        or list(_target_problems(tx, table, rights))
     )
 
 
@@ -72,42 +78,6 @@ def statement_problems(
         # No row has been read, so the server's own words can only quote the settings.
         return [Problem(f"{what} cannot work: {error.diag.message_primary}", fix)]
     return []
-
-
-def constant_problems(
-    tx: Transaction, table: Table, assignments: Mapping[str, Query], fix: str
-) -> Iterator[Problem]:
-    """Constraints that would refuse these values in every row."""
-    columns = catalog.columns(tx, table)
-    name = quoted(tx, table.schema, table.name)
-    constants = {}
-    for column, value in assignments.items():
-        text = _value_of(tx, compose("SELECT ({})::text", value))
-        if text is _UNKNOWN:
-            continue
-        alter = f"ALTER TABLE {name} ALTER {quoted(tx, column)}"
-        room = columns[column].max_length
-        if text is None and columns[column].not_null:
-            problem = f"{table.label}.{column} is NOT NULL, but would be set to NULL"
-            yield Problem(problem, f"{fix}, or run: {alter} DROP NOT NULL;")
-        elif text and room and len(text) > room:
-            problem = f"{table.label}.{column} holds {room} characters, but needs {len(text)}"
-            yield Problem(problem, f"run: {alter} TYPE text;")
-        else:
-            kind = catalog.type_of(columns[column])
-            constants[column] = compose("CAST({} AS {}) AS {}", value, kind, identifier(column))
-    for constraint in catalog.check_constraints(tx, table):
-        if constraint.columns and set(constraint.columns) <= set(constants):
-            values = join(", ", (constants[column] for column in constraint.columns))
-            test = compose(
-                "SELECT {} FROM (SELECT {}) new", expression(constraint.condition), values
-            )
-            if _value_of(tx, test) is False:
-                yield Problem(
-                    f"The constraint {constraint.name} on {table.label} refuses the change",
-                    f"{fix}, or run: ALTER TABLE {name} DROP CONSTRAINT "
-                    f"{quoted(tx, constraint.name)};",
-                )
 
 
 def index_problems(
@@ -129,26 +99,45 @@ def unknown_column(table: Table, column: str, known: Iterable[str], fix: str) ->
     return Problem(f"{table.label} has no column {column}{hint}", fix)
 
 
-def _value_of(tx: Transaction, query: Query) -> Any:
-    """Unknown if it depends on the row, or is wrong in a way that planning will report."""
-    try:
-        with tx.savepoint():
-            return tx.value(query)
-    except psycopg.DatabaseError:
-        return _UNKNOWN
+def missing_rights(
+    tx: Transaction, table: Table, rights: Iterable[str], written: Iterable[str] = ()
+) -> Iterator[Problem]:
+    """`written` are the columns that an update sets."""
+    role, name = _role(tx), quoted(tx, table.schema, table.name)
 
+    def lacking(what: str, where: str) -> Problem:
+        grant = f"GRANT {what} ON {where} TO {role};"
+        return Problem(f"The role {role} lacks {what} on {where}", f"run: {grant}", grant=grant)
 
-def _missing_rights(tx: Transaction, table: Table, rights: Iterable[str]) -> Iterator[Problem]:
-    role = quoted(tx, tx.value("SELECT current_user"))
     if not catalog.can_use_schema(tx, table):
-        grant = f"GRANT USAGE ON SCHEMA {quoted(tx, table.schema)} TO {role};"
-        yield Problem(f"The role {role} may not use the schema {table.schema}", f"run: {grant}")
-    elif missing := ", ".join(r for r in rights if not catalog.has_right(tx, table, r)):
-        grant = f"GRANT {missing} ON {quoted(tx, table.schema, table.name)} TO {role};"
-        yield Problem(f"The role {role} lacks {missing} on {table.label}", f"run: {grant}")
+        yield lacking("USAGE", f"SCHEMA {quoted(tx, table.schema)}")
+    rights, written = list(rights), list(written)
+    missing = [right for right in rights if not catalog.has_right(tx, table, right)]
+    if columns := catalog.columns_without_right(tx, table, "UPDATE", written):
+        missing = [right for right in missing if right != "UPDATE"]
+        missing.append(f"UPDATE ({', '.join(quoted(tx, column) for column in columns)})")
+    if missing:
+        yield lacking(", ".join(missing), name)
+    if "INSERT" in rights:
+        for sequence in catalog.unusable_sequences(tx, table):
+            yield lacking("USAGE", f"SEQUENCE {sequence}")
 
 
-def _column_problems(tx: Transaction, table: Table, *, needs_key: bool) -> Iterator[Problem]:
+def rights_that_triggers_lack(tx: Transaction, table: Table, command: str) -> Iterator[Problem]:
+    """Only warnings: a trigger may never take the branch that needs the right."""
+    for write in triggered_writes(tx, table, command):
+        if write.needs_our_rights:
+            rights = ["INSERT"] if write.command == "INSERT" else ["SELECT", write.command]
+            for problem in missing_rights(tx, write.table, rights):
+                text = f"{problem.text}, which the trigger {write.trigger} needs"
+                yield replace(problem, text=text, severity="warning")
+
+
+def _role(tx: Transaction) -> str:
+    return quoted(tx, tx.value("SELECT current_user"))
+
+
+def _column_problems(tx: Transaction, table: Table) -> Iterator[Problem]:
     columns = catalog.columns(tx, table)
     for name, source in table.sources.items():
         if isinstance(source, Expression):
@@ -159,14 +148,52 @@ def _column_problems(tx: Transaction, table: Table, *, needs_key: bool) -> Itera
             yield from _type_problems(table, name, columns[source])
         elif source:
             yield unknown_column(table, source, columns, _how_to_map(table, name))
-    for column in {*table.on_update, *table.not_personal} - set(columns):
+    for column in sorted(
+        {*table.on_update, *table.not_personal, *table.compound_key} - set(columns)
+    ):
         yield unknown_column(table, column, columns, f"correct it in [{table.setting}]")
-    key = columns.get(table.column_name("id") or "")
-    if needs_key and key and not (key.is_key and key.not_null):
+
+
+def _target_problems(tx: Transaction, table: Table, rights: Collection[str]) -> Iterator[Problem]:
+    """Whether a statement would change exactly the rows that its keys name."""
+    if "UPDATE" not in rights and "DELETE" not in rights:
+        return
+    relation = catalog.relation(tx, table)
+    if kind := _NOT_TABLES.get(relation.kind):
         yield Problem(
-            f"{table.label}.{key.name} is not unique and NOT NULL, so it cannot name a row",
-            f"name the primary key in [{table.setting}]",
+            f"{table.label} is {kind}, so Upkeep cannot tell which rows a change would reach",
+            f"name the table behind it in [{table.setting}]",
         )
+    elif "UPDATE" in rights and not table.key_is_shared:
+        yield from key_problems(tx, table)
+
+
+def key_problems(tx: Transaction, table: Table) -> Iterator[Problem]:
+    relation, columns, key = (
+        catalog.relation(tx, table),
+        catalog.columns(tx, table),
+        table.key_columns,
+    )
+    name, is_partitioned = f"{table.label}.{', '.join(key)}", relation.kind == "p"
+    is_unique = any(set(unique) <= set(key) for unique in catalog.unique_keys(tx, table))
+    name_it = f"name the primary key in [{table.setting}]"
+    if is_partitioned and table.only:
+        yield Problem(f"{table.label} has rows only in its partitions", "remove `only`")
+    elif not all(columns[part].not_null for part in key) or not (is_unique or is_partitioned):
+        yield Problem(f"{name} is not unique and NOT NULL, so it cannot name a row", name_it)
+    elif is_partitioned and not is_unique and _key_repeats(tx, table):
+        yield Problem(f"{name} has the same value in several rows of its partitions", name_it)
+    elif relation.children and not (is_partitioned or table.only) and _key_repeats(tx, table):
+        yield Problem(
+            f"{name} has the same value in several rows, counting those that inherit from it "
+            f"({listed(relation.children)})",
+            f"set only = true in [{table.setting}], and list those tables by themselves",
+        )
+
+
+def _key_repeats(tx: Transaction, table: Table) -> bool:
+    query = "SELECT true FROM {} GROUP BY {} HAVING count(*) > 1 LIMIT 1"
+    return bool(tx.value(compose(query, table.sql, join(", ", table.row_key.parts))))
 
 
 def _how_to_map(table: Table, column: str) -> str:
@@ -178,9 +205,13 @@ def _how_to_map(table: Table, column: str) -> str:
     )
 
 
-def _type_problems(table: Table, name: str, column: Row) -> Iterator[Problem]:
+def is_of_kind(column: catalog.Column, kind: str) -> bool:
+    return kind == "key" or column.category in _TYPE_CATEGORIES[kind]
+
+
+def _type_problems(table: Table, name: str, column: catalog.Column) -> Iterator[Problem]:
     kind = table.kinds.get(name, "key")
-    if kind != "key" and column.category not in _TYPE_CATEGORIES[kind]:
+    if not is_of_kind(column, kind):
         yield Problem(
             f"{table.label}.{column.name} is {column.type}, where Upkeep expects {kind}",
             f'give {name} as {{ sql = "..." }} in [{table.setting}], with a conversion',
@@ -192,7 +223,7 @@ def _row_security_problems(
 ) -> Iterator[Problem]:
     if not catalog.has_row_security(tx, table):
         return
-    role = quoted(tx, tx.value("SELECT current_user"))
+    role = _role(tx)
     fix = (
         "set database.role and database.settings so that the policies admit every row, or run: "
         f"CREATE POLICY upkeep ON {quoted(tx, table.schema, table.name)} TO {role} USING (true);"

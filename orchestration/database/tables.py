@@ -5,15 +5,17 @@ subquery away. Writes go to the real columns.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from orchestration.database.connection import Transaction
+from orchestration.database.keys import Key
 from orchestration.database.queries import Query, compose, expression, identifier, join
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE, Kind
-from orchestration.settings.tables import Expression, OwnRule, RelatedTable, Source, TableMapping
+from orchestration.settings.tables import Expression, KeyedTable, Source, TableMapping
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Table:
     unused: tuple[Source, ...] = ()
     # A table that the settings name must exist. One that is only assumed may be absent.
     declared: bool = True
+    only: bool = False  # without the tables that inherit from it
+    key_is_shared: bool = False  # it has no key, so a link stands in, which names several rows
+    compound_key: tuple[str, ...] = ()  # in place of the source `id`
+
+    @classmethod
+    def named(cls, schema: str, name: str, *key: str) -> Self:
+        """A table that is known from the catalogue, and not from the settings."""
+        return cls("", schema, name, {}).keyed_by(*key)
 
     @classmethod
     def reference(cls, settings: Settings, name: str) -> Self:
@@ -55,19 +65,27 @@ class Table:
             not_personal=mapping.not_personal,
             unused=tuple(mapping.columns.get(column, column) for column in reference.unused),
             declared=bool(mapping.model_fields_set),
+            only=mapping.only,
         )
 
     @classmethod
-    def own(cls, setting: str, given: OwnRule | RelatedTable, **sources: Source | None) -> Self:
+    def own(cls, setting: str, given: KeyedTable, **sources: Source | None) -> Self:
         return cls(
             setting=setting,
             schema=given.schema_name,
             name=given.table,
-            sources={"id": given.key, **sources},
+            sources=sources,
             kinds={"counts_from": "timestamptz"},
             on_update=given.on_update,
             not_personal=given.not_personal,
-        )
+            only=given.only,
+        ).keyed_by(*given.key_columns)
+
+    def keyed_by(self, *columns: str) -> Self:
+        sources = {name: source for name, source in self.sources.items() if name != "id"}
+        if len(columns) == 1:
+            return replace(self, sources={"id": columns[0], **sources}, compound_key=())
+        return replace(self, sources=sources, compound_key=columns)
 
     @property
     def label(self) -> str:
@@ -76,7 +94,19 @@ class Table:
 
     @property
     def sql(self) -> Query:
-        return identifier(self.schema, self.name)
+        return compose("ONLY {}" if self.only else "{}", identifier(self.schema, self.name))
+
+    @property
+    def place(self) -> dict[str, str]:
+        return {"schema": self.schema, "name": self.name}
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return (column,) if (column := self.column_name("id")) else self.compound_key
+
+    @cached_property
+    def row_key(self) -> Key:
+        return Key.of(*self.key_columns)
 
     @property
     def key(self) -> Query:
@@ -92,14 +122,16 @@ class Table:
     def read(self, column: str) -> Query:
         return _read(self.sources[column], self.kinds.get(column, "key"))
 
-    def view(self, **extra: Query) -> Query:
-        columns = {column: self.read(column) for column in self.sources}
+    def view(self, where: Query | None = None, /, **extra: Query) -> Query:
+        columns = {"id": self.row_key.text} if self.compound_key else {}
+        columns |= {column: self.read(column) for column in self.sources}
         columns |= {name: compose("({}) IS TRUE", test) for name, test in self.meanings.items()}
         selected = (
             compose("{} AS {}", value, identifier(name))
             for name, value in (columns | extra).items()
         )
-        return compose("(SELECT {} FROM {})", join(", ", selected), self.sql)
+        rows = compose("{} WHERE {}", self.sql, where) if where else self.sql
+        return compose("(SELECT {} FROM {})", join(", ", selected), rows)
 
     def writable(self, **values: Query) -> dict[str, Query]:
         """Values by reference name, rekeyed by real column. Absent columns are left out."""
@@ -127,8 +159,7 @@ class Table:
             tx.value(
                 "SELECT true FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
                 " WHERE nspname = %(schema)s AND relname = %(name)s",
-                schema=self.schema,
-                name=self.name,
+                **self.place,
             )
         )
 

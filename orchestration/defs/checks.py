@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from orchestration.checks import Check, Finding
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     JOB_TAG,
@@ -19,7 +20,7 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Context, repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
-from orchestration.health.checks import Check, Finding, all_checks
+from orchestration.health.checks import all_checks
 from orchestration.settings import Settings
 
 JOB = "check_compliance"

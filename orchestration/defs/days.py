@@ -7,7 +7,7 @@ from datetime import date
 
 import dagster as dg
 
-from orchestration.retention.runner import Report
+from orchestration.retention.report import Report
 
 DONE_IN_RUN = "done_in_this_run"
 

@@ -6,8 +6,8 @@ import re
 import dagster as dg
 
 from orchestration.database import Table
+from orchestration.presets import all_rules
 from orchestration.retention.rule import Rule
-from orchestration.retention.rules import all_rules
 from orchestration.settings import Settings
 
 _FIXED = ("audit_trail", "compliance_report", "dead_letters", "outbox", "reprocessed_orders")

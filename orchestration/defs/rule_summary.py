@@ -4,8 +4,8 @@ from datetime import date
 
 from orchestration.defs.days import counts_by_day
 from orchestration.defs.summary import Rows, Summary
+from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
-from orchestration.retention.runner import Report
 from orchestration.settings import Settings
 from orchestration.wording import counted
 

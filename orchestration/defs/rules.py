@@ -23,8 +23,8 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
 from orchestration.defs.steps import repeat_result, run_step
 from orchestration.defs.summary import Summary
+from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
-from orchestration.retention.runner import Report
 from orchestration.settings import Settings
 
 _SECONDS_BETWEEN_PROGRESS = 10

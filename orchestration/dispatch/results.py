@@ -46,7 +46,7 @@ class ResultStore:
         message = catalog.columns(tx, source.table).get(
             source.table.column_name("error_message") or ""
         )
-        self._message_room = message and message.max_length
+        self._message_room = message.max_length if message else None
         counted = "coalesce({attempt_count}, 1) + 1"
         self._store_success = source.update(
             SQL.touch,

@@ -1,28 +1,32 @@
-"""Names each problem with its fix, and says what a first run would do. It writes nothing."""
+"""Names each problem with its fix, and says what a first run would do. It changes nothing."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain
 from typing import Literal
 
 import psycopg
 
-from orchestration.audit import Actor
-from orchestration.database import Database, Queries, Table
+from orchestration.database import Database, Table
+from orchestration.database.isolation import isolate_refusals
 from orchestration.database.migrate import pending_migrations
-from orchestration.database.problems import Problem, has_error, table_problems
-from orchestration.dispatch.source import JOB
+from orchestration.database.problems import (
+    Problem,
+    has_error,
+    rights_that_triggers_lack,
+    table_problems,
+)
+from orchestration.database.queries import compose
+from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.delivery import channel_problems, order_findings, sweep_findings
+from orchestration.health.privacy import privacy_findings
+from orchestration.health.rules import meaning_findings, rule_findings
+from orchestration.presets import all_rules
 from orchestration.redaction import describe
-from orchestration.retention.preflight import likely_refusals, rule_problems
-from orchestration.retention.rule import Rule
-from orchestration.retention.rules import all_rules
-from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
-
-SQL = Queries(__file__)
+from orchestration.settings.values import suggestion
 
 
 @dataclass(frozen=True)
@@ -31,22 +35,26 @@ class Note:
     level: Literal["ok", "skipped", "info", "warning", "error"]
     text: str
     fix: str = ""
+    grant: str = ""
 
 
 def examine(database: Database, settings: Settings) -> list[Note]:
-    session = database.settings.settings | {"transaction_read_only": "on"}
-    with Database(
-        database.url, database.settings.model_copy(update={"settings": session})
-    ) as only_read:
-        notes = _notes("database", _database(only_read, settings))
-        if all(note.level != "error" for note in notes):
-            duties = {JOB: partial(sweep_findings, only_read, settings)}
-            duties["reprocess_orders"] = partial(order_findings, only_read, settings)
-            for job, rule in all_rules(settings).items():
-                duties[job] = partial(_rule, only_read, settings, rule)
-            for job, look in duties.items():
-                notes += _notes(job, look())
-        notes += _notes("channels", channel_problems(only_read, settings))
+    notes = _notes("database", _database(database, settings))
+    if all(note.level != "error" for note in notes):
+        areas = {
+            "retry_dispatches": chain(
+                sweep_findings(database, settings), _sweep_trial(database, settings)
+            ),
+            "reprocess_orders": order_findings(database, settings),
+            **{job: rule_findings(database, settings, r) for job, r in all_rules(settings).items()},
+            "meanings": meaning_findings(database, settings),
+            "privacy": privacy_findings(database, settings),
+        }
+        for area, findings in areas.items():
+            notes += _notes(area, findings)
+    notes += _notes("channels", channel_problems(database, settings))
+    if grants := dict.fromkeys(note.grant for note in notes if note.grant):
+        notes.append(Note("grants", "info", "All that are missing:", "\n".join(grants)))
     return notes
 
 
@@ -55,7 +63,7 @@ def _notes(area: str, findings: Iterable[Problem | str]) -> list[Note]:
     try:
         for each in findings:
             if isinstance(each, Problem):
-                notes.append(Note(area, each.severity, each.text, each.fix))
+                notes.append(Note(area, each.severity, each.text, each.fix, each.grant))
             else:
                 notes.append(Note(area, "info", each))
     except NotApplicableError as reason:
@@ -77,20 +85,38 @@ def _database(database: Database, settings: Settings) -> Iterator[Problem]:
                     yield from table_problems(tx, table)
 
 
-def _rule(database: Database, settings: Settings, rule: Rule) -> Iterator[Problem | str]:
-    with database.transaction() as tx:
-        problems = rule_problems(tx, settings, rule)
-    yield from problems
-    if has_error(problems):
-        return
-    first = run_rule(database, settings, rule, Actor(rule.job), dry_run=True)
-    with database.transaction() as tx:
-        yield from likely_refusals(tx, settings, rule, first.ids)
-        if settings.is_live(rule.job):
+def _sweep_trial(database: Database, settings: Settings) -> Iterator[Problem]:
+    """Only a real write meets a policy's WITH CHECK, or what a trigger needs."""
+    with database.transaction() as tx, tx.savepoint(undo=True):
+        source = Source.find(tx, settings)
+        if has_error(source.problems(tx)):
             return
-        mails = f", with {first.mails.total()} mails" if first.mails else ""
-        yield f"After its first run {first.done} rows would be {rule.action}{mails}."
-        if rule.job == "expire_lead_protection" and not settings.retention.grace:
-            unwarned = tx.value(SQL.unwarned.format(leads=rule.table.view()))
-            yield f"{unwarned} leads would expire unwarned; retention.grace makes expiry wait."
-        yield settings.how_to_go_live(rule.job)
+        table = source.table
+        yield from rights_that_triggers_lack(tx, table, "UPDATE")
+        named = set(settings.dispatch.targets)
+        known = (
+            tx.column(compose("SELECT DISTINCT target_workflow::text FROM {} row", table.view()))
+            if named
+            else []
+        )
+        for target in sorted(named - set(known)):
+            hint = suggestion(target, filter(None, known)) if any(known) else "check its spelling"
+            yield Problem(
+                f"No row has the target {target}, which [dispatch.targets] names", hint, "warning"
+            )
+        open_rows = (
+            "SELECT id FROM {} row WHERE resolved_at IS NULL LIMIT 10 FOR UPDATE SKIP LOCKED"
+        )
+        resolving = table.set_clause(table.writable(resolved_at=compose("now()")))
+        update = compose(
+            "UPDATE {} SET {} WHERE {} IN ({})",
+            table.sql,
+            resolving,
+            table.key,
+            compose(open_rows, table.view()),
+        )
+        for _, error in isolate_refusals(tx, [update], lambda _: tx.run(update)):
+            yield Problem(
+                f"A trial of storing a result failed: {describe(error)}",
+                "see its grants, policies and triggers",
+            )

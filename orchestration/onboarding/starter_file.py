@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from orchestration.database import Queries, Table, Transaction, catalog
-from orchestration.health.checks.personal_data import looks_personal
+from orchestration.database import Table, Transaction, catalog
+from orchestration.database.problems import has_error, is_of_kind, missing_rights, quoted
+from orchestration.database.queries import verbatim
+from orchestration.presets.meanings import meanings_of
+from orchestration.privacy.detectors import looks_personal
+from orchestration.redaction import one_line
 from orchestration.settings.reference import REFERENCE
-
-SQL = Queries(__file__)
 
 _OTHER_NAMES = {
     "import_jobs": ("imports",),
@@ -42,7 +45,7 @@ body = "payload"
 
 
 def draft_settings(tx: Transaction) -> str:
-    tables = [Table("", row.schema, row.name, {}) for row in tx.rows(SQL.all_tables)]
+    tables = [table for table in catalog.all_tables(tx) if catalog.can_use_schema(tx, table)]
     lines = [_CHOICES]
     for name in REFERENCE:
         matches = [table for table in tables if _is_called(table.name, name)]
@@ -66,8 +69,8 @@ def _section(tx: Transaction, name: str, matches: list[Table]) -> Iterator[str]:
             candidates := [column] if column in real else [c for c in real if _is_called(c, column)]
         )
     }
-    keys = [column.name for column in real.values() if column.is_key and column.not_null]
-    if "id" in reference.columns and "id" not in found and keys:
+    keys = catalog.best_key(tx, table)
+    if "id" in reference.columns and "id" not in found and len(keys) == 1:
         found["id"] = keys[0]
     yield f"[tables.{name}]"
     if len(matches) > 1:
@@ -81,15 +84,28 @@ def _section(tx: Transaction, name: str, matches: list[Table]) -> Iterator[str]:
     if missing := [column for column in reference.optional if column not in found]:
         yield '# TODO: no match. Map each (columns.NAME = "…" or { sql = "…" }) or leave it here:'
         yield f"# absent = {_toml(missing)}"
-    for meaning, (column, _) in reference.meanings.items():
-        if column not in found:
-            yield f'# TODO: say in SQL when a row is {meaning}: meanings.{meaning} = ""'
+    yield from _meanings(tx, name, table, found)
     if name in ("leads", "import_jobs"):
         known = {*found.values(), *reference.unused}
         yield from _unclassed(name, [column for column in real if column not in known])
         yield from _related(tx, name, table)
     if catalog.has_row_security(tx, table):
         yield "# TODO: row-level security is on; [database] takes a role and settings for it."
+
+
+def _meanings(tx: Transaction, name: str, table: Table, found: dict[str, str]) -> Iterator[str]:
+    """A default may mean something else here, so each is left for a person to confirm."""
+    reference, real = REFERENCE[name], catalog.columns(tx, table)
+    can_read = not has_error(missing_rights(tx, table, ["SELECT"]))
+    for meaning, (column, test) in reference.meanings.items():
+        fits = column in found and is_of_kind(real[found[column]], reference.columns[column])
+        if fits and can_read:
+            sql = f"{quoted(tx, found[column])}{' ' * (test[0] != ':')}{test}"
+            mapped = replace(table, sources=found, meanings={meaning: verbatim(sql)})
+            yield f"# TODO: confirm that {one_line(next(meanings_of(tx, mapped, name)))}"
+            yield f"# meanings.{meaning} = {_toml(sql)}"
+        else:
+            yield f'# TODO: say in SQL when a row is {meaning}: meanings.{meaning} = ""'
 
 
 def _unclassed(name: str, columns: list[str]) -> Iterator[str]:
@@ -101,9 +117,9 @@ def _unclassed(name: str, columns: list[str]) -> Iterator[str]:
 
 
 def _related(tx: Transaction, name: str, table: Table) -> Iterator[str]:
-    for child in catalog.referencing_tables(tx, table):
+    for child in catalog.foreign_keys_to(tx, table):
         yield (
-            f"# TODO: {_toml(child.name)} refers to it by {_toml(child.column_name)}; "
+            f"# TODO: {_toml(child.name)} refers to it by {_toml(child.columns[0])}; "
             f"scrub or delete its rows with [[tables.{name}.related]]"
         )
 

@@ -1,1 +1,1 @@
-"""Rules that change or destroy rows when their time has come, and what protects rows from them."""
+"""Rules, which change or destroy rows when their time has come."""

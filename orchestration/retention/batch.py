@@ -1,20 +1,26 @@
 """One transaction of a rule: locks, holds, bad rows, the change, and its mail, events and audit."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property, partial
 
+from orchestration.archives.files import ArchiveFolder
+from orchestration.archives.writing import BatchArchive
 from orchestration.audit import Actor, record
 from orchestration.audit.events import publish
-from orchestration.database import Database, Queries, Row, Transaction
+from orchestration.data_map.changes import Change, Written
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.pseudonyms import Pseudonyms
+from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.database.queries import compose
+from orchestration.database.triggers import observed_writes
+from orchestration.holds import register
+from orchestration.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.outbox import queue
 from orchestration.redaction import describe
-from orchestration.retention import holds
-from orchestration.retention.pseudonyms import Pseudonyms
-from orchestration.retention.rule import Rule
+from orchestration.retention.rule import DueRow, Rule
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -29,10 +35,16 @@ class CrowdedError(Exception):
 class Outcome:
     """The rows that were changed, and by key why the others were not."""
 
-    done: Sequence[Row] = ()
+    done: Sequence[DueRow] = ()
     held: dict[str, str] = field(default_factory=dict)
     locked: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
+
+    def leave(self, key: str, error: Exception) -> None:
+        if isinstance(error, HeldRowError):
+            self.held[key] = describe(error)
+        else:
+            (self.locked if is_lock_conflict(error) else self.refused)[key] = describe(error)
 
 
 @dataclass(frozen=True)
@@ -42,102 +54,131 @@ class Batcher:
     actor: Actor
     cutoff: datetime
 
-    def preview(self, database: Database, keys: list[str]) -> Outcome:
-        with database.transaction(read_only=True) as tx:
-            return Outcome(done=self._read_due(tx, keys, ""))
-
     def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
         with database.transaction() as tx:
-            if self.rule.destroys:
-                tx.lock(holds.LOCK, shared=True)
-            in_force, blocked = self.holds_in_force(tx)
-            free = [key for key in keys if key not in blocked]
-            rows = self._read_due(tx, free, "FOR UPDATE SKIP LOCKED")
-            outcome = self._not_taken(tx, keys, rows, blocked)
-            for row, error in self._change_all(tx, rows, in_force, alone):
-                _place_for(error, outcome)[row.key] = describe(error)
-            left = outcome.held | outcome.locked | outcome.refused
-            outcome.done = [row for row in rows if row.key not in left]
+            outcome, archive = self._attempt(tx, keys, alone)
+            if archive and self._folder:
+                archive.write(self._folder)
             self._announce(tx, outcome.done)
             self.record_left(tx, "held", outcome.held)
             self.record_left(tx, "refused", outcome.refused)
         return outcome
 
-    def holds_in_force(self, tx: Transaction) -> tuple[holds.Holds | None, set[str]]:
-        """The holds that bind this rule, and the keys that they block."""
-        if not self.rule.destroys:
-            return None, set()
-        in_force = holds.Holds(tx, self.settings)
-        return in_force, in_force.blocking(self.rule.steps)
+    def try_out(self, database: Database, keys: list[str]) -> tuple[Outcome, list[str]]:
+        """Make the real change and roll it back. Also name the tables that it wrote to."""
+        with database.transaction() as tx, tx.savepoint(undo=True), observed_writes(tx) as written:
+            outcome, _ = self._attempt(tx, keys, alone=True)
+        return outcome, sorted(written)
+
+    def preview(self, database: Database, keys: list[str]) -> Outcome:
+        with database.transaction(read_only=True) as tx:
+            return Outcome(done=self._read_due(tx, keys, ""))
+
+    def holds(self, tx: Transaction) -> tuple[Protection | None, set[str]]:
+        """What binds this rule, and the keys that it blocks."""
+        return self._protection.now(tx) if self.rule.destroys else (None, set())
 
     def record_left(self, tx: Transaction, action: str, reasons: dict[str, str]) -> None:
         if reasons:
             self._record(tx, action, list(reasons), {"reasons": sorted(set(reasons.values()))})
 
-    def _read_due(self, tx: Transaction, keys: list[str], locking: str) -> list[Row]:
-        query = compose(f"{{}} {locking}", self.rule.query(SQL.read_due))
-        rows = tx.rows(
-            query,
-            keys=keys,
-            cutoff=self.cutoff,
-            slack=self.settings.checks.nightly_slack,
-            zone=self.settings.timezone,
-        )
-        found = {row.key: row for row in rows}
-        return [found[key] for key in keys if key in found]
+    @cached_property
+    def _protection(self) -> ProtectionOfRun:
+        return ProtectionOfRun(self.rule.data_map, self.rule.changes)
 
-    def _not_taken(
-        self, tx: Transaction, keys: list[str], taken: Sequence[Row], blocked: set[str]
-    ) -> Outcome:
-        if len(taken) == len(keys):
-            return Outcome()
-        missing = list({*keys} - {row.key for row in taken})
-        due = tx.column(self.rule.query(SQL.still_due), keys=missing, cutoff=self.cutoff)
-        return Outcome(
-            held={key: ON_HOLD for key in due if key in blocked},
-            locked={key: "locked by another transaction" for key in due if key not in blocked},
-        )
+    @cached_property
+    def _folder(self) -> ArchiveFolder | None:
+        given = self.rule.options.archive
+        return ArchiveFolder(self.rule.job, given) if given else None
 
-    def _change_all(
-        self, tx: Transaction, rows: Sequence[Row], in_force: holds.Holds | None, alone: bool
-    ) -> list[tuple[Row, Exception]]:
-        def change(some: Sequence[Row]) -> None:
+    def _attempt(
+        self, tx: Transaction, keys: list[str], alone: bool
+    ) -> tuple[Outcome, BatchArchive | None]:
+        if self.rule.destroys:
+            tx.lock(register.LOCK, shared=True)
+        protection, blocked = self.holds(tx)
+        rows = self._read_due(tx, [k for k in keys if k not in blocked], "FOR UPDATE SKIP LOCKED")
+        outcome, archive = self._not_taken(tx, keys, rows, blocked), None
+        if self._folder:
+            data_map = DataMap.load(tx, self.rule.data_map)
+            archive = BatchArchive(tx, data_map, self.rule.changes, [row.key for row in rows])
+        changes = archive.changes if archive else self.rule.changes
+
+        def change(some: Sequence[DueRow]) -> None:
+            expected = archive.expected([row.key for row in some]) if archive else {}
+            write = partial(self._write, tx, changes, some)
             try:
-                with in_force.untouched() if in_force else nullcontext():
-                    self._change(tx, some)
+                written = protection.guard(tx, write) if protection else write()
             except Exception as error:
                 # Two batches that hunt for each other's locks row by row would both crawl.
                 if is_lock_conflict(error) and not alone:
                     raise CrowdedError from None
                 raise
+            if archive:
+                archive.keep(expected, written)
 
         # The batch holds many locks by now, and must not wait long for another.
         tx.configure(lock_timeout="200ms")
-        refusals = isolate_refusals(tx, rows, change)
+        for row, error in isolate_refusals(tx, rows, change):
+            outcome.leave(row.key, error)
         # By default the audit trail's index saves up 4 MB of work, and then stalls one batch.
         tx.configure(lock_timeout="10s", gin_pending_list_limit="1MB")
-        return refusals
+        left = outcome.held | outcome.locked | outcome.refused
+        outcome.done = [row for row in rows if row.key not in left]
+        return outcome, archive
 
-    def _change(self, tx: Transaction, rows: Sequence[Row]) -> None:
-        rule, keys = self.rule, [row.key for row in rows]
-        originals = [*(step.originals(tx, keys) for step in rule.related), rule.originals_in(rows)]
-        pseudonyms = Pseudonyms(self.settings)
+    def _read_due(self, tx: Transaction, keys: list[str], locking: str) -> list[DueRow]:
+        query = compose(f"{{}} {locking}", self.rule.query(SQL.read_due))
+        slack, zone = self.settings.checks.nightly_slack, self.settings.timezone
+        rows = tx.tuples(query, **self._chosen(keys), slack=slack, zone=zone)
+        found = {row[0]: DueRow(row[0], row[1], row[2], row[3:]) for row in rows}
+        return [found[key] for key in keys if key in found]
+
+    def _not_taken(
+        self, tx: Transaction, keys: list[str], taken: Sequence[DueRow], blocked: set[str]
+    ) -> Outcome:
+        if len(taken) == len(keys):
+            return Outcome()
+        missing = list({*keys} - {row.key for row in taken})
+        due = tx.column(self.rule.query(SQL.still_due), **self._chosen(missing))
+        return Outcome(
+            held={key: ON_HOLD for key in due if key in blocked},
+            locked={key: "locked by another transaction" for key in due if key not in blocked},
+        )
+
+    def _write(
+        self, tx: Transaction, changes: Sequence[Change], rows: Sequence[DueRow]
+    ) -> list[Written]:
+        rule, keys, pseudonyms = self.rule, [row.key for row in rows], Pseudonyms(self.settings)
+        related = changes[:-1]
+        old = [*(change.read(tx, keys) for change in related), rule.old_values(rows)]
         if rule.bookkeeping:
-            tx.run(rule.query(rule.bookkeeping), keys=keys)
-        for step, old in zip(rule.steps, originals, strict=True):
-            step.apply(tx, keys, {column: pseudonyms.of_each(old[column]) for column in old})
-        for step in rule.related:
-            step.require_done(tx, keys)
-        if tx.row(rule.query(SQL.unfinished), keys=keys, cutoff=self.cutoff):
+            tx.run(rule.query(rule.bookkeeping), **self._chosen(keys))
+        written = []
+        for change, values in zip(changes, old, strict=True):
+            written += change.apply(tx, keys, values, pseudonyms)
+        # A trigger may have copied what was just removed into a table that had its turn before.
+        for rounds_left in reversed(range(len(changes))):
+            if not (undone := [change for change in related if not change.is_done(tx, keys)]):
+                break
+            if not rounds_left:
+                raise RowRefusedError(f"data was still in {undone[0].table.label} after the change")
+            for change in undone:
+                written += change.apply(tx, keys, change.read(tx, keys), pseudonyms)
+        if tx.value(rule.query(SQL.unfinished), **self._chosen(keys)):
             raise RowRefusedError("still due or not scrubbed after the change; a trigger undid it?")
+        return written
 
-    def _announce(self, tx: Transaction, rows: Sequence[Row]) -> None:
+    def _chosen(self, keys: list[str]) -> dict[str, object]:
+        return {**self.rule.table.row_key.parameters(keys), "cutoff": self.cutoff}
+
+    def _announce(self, tx: Transaction, rows: Sequence[DueRow]) -> None:
         if not rows:
             return
         rule, now = self.rule, tx.now()
         if rule.mail:
-            queue(tx, rule.mail.messages(tx, rows, now))
-        publish(tx, rule.events(rows, now), rule.table.label)
+            queue(tx, rule.mail.messages(tx, list(map(rule.columns_of, rows)), now))
+        publish(tx, rule.events(rule, rows, now), rule.table.label)
         details = {"cutoff": self.cutoff, "late": sum(row.is_late for row in rows)}
         self._record(tx, rule.action, [row.key for row in rows], details)
 
@@ -146,9 +187,3 @@ class Batcher:
     ) -> None:
         table, in_force = self.rule.table.label, self.rule.in_force
         record(tx, self.actor, action, table=table, keys=keys, settings=in_force, details=details)
-
-
-def _place_for(error: Exception, outcome: Outcome) -> dict[str, str]:
-    if isinstance(error, holds.HeldRowError):
-        return outcome.held
-    return outcome.locked if is_lock_conflict(error) else outcome.refused

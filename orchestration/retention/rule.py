@@ -2,17 +2,44 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
+from typing import Any, Protocol
 
 from orchestration.audit.events import Event
-from orchestration.database import Queries, Query, Row, Table
-from orchestration.database.queries import Template, compose, identifier, join, literal
-from orchestration.retention.mail import LeadMail
-from orchestration.retention.steps import Step, Values
+from orchestration.data_map.changes import Change, Values
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.fields import Field
+from orchestration.database import Queries, Query, Table, Transaction
+from orchestration.database.problems import Problem
+from orchestration.database.queries import Template, compose, expression, identifier, join, literal
+from orchestration.outbox import Message
 from orchestration.settings.durations import format_duration
+from orchestration.settings.rule_options import RuleOptions
 
 SQL = Queries(__file__)
+
+
+@dataclass(slots=True)
+class DueRow:
+    key: str
+    is_late: bool
+    due_on: date
+    values: Sequence[Any]  # of the rule's `reads`, and then of the fields that its change reads
+
+
+class Mail(Protocol):
+    def messages(
+        self, tx: Transaction, rows: Sequence[Mapping[str, Any]], now: datetime
+    ) -> list[Message]: ...
+
+    def recipient_id(self, row: Mapping[str, Any]) -> str:
+        """What the audit trail keeps in place of the address."""
+
+    def problems(self, tx: Transaction, reads: Sequence[str]) -> list[Problem]: ...
+
+
+Events = Callable[["Rule", Sequence[DueRow], datetime], list[Event]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,66 +56,78 @@ class Rule:
     condition: Query
     needs: tuple[str, ...] = ()  # optional columns without which it makes no sense
     computed: Mapping[str, Query] = field(default_factory=dict)  # further columns of `item`
+    options: RuleOptions
 
-    change: Step
-    related: tuple[Step, ...] = ()
+    change: Change
+    related: tuple[Change, ...] = ()
     destroys: bool = False
-    bookkeeping: Template | None = None  # run with the change, on `item` and %(keys)s
+    bookkeeping: Template | None = None  # run with the change, on {chosen}
+    completes_erasures: bool = False
 
     reads: tuple[str, ...] = ()  # the columns that mail and events use
-    mail: LeadMail | None = None
-    events: Callable[[Sequence[Row], datetime], list[Event]]
+    mail: Mail | None = None
+    events: Events
     terms: Mapping[str, object] = field(default_factory=dict)  # further settings that shape it
+    data_map: tuple[Entry, ...] = ()  # holds reach along it
 
     @property
     def table(self) -> Table:
         return self.change.table
 
     @property
-    def steps(self) -> tuple[Step, ...]:
+    def changes(self) -> tuple[Change, ...]:
         return (*self.related, self.change)
 
     @property
     def in_force(self) -> dict[str, object]:
-        period = format_duration(self.period)
-        return {"rule": self.description, "table": self.table.label, "period": period, **self.terms}
+        options = self.options.model_dump(
+            mode="json", include=set(RuleOptions.model_fields), exclude_defaults=True
+        )
+        own = {"rule": self.description, "table": self.table.label}
+        return own | {"period": format_duration(self.period), **options, **self.terms}
+
+    def rows(self, **more: Query) -> Query:
+        """All rows that the rule's filter admits."""
+        return self.table.view(expression(self.options.filter), **self.computed, **more)
 
     def query(self, template: Template) -> Query:
         return template.format(**self._parts)
 
-    def originals_in(self, rows: Sequence[Row]) -> Values:
-        """The query `read_due` brings them along, which saves each batch a second read."""
-        return {
-            column: {row.key: getattr(row, name) for row in rows}
-            for column, name in self._originals.items()
-        }
+    def columns_of(self, row: DueRow) -> dict[str, Any]:
+        return {"key": row.key, **dict(zip(self.reads, row.values, strict=False))}
 
-    @property
-    def _originals(self) -> dict[str, str]:
-        return {column: f"original_{n}" for n, column in enumerate(self.change.pseudonym_columns)}
+    def old_values(self, rows: Sequence[DueRow]) -> Values:
+        """The query `read_due` brings them along, which saves each batch a second read."""
+        places = enumerate(self.change.fields_to_read, start=len(self.reads))
+        return {name: {row.key: row.values[place] for row in rows} for place, name in places}
 
     @cached_property
     def _parts(self) -> dict[str, Query]:
-        reads = [
-            compose(", {} AS {}", self._readable(name), identifier(name)) for name in self.reads
-        ]
-        originals = {
-            name: compose("{}::text", identifier(column))
-            for column, name in self._originals.items()
+        old = {
+            f"old_{n}": Field.parse(name).text for n, name in enumerate(self.change.fields_to_read)
         }
-        reads += [compose(", {}", identifier("item", name)) for name in originals]
-        period = literal(self.period)
-        return {
-            "items": self.table.view(
-                **self.computed, **originals, unscrubbed=self.change.unscrubbed()
-            ),
-            "clock": self.clock,
-            "period": period,
-            "is_due": SQL.is_due.format(condition=self.condition, clock=self.clock, period=period),
-            "reads": join("", reads),
+        reads = [*map(self._readable, self.reads), *(identifier("item", name) for name in old)]
+        columns = {
+            **self.computed,
+            **old,
+            "selected": expression(self.options.filter),
+            "unscrubbed": self.change.is_unscrubbed,
+        }
+        timing = {"clock": self.clock, "period": literal(self.period)}
+        return timing | {
+            "items": self.table.view(**columns),
+            "chosen": self.table.view(self.table.row_key.matches(), **columns),
+            "is_due": SQL.is_due.format(condition=self.condition, **timing),
+            "due_on": SQL.due_on.format(**timing),
+            "reads": join("", (compose(", {}", read) for read in reads)),
         }
 
     def _readable(self, column: str) -> Query:
-        if self.table.kinds[column] == "timestamptz":
+        if self.table.kinds.get(column) == "timestamptz":
             return SQL.python_time.format(time=identifier("item", column))
         return compose("{}::text", identifier("item", column))
+
+
+def counting_event(kind: str, count: str, time: str, **more: str) -> Events:
+    """One event for each batch, with the number of its rows and the time under these names."""
+    return lambda _, rows, now: [Event(kind, {count: len(rows), time: now, **more})]

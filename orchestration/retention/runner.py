@@ -1,12 +1,13 @@
 """The one runner: lists what is due, takes it batch by batch, and reports."""
 
+import math
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import datetime
 from itertools import chain, islice
 
 from orchestration.audit import Actor
@@ -14,57 +15,18 @@ from orchestration.database import Database, Queries
 from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
+from orchestration.retention.limits import paced, require_allowed_share
 from orchestration.retention.preflight import rule_problems
+from orchestration.retention.rehearsal import copy_warnings, rehearse
+from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
 from orchestration.retention.spool import Spool
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
-MOST_IDS = 1000
 _SECONDS_BEFORE_SECOND_TRY = 1
 # A run of no more batches than this gains too little from further connections.
 _SHORT_RUN = 10
-
-
-@dataclass
-class Report:
-    """What a run did, or in a dry run would do. The lists name the first `MOST_IDS` rows."""
-
-    cutoff: datetime
-    due: int = 0
-    done: int = 0
-    late: int = 0
-    held: int = 0
-    locked: int = 0
-    refused: int = 0
-    erased: int | None = None  # rows of waiting erasures, for the job that carries those out
-    ids: list[str] = field(default_factory=list)
-    waiting: dict[str, str] = field(default_factory=dict)  # why a row was held or locked
-    refusals: dict[str, str] = field(default_factory=dict)
-    mails: Counter[str] = field(default_factory=Counter)
-    # By the day on which the rows fell due, in the configured time zone.
-    due_by_day: Counter[date] = field(default_factory=Counter)
-    done_by_day: Counter[date] = field(default_factory=Counter)
-    held_by_day: Counter[date] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)  # what a reader of a dry run should know
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {name: count for name, count in vars(self).items() if isinstance(count, int)}
-
-    def add(self, rule: Rule, outcome: Outcome) -> None:
-        self.done += len(outcome.done)
-        self.done_by_day.update(row.due_on for row in outcome.done)
-        self.late += sum(row.is_late for row in outcome.done)
-        self.held += len(outcome.held)
-        self.locked += len(outcome.locked)
-        self.refused += len(outcome.refused)
-        self.ids += [row.key for row in outcome.done[: MOST_IDS - len(self.ids)]]
-        waiting = outcome.held | outcome.locked
-        self.waiting.update(islice(waiting.items(), MOST_IDS - len(self.waiting)))
-        self.refusals.update(islice(outcome.refused.items(), MOST_IDS - len(self.refusals)))
-        if rule.mail:
-            self.mails.update(map(rule.mail.recipient_id, outcome.done))
 
 
 def run_rule(
@@ -90,9 +52,11 @@ def run_rule(
         held = _list_due(database, batcher, due, limit, report)
         report.add(rule, Outcome(held=held))
         if dry_run:
-            outcomes = (batcher.preview(database, keys) for keys in due)
+            outcomes = rehearse(database, batcher, due, report)
         else:
             with database.transaction() as tx:
+                require_allowed_share(tx, rule, due.size)
+                report.notes += copy_warnings(tx, rule)
                 batcher.record_left(tx, "held", held)
             outcomes = _take_all(database, batcher, due)
         with closing(outcomes):
@@ -105,16 +69,20 @@ def run_rule(
 def _list_due(
     database: Database, batcher: Batcher, spool: Spool, limit: int | None, report: Report
 ) -> dict[str, str]:
-    query, size = batcher.rule.query(SQL.all_due), batcher.settings.retention.batch_size
-    held = dict[str, str]()
+    """One scan, so that the run needs no index. Return the rows that are due but on hold."""
+    rule, settings, held = batcher.rule, batcher.settings, dict[str, str]()
+    # With a rate, no batch holds more than a second's worth.
+    size = min(settings.retention.batch_size, math.ceil(rule.options.rate or 2**31))
+    when = {"cutoff": batcher.cutoff, "zone": settings.timezone}
     with database.transaction(read_only=True, cursor_tuple_fraction="1") as tx:
-        _, blocked = batcher.holds_in_force(tx)
-        for rows in tx.stream(query, size, cutoff=batcher.cutoff, zone=batcher.settings.timezone):
+        _, blocked = batcher.holds(tx)
+        for rows in tx.tuples_in_batches(rule.query(SQL.all_due), size, **when):
             report.due += len(rows)
-            report.due_by_day.update(row.due_on for row in rows)
-            report.held_by_day.update(row.due_on for row in rows if row.key in blocked)
-            held |= {row.key: ON_HOLD for row in rows if row.key in blocked}
-            free = [row.key for row in rows if row.key not in blocked]
+            report.due_by_day.update(day for _, day in rows)
+            free = [key for key, _ in rows if key not in blocked]
+            if len(free) < len(rows):
+                report.held_by_day.update(day for key, day in rows if key in blocked)
+                held |= {key: ON_HOLD for key, _ in rows if key in blocked}
             spool.add(free if limit is None else free[: limit - spool.size])
     return held
 
@@ -136,7 +104,7 @@ def _take_all(database: Database, batcher: Batcher, due: Spool) -> Generator[Out
 
 
 def _first_try(database: Database, batcher: Batcher, due: Spool) -> Generator[Outcome, None, None]:
-    settings, batches = batcher.settings.retention, iter(due)
+    settings, batches = batcher.settings.retention, paced(database, batcher.rule, due)
     crowded: list[list[str]] = []
     if settings.concurrency > 1 and due.size > _SHORT_RUN * settings.batch_size:
         crowded = yield from _side_by_side(database, batcher, batches)

@@ -72,6 +72,12 @@ def _refuse_bare_minutes(given: object) -> object:
     return given
 
 
+def _refuse_bare_zero(given: object) -> object:
+    if given in (0, "0"):  # which other programs read as "keep for ever"
+        raise ValueError('must be longer than zero, or "0s" for a column that holds the expiry')
+    return given
+
+
 def _minutes_or_months(number: str) -> ValueError:
     return ValueError(f'write "{number}min" for minutes, or "{number}mo" for months')
 
@@ -93,3 +99,6 @@ Duration = Annotated[_AnyDuration, AfterValidator(_not_negative)]
 Period = Annotated[_AnyDuration, AfterValidator(_positive)]
 # Data is destroyed after this time, so "6m", meant as months, must not pass as minutes.
 Lifetime = Annotated[Period, BeforeValidator(_refuse_bare_minutes)]
+LifetimeOrZero = Annotated[
+    Duration, BeforeValidator(_refuse_bare_minutes), BeforeValidator(_refuse_bare_zero)
+]

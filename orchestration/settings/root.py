@@ -3,7 +3,7 @@
 import json
 import keyword
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
@@ -28,6 +28,7 @@ from orchestration.settings.credentials import (
     SigningSecret,
     SmtpUrl,
 )
+from orchestration.settings.data_map import MapEntry, with_table_names
 from orchestration.settings.files import read_settings_file
 from orchestration.settings.jobs import (
     ALWAYS_LIVE,
@@ -36,6 +37,7 @@ from orchestration.settings.jobs import (
     SCHEDULES,
     WITH_ASSIGNMENTS,
 )
+from orchestration.settings.rule_options import RuleOptions
 from orchestration.settings.tables import OwnRule, Tables
 from orchestration.settings.values import (
     MailAddress,
@@ -95,12 +97,16 @@ class Settings(BaseSettings):
     dispatch: delivery.DispatchSettings = delivery.DispatchSettings()
     orders: delivery.OrderSettings = delivery.OrderSettings()
     retention: sections.RetentionSettings = sections.RetentionSettings()
+    privacy: sections.PrivacySettings = sections.PrivacySettings()
     outbox: delivery.OutboxSettings = delivery.OutboxSettings()
     checks: sections.CheckSettings = sections.CheckSettings()
     history: sections.HistorySettings = sections.HistorySettings()
     jobs: dict[str, sections.JobSettings] = Field(default_factory=dict)
     tables: Tables = Tables()
     rules: dict[str, OwnRule] = Field(default_factory=dict)
+    map: Annotated[dict[str, MapEntry], BeforeValidator(with_table_names)] = Field(
+        default_factory=dict
+    )
 
     @classmethod
     def settings_customise_sources(
@@ -131,8 +137,22 @@ class Settings(BaseSettings):
         for name, job in self.jobs.items():
             if job.set and name not in WITH_ASSIGNMENTS:
                 raise ValueError(f"jobs.{name}.set: only {', '.join(WITH_ASSIGNMENTS)} take it")
+            options = sorted(job.model_fields_set & set(RuleOptions.model_fields))
+            if options and name not in (*WITH_ASSIGNMENTS, "purge_import_jobs"):
+                raise ValueError(f"jobs.{name}.{options[0]}: only the built-in rules take it here")
+            if job.archive and name != "purge_import_jobs":
+                raise ValueError(f"jobs.{name}.archive: only a rule that deletes takes it")
             if job.schedule and name in SCHEDULES and not SCHEDULES[name]:
                 raise ValueError(f"jobs.{name}.schedule: this job has no schedule; remove the key")
+        return self
+
+    @model_validator(mode="after")
+    def _scrubbing_rules_have_columns(self) -> Self:
+        mapped = {(each.schema_name, each.table) for each in self.map.values() if each.personal}
+        for name, rule in self.rules.items():
+            is_known = rule.personal or (rule.schema_name, rule.table) in mapped
+            if rule.action == "scrub" and not is_known:
+                raise ValueError(f'rules.{name}: action "scrub" needs columns, here or in [map]')
         return self
 
     @model_validator(mode="after")
@@ -181,7 +201,10 @@ class Settings(BaseSettings):
         return f"{self.dagster.public_url or self.dagster.url}/runs/{run_id}"
 
     def today(self) -> date:
-        return datetime.now(ZoneInfo(self.timezone)).date()
+        return self.day_of(datetime.now(UTC))
+
+    def day_of(self, moment: datetime) -> date:
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
 
     def day_bounds(self, first: date, last: date) -> tuple[datetime, datetime]:
         """When the first day begins and the last one ends, in the configured time zone."""

@@ -3,10 +3,11 @@
 from datetime import date, timedelta
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
+from orchestration.settings.rule_options import RuleOptions
 from orchestration.settings.values import Cron, Name, Section, Sql
 
 
@@ -16,7 +17,7 @@ class DatabaseSettings(Section):
     statement_timeout: Period = timedelta(minutes=10)
 
 
-class JobSettings(Section):
+class JobSettings(RuleOptions):
     enabled: bool = True
     schedule: Cron | None = None
     set: dict[Name, Sql] = Field(default_factory=dict)
@@ -30,6 +31,11 @@ class RetentionSettings(Section):
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
     concurrency: Annotated[int, Field(ge=1, le=8)] = 2
     first_day: date = date(2025, 1, 1)
+
+
+class PrivacySettings(Section):
+    phone_region: Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z]{2}$")] = "DE"
+    warn_before_due: Period = timedelta(days=7)
 
 
 class CheckSettings(Section):

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from orchestration.settings.durations import Lifetime
+from orchestration.settings.durations import LifetimeOrZero
 from orchestration.settings.reference import REFERENCE
-from orchestration.settings.values import Cron, Name, Section, Sql, require_known
+from orchestration.settings.rule_options import RuleOptions
+from orchestration.settings.values import Cron, FieldName, Name, Section, Sql, require_known
 
 
 class Expression(Section):
@@ -33,6 +34,11 @@ def _treatment(given: Any) -> Any:
     raise ValueError('write "null", "pseudonym", "derived" or { constant = "..." }')
 
 
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | dict) else given
+
+
+AS_LIST = BeforeValidator(_as_list)
 Source = Annotated[str | Expression, BeforeValidator(_source)]
 Treatment = Annotated[
     Literal["null", "pseudonym", "derived"] | Constant, BeforeValidator(_treatment)
@@ -41,7 +47,8 @@ Treatment = Annotated[
 
 class _Table(Section):
     schema_name: Name = Field("public", alias="schema")
-    personal: dict[Name, Treatment] = Field(default_factory=dict)
+    only: bool = False
+    personal: dict[FieldName, Treatment] = Field(default_factory=dict)
     not_personal: tuple[Name, ...] = ()
     on_update: dict[Name, Sql] = Field(default_factory=dict)
 
@@ -50,9 +57,16 @@ class _Table(Section):
             raise ValueError('action "scrub" needs columns, such as personal = { notes = "null" }')
 
 
-class RelatedTable(_Table):
+class KeyedTable(_Table):
     table: Name
-    key: Name = "id"
+    key: Name | Annotated[tuple[Name, ...], Field(min_length=1)] = "id"
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return (self.key,) if isinstance(self.key, str) else self.key
+
+
+class RelatedTable(KeyedTable):
     link: Source
     action: Literal["scrub", "delete"]
 
@@ -95,13 +109,17 @@ class Tables(Section):
         return mapping
 
 
-class OwnRule(_Table):
+class Notification(Section):
+    to: Source
+    template: Annotated[str, Field(pattern=r"^[\w-]+$")]
+    columns: tuple[Name, ...] = ()
+
+
+class OwnRule(KeyedTable, RuleOptions):
     description: str = ""
-    table: Name
-    key: Name = "id"
     counts_from: Source
-    period: Lifetime
-    filter: Sql = "true"
+    period: LifetimeOrZero
+    notify: Notification | None = None
     action: Literal["scrub", "update", "delete"]
     set: dict[Name, Sql] = Field(default_factory=dict)
     related: tuple[RelatedTable, ...] = ()
@@ -109,8 +127,12 @@ class OwnRule(_Table):
 
     @model_validator(mode="after")
     def _says_what_to_change(self) -> Self:
-        if self.action == "scrub":
+        if self.action == "scrub" and self.personal:
             self._require_something_to_scrub()
+        if self.related and len(self.key_columns) > 1:
+            raise ValueError("related needs a key of one column")
+        if self.archive and self.action != "delete":
+            raise ValueError('only action "delete" takes archive')
         if self.action == "update" and (not self.set or self.filter == "true"):
             raise ValueError('action "update" needs set, and a filter that the update makes false')
         if self.action == "delete" and self.set:

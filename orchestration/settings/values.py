@@ -95,6 +95,8 @@ def split_commas(given: object) -> object:
 
 Text = Annotated[str, StringConstraints(min_length=1), BeforeValidator(strip_quotes)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=63)]
+# A column, or a path into a JSON column: "profile->address->street".
+FieldName = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 Sql = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Cron = Annotated[str, AfterValidator(_cron)]
 TimeZone = Annotated[Text, AfterValidator(_time_zone)]

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestration.health.checks import all_checks
-from orchestration.health.checks.personal_data import looks_personal
+from orchestration.privacy.detectors import looks_personal
 from orchestration.settings import Settings
 from tests.support.application import ago
 

@@ -3,7 +3,7 @@ import socket
 import httpx
 
 from orchestration.local.demo import running_demo
-from orchestration.retention.rules import all_rules
+from orchestration.presets import all_rules
 from tests.support.helpers import eventually, free_port
 from tests.support.servers import TOKEN, running_api
 

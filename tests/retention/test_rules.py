@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import pytest
 
-from orchestration.retention.search import lookup
 from tests.support.application import ago, ahead
 
 MINUTE = timedelta(minutes=1)
@@ -163,8 +162,8 @@ def test_lookup_finds_leads_under_every_key(app):
     kind, _, digest = app.row("leads", keys[2]).email.split(":")
     wanted = hmac.digest(b"new-key-0123456789", b"x@example.org", "sha256")
     assert (kind, base64.b64decode(digest)) == ("hmac-sha256", wanted)
-    with app.database() as database, database.transaction() as tx:
-        assert sorted(lead.key for lead in lookup(tx, app.settings, " x@EXAMPLE.org")) == keys
+    with app.open() as upkeep:
+        assert sorted(lead.key for lead in upkeep.privacy.look_up(" x@EXAMPLE.org")) == keys
 
 
 def test_failed_and_running_imports_survive(app):

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from orchestration.data_map.pseudonyms import plain_hash
 from orchestration.errors import UpkeepError
-from orchestration.retention.pseudonyms import plain_hash
 from tests.support.application import everything_in
 from tests.support.helpers import eventually, free_port
 from tests.support.processes import at_once, started

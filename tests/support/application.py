@@ -29,7 +29,7 @@ from orchestration.local.storage import dagster_instance
 from orchestration.notifications.delivery import deliver
 from orchestration.orders.backend import open_backend
 from orchestration.orders.reprocessing import reprocess
-from orchestration.retention.rules import all_rules
+from orchestration.presets import all_rules
 from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings, load_settings
 

@@ -10,7 +10,7 @@ from orchestration.audit import Actor
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
-from orchestration.retention.rules import all_rules
+from orchestration.presets import all_rules
 from orchestration.retention.runner import run_rule
 from orchestration.settings import load_settings
 settings = load_settings()

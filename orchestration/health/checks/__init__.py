@@ -1,7 +1,6 @@
-"""Checks read the data itself, never a job's report of it."""
+"""Collects every check, runs them, and alerts when one changes."""
 
 from orchestration.health.checks.catalogue import all_checks
-from orchestration.health.checks.check import Check, Finding
-from orchestration.health.checks.running import evaluate_checks, red_checks, run_checks
+from orchestration.health.checks.evaluation import evaluate_checks, red_checks, run_checks
 
-__all__ = ["Check", "Finding", "all_checks", "evaluate_checks", "red_checks", "run_checks"]
+__all__ = ["all_checks", "evaluate_checks", "red_checks", "run_checks"]

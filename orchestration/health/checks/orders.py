@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor
+from orchestration.checks import Check, CheckContext, Finding
 from orchestration.errors import NotApplicableError
-from orchestration.health.checks.check import Check, CheckContext, Finding
 from orchestration.orders.backend import open_backend
 from orchestration.orders.listing import list_eligible
 

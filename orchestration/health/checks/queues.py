@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from orchestration.checks import Check, CheckContext, Finding, rows_of
 from orchestration.database import Queries, Table
 from orchestration.database.problems import refuse_on_errors, require_present, table_problems
 from orchestration.database.queries import Template
-from orchestration.health.checks.check import Check, CheckContext, Finding, rows_of
 
 SQL = Queries(__file__, "queues.sql")
 

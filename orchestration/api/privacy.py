@@ -1,0 +1,76 @@
+"""Access and erasure requests. An identifier travels in the body, and never in a URL."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Prose, acting_as
+from orchestration.camel_case import CamelModel
+from orchestration.privacy.receipts import Request, State
+
+router = APIRouter(tags=["privacy"])
+
+
+# A misspelt `preview` must not make an erasure real.
+class AboutPerson(CamelModel, extra="forbid"):
+    identifier: Prose
+    kind: Id = "email"
+    by: Id
+
+
+class NewErasure(AboutPerson):
+    preview: bool = False
+
+
+class NewAcceptance(CamelModel):
+    by: Id
+    reason: Prose
+
+
+class Requests(CamelModel):
+    data: list[Request]
+
+
+@router.post("/erasures")
+def erase(given: NewErasure, upkeep: CurrentUpkeep) -> Request:
+    """Erase a person's data. This cannot be undone; `preview` shows the receipt beforehand."""
+    privacy = acting_as(upkeep, given.by).privacy
+    return privacy.erase(given.identifier, kind=given.kind, preview=given.preview).requests[0]
+
+
+@router.post(
+    "/access-requests",
+    response_class=Response,
+    responses={200: {"content": {"application/zip": {}}}},
+)
+def hand_over(given: AboutPerson, upkeep: CurrentUpkeep) -> Response:
+    """A ZIP file with a person's data. Its name is the request's reference."""
+    request, content = acting_as(upkeep, given.by).privacy.access(given.identifier, kind=given.kind)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{request.reference}.zip"',
+        "Cache-Control": "no-store",
+    }
+    return Response(content, media_type="application/zip", headers=headers)
+
+
+@router.get("/requests")
+def list_requests(
+    upkeep: CurrentUpkeep,
+    state: State | Literal["unfinished"] | None = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE)] = 50,
+    offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+) -> Requests:
+    """The register of requests, newest first."""
+    return Requests(data=upkeep.requests.find(state=state, limit=limit, offset=offset))
+
+
+@router.get("/requests/{reference}")
+def read_request(reference: Id, upkeep: CurrentUpkeep) -> Request:
+    """A request with its receipt."""
+    return upkeep.requests.get(reference)
+
+
+@router.post("/requests/{reference}/acceptance")
+def accept(reference: Id, given: NewAcceptance, upkeep: CurrentUpkeep) -> Request:
+    """Answer for the copies that an erasure has left, or for the delay that a hold causes."""
+    return acting_as(upkeep, given.by).requests.accept(reference, given.reason)

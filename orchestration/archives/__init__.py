@@ -1,0 +1,1 @@
+"""Files that keep the rows which a rule has deleted."""

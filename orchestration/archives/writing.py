@@ -1,0 +1,78 @@
+"""Keeps the rows of one batch, from before their deletion until they are in a file."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, ArchiveFolder
+from orchestration.data_map.changes import Change, Written
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.walk import people_behind, select_keys
+from orchestration.database import Transaction, catalog
+from orchestration.database.isolation import RowRefusedError
+
+# Whoever reads a value back must not depend on this session's formats.
+PORTABLE_TEXT = {"DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digits": "3"}
+
+
+class BatchArchive:
+    def __init__(
+        self, tx: Transaction, data_map: DataMap, changes: Sequence[Change], keys: list[str]
+    ) -> None:
+        tx.configure(**PORTABLE_TEXT)
+        self._tx = tx
+        self.changes = [
+            replace(
+                change,
+                table=change.table.keyed_by(
+                    *data_map.entries[change.table.label].table.key_columns
+                    or change.table.key_columns
+                ),
+                returns=tuple(catalog.columns(tx, change.table)),
+            )
+            if change.deletes
+            else change
+            for change in changes
+        ]
+        self._deletions = [change for change in self.changes if change.deletes]
+        self._people = {
+            change.table.label: people_behind(
+                tx, data_map, change.table.label, self._keys_of(change, keys)
+            )
+            for change in self._deletions
+        }
+        self._rows: dict[str, list[ArchivedRow]] = defaultdict(list)
+
+    def expected(self, keys: list[str]) -> dict[str, set[str]]:
+        """The rows that deleting these will take, by table."""
+        expected = defaultdict[str, set[str]](set)
+        for change in self._deletions:
+            expected[change.table.label] |= self._keys_of(change, keys)
+        return expected
+
+    def keep(self, expected: dict[str, set[str]], written: Sequence[Written]) -> None:
+        """Rows that triggers made during the deletion are copies, and are left out."""
+        for label, keys in expected.items():
+            if keys.difference(*(each.keys for each in written if each.table.label == label)):
+                raise RowRefusedError(
+                    f"rows of {label} would go unarchived; list that table earlier"
+                )
+        columns = {change.table.label: (KEY, *change.returns) for change in self._deletions}
+        for each in written:
+            label = each.table.label
+            for key, row in zip(each.keys, each.rows, strict=True):
+                if key in expected.get(label, ()):
+                    people = json.dumps(sorted(self._people[label].get(key, ())))
+                    self._rows[label].append(
+                        dict(zip(columns[label], row, strict=True)) | {PEOPLE: people}
+                    )
+
+    def write(self, folder: ArchiveFolder) -> None:
+        tables = {change.table.label: change.table for change in self._deletions}
+        folder.add(self._tx.now(), [(table, self._rows[label]) for label, table in tables.items()])
+
+    def _keys_of(self, change: Change, keys: list[str]) -> set[str]:
+        if not change.by_link:
+            return set(keys)
+        return select_keys(self._tx, change.table, change.table.row_key, change.chosen_by, keys)

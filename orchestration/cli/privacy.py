@@ -1,0 +1,139 @@
+"""Commands about personal data: lookup, access, erase, scrub-again."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestration.cli.common import (
+    Json,
+    Kind,
+    Operator,
+    Yes,
+    confirmed,
+    opened,
+    print_json,
+    print_table,
+    read_identifier,
+)
+from orchestration.cli.receipts import print_receipt, print_report, print_request
+from orchestration.errors import UpkeepError, UsageError
+from orchestration.privacy.erasure import ErasureReport, Progress
+from orchestration.privacy.fingerprints import LOCAL_KEY_FILE
+from orchestration.wording import counted, listed
+
+app = typer.Typer()
+
+Address = Annotated[
+    str, typer.Argument(help="An identifier; - reads it from stdin, out of the shell's history.")
+]
+
+
+@app.command()
+def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> None:
+    """Find the rows that have an identifier, pseudonymized or not."""
+    with opened() as upkeep:
+        found = upkeep.privacy.look_up(read_identifier(address), kind=kind)
+    rows = [{"table": m.table, "key": m.key, "pseudonymized": m.pseudonymized} for m in found]
+    if as_json:
+        return print_json(rows)
+    print_table(rows)
+    return typer.echo(
+        f"Next: upkeep audit show {found[0].table} {found[0].key}" if found else "Nobody found."
+    )
+
+
+@app.command()
+def access(
+    address: Address,
+    file: Annotated[Path, typer.Option("--out", help="The ZIP file to write.", dir_okay=False)],
+    kind: Kind = "email",
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Write a copy of a person's data: a page to read, JSON and CSV."""
+    try:
+        # Made first, so that no request is on record as answered without its file.
+        file.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from None
+    try:
+        with opened("access", operator) as upkeep:
+            request, content = upkeep.privacy.access(read_identifier(address), kind=kind)
+        file.write_bytes(content)
+    except BaseException:
+        file.unlink()
+        raise
+    if as_json:
+        return print_json({"file": file, "request": request})
+    print_request(request)
+    return typer.echo(f"Wrote {file}. It holds personal data: hand it over safely, then delete it.")
+
+
+@app.command()
+def erase(
+    address: Address,
+    kind: Kind = "email",
+    yes: Yes = False,
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Erase a person's data on request. It is previewed first, and cannot be undone."""
+    address = read_identifier(address)
+    with opened("erase", operator) as upkeep:
+        if not yes:
+            progress = Progress(searching=_searching)
+            _print_preview(
+                upkeep.privacy.erase(address, kind=kind, preview=True, progress=progress), as_json
+            )
+            if not confirmed("Erase, for good?", yes=False, as_json=as_json):
+                typer.echo("Nothing was changed. --yes carries it out.", err=True)
+                return
+        report = upkeep.privacy.erase(address, kind=kind, progress=PROGRESS)
+    if not upkeep.settings.pseudonym_keys:
+        key_file = upkeep.settings.home / LOCAL_KEY_FILE
+        typer.echo(f"Back up {key_file}: erasures are matched with it.", err=True)
+    print_report(report, as_json)
+    raise typer.Exit(int(report.requests[0].state == "copies_remain"))
+
+
+@app.command()
+def scrub_again(yes: Yes = False, operator: Operator = None, as_json: Json = False) -> None:
+    """Remove personal data that is found on leads which are already pseudonymized."""
+    with opened("scrub_again", operator) as upkeep:
+        report, verb = upkeep.rules.scrub_again(dry_run=True), "Would scrub"
+        question = f"Scrub {counted(report.done, 'lead')} again, for good?"
+        if report.done + report.refused and confirmed(question, yes=yes, as_json=as_json):
+            report, verb = upkeep.rules.scrub_again(), "Scrubbed"
+        elif report.done:
+            typer.echo("Nothing was changed. --yes carries it out.", err=True)
+    if as_json:
+        print_json({"preview": verb != "Scrubbed", **report.counts, "ids": report.ids})
+    else:
+        typer.echo(f"{verb} {counted(report.done, 'lead')} again: {listed(report.ids) or 'none'}")
+        print_table({"left": key, "reason": why} for key, why in report.waiting.items())
+    if report.refusals:
+        raise UpkeepError(
+            "\n".join(f"lead {key} refused: {why}" for key, why in report.refusals.items())
+        )
+
+
+def _print_preview(report: ErasureReport, as_json: bool) -> None:
+    if as_json:
+        return print_json(report)
+    print_receipt(report.requests[0].receipt, preview=True)
+    if tables := report.reached_by_triggers:
+        typer.echo(f"Triggers or foreign keys would also change {listed(tables)}.")
+    return None
+
+
+def _erased(report: ErasureReport) -> None:
+    rows = sum(line.rows for request in report.requests for line in request.receipt.erased)
+    typer.echo(f"{counted(rows, 'row')} erased so far. Now looking for stray copies.", err=True)
+
+
+def _searching(place: str) -> None:
+    typer.echo(f"  searching {place}", err=True)
+
+
+PROGRESS = Progress(_erased, _searching)

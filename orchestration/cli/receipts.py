@@ -1,0 +1,69 @@
+"""Prints requests and their receipts."""
+
+import typer
+
+from orchestration.cli.common import as_text, print_json, print_table
+from orchestration.errors import UpkeepError
+from orchestration.privacy.erasure import ErasureReport
+from orchestration.privacy.receipts import Receipt, Request
+from orchestration.wording import counted, listed
+
+_STATES = {
+    "open": "The search for further copies has not finished. Next: upkeep request retry",
+    "held": "It stays open, and is completed when the hold ends.",
+    "refused": "It stays open. Remove the cause, then: upkeep request retry",
+    "copies_remain": (
+        "It stays open while copies may remain in {places}.\n"
+        "Remove them, then: upkeep request retry\n"
+        "Or answer for them: upkeep request accept {reference} --reason …"
+    ),
+    "done": "It is complete.",
+}
+
+
+def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
+    print_table(
+        {
+            "what": "would be " * preview + what,
+            "where": line.place,
+            "rows": line.rows,
+            "keys": listed(line.keys, 5),
+            "note": line.note,
+        }
+        for what, line in receipt.lines
+    )
+    if receipt.found_nobody:
+        typer.echo("Nobody found: no table of the data map has this identifier.")
+    if receipt.own_copies:
+        copies = counted(receipt.own_copies, "copy", "copies")
+        typer.echo(f"{'Would blank' if preview else 'Blanked'} {copies} in Upkeep's own tables.")
+    if receipt.not_searched:
+        typer.echo(f"Could not be searched: {', '.join(receipt.not_searched)}")
+    for each in receipt.accepted:
+        places = ", ".join(each.places)
+        typer.echo(as_text(f"{each.by} accepted {places} on {each.at:%Y-%m-%d}: {each.reason}"))
+
+
+def print_request(request: Request) -> None:
+    typer.secho(
+        as_text(f"{request.reference}: {request.type} requested by {request.requested_by} on ")
+        + f"{request.requested_at:%Y-%m-%d}, due on {request.due_at:%Y-%m-%d}",
+        bold=True,
+    )
+    if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
+        print_receipt(request.receipt)
+    places = listed(request.receipt.unaccepted)
+    typer.echo(_STATES[request.state].format(places=places, reference=request.reference))
+
+
+def print_report(report: ErasureReport, as_json: bool) -> None:
+    """Fails if an erasure was refused."""
+    if as_json:
+        print_json(report)
+    else:
+        for request in report.requests:
+            print_request(request)
+    if report.refused:
+        raise UpkeepError(
+            "\n".join(f"row {key} refused: {why}" for key, why in report.refused.items())
+        )

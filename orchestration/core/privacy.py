@@ -1,0 +1,94 @@
+"""Requests about a person, and the data map that they follow."""
+
+from orchestration.core.session import Operations
+from orchestration.data_map.data_map import DataMap
+from orchestration.onboarding.map_draft import MapDraft, draft_map
+from orchestration.presets import map_entries
+from orchestration.presets.overview import TableOverview, overview
+from orchestration.privacy import access, erasure, obligations, receipts
+from orchestration.privacy.erasure import ErasureReport, Progress
+from orchestration.privacy.obligations import Obligations
+from orchestration.privacy.people import Match, look_up
+from orchestration.privacy.receipts import Request
+
+
+class Privacy(Operations):
+    def look_up(self, identifier: str, *, kind: str = "email") -> list[Match]:
+        """The rows that have this identifier, or its pseudonym."""
+        settings, wanted = self._session.settings, self._session.identifier(identifier, kind)
+        with self._session.reading() as tx:
+            return look_up(tx, settings, DataMap.load(tx, map_entries(settings)), wanted)
+
+    def access(self, identifier: str, *, kind: str = "email") -> tuple[Request, bytes]:
+        """Register an access request, and return it with the ZIP file that answers it."""
+        wanted = self._session.identifier(identifier, kind)
+        with self._session.changing():
+            return access.hand_over(self._session.privacy_scope, wanted)
+
+    def erase(
+        self,
+        identifier: str,
+        *,
+        kind: str = "email",
+        preview: bool = False,
+        progress: Progress | None = None,
+    ) -> ErasureReport:
+        """Register an erasure request, and carry it out. This cannot be undone."""
+        scope, wanted = self._session.privacy_scope, self._session.identifier(identifier, kind)
+        with self._session.changing(unless=preview):
+            return erasure.erase(scope, wanted, progress or Progress(), preview=preview)
+
+    def data_map(self) -> list[TableOverview]:
+        with self._session.reading() as tx:
+            return overview(tx, self._session.settings)
+
+    def discover(self) -> MapDraft:
+        """Guess where further personal data is. It reads a sample, and returns no value of it."""
+        settings = self._session.settings
+        with self._session.database.transaction(read_only=True) as tx:
+            return draft_map(tx, settings, map_entries(settings))
+
+    def export_obligations(self) -> Obligations:
+        with self._session.reading() as tx:
+            return obligations.export_obligations(tx)
+
+    def apply_obligations(self, given: Obligations) -> tuple[int, ErasureReport]:
+        """After a restore: the number of holds put right, and the erasures carried out again."""
+        scope = self._session.privacy_scope
+        with self._session.changing() as database:
+            with database.transaction(lock_timeout="0") as tx:
+                restored = obligations.register_obligations(tx, scope, given)
+            return restored, erasure.complete_waiting(scope)
+
+
+class Requests(Operations):
+    def find(
+        self, *, state: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> list[Request]:
+        """Newest first. The state `unfinished` stands for all but `done`."""
+        with self._session.reading() as tx:
+            return receipts.list_requests(tx, state=state, limit=limit, offset=offset)
+
+    def get(self, reference: str) -> Request:
+        with self._session.reading() as tx:
+            return receipts.find_request(tx, reference)
+
+    def accept(self, reference: str, reason: str) -> Request:
+        """Take responsibility for the copies that remain, or for the delay that a hold causes."""
+        session = self._session
+        with session.changing() as database, database.transaction() as tx:
+            return receipts.accept(tx, session.actor, session.settings, reference, reason)
+
+    def retry(self, progress: Progress | None = None) -> ErasureReport:
+        """Take up every unfinished erasure again."""
+        with self._session.changing():
+            return erasure.complete_waiting(self._session.privacy_scope, progress)
+
+    def without_run(self, limit: int = 100) -> list[Request]:
+        """Those that Dagster's run history does not show yet."""
+        with self._session.reading() as tx:
+            return receipts.without_run(tx, limit)
+
+    def note_run(self, requests: list[Request]) -> None:
+        with self._session.database.transaction() as tx:
+            receipts.note_run(tx, requests, self._session.actor.run_id)

@@ -1,0 +1,183 @@
+"""A change to one table: which columns get what, or that the rows go."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import psycopg
+
+from orchestration.data_map.fields import AnyTreatment, Field
+from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.database import Query, Table, Transaction, catalog
+from orchestration.database.isolation import RowRefusedError
+from orchestration.database.keys import Key
+from orchestration.database.queries import compose, expression, identifier, join, literal
+from orchestration.settings.tables import Constant, RelatedTable
+
+Values = dict[str, dict[str, str | None]]  # by field and row key
+_SHORTEST_TELLING_VALUE = 4
+
+
+@dataclass(frozen=True)
+class Written:
+    """The rows that one statement changed or deleted."""
+
+    table: Table
+    keys: list[str]
+    rows: Sequence[tuple[str | None, ...]] = ()  # each with its key, and then what it `returns`
+
+
+@dataclass(frozen=True)
+class Change:
+    table: Table
+    deletes: bool = False
+    personal: Mapping[str, AnyTreatment] = field(default_factory=dict)
+    stamps: Mapping[str, str] = field(default_factory=dict)  # SQL, by reference column
+    set: Mapping[str, str] = field(default_factory=dict)  # SQL, by real column; replaces stamps
+    returns: tuple[str, ...] = ()  # columns, as text
+    by_link: bool = False  # it takes the keys of the rows that its table's `link` refers to
+
+    @classmethod
+    def related(cls, setting: str, given: Sequence[RelatedTable]) -> tuple[Self, ...]:
+        return tuple(
+            cls(
+                Table.own(f"{setting}.related", each, link=each.link),
+                deletes=each.action == "delete",
+                personal=each.personal,
+                by_link=True,
+            )
+            for each in given
+        )
+
+    @property
+    def command(self) -> str:
+        return "DELETE" if self.deletes else "UPDATE"
+
+    @cached_property
+    def chosen_by(self) -> Key:
+        return Key((self.table.read("link"),)) if self.by_link else self.table.row_key
+
+    def fields_with(self, treatment: str) -> list[str]:
+        return [name for name, how in self.personal.items() if how == treatment]
+
+    @cached_property
+    def assignments(self) -> dict[str, Query]:
+        """By column. Pseudonyms are looked up in the parameter `new`."""
+        scrubs: dict[str, Query] = {}
+        for name, how in self.personal.items():
+            if how != "derived":
+                part = Field.parse(name)
+                so_far = scrubs.get(part.column, identifier(part.column))
+                scrubs[part.column] = part.set_to(self._new_value(name, how), so_far)
+        own = {column: expression(value) for column, value in self.set.items()}
+        stamps = {column: expression(value) for column, value in self.stamps.items()}
+        return scrubs | (own or self.table.writable(**stamps))
+
+    @cached_property
+    def statement(self) -> Query:
+        table = self.table
+        action = (
+            compose("DELETE FROM {}", table.sql)
+            if self.deletes
+            else compose("UPDATE {} SET {}", table.sql, table.set_clause(self.assignments))
+        )
+        where = self.chosen_by.matches()
+        returned = [table.row_key.text, *(Field(column).text for column in self.returns)]
+        return compose("{} WHERE {} RETURNING {}", action, where, join(", ", returned))
+
+    @property
+    def is_unscrubbed(self) -> Query:
+        """True for a row that this change should have left otherwise."""
+        tests = [Field.parse(name).is_unscrubbed(how) for name, how in self.personal.items()]
+        return compose("({})", join(" OR ", [compose(str(self.deletes)), *tests]))
+
+    @property
+    def fields_to_read(self) -> list[str]:
+        """What `apply` needs to know of the rows as they were."""
+        return list(self.personal) if self.fields_with("derived") else self.fields_with("pseudonym")
+
+    def read(self, tx: Transaction, keys: Collection[str]) -> Values:
+        """Read all changes' rows before applying any: a trigger may overwrite the next table's."""
+        if self.deletes or not (names := self.fields_to_read):
+            return {}
+        query = compose(
+            "SELECT {}, {} FROM {} WHERE {} FOR UPDATE",
+            self.table.row_key.text,
+            join(", ", (Field.parse(name).text for name in names)),
+            self.table.sql,
+            self.chosen_by.matches(),
+        )
+        rows = tx.tuples(query, **self.chosen_by.parameters(keys))
+        return {name: {row[0]: row[n] for row in rows} for n, name in enumerate(names, start=1)}
+
+    def apply(
+        self, tx: Transaction, keys: Collection[str], old: Values, pseudonyms: Pseudonyms
+    ) -> list[Written]:
+        new = {name: pseudonyms.of_each(old[name]) for name in self.fields_with("pseudonym") if old}
+        if new and len(keys) == 1:
+            try:
+                with tx.savepoint():
+                    written = self._write(tx, keys, new)
+            except psycopg.errors.UniqueViolation:
+                written = self._write(tx, keys, _made_unique(new))
+        else:
+            written = self._write(tx, keys, new)
+        has_derived = old and self.fields_with("derived")
+        return [written, *(self._clear_derived(tx, keys, old) if has_derived else [])]
+
+    def is_done(self, tx: Transaction, keys: Collection[str]) -> bool:
+        """A trigger or a policy can undo a change, or add rows, without any error."""
+        query = "SELECT true FROM {} WHERE {} AND {} LIMIT 1"
+        left = compose(query, self.table.sql, self.chosen_by.matches(), self.is_unscrubbed)
+        return not tx.value(left, **self.chosen_by.parameters(keys))
+
+    def _new_value(self, name: str, how: AnyTreatment) -> Query:
+        key = self.table.row_key.text
+        if how == "pseudonym":
+            return compose("%(new)s::jsonb -> {} ->> ({})", literal(name), key)
+        if how == "placeholder":
+            return compose("{} || ({})", literal(ERASED), key)
+        return literal(how.constant if isinstance(how, Constant) else None)
+
+    def _write(self, tx: Transaction, keys: Collection[str], new: Values) -> Written:
+        rows = tx.tuples(self.statement, **self.chosen_by.parameters(keys), new=json.dumps(new))
+        changed = [row[0] for row in rows]
+        by_own_key = not (self.by_link or self.table.key_is_shared)
+        if by_own_key and len(changed) > len(set(changed) & set(keys)):
+            raise RowRefusedError(f"its key names more than one row of {self.table.label}")
+        return Written(self.table, changed, rows)
+
+    def _clear_derived(self, tx: Transaction, keys: Collection[str], old: Values) -> list[Written]:
+        """A trigger that skips NULL leaves a derived column as it was, so empty that too."""
+        written, new, columns = [], self.read(tx, keys), catalog.columns(tx, self.table)
+        for name in self.fields_with("derived"):
+            stale = [
+                key for key, value in new[name].items() if value and value == old[name].get(key)
+            ]
+            if stale and not columns[Field.parse(name).column].is_generated:
+                clearing = Change(self.table, personal={name: "null"})
+                written.append(clearing._write(tx, stale, {}))
+        new = self.read(tx, keys) if written else new
+        for name in self.fields_with("derived"):
+            for key, value in new[name].items():
+                removed = (old[f].get(key) for f in old if old[f].get(key) != new[f][key])
+                if value == old[name].get(key) and any(_alike(value, each) for each in removed):
+                    raise RowRefusedError(f"{self.table.label}.{name} kept its value")
+        return written
+
+
+def _alike(one: str | None, other: str | None) -> bool:
+    short, long = sorted(
+        (re.sub(r"\W", "", (text or "").lower()) for text in (one, other)), key=len
+    )
+    return len(short) >= _SHORTEST_TELLING_VALUE and short in long
+
+
+def _made_unique(new: Values) -> Values:
+    return {
+        column: {key: value and f"{value.partition('#')[0]}#{key}" for key, value in rows.items()}
+        for column, rows in new.items()
+    }

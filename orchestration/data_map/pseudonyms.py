@@ -1,0 +1,50 @@
+"""The one place where an address is normalised and hashed. Keys never reach the database."""
+
+import base64
+import hashlib
+import hmac
+import re
+from collections.abc import Mapping
+
+from orchestration.settings import Settings
+
+PSEUDONYM = re.compile(r"((?:sha256|hmac-sha256:[0-9a-f]{8}):[A-Za-z0-9+/]{43}=)(?:#[^@]*)?")
+# What an erasure leaves in a column that may not be NULL.
+ERASED = "erased#"
+
+
+def key_id(key: bytes) -> str:
+    return hmac.digest(key, b"upkeep key id", "sha256").hex()[:8]
+
+
+def plain_hash(address: str) -> str:
+    return "sha256:" + base64.b64encode(hashlib.sha256(_normal(address)).digest()).decode()
+
+
+class Pseudonyms:
+    def __init__(self, settings: Settings) -> None:
+        secrets = [key.get_secret_value().encode() for key in settings.pseudonym_keys]
+        self.keys = {key_id(key): key for key in secrets}
+        self._current = next(iter(self.keys), None)
+
+    def of(self, value: str | None) -> str | None:
+        if value is None or not value.strip():
+            return None
+        if "@" not in value and (PSEUDONYM.fullmatch(value) or value.startswith(ERASED)):
+            return value
+        return self._keyed(value, self._current) if self._current else plain_hash(value)
+
+    def of_each(self, values: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {key: self.of(value) for key, value in values.items()}
+
+    def identities(self, address: str) -> set[str]:
+        """Every identity that this address can have in the tables."""
+        return {plain_hash(address), *(self._keyed(address, each) for each in self.keys)}
+
+    def _keyed(self, address: str, key: str) -> str:
+        digest = hmac.digest(self.keys[key], _normal(address), "sha256")
+        return f"hmac-sha256:{key}:{base64.b64encode(digest).decode()}"
+
+
+def _normal(address: str) -> bytes:
+    return address.strip().lower().encode(errors="replace")

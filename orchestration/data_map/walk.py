@@ -1,0 +1,195 @@
+"""From some rows to all that belongs to them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.links import Link
+from orchestration.database import Query, Table, Transaction, catalog
+from orchestration.database.keys import Key
+from orchestration.database.queries import compose
+from orchestration.errors import UpkeepError
+
+Rows = dict[str, set[str]]  # keys, by table
+# Which of these rows, reached by this link, are somebody else's by their own identifiers.
+NamesOthers = Callable[[Entry, Link, set[str]], set[str]]
+
+
+@dataclass
+class Walk:
+    rows: Rows = field(default_factory=lambda: defaultdict(set))
+    shared: Rows = field(default_factory=lambda: defaultdict(set))
+    # What the owners' ends held, by the link's place in the map. It outlives deleted owners.
+    link_values: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+def everything_of(tx: Transaction, data_map: DataMap, starts: Mapping[str, set[str]]) -> Rows:
+    """All rows that the links lead to, whoever else has a share in them."""
+    return _follow(tx, data_map, starts, Walk(), lambda *_: set()).rows
+
+
+def rows_of_person(
+    tx: Transaction,
+    data_map: DataMap,
+    starts: Mapping[str, set[str]],
+    names_others: NamesOthers,
+    earlier: Walk | None = None,
+) -> Walk:
+    """The rows that are this person's alone. It stops at a shared row, and reports it.
+
+    An `earlier` walk is taken further, to rows that have been added since.
+    """
+    shared = defaultdict(set, {k: set(v) for k, v in (earlier or Walk()).shared.items()})
+    while True:
+        walk = Walk(shared=shared)
+        if earlier:
+            walk.rows.update({label: set(keys) for label, keys in earlier.rows.items()})
+            walk.link_values.update({n: set(values) for n, values in earlier.link_values.items()})
+        _follow(tx, data_map, starts, walk, names_others)
+        known = earlier.rows if earlier else starts
+        found = {
+            label: _shared_among(tx, data_map, walk, label, keys - known.get(label, set()))
+            for label, keys in list(walk.rows.items())
+        }
+        if not any(found.values()):
+            return walk
+        for label, keys in found.items():
+            shared[label] |= keys
+
+
+def select_keys(
+    tx: Transaction,
+    table: Table,
+    wanted: Key,
+    by: Key,
+    keys: Collection[str],
+    also: Query | None = None,
+    **parameters: object,
+) -> set[str]:
+    """`wanted` of the rows whose `by` is one of `keys`."""
+    if not keys:
+        return set()
+    if not (wanted.parts and by.parts):
+        raise UpkeepError(f"{table.label} has no key. Fix: give it `key` in [{table.setting}]")
+    where = compose("{} AND {}", by.matches(), also or compose("true"))
+    query = compose("SELECT {} FROM {} WHERE {}", wanted.text, table.sql, where)
+    return set(tx.column(query, **by.parameters(keys), **parameters)) - {None}
+
+
+def _follow(
+    tx: Transaction,
+    data_map: DataMap,
+    starts: Mapping[str, set[str]],
+    walk: Walk,
+    names_others: NamesOthers,
+) -> Walk:
+    for label, keys in starts.items():
+        walk.rows[label] |= keys
+    # First with all rows and values known so far, and then only with what each round adds.
+    fresh, pending = {k: set(v) for k, v in walk.rows.items()}, dict(walk.link_values)
+    while any(fresh.values()):
+        added: Rows = defaultdict(set)
+        for number, link in enumerate(data_map.links):
+            owner, member = data_map.entries[link.owner].table, data_map.entries[link.member]
+            values = select_keys(
+                tx, owner, link.owner_key, owner.row_key, fresh.get(link.owner, ())
+            )
+            values |= pending.pop(number, set())
+            walk.link_values[number] |= values
+            table = member.table
+            keys = select_keys(tx, table, table.row_key, link.member_key, values, link.applies)
+            if keys := keys - walk.rows[link.member] - walk.shared[link.member]:
+                others = names_others(member, link, keys) if member.identifiers else set()
+                walk.shared[link.member] |= others
+                walk.rows[link.member] |= keys - others
+                added[link.member] |= keys - others
+        fresh = added
+    return walk
+
+
+def _shared_among(
+    tx: Transaction, data_map: DataMap, walk: Walk, label: str, keys: set[str]
+) -> set[str]:
+    table, shared = data_map.entries[label].table, set[str]()
+    incoming = {n: link for n, link in enumerate(data_map.links) if link.member == label}
+    for number, link in incoming.items():
+        if not link.owner_points and len(incoming) > 1:
+            key = link.member_key
+            test = "{} AND {} AND NOT {}"
+            elsewhere = compose(test, key.is_set, link.applies, key.matches("ours"))
+            ours = key.parameters(walk.link_values[number], "ours")
+            shared |= select_keys(tx, table, table.row_key, table.row_key, keys, elsewhere, **ours)
+    if keys and any(link.owner_points for link in incoming.values()):
+        for user, user_key, member_key in _users_of(tx, data_map, label):
+            values = select_keys(tx, table, member_key, table.row_key, keys)
+            own = walk.rows.get(user.label)
+            not_ours = compose("NOT {}", user.row_key.matches("ours")) if own else None
+            ours = user.row_key.parameters(own, "ours") if own else {}
+            used = select_keys(tx, user, user_key, user_key, values, not_ours, **ours)
+            shared |= keys & select_keys(tx, table, table.row_key, member_key, used)
+    return shared
+
+
+def _users_of(tx: Transaction, data_map: DataMap, label: str) -> list[tuple[Table, Key, Key]]:
+    """Whatever points at an owned table, in the map or not: the table, its end, and the other."""
+    entries = data_map.entries
+    declared = [
+        (entries[link.owner].table, link.owner_key, link.member_key)
+        for link in data_map.links
+        if link.member == label and link.owner_points
+    ]
+    return declared + [
+        (
+            entries[key.table.label].table if key.table.label in entries else key.table,
+            Key.of(*key.columns),
+            Key.of(*key.target_columns),
+        )
+        for key in catalog.foreign_keys_to(tx, entries[label].table)
+    ]
+
+
+def people_behind(
+    tx: Transaction,
+    data_map: DataMap,
+    label: str,
+    keys: Collection[str],
+    seen: tuple[str, ...] = (),
+) -> dict[str, set[str]]:
+    """The walk backwards: for each row, the rows with identifiers that it belongs to."""
+    entry, people = data_map.entries[label], defaultdict[str, set[str]](set)
+    if entry.identifiers:
+        people.update({key: {row_name(label, key)} for key in keys})
+    for link in data_map.links:
+        if link.member == label and link.owner not in (*seen, label) and not entry.identifiers:
+            owner = data_map.entries[link.owner].table
+            ends = _pairs(tx, entry.table, link.member_key, entry.table.row_key, keys, link.applies)
+            owners = _pairs(tx, owner, owner.row_key, link.owner_key, {*chain(*ends.values())})
+            above = people_behind(
+                tx, data_map, link.owner, {*chain(*owners.values())}, (*seen, label)
+            )
+            for key, values in ends.items():
+                people[key].update(*(above[each] for value in values for each in owners[value]))
+    return people
+
+
+def row_name(label: str, key: str) -> str:
+    return f"row:{label} {key}"
+
+
+def _pairs(
+    tx: Transaction,
+    table: Table,
+    wanted: Key,
+    by: Key,
+    keys: Collection[str],
+    also: Query | None = None,
+) -> dict[str, set[str]]:
+    query = "SELECT {}, {} FROM {} WHERE {} AND {} AND {}"
+    parts = by.text, wanted.text, table.sql, by.matches(), wanted.is_set, also or compose("true")
+    pairs = defaultdict(set)
+    for key, value in tx.tuples(compose(query, *parts), **by.parameters(keys)) if keys else ():
+        pairs[key].add(value)
+    return pairs

@@ -1,0 +1,47 @@
+"""Names rows by text, whatever the number and the types of the columns that identify them."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from orchestration.database.queries import Query, compose, identifier, join
+
+
+@dataclass(frozen=True)
+class Key:
+    """One part is named by its own text, and several by a JSON array of theirs."""
+
+    parts: tuple[Query, ...]
+
+    @classmethod
+    def of(cls, *columns: str) -> Self:
+        return cls(tuple(map(identifier, columns)))
+
+    @cached_property
+    def text(self) -> Query:
+        texts = [compose("{}::text", part) for part in self.parts]
+        if len(texts) == 1:
+            return texts[0]
+        return compose(
+            "CASE WHEN {} THEN json_build_array({})::text END", self.is_set, join(", ", texts)
+        )
+
+    @property
+    def is_set(self) -> Query:
+        return compose("num_nulls({}) = 0", join(", ", self.parts))
+
+    def matches(self, name: str = "keys") -> Query:
+        """A condition that takes `parameters`. They are untyped, so that any index is used."""
+        if len(self.parts) == 1:
+            return compose(f"{{}} = ANY (%({name})s)", self.parts[0])
+        tests = [compose(f"{{}} = ANY (%({name}_{n})s)", part) for n, part in enumerate(self.parts)]
+        return compose(f"({{}} AND {{}} = ANY (%({name})s))", join(" AND ", tests), self.text)
+
+    def parameters(self, keys: Collection[str], name: str = "keys") -> dict[str, list[str]]:
+        if len(self.parts) == 1:
+            return {name: list(keys)}
+        split = [json.loads(key) for key in keys]
+        parts = {f"{name}_{n}": list({key[n] for key in split}) for n in range(len(self.parts))}
+        return {name: list(keys), **parts}

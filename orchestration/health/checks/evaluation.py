@@ -1,0 +1,86 @@
+"""Runs checks, puts the results on record, and alerts when one turns red or green."""
+
+from collections.abc import Callable, Sequence
+
+import psycopg
+
+from orchestration.audit import Actor, record
+from orchestration.audit.chain import Link
+from orchestration.checks import Check, CheckContext, Finding
+from orchestration.database import Database, Transaction
+from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.health.checks.catalogue import all_checks
+from orchestration.outbox import Alert, queue_alerts
+from orchestration.outbox.alerts import begin_trouble, end_trouble
+from orchestration.redaction import describe
+from orchestration.settings import Settings
+
+_TROUBLE = "check "
+
+
+def evaluate_checks(
+    database: Database,
+    settings: Settings,
+    checks: Sequence[Check],
+    anchors: Callable[[], list[Link]] = list,
+) -> tuple[dict[Check, Finding], dict[str, str]]:
+    """Return the findings, and by name the reasons of checks that had nothing to look at."""
+    findings, skipped = {}, {}
+    for check in checks:
+        try:
+            with database.transaction(read_only=True) as tx:
+                findings[check] = check.look(CheckContext(tx, database, settings, anchors))
+        except NotApplicableError as reason:
+            skipped[check.name] = str(reason)
+        except (UpkeepError, psycopg.DatabaseError) as error:
+            findings[check] = Finding(0, [], error=describe(error))
+    return findings, skipped
+
+
+def run_checks(
+    database: Database,
+    settings: Settings,
+    actor: Actor,
+    checks: Sequence[Check],
+    anchors: Callable[[], list[Link]] = list,
+) -> tuple[dict[Check, Finding], dict[str, str]]:
+    """Evaluate the checks, put the results on record, and alert on what has changed."""
+    findings, skipped = evaluate_checks(database, settings, checks, anchors)
+    with database.transaction() as tx:
+        results = {
+            check.name: {"passed": found.passed, "severity": check.severity, "count": found.count}
+            for check, found in findings.items()
+        }
+        record(tx, actor, "checked", details=results)
+        alerts = [_news(tx, check, found) for check, found in findings.items()]
+        queue_alerts(tx, settings, actor, list(filter(None, alerts)))
+        # One that can no longer turn green would count as red for ever.
+        current = {check.name for check in all_checks(settings)} - set(skipped)
+        for name in set(red_checks(tx)) - current:
+            end_trouble(tx, _TROUBLE + name)
+    return findings, skipped
+
+
+def red_checks(tx: Transaction) -> list[str]:
+    """The ERROR checks that failed when they last ran."""
+    query = "SELECT name FROM upkeep.troubles WHERE name ^@ %(prefix)s ORDER BY 1"
+    return [name.removeprefix(_TROUBLE) for name in tx.column(query, prefix=_TROUBLE)]
+
+
+def _news(tx: Transaction, check: Check, found: Finding) -> Alert | None:
+    trouble = _TROUBLE + check.name
+    if check.severity != "ERROR":
+        return None
+    if found.passed:
+        return Alert("CHECK RECOVERED", {"Check": check.name}) if end_trouble(tx, trouble) else None
+    if not begin_trouble(tx, trouble):
+        return None
+    facts = (
+        {"Error": found.error}
+        if found.error
+        else {"Found": found.count, "Ids": ", ".join(found.ids)}
+    )
+    advice = f"This should hold, and does not: {check.description}"
+    return Alert(
+        "CHECK FAILED", {"Check": check.name, **facts}, advice, "upkeep run check_compliance"
+    )

@@ -1,0 +1,70 @@
+"""What `doctor` says about the data map, and about holds."""
+
+from collections.abc import Iterator
+
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.pseudonyms import Pseudonyms
+from orchestration.database import Database, Transaction, catalog
+from orchestration.database.problems import Problem, has_error, missing_rights, quoted
+from orchestration.holds.locating import locate_holds
+from orchestration.presets import map_entries
+from orchestration.privacy.erasing import erasing_problems
+from orchestration.privacy.people import reading_problems
+from orchestration.settings import Settings
+from orchestration.wording import counted, listed
+
+
+def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:
+    entries = map_entries(settings)
+    with database.transaction(read_only=True) as tx:
+        data_map = DataMap.load(tx, entries)
+        problems = [
+            *reading_problems(tx, data_map),
+            *erasing_problems(tx, data_map, Pseudonyms(settings)),
+        ]
+        yield from problems
+        if has_error(problems):
+            return
+        for cause in dict.fromkeys(hold.cause for hold in locate_holds(tx, entries).lost):
+            yield Problem(
+                f"A hold names no row: {cause}", "see `upkeep hold list`, then move or release it"
+            )
+        reached = [entry.label for entry in data_map.of_people]
+        if not reached:
+            yield Problem(
+                "No table has identifiers, so a request finds nobody",
+                "run: upkeep discover",
+                "warning",
+            )
+            return
+        yield f"A request reaches {counted(len(reached), 'table')}: {listed(reached, 20)}."
+        for entry in data_map.entries.values():
+            if entry.setting and entry.personal and entry.label not in reached:
+                fix = f"give it `identifiers`, `link` or `owned_by` in [{entry.table.setting}]"
+                yield Problem(
+                    f"{entry.label} has personal data that no request reaches", fix, "warning"
+                )
+        yield from _missing_indexes(tx, data_map)
+
+
+def _missing_indexes(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
+    """A walk looks rows up by their links, and asks who else points at an owned row."""
+    entries = data_map.entries
+    owned = {link.member for link in data_map.links if link.owner_points}
+    wanted = [
+        (entries[link.member].table, link.columns) for link in data_map.links if not link.from_rule
+    ]
+    wanted += [
+        (key.table, tuple(key.columns))
+        for key in data_map.foreign_keys
+        if key.target.label in owned
+    ]
+    for table, names in {(table.label, names): (table, names) for table, names in wanted}.values():
+        columns = catalog.columns(tx, table)
+        if table.label not in entries:
+            yield from missing_rights(tx, table, ["SELECT"])
+        if names and {*names} <= {*columns} and not any(columns[name].is_indexed for name in names):
+            parts = ", ".join(quoted(tx, name) for name in names)
+            target = f"{quoted(tx, table.schema, table.name)} ({parts})"
+            text = f"{table.label}.{parts} has no index, so each request reads the whole table"
+            yield Problem(text, f"run: CREATE INDEX CONCURRENTLY ON {target};", "warning")

@@ -1,0 +1,1 @@
+"""Legal holds, and what keeps rules and erasures away from a held row."""

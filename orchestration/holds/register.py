@@ -1,0 +1,143 @@
+"""Places, moves, releases and lists holds."""
+
+import csv
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+import psycopg
+from pydantic import AwareDatetime, TypeAdapter
+
+from orchestration.audit import Actor, record
+from orchestration.data_map.entries import Entry
+from orchestration.database import Queries, Table, Transaction, catalog
+from orchestration.database.queries import compose, join
+from orchestration.errors import NotFoundError, UsageError
+
+SQL = Queries(__file__)
+# Changes share this lock and a new hold takes it alone, so none slips past a batch under way.
+LOCK = "holds"
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: UUID
+    table_name: str
+    row_key: str
+    reason: str
+    placed_by: str
+    placed_at: AwareDatetime
+    ends_at: AwareDatetime | None
+    released_at: AwareDatetime | None
+    released_by: str | None
+    # Unknown for a hold from release 0.1 whose table the settings no longer name.
+    schema_name: str | None = None
+    relation_name: str | None = None
+    key_columns: list[str] | None = None
+    active: bool = True
+
+
+def place_hold(
+    tx: Transaction, actor: Actor, entry: Entry, key: str, reason: str, ends_at: datetime | None
+) -> Hold:
+    if not reason.strip():
+        raise UsageError("a hold needs a reason")
+    if ends_at and ends_at <= tx.now():
+        raise UsageError("the hold's end has already passed")
+    tx.lock(LOCK)
+    key = _exact_key(tx, entry.table, key)
+    hold_id = tx.value(SQL.place, key=key, reason=reason, by=actor.operator, ends_at=ends_at)
+    [hold] = point_at(tx, [hold_id], entry.table)
+    _record(tx, actor, "hold_placed", hold, show_key=not entry.has_personal_key)
+    return hold
+
+
+def move_holds(
+    tx: Transaction, actor: Actor, which: str, entry: Entry, key: str | None
+) -> list[Hold]:
+    """`which` is a hold's id, or the table name that holds were placed under."""
+    tx.lock(LOCK)
+    chosen = [each for each in list_holds(tx) if which in (str(each.id), each.table_name)]
+    if not chosen:
+        raise NotFoundError(f"no hold in force has the id or the table {which}")
+    if key and len(chosen) > 1:
+        raise UsageError("a key can be given for one hold only; name it by its id")
+    moved, table = [], entry.table
+    for hold in chosen:
+        # Its old key means something only in the columns that it was read from.
+        was = hold.key_columns or table.key_columns
+        if not (key or {*was} <= {*catalog.columns(tx, table)}):
+            raise UsageError(f"{table.label} has no column {was[0]}; give the row's new key")
+        keyed = table if key else table.keyed_by(*was)
+        moved += point_at(tx, [str(hold.id)], keyed, _exact_key(tx, keyed, key or hold.row_key))
+        _record(tx, actor, "hold_moved", moved[-1], show_key=not entry.has_personal_key)
+    return moved
+
+
+def release_hold(tx: Transaction, actor: Actor, hold_id: str, entries: Sequence[Entry]) -> Hold:
+    query = SQL.release.format(fields=SQL.fields)
+    hold = tx.fetch_first(Hold, query, id=hold_id.strip().lower(), by=actor.operator)
+    if hold is None:
+        raise NotFoundError(f"there is no unreleased hold {hold_id}; see `upkeep hold list`")
+    known = next((entry for entry in entries if entry.label == hold.table_name), None)
+    personal = {*known.personal, *known.identifier_fields} if known else set()
+    _record(tx, actor, "hold_released", hold, show_key=not personal & {*(hold.key_columns or ())})
+    return hold
+
+
+def list_holds(tx: Transaction, *, ended_too: bool = False) -> list[Hold]:
+    return tx.fetch(Hold, SQL.list.format(fields=SQL.fields), all=ended_too)
+
+
+def restore_holds(tx: Transaction, holds: list[Hold]) -> list[str]:
+    """Add those that are missing, release those that were released, and name both."""
+    tx.lock(LOCK)
+    return tx.column(SQL.restore, holds=TypeAdapter(list[Hold]).dump_json(holds).decode())
+
+
+def point_at(tx: Transaction, ids: list[str], table: Table, key: str | None = None) -> list[Hold]:
+    columns = catalog.columns(tx, table)
+    return tx.fetch(
+        Hold,
+        SQL.point.format(where_it_points=SQL.where_it_points, fields=SQL.fields),
+        ids=ids,
+        key=key,
+        label=table.label,
+        **table.place,
+        columns=list(table.key_columns),
+        oid=catalog.relation(tx, table).oid,
+        numbers=[columns[name].number for name in table.key_columns],
+    )
+
+
+def _exact_key(tx: Transaction, table: Table, typed: str) -> str:
+    """The key as PostgreSQL prints it. Several columns are typed as `1,2` or as a JSON array."""
+    key, parts = table.row_key, [typed]
+    if not key.parts:
+        raise UsageError(f"{table.label} has no key, so a hold cannot name one of its rows")
+    with suppress(psycopg.DataError, ValueError, csv.Error), tx.savepoint():
+        if len(key.parts) > 1:
+            is_json = typed.startswith("[")
+            parts = (
+                json.loads(typed) if is_json else next(csv.reader([typed], skipinitialspace=True))
+            )
+        values = {f"part_{n}": str(value) for n, value in enumerate(parts)}
+        tests = [
+            compose(f"{{}} = %({n})s", part) for n, part in zip(values, key.parts, strict=True)
+        ]
+        query = compose(
+            "SELECT {} FROM {} WHERE {} LIMIT 1", key.text, table.sql, join(" AND ", tests)
+        )
+        if (exact := tx.value(query, **values)) is not None:
+            return str(exact)
+    raise NotFoundError(f"{table.label} has no row with the key {typed}")
+
+
+def _record(tx: Transaction, actor: Actor, action: str, hold: Hold, *, show_key: bool) -> None:
+    # The reason stays out: it may name a person, and audit records cannot be erased.
+    details = {"hold": hold.id, "ends_at": hold.ends_at}
+    key = hold.row_key if show_key else f"hold {hold.id}"
+    record(tx, actor, action, table=hold.table_name, keys=[key], details=details)

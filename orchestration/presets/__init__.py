@@ -1,0 +1,34 @@
+"""The five built-in duties, declared as rules, and joined here with a user's own."""
+
+from dataclasses import replace
+
+from orchestration.checks import Check
+from orchestration.data_map.entries import Entry, entries_of_rule, merged
+from orchestration.presets import imports, lead_checks, leads
+from orchestration.retention.own_rules import own_rule, own_rule_check
+from orchestration.retention.rule import Rule
+from orchestration.settings import Settings
+
+
+def all_rules(settings: Settings) -> dict[str, Rule]:
+    entries = map_entries(settings)
+    return {rule.job: replace(rule, data_map=entries) for rule in _declared(settings)}
+
+
+def map_entries(settings: Settings) -> tuple[Entry, ...]:
+    """The data map: what `[map]` says, and what the rules imply."""
+    implied = [
+        e for rule in _declared(settings) for e in entries_of_rule(rule.change, rule.related)
+    ]
+    return merged([leads.map_entry(settings), *implied], settings)
+
+
+def rule_checks(settings: Settings) -> list[Check]:
+    rules = all_rules(settings)
+    own = [own_rule_check(rules[name]) for name in settings.rules]
+    return [*lead_checks.checks(rules), *imports.checks(rules), *own]
+
+
+def _declared(settings: Settings) -> list[Rule]:
+    own = [own_rule(settings, name, given) for name, given in settings.rules.items()]
+    return [*leads.rules(settings), *imports.rules(settings), *own]

@@ -1,0 +1,47 @@
+"""The data map beside the rules: a record of what is kept, whose it is, and for how long."""
+
+from orchestration.camel_case import CamelModel
+from orchestration.data_map.data_map import DataMap
+from orchestration.database import Transaction
+from orchestration.presets import all_rules, map_entries
+from orchestration.settings import Settings
+from orchestration.settings.durations import format_duration
+
+
+class TableOverview(CamelModel):
+    table: str
+    purpose: str
+    identifiers: dict[str, tuple[str, ...]]
+    personal: list[str]
+    belongs_to: list[str]
+    on_erasure: str  # scrub, delete, keep, or "not reached"
+    keep_reason: str | None
+    periods: dict[str, str]  # by the rules that remove its data
+
+
+def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
+    data_map = DataMap.load(tx, map_entries(settings))
+    reached = {entry.label for entry in data_map.of_people}
+    removing = [
+        (
+            change.table.label,
+            job,
+            format_duration(rule.period) + " (not live)" * (not settings.is_live(job)),
+        )
+        for job, rule in all_rules(settings).items()
+        for change in rule.changes
+        if settings.job(job).enabled and (change.deletes or change.personal)
+    ]
+    return [
+        TableOverview(
+            table=label,
+            purpose=entry.setting.purpose if entry.setting else "",
+            identifiers=dict(entry.identifiers),
+            personal=list(entry.personal),
+            belongs_to=sorted({link.owner for link in data_map.links if link.member == label}),
+            on_erasure=entry.on_erasure if label in reached else "not reached",
+            keep_reason=entry.keep_reason,
+            periods={job: period for table, job, period in removing if table == label},
+        )
+        for label, entry in data_map.entries.items()
+    ]

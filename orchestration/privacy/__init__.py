@@ -1,0 +1,1 @@
+"""Requests about one person: finding their rows, handing them over, and erasing them."""

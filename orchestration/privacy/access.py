@@ -1,0 +1,201 @@
+"""A copy of one person's data, as a ZIP file with a page to read, JSON and CSV."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+from uuid import uuid4
+
+import jinja2
+
+from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.audit import record
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.fields import Field
+from orchestration.data_map.walk import row_name
+from orchestration.database import Queries, Query, Transaction, catalog
+from orchestration.database.problems import refuse_on_errors
+from orchestration.database.queries import compose, identifier, join
+from orchestration.privacy import receipts
+from orchestration.privacy.archived import Archives
+from orchestration.privacy.fingerprints import Matcher
+from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.people import (
+    Person,
+    as_rows,
+    find_matches,
+    reading_problems,
+    require_known_kind,
+)
+from orchestration.privacy.receipts import Line, Receipt, Request
+from orchestration.privacy.scope import Scope
+from orchestration.spreadsheets import as_text_cell
+
+SQL = Queries(__file__)
+_LOOKS_SECRET = re.compile(
+    r"passw|kennwort|secret|token|api_?key|private_?key|(^|_)(pwd|salt|otp|totp)($|_)",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class _Section:
+    entry: Entry
+    title: str
+    columns: list[str]
+    left_out: list[str]
+    cells: list[list[str | None]] = field(default_factory=list)
+    # As PostgreSQL prints them: parsing would round their numbers.
+    json_rows: list[str] = field(default_factory=list)
+
+
+def hand_over(scope: Scope, wanted: Identifier) -> tuple[Request, bytes]:
+    matcher, request = Matcher.for_looking_up(scope.settings, wanted), uuid4()
+    [looked_up] = matcher.erasures
+    with scope.database.transaction(read_only=True, idle_in_transaction_session_timeout="0") as tx:
+        data_map = DataMap.load(tx, scope.entries)
+        require_known_kind(data_map, wanted.kind)
+        refuse_on_errors(reading_problems(tx, data_map))
+        person = Person(tx, data_map, matcher, looked_up.id)
+        walk = person.walk(
+            person.confirm(as_rows(find_matches(tx, data_map, matcher)[looked_up.id]))
+        )
+        entries, now = data_map.entries, tx.now()
+        sections = [
+            _read(tx, entry, keys)
+            for label, entry in entries.items()
+            if (keys := walk.rows.get(label))
+        ]
+    matcher.learn(
+        looked_up, (row_name(label, key) for label, keys in walk.rows.items() for key in keys)
+    )
+    archives = Archives(scope.archives, data_map, matcher)
+    archives.learn_people()
+    in_archives = _archived(list(archives.rows_of(looked_up.id)))
+    receipt = Receipt(
+        handed_over=[Line.of(s.entry, walk.rows[s.entry.label], _without(s)) for s in sections]
+        + [Line(table=s.title, rows=len(s.cells), note=_without(s)) for s in in_archives],
+        shared=[
+            Line.of(entries[k], keys, "somebody else's too, and left out")
+            for k, keys in walk.shared.items()
+            if keys
+        ],
+    )
+    content = _zipped([*sections, *in_archives], receipt, receipts.reference(request), now)
+    with scope.database.transaction() as tx:
+        by = scope.actor.operator or "unknown"
+        tx.run(
+            SQL.register_access,
+            id=request,
+            kind=wanted.kind,
+            by=by,
+            receipt=receipt.model_dump_json(),
+        )
+        for line in receipt.handed_over:
+            record(
+                tx,
+                scope.actor,
+                "handed_over",
+                table=line.table,
+                keys=line.keys,
+                details={"request": request, "rows": line.rows},
+            )
+        record(tx, scope.actor, "access_requested", details={"request": request})
+        return receipts.find_request(tx, request.hex), content
+
+
+def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:
+    """Those that are marked, and those that look it and are not vouched for by `not_personal`."""
+    marked = entry.setting.secret if entry.setting else ()
+    guessed = [name for name in columns if _LOOKS_SECRET.search(name) and name not in entry.classed]
+    return list(dict.fromkeys([*map(Field.parse, marked), *map(Field, guessed)]))
+
+
+def _read(tx: Transaction, entry: Entry, keys: set[str]) -> _Section:
+    table, names = entry.table, list(catalog.columns(tx, entry.table))
+    values: dict[str, Query] = {name: identifier(name) for name in names}
+    secrets = _secret_fields(entry, names)
+    for part in secrets:
+        if part.path and part.column in values:
+            values[part.column] = part.set_to(compose("NULL"), values[part.column])
+        else:
+            values.pop(part.column, None)
+    query = compose(
+        "SELECT row_to_json(upkeep_row.*)::text, {} "
+        "FROM (SELECT {} FROM {} WHERE {} ORDER BY {}) upkeep_row",
+        join(", ", (compose("{}::text", identifier(name)) for name in values)),
+        join(
+            ", ", (compose("{} AS {}", value, identifier(name)) for name, value in values.items())
+        ),
+        table.sql,
+        table.row_key.matches(),
+        join(", ", table.row_key.parts),
+    )
+    rows = tx.tuples(query, **table.row_key.parameters(keys))
+    left_out = ["->".join([part.column, *part.path]) for part in secrets]
+    return _Section(
+        entry,
+        entry.label,
+        list(values),
+        left_out,
+        [list(row[1:]) for row in rows],
+        [row[0] for row in rows],
+    )
+
+
+def _archived(rows: list[tuple[Entry, ArchivedRow]]) -> list[_Section]:
+    """Here a JSON column with a secret part is left out whole."""
+    by_table = defaultdict(list)
+    for entry, row in rows:
+        by_table[entry.label].append((entry, row))
+    sections = []
+    for label, found in by_table.items():
+        entry, names = (
+            found[0][0],
+            [
+                n
+                for n in dict.fromkeys(n for _, row in found for n in row)
+                if n not in (KEY, PEOPLE)
+            ],
+        )
+        secret = sorted({part.column for part in _secret_fields(entry, names)})
+        shown = [{name: row.get(name) for name in names if name not in secret} for _, row in found]
+        cells, as_json = [list(row.values()) for row in shown], list(map(json.dumps, shown))
+        sections.append(
+            _Section(entry, f"{label} (archived)", list(shown[0]), secret, cells, as_json)
+        )
+    return sections
+
+
+def _without(section: _Section) -> str:
+    return f"without {', '.join(section.left_out)}" if section.left_out else ""
+
+
+def _zipped(sections: list[_Section], receipt: Receipt, reference: str, now: datetime) -> bytes:
+    template = Path(__file__).with_name("access.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    tables = (f"{json.dumps(s.title)}: [\n" + ",\n".join(s.json_rows) + "\n]" for s in sections)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(
+            "index.html",
+            page.render(sections=sections, shared=receipt.shared, reference=reference, now=now),
+        )
+        archive.writestr("data.json", "{\n" + ",\n".join(tables) + "\n}\n")
+        for section in sections:
+            text = io.StringIO()
+            rows: list[Sequence[str | None]] = [section.columns, *section.cells]
+            csv.writer(text).writerows(map(as_text_cell, row) for row in rows)
+            # The byte order mark makes spreadsheets read UTF-8.
+            archive.writestr(
+                f"csv/{quote(section.title, safe=' ()')}.csv", text.getvalue().encode("utf-8-sig")
+            )
+    return content.getvalue()

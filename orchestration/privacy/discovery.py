@@ -1,0 +1,225 @@
+"""Guesses where personal data is, from names and a sample. No value leaves this module."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from orchestration.data_map.links import is_role
+from orchestration.database import Table, Transaction, catalog
+from orchestration.database.problems import has_error, missing_rights
+from orchestration.database.queries import compose, identifier, join
+from orchestration.privacy.detectors import DETECTORS, Detector, words_of
+
+SAMPLE_ROWS = 100
+_SAMPLE_CHARACTERS = 4000
+_MOST_JSON_DEPTH = 4
+# A key that few documents have may itself be data, such as a user's name.
+_LEAST_ROWS_WITH_A_KEY = 0.2
+_PEOPLE = re.compile(
+    r"(^|_)(customer|client|user|member|employee|staff|person|people|contact|patient|guest|lead|"
+    r"subscriber|applicant|student|kunde|benutzer|mitarbeiter|mitglied|kontakt|bewerber)(s|n|en|e|er)?$"
+)
+_ADDRESSES = re.compile("address|adresse|anschrift")
+_ABOUT_IT = re.compile(
+    r"_(id|type|typ|status|count|format|template|verified|confirmed|enabled|at|kind)$"
+)
+
+
+@dataclass(frozen=True)
+class Guess:
+    field: str
+    kind: str
+    reason: str
+    is_whole_value: bool = True  # and not a part of a longer text
+
+
+@dataclass(frozen=True)
+class Examined:
+    table: Table
+    columns: dict[str, catalog.Column]
+    guesses: list[Guess]
+    is_sampled: bool
+
+    def identifiers(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for guess in self.guesses:
+            if (
+                guess.kind in ("email", "phone")
+                and guess.is_whole_value
+                and not is_role(guess.field)
+            ):
+                found[guess.kind].append(guess.field)
+        return dict(found)
+
+
+def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]) -> list[Examined]:
+    """Every table of the database. `classed` are the fields to leave out, by table."""
+    tables = {table.label: table for table in catalog.all_tables(tx)}
+    columns = {label: catalog.columns(tx, table) for label, table in tables.items()}
+    keys = catalog.foreign_keys(tx)
+    samples = {
+        label: _sample(
+            tx, table, [c for c in columns[label].values() if c.name not in classed.get(label, ())]
+        )
+        for label, table in tables.items()
+    }
+    by_value = {label: _by_value(sample or {}, region) for label, sample in samples.items()}
+    people = {
+        label
+        for label, table in tables.items()
+        if _holds_people(table, columns[label], by_value[label])
+    }
+    near = people | {
+        label for label, table in tables.items() if _ADDRESSES.search(table.name.lower())
+    }
+    belonging = set(people)
+    while (
+        more := {
+            k.table.label
+            for k in keys
+            if k.target.label in belonging and not is_role(k.columns[-1])
+        }
+        - belonging
+    ):
+        belonging |= more
+    links = {(key.table.label, name) for key in keys for name in key.columns}
+    examined = []
+    for label, table in tables.items():
+        fields = [
+            *columns[label],
+            *(name for name in samples[label] or () if name not in columns[label]),
+        ]
+        guesses = [
+            guess
+            for name in fields
+            if name not in classed.get(label, ()) and (label, name) not in links
+            if (
+                guess := by_value[label].get(name)
+                or _by_name(name, columns[label].get(name), label in near, label in belonging)
+            )
+        ]
+        examined.append(Examined(table, columns[label], guesses, samples[label] is not None))
+    return examined
+
+
+def _holds_people(
+    table: Table, columns: Mapping[str, catalog.Column], by_value: Mapping[str, Guess]
+) -> bool:
+    if _PEOPLE.search(words_of(table.name)):
+        return True
+    guesses = [
+        by_value.get(name) or _by_name(name, column, False, False)
+        for name, column in columns.items()
+    ]
+    return any(
+        each and each.is_whole_value and each.kind in ("email", "name", "birth") for each in guesses
+    )
+
+
+def _by_name(
+    name: str, column: catalog.Column | None, of_people: bool, belongs: bool
+) -> Guess | None:
+    last = name.rpartition("->")[2]
+    for detector in DETECTORS:
+        # An order's `name` is not its customer's, but its note or its street may well be.
+        among_people = of_people or (belongs and detector.kind != "name")
+        fits = column is None or (column.category in detector.categories and not column.is_json)
+        if fits and detector.knows(last, among_people=among_people):
+            is_about_it = _ABOUT_IT.search(words_of(last)) and detector.kind not in (
+                "official id",
+                "trace",
+            )
+            return None if is_about_it else Guess(name, detector.kind, "its name says so")
+    return (
+        Guess(name, "IP address", "its type is inet")
+        if column and column.base_type == "inet" and belongs
+        else None
+    )
+
+
+def _by_value(sample: Mapping[str, Sequence[str]], region: str) -> dict[str, Guess]:
+    guesses = {}
+    for name, values in sample.items():
+        found = (_detected(detector, name, values, region) for detector in DETECTORS)
+        if values and (best := max(filter(None, found), key=lambda each: each[0], default=None)):
+            guesses[name] = best[1]
+    return guesses
+
+
+def _detected(
+    detector: Detector, name: str, values: Sequence[str], region: str
+) -> tuple[int, Guess] | None:
+    if not detector.finds:
+        return None
+    hits = {value: found for value in values if (found := detector.finds(value, region))}
+    whole = sum(found == [value.strip()] for value, found in hits.items())
+    # One number in ten passes a card's checksum, so a column of codes needs more than a few.
+    is_chance = (
+        whole == len(hits) and whole < len(values) / 2 and detector.kind in ("card number", "phone")
+    )
+    if not hits or is_chance:
+        return None
+    is_whole = whole >= len(values) / 2
+    reason = f"{len(hits)} of {len(values)} sampled values {'are' if is_whole else 'contain'} one"
+    return len(hits), Guess(name, detector.kind, reason, is_whole)
+
+
+def _sample(
+    tx: Transaction, table: Table, columns: list[catalog.Column]
+) -> dict[str, list[str]] | None:
+    """Distinct values, by column or JSON path. None if the table may not be read."""
+    if has_error(missing_rights(tx, table, ["SELECT"])):
+        return None
+    hidden = catalog.columns_without_right(tx, table, "SELECT", [column.name for column in columns])
+    chosen = [
+        c
+        for c in columns
+        if c.name not in hidden and (c.category in "SA" or c.is_json or c.base_type == "xml")
+    ]
+    if not chosen:
+        return {}
+    texts = join(", ", (compose("left({}::text, %(length)s)", identifier(c.name)) for c in chosen))
+    # Pages from all over a large table, since its first rows are its oldest.
+    query = compose(
+        "SELECT {} FROM {} TABLESAMPLE SYSTEM (%(percent)s) REPEATABLE (0) LIMIT %(rows)s",
+        texts,
+        table.sql,
+    )
+    percent = min(100, 100 * SAMPLE_ROWS * 5 / max(catalog.estimated_rows(tx, table), 1))
+    rows = tx.tuples(query, length=_SAMPLE_CHARACTERS, percent=percent, rows=SAMPLE_ROWS)
+    sample = dict[str, list[str]]()
+    for place, column in enumerate(chosen):
+        values = [row[place] for row in rows if row[place]]
+        sample |= _json_fields(column.name, values) if column.is_json else {column.name: values}
+    return {name: list(dict.fromkeys(values)) for name, values in sample.items()}
+
+
+def _json_fields(column: str, documents: list[str]) -> dict[str, list[str]]:
+    """What has no path of its own, being in a list or under a rare key, counts for the column."""
+    found = defaultdict(list)
+    for text in documents:
+        leaves: list[tuple[str, str]] = [(column, text)]
+        with suppress(ValueError, RecursionError):  # it was cut off
+            leaves = list(_leaves(json.loads(text), column, _MOST_JSON_DEPTH))
+        for path, value in leaves:
+            found[path].append(value)
+    for path, values in list(found.items()):
+        if path != column and len(values) < len(documents) * _LEAST_ROWS_WITH_A_KEY:
+            found[column] += [f"{path}: {value}" for value in found.pop(path)]
+    return found
+
+
+def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:
+    if (
+        isinstance(value, dict)
+        and depth
+        and all(re.fullmatch(r"[^\W\d]\w{0,40}", key) for key in value)
+    ):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}->{key}", depth - 1)
+    elif isinstance(value, str | list | dict) and value:
+        yield path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

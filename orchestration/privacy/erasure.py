@@ -1,0 +1,216 @@
+"""Carries out erasure requests: first the person's rows, and then a search for stray copies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from orchestration.audit import record
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.pseudonyms import Pseudonyms
+from orchestration.data_map.walk import everything_of, row_name
+from orchestration.database import Queries, Transaction
+from orchestration.database.problems import refuse_on_errors
+from orchestration.database.triggers import observed_writes
+from orchestration.holds import register
+from orchestration.holds.protection import Protection
+from orchestration.privacy import own_copies, receipts
+from orchestration.privacy.erasing import Eraser, Result, erasing_problems
+from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
+from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.people import (
+    Match,
+    Person,
+    as_rows,
+    find_matches,
+    reading_problems,
+    require_known_kind,
+)
+from orchestration.privacy.receipts import UNNAMED_KEY, Line, Receipt, Request, in_order
+from orchestration.privacy.scope import Scope
+from orchestration.privacy.search import Mention
+from orchestration.privacy.strays import Case, StraySearch
+
+SQL = Queries(__file__)
+
+
+@dataclass
+class ErasureReport:
+    """The keys are those of the rows that have the identifier. The receipts have the rest."""
+
+    erased: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    copies: int = 0
+    not_reached: list[Mention] = field(default_factory=list)
+    not_searched: list[str] = field(default_factory=list)
+    reached_by_triggers: list[str] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`erased` is called once the rows are gone, and `searching` before each table is read."""
+
+    erased: Callable[[ErasureReport], None] = lambda _: None
+    searching: Callable[[str], None] = lambda _: None
+
+
+def erase(
+    scope: Scope, identifier: Identifier, progress: Progress, *, preview: bool
+) -> ErasureReport:
+    """A preview does the same in a transaction that it rolls back, and registers nothing."""
+    with scope.database.transaction() as tx:
+        data_map = _checked_map(tx, scope)
+        require_known_kind(data_map, identifier.kind)
+        erasure = new_erasure(
+            scope.settings, identifier, scope.actor.operator or "unknown", tx.now()
+        )
+        if not preview:
+            receipts.register_erasures(tx, [erasure])
+            record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
+    return _Erasures(scope, data_map, [erasure], preview, is_new=True).carry_out(progress)
+
+
+def complete_waiting(scope: Scope, progress: Progress | None = None) -> ErasureReport:
+    """Take up the erasures that a hold, a refusal, a stray copy or a restore has left open."""
+    with scope.database.transaction(read_only=True) as tx:
+        if not (waiting := receipts.list_erasures(tx, completed_too=False)):
+            return ErasureReport()
+        data_map = _checked_map(tx, scope)
+    return _Erasures(scope, data_map, waiting, False, is_new=False).carry_out(
+        progress or Progress()
+    )
+
+
+def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
+    data_map = DataMap.load(tx, scope.entries)
+    refuse_on_errors(reading_problems(tx, data_map))
+    refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
+    return data_map
+
+
+class _Erasures:
+    def __init__(
+        self,
+        scope: Scope,
+        data_map: DataMap,
+        erasures: Sequence[Erasure],
+        preview: bool,
+        *,
+        is_new: bool,
+    ) -> None:
+        self._scope, self._map, self._preview, self._is_new = scope, data_map, preview, is_new
+        self._matcher = Matcher(scope.settings, erasures)
+        self._report = ErasureReport()
+
+    def carry_out(self, progress: Progress) -> ErasureReport:
+        scope, report = self._scope, self._report
+        with scope.database.transaction(read_only=True) as tx:
+            matches = find_matches(tx, self._map, self._matcher)
+        cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
+        report.requests = [case.as_request(searched=False) for case in cases]
+        progress.erased(report)
+        search = StraySearch(scope, self._map, self._matcher, cases, preview=self._preview)
+        search.run(report.reached_by_triggers, progress.searching)
+        report.copies += search.copies
+        report.not_reached, report.not_searched = search.not_reached, search.not_searched
+        report.requests = [case.as_request(searched=True) for case in cases]
+        return report
+
+    def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
+        scope = self._scope
+        with scope.database.transaction() as tx, tx.savepoint(undo=self._preview):
+            tx.lock(register.LOCK, shared=True)
+            receipt = receipts.locked_receipt(tx, erasure.id)
+            # Someone who comes back after their erasure has given their data anew.
+            later = (
+                []
+                if self._is_new
+                else [m for m in matches if m.created and m.created > erasure.requested_at]
+            )
+            due = [m for m in matches if m not in later and m.table not in receipt.finished_tables]
+            protection = Protection(tx, scope.entries)
+            eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
+            with observed_writes(tx) as written:
+                result = eraser.erase(
+                    Person(tx, self._map, self._matcher, erasure.id), as_rows(due)
+                )
+            changed = {} if result.refusal else result.walk.rows
+            reached = {*self._report.reached_by_triggers, *written} - {
+                k for k in changed if changed[k]
+            }
+            self._report.reached_by_triggers = [] if result.refusal else sorted(reached)
+            copies = own_copies.copies_about(tx, changed)
+            blanked = own_copies.blank_copies(tx, scope.actor, copies)
+            self._report.copies += blanked
+            receipt.own_copies += blanked
+            self._fill_in(tx, erasure, receipt, result)
+            receipts.store_receipt(tx, erasure.id, receipt, searched=False)
+            self._record(tx, erasure, result)
+            newer = everything_of(tx, self._map, as_rows(later))
+        return Case(erasure, receipt, result, newer, blanked=copies)
+
+    def _fill_in(self, tx: Transaction, erasure: Erasure, receipt: Receipt, result: Result) -> None:
+        entries, walk = self._map.entries, result.walk
+
+        def lines(rows: Mapping[str, set[str]], note: Callable[[Entry], str | None]) -> list[Line]:
+            chosen = ((entry, note(entry)) for label, entry in entries.items() if rows.get(label))
+            return [
+                Line.of(entry, rows[entry.label], text)
+                for entry, text in chosen
+                if text is not None
+            ]
+
+        receipt.held = lines(result.held, lambda _: "waits for a legal hold")
+        receipt.refused = lines(result.starts, lambda _: result.refusal)
+        if result.refusal:
+            return
+        receipt.erased += lines(walk.rows, _what_was_done)
+        receipt.kept += lines(walk.rows, lambda entry: entry.keep_reason)
+        receipt.shared += lines(walk.shared, lambda _: "somebody else's too, and left as it is")
+        receipt.finished_tables = [
+            k for k, e in entries.items() if e.identifiers and not result.held.get(k)
+        ]
+        if not receipt.held and (result.starts or not receipt.erased_at):
+            receipt.erased_at = tx.now()
+        # By these, the person's rows are still known in an archive once the identifier is gone.
+        own = [
+            row_name(k, key)
+            for k, keys in walk.rows.items()
+            if entries[k].identifiers
+            for key in keys
+        ]
+        if own:
+            tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, own))
+
+    def _record(self, tx: Transaction, erasure: Erasure, result: Result) -> None:
+        report, entries = self._report, self._map.entries
+        done = {} if result.refusal else result.walk.rows
+        by_action: dict[str, Mapping[str, set[str]]] = {
+            "erasure_refused" if result.refusal else "erased": result.starts,
+            "erasure_waits": result.held_starts,
+            "erased_along": {
+                k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])
+            },
+        }
+        named = defaultdict[str, list[str]](list)
+        for action, rows in by_action.items():
+            for label, keys in rows.items():
+                shown = (
+                    [UNNAMED_KEY] * len(keys) if entries[label].has_personal_key else in_order(keys)
+                )
+                named[action] += shown
+                if keys:
+                    details = {"erasures": [erasure.id]}
+                    record(tx, self._scope.actor, action, table=label, keys=shown, details=details)
+        report.erased += named["erased"]
+        report.held += named["erasure_waits"]
+        report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
+
+
+def _what_was_done(entry: Entry) -> str | None:
+    if entry.on_erasure == "delete":
+        return "deleted"
+    fields = dict.fromkeys([*entry.identifier_fields, *entry.personal])
+    return f"scrubbed: {', '.join(fields)}" if entry.on_erasure == "scrub" and fields else None

@@ -1,0 +1,57 @@
+"""Upkeep's own copies of personal data: messages, events, notes and stored answers."""
+
+from collections.abc import Callable, Collection
+
+from orchestration.audit import Actor
+from orchestration.data_map.walk import Rows
+from orchestration.database import Queries, Table, Transaction
+from orchestration.dead_letters.resolution import close_recovered
+
+SQL = Queries(__file__)
+
+_OUTBOX, _EVENTS = Table.named("upkeep", "outbox", "id"), Table.named("upkeep", "events", "id")
+_BLANKED = [
+    (_OUTBOX, SQL.erase_messages),
+    (_EVENTS, SQL.erase_events),
+    (Table.named("upkeep", "dead_letter_history", "id"), SQL.erase_notes),
+    (Table.named("upkeep", "idempotency_keys", "key"), SQL.erase_stored_answers),
+]
+COPIES = {table.label: table for table, _ in _BLANKED}
+# Only their authors may change the text in these.
+RECORDS = [
+    Table.named("upkeep", "orders", "order_id"),
+    Table.named("upkeep", "holds", "id"),
+    Table.named("upkeep", "dead_letters", "id"),
+]
+
+
+def copies_about(tx: Transaction, rows: Rows) -> Rows:
+    return {
+        table.label: {
+            copy
+            for label, keys in rows.items()
+            for copy in tx.column(
+                SQL.copies_about.format(table=table.sql), table=label, keys=list(keys)
+            )
+        }
+        for table in (_OUTBOX, _EVENTS)
+    }
+
+
+def copies_of_held_rows(
+    tx: Transaction, label: str, ids: Collection[str], is_held: Callable[[str, str], bool]
+) -> set[str]:
+    if label not in (_OUTBOX.label, _EVENTS.label):
+        return set()
+    rows = tx.tuples(SQL.subjects_of_copies.format(table=COPIES[label].sql), ids=list(ids))
+    return {copy for copy, table, key in rows if table and is_held(table, key)}
+
+
+def blank_copies(tx: Transaction, actor: Actor, copies: Rows) -> int:
+    blanked = {
+        table.label: tx.column(query, ids=list(copies[table.label]))
+        for table, query in _BLANKED
+        if copies.get(table.label)
+    }
+    close_recovered(tx, actor, "outbox", _OUTBOX.label, blanked.get(_OUTBOX.label, []))
+    return sum(map(len, blanked.values()))

@@ -1,0 +1,201 @@
+"""The register of requests, and each one's receipt. Neither holds personal data."""
+
+import json
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Literal, Self
+from uuid import UUID
+
+from dateutil.relativedelta import relativedelta
+from pydantic import Field, computed_field
+
+from orchestration.audit import Actor, record
+from orchestration.camel_case import CamelModel
+from orchestration.data_map.entries import Entry
+from orchestration.database import Queries, Transaction
+from orchestration.errors import ConflictError, NotFoundError, UsageError
+from orchestration.privacy.fingerprints import Erasure, Matcher
+from orchestration.privacy.search import requests_named_in
+from orchestration.settings import Settings
+
+SQL = Queries(__file__)
+MOST_KEYS = 100
+UNNAMED_KEY = "(personal key)"
+
+State = Literal["open", "held", "refused", "copies_remain", "done"]
+
+
+class Line(CamelModel):
+    """Some rows of one table."""
+
+    table: str
+    rows: int
+    keys: list[str] = Field(default_factory=list)  # the first `MOST_KEYS`
+    column: str | None = None
+    note: str = ""
+
+    @classmethod
+    def of(
+        cls, entry: Entry, keys: Collection[str], note: str = "", column: str | None = None
+    ) -> Self:
+        shown = [] if entry.has_personal_key else in_order(keys)[:MOST_KEYS]
+        return cls(table=entry.label, rows=len(keys), keys=shown, note=note, column=column)
+
+    @property
+    def place(self) -> str:
+        return f"{self.table}.{self.column}" if self.column else self.table
+
+
+class Acceptance(CamelModel):
+    places: list[str]
+    by: str
+    reason: str
+    at: datetime
+
+
+class Receipt(CamelModel):
+    erased: list[Line] = Field(default_factory=list)
+    handed_over: list[Line] = Field(default_factory=list)
+    kept: list[Line] = Field(default_factory=list)
+    held: list[Line] = Field(default_factory=list)
+    shared: list[Line] = Field(default_factory=list)
+    refused: list[Line] = Field(default_factory=list)
+    not_reached: list[Line] = Field(default_factory=list)
+    not_searched: list[str] = Field(default_factory=list)
+    own_copies: int = 0
+    accepted: list[Acceptance] = Field(default_factory=list)
+    # Tables in which nothing waits any more. Rows that appear there later are new data.
+    finished_tables: list[str] = Field(default_factory=list)
+    erased_at: datetime | None = None
+
+    @property
+    def lines(self) -> list[tuple[str, Line]]:
+        """Each with what became of its rows."""
+        parts = ("erased", "handed_over", "kept", "held", "shared", "refused", "not_reached")
+        return [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
+
+    @property
+    def found_nobody(self) -> bool:
+        return all(what == "not reached" for what, _ in self.lines)
+
+    @property
+    def unaccepted(self) -> list[str]:
+        accepted = {place for each in self.accepted for place in each.places}
+        places = [*(line.place for line in self.not_reached), *self.not_searched]
+        return [place for place in places if place not in accepted]
+
+    def state(self, *, searched: bool) -> State:
+        if self.refused:
+            return "refused"
+        if searched and self.unaccepted:
+            return "copies_remain"
+        if self.held:
+            return "held"
+        return "done" if searched else "open"
+
+
+class Request(CamelModel):
+    id: UUID
+    type: Literal["erasure", "access"]
+    identifier_kind: str
+    requested_by: str
+    requested_at: datetime
+    due_at: datetime
+    completed_at: datetime | None
+    state: State
+    receipt: Receipt
+    run_id: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reference(self) -> str:
+        return reference(self.id)
+
+
+def reference(request: UUID) -> str:
+    return f"REQ-{request.hex[:10]}"
+
+
+def as_request(erasure: Erasure, receipt: Receipt, state: State) -> Request:
+    """For a request that is under way, or only previewed."""
+    return Request(
+        **erasure.model_dump(include={"id", "identifier_kind", "requested_by", "requested_at"}),
+        type="erasure",
+        due_at=erasure.requested_at + relativedelta(months=1),
+        completed_at=datetime.now(UTC) if state == "done" else None,
+        state=state,
+        receipt=receipt.model_copy(deep=True),
+        run_id=None,
+    )
+
+
+def in_order(keys: Collection[str]) -> list[str]:
+    """Numbers come out in their own order."""
+    return sorted(keys, key=lambda key: (len(key), key))
+
+
+def list_requests(
+    tx: Transaction, *, state: str | None = None, limit: int | None = None, offset: int = 0
+) -> list[Request]:
+    """Newest first. The state `unfinished` stands for all but `done`."""
+    query = SQL.list_requests.format(requests=SQL.requests)
+    return tx.fetch(Request, query, state=state, limit=limit, offset=offset)
+
+
+def find_request(tx: Transaction, name: str) -> Request:
+    start = name.strip().lower().removeprefix("req-").replace("-", "")
+    found = tx.fetch(Request, SQL.find_request.format(requests=SQL.requests), start=start)
+    if len(start) < 4 or not found:
+        raise NotFoundError("there is no such request; `upkeep request list` has the references")
+    if len(found) > 1:
+        raise UsageError(f"several requests begin with {name}; give more of its id")
+    return found[0]
+
+
+def without_run(tx: Transaction, limit: int) -> list[Request]:
+    return tx.fetch(Request, SQL.without_run.format(requests=SQL.requests), limit=limit)
+
+
+def note_run(tx: Transaction, requests: Sequence[Request], run_id: str | None) -> None:
+    tx.run(SQL.note_run, ids=[request.id for request in requests], run_id=run_id)
+
+
+def register_erasures(tx: Transaction, erasures: Sequence[Erasure]) -> None:
+    """One that is known already is opened again."""
+    rows = [each.model_dump(mode="json") | {"hints": each.hints} for each in erasures]
+    tx.run(SQL.register_erasures, erasures=json.dumps(rows))
+
+
+def list_erasures(tx: Transaction, *, completed_too: bool) -> list[Erasure]:
+    return tx.fetch(Erasure, SQL.erasures, all=completed_too)
+
+
+def locked_receipt(tx: Transaction, request: UUID) -> Receipt:
+    return Receipt.model_validate(tx.value(SQL.lock_receipt, id=request) or {})
+
+
+def store_receipt(tx: Transaction, request: UUID, receipt: Receipt, *, searched: bool) -> None:
+    state = receipt.state(searched=searched)
+    tx.run(SQL.store_receipt, id=request, receipt=receipt.model_dump_json(), state=state)
+
+
+def accept(tx: Transaction, actor: Actor, settings: Settings, name: str, reason: str) -> Request:
+    """A named person takes responsibility for the copies that remain, or for a hold's delay."""
+    request = find_request(tx, name)
+    if not (reason.strip() and actor.operator):
+        raise UsageError("accepting needs a name and a reason")
+    if request.state not in ("copies_remain", "held"):
+        raise ConflictError(
+            f"{request.reference} is {request.state}, so there is nothing to accept"
+        )
+    erasures = [each for each in list_erasures(tx, completed_too=False) if each.id == request.id]
+    if requests_named_in(reason, Matcher(settings, erasures)):
+        raise UsageError("the reason goes on the receipt, so it must not name the person")
+    receipt = locked_receipt(tx, request.id)
+    places = receipt.unaccepted or ["the hold"]
+    receipt.accepted.append(
+        Acceptance(places=places, by=actor.operator, reason=reason, at=tx.now())
+    )
+    store_receipt(tx, request.id, receipt, searched=True)
+    record(tx, actor, "erasure_accepted", details={"erasure": request.id, "places": places})
+    return find_request(tx, name)

@@ -1,0 +1,60 @@
+"""Searches whole tables for identifiers. SQL narrows the rows, and Python compares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from uuid import UUID
+
+from orchestration.database import Query, Table, Transaction, catalog
+from orchestration.database.keys import Key
+from orchestration.database.queries import compose, identifier, join
+from orchestration.privacy.fingerprints import Matcher
+from orchestration.privacy.identifiers import ENCODED, identities_in
+
+# Any other id, such as 17, would be found everywhere.
+SEARCHED_KINDS = {"email", "phone"}
+
+
+@dataclass(frozen=True)
+class Mention:
+    table: str
+    column: str
+    key: str
+
+
+def search_pattern(matcher: Matcher) -> str | None:
+    kinds = matcher.kinds & SEARCHED_KINDS
+    return f"{matcher.pattern(kinds)}|{ENCODED}" if kinds else None
+
+
+def requests_named_in(text: str, matcher: Matcher) -> set[UUID]:
+    identities = identities_in(text, matcher.kinds, matcher.region)
+    return set[UUID]().union(*map(matcher.requests_of, identities))
+
+
+def mentions(tx: Transaction, table: Table, matcher: Matcher) -> Iterator[tuple[UUID, Mention]]:
+    """One scan, for all requests and all columns that can hold text."""
+    columns = catalog.columns(tx, table)
+    texts = {name: text for name, column in columns.items() if (text := _text_of(column))}
+    if not (texts and (pattern := search_pattern(matcher))):
+        return
+    has_key = table.key_columns and {*table.key_columns} <= {*columns}
+    key = table.row_key if has_key else Key.of(*catalog.best_key(tx, table) or ["ctid"])
+    tests = [compose('{} COLLATE "C" ~* %(pattern)s', text) for text in texts.values()]
+    hits = [
+        compose("CASE WHEN {} THEN {} END", *pair)
+        for pair in zip(tests, texts.values(), strict=True)
+    ]
+    query = compose(
+        "SELECT {}, {} FROM {} WHERE {}", key.text, join(", ", hits), table.sql, join(" OR ", tests)
+    )
+    for row_key, *values in tx.tuples_one_by_one(query, pattern=pattern):
+        for name, value in zip(texts, values, strict=True):
+            for request in requests_named_in(value, matcher) if value else ():
+                yield request, Mention(table.label, name, row_key)
+
+
+def _text_of(column: catalog.Column) -> Query | None:
+    if column.base_type == "bytea":
+        return compose("encode({}, 'escape')", identifier(column.name))
+    is_plain = column.category in "BDEGINRTV" or column.base_type in ("uuid", "macaddr", "vector")
+    return None if is_plain else compose("{}::text", identifier(column.name))

@@ -1,0 +1,254 @@
+"""After an erasure: looks for the identifier everywhere else, with no lock that others need."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from orchestration.audit import record
+from orchestration.data_map.changes import Change
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.fields import Field
+from orchestration.data_map.pseudonyms import Pseudonyms
+from orchestration.data_map.walk import Rows
+from orchestration.database import Table, Transaction, catalog
+from orchestration.database.isolation import RowRefusedError, isolate_refusals
+from orchestration.database.problems import has_error, table_problems
+from orchestration.database.triggers import triggered_writes
+from orchestration.errors import ServiceError
+from orchestration.holds import register
+from orchestration.holds.protection import HeldRowError, LostHoldError, Protection
+from orchestration.privacy import archived, own_copies, receipts
+from orchestration.privacy.erasing import Result
+from orchestration.privacy.fingerprints import Erasure, Matcher
+from orchestration.privacy.receipts import UNNAMED_KEY, Line, Receipt, Request, in_order
+from orchestration.privacy.scope import Scope
+from orchestration.privacy.search import Mention, mentions, requests_named_in
+from orchestration.settings.reference import REFERENCE
+
+Places = dict[tuple[str, str], set[str]]  # keys, by table and column
+
+
+@dataclass
+class Case:
+    """One request, between the erasure of its rows and the end of the search."""
+
+    erasure: Erasure
+    receipt: Receipt
+    result: Result
+    newer: Rows  # which the person gave after the request
+    blanked: Rows  # Upkeep's own copies
+    found: Places = field(default_factory=lambda: defaultdict(set))
+    in_archives: dict[str, Places] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(set))
+    )
+
+    def as_request(self, *, searched: bool) -> Request:
+        return receipts.as_request(
+            self.erasure, self.receipt, self.receipt.state(searched=searched)
+        )
+
+
+class StraySearch:
+    def __init__(
+        self,
+        scope: Scope,
+        data_map: DataMap,
+        matcher: Matcher,
+        cases: Sequence[Case],
+        *,
+        preview: bool,
+    ) -> None:
+        self._scope, self._map, self._matcher, self._preview = scope, data_map, matcher, preview
+        self._cases = {case.erasure.id: case for case in cases}
+        self.copies = 0
+        self.not_reached: list[Mention] = []
+        self.not_searched: list[str] = []
+
+    def run(self, also: Sequence[str], progress: Callable[[str], None]) -> None:
+        """`also` names tables that the erasure was seen to write to."""
+        database = self._scope.database
+        with database.transaction(read_only=True) as tx:
+            tables = list(self._tables(tx, also))
+        for table in tables:
+            progress(table.label)
+            with database.transaction(read_only=True, statement_timeout="0") as tx:
+                if has_error(table_problems(tx, Table.named(table.schema, table.name))):
+                    self.not_searched.append(table.label)
+                    continue
+                for request, mention in mentions(tx, table, self._matcher):
+                    if not self._is_accounted_for(self._cases[request], mention):
+                        self._cases[request].found[mention.table, mention.column].add(mention.key)
+        if self._scope.archives:
+            progress("the archives")
+            self._go_through_archives()
+        for case in self._cases.values():
+            with database.transaction() as tx, tx.savepoint(undo=self._preview):
+                self._conclude(tx, case)
+
+    def _tables(self, tx: Transaction, also: Sequence[str]) -> Iterator[Table]:
+        """All that the settings name, where triggers copy from them, and Upkeep's own."""
+        entries = self._map.entries.values()
+        tables = [replace(entry.table, only=False) for entry in entries]
+        tables += [Table.reference(self._scope.settings, name) for name in REFERENCE]
+        for entry in self._map.of_people:
+            command = "DELETE" if entry.on_erasure == "delete" else "UPDATE"
+            tables += [write.table for write in triggered_writes(tx, entry.table, command)]
+        tables += [table for table in catalog.all_tables(tx) if table.label in also]
+        missing = [
+            entry.table for entry in self._scope.entries if entry.label not in self._map.entries
+        ]
+        by_label = {
+            t.label: t
+            for t in reversed([*tables, *missing, *own_copies.COPIES.values(), *own_copies.RECORDS])
+        }
+        return (
+            table for table in reversed(by_label.values()) if table.declared or table.exists(tx)
+        )
+
+    def _is_accounted_for(self, case: Case, mention: Mention) -> bool:
+        """The receipt names it already, or it is no copy of what was to be erased."""
+        label, key, result = mention.table, mention.key, case.result
+        if any(key in rows.get(label, ()) for rows in (case.newer, result.held, case.blanked)):
+            return True
+        if not (entry := self._map.entries.get(label)):
+            return False
+        if entry.on_erasure == "keep":
+            return key in result.walk.rows.get(label, ()) or _was_kept(case.receipt, label, key)
+        fields = map(Field.parse, [*entry.identifier_fields, *entry.personal])
+        would_go = entry.on_erasure == "delete" or any(f.column == mention.column for f in fields)
+        is_still_there = self._preview or result.refusal
+        return bool(is_still_there and would_go and key in result.walk.rows.get(label, ()))
+
+    def _go_through_archives(self) -> None:
+        until = {
+            k: c.receipt.erased_at
+            for k, c in self._cases.items()
+            if c.receipt.erased_at and not c.receipt.held
+        }
+        try:
+            found = archived.erase_in_archives(
+                self._scope, self._map, self._matcher, until, preview=self._preview
+            )
+            for request, verdict, row in found:
+                self._cases[request].in_archives[verdict][row.table, row.column].add(row.key)
+        except ServiceError as error:
+            self.not_searched.append(str(error))
+
+    def _conclude(self, tx: Transaction, case: Case) -> None:
+        tx.lock(register.LOCK, shared=True)
+        protection, receipt = Protection(tx, self._scope.entries), case.receipt
+        if not self._preview:  # someone may have accepted a copy during the search
+            receipt.accepted = receipts.locked_receipt(tx, case.erasure.id).accepted
+        receipt.not_reached, receipt.not_searched = [], self.not_searched
+        for (label, column), keys in case.found.items():
+            entry = self._entry(label)
+            if label in own_copies.COPIES:
+                self._blank(tx, protection, receipt, entry, keys)
+            elif left := self._scrub_if_declared(tx, protection, case, entry, column, keys):
+                self._leave(receipt, entry, column, left)
+        for verdict, places in case.in_archives.items():
+            for (label, column), keys in places.items():
+                if verdict == "not_reached":
+                    self._leave(receipt, self._entry(label), column, keys, " (archived)")
+                elif (line := Line.of(self._entry(label), keys, "in the archive")) not in getattr(
+                    receipt, verdict
+                ):
+                    getattr(receipt, verdict).append(line)
+        receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
+        details = {
+            "erasure": case.erasure.id,
+            "state": receipt.state(searched=True),
+            "copies_in": receipt.unaccepted,
+        }
+        record(tx, self._scope.actor, "erasure_searched", details=details)
+
+    def _blank(
+        self, tx: Transaction, protection: Protection, receipt: Receipt, entry: Entry, ids: set[str]
+    ) -> None:
+        def is_held(label: str, key: str) -> bool:
+            known = self._map.entries.get(label)
+            return bool(known and key in protection.keys_in(tx, known.table))
+
+        held = own_copies.copies_of_held_rows(tx, entry.label, ids, is_held)
+        if held and (line := Line.of(entry, held, "a copy of a held row")) not in receipt.held:
+            receipt.held.append(line)
+        count = own_copies.blank_copies(tx, self._scope.actor, {entry.label: ids - held})
+        self.copies += count
+        receipt.own_copies += count
+
+    def _scrub_if_declared(
+        self,
+        tx: Transaction,
+        protection: Protection,
+        case: Case,
+        entry: Entry,
+        column: str,
+        keys: set[str],
+    ) -> set[str]:
+        """Return the keys of the rows that still name the person."""
+        how = entry.setting and entry.setting.mentions.get(column)
+        if not how or entry.table.key_is_shared:
+            return keys
+        change, pseudonyms = (
+            Change(entry.table, personal={column: how}),
+            Pseudonyms(self._scope.settings),
+        )
+
+        def scrub(some: Sequence[str]) -> None:
+            protection.require_no_lost_hold(tx, [entry.table])
+            protection.guard(tx, partial(change.apply, tx, some, {}, pseudonyms))
+            if not change.is_done(tx, some):
+                raise RowRefusedError(f"{entry.label}.{column} kept its text")
+
+        try:
+            errors = dict(isolate_refusals(tx, in_order(keys), scrub))
+        except LostHoldError:
+            errors = dict.fromkeys(keys, HeldRowError())
+        held = {key for key, error in errors.items() if isinstance(error, HeldRowError)}
+        if held:
+            case.receipt.held.append(Line.of(entry, held, "waits for a legal hold", column))
+        if done := keys - set(errors):
+            line = Line.of(entry, done, "a text that named the person", column)
+            case.receipt.erased.append(line)
+            shown = [UNNAMED_KEY] * len(done) if entry.has_personal_key else in_order(done)
+            details = {"erasures": [case.erasure.id]}
+            record(
+                tx,
+                self._scope.actor,
+                "erased_along",
+                table=entry.label,
+                keys=shown,
+                details=details,
+            )
+        return set(errors) - held
+
+    def _leave(
+        self, receipt: Receipt, entry: Entry, column: str, keys: set[str], where: str = ""
+    ) -> None:
+        # The key itself may be what was searched for.
+        is_personal = entry.has_personal_key or any(
+            requests_named_in(key, self._matcher) for key in keys
+        )
+        shown = [UNNAMED_KEY] * len(keys) if is_personal else in_order(keys)
+        label = entry.label + where
+        self.not_reached += [Mention(label, column, key) for key in shown]
+        line = Line(
+            table=label,
+            column=column,
+            rows=len(keys),
+            keys=[] if is_personal else shown[: receipts.MOST_KEYS],
+        )
+        receipt.not_reached.append(line)
+
+    def _entry(self, label: str) -> Entry:
+        return self._map.entries.get(label) or Entry(Table.named("public", label))
+
+
+def _was_kept(receipt: Receipt, label: str, key: str) -> bool:
+    """In an earlier pass. Past its first keys, a receipt vouches for the table as a whole."""
+    return any(
+        line.table == label and (key in line.keys or line.rows > len(line.keys))
+        for line in receipt.kept
+    )

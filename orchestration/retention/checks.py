@@ -1,0 +1,30 @@
+"""Checks on a rule's table."""
+
+from functools import partial
+
+from orchestration.checks import Check, CheckContext, Finding
+from orchestration.database.queries import Template
+from orchestration.holds.protection import Protection
+from orchestration.retention.preflight import require_readable
+from orchestration.retention.rule import Rule
+
+
+def overdue_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
+    """`offenders` selects the `id` of rows from {rows}. Held rows are counted apart."""
+    look = partial(_look, rule, offenders, holds_excuse=rule.destroys)
+    return Check(name, rule.asset, "ERROR", description, look, rule.job)
+
+
+def warning_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
+    look = partial(_look, rule, offenders, holds_excuse=False)
+    return Check(name, rule.asset, "WARN", description, look, rule.job)
+
+
+def held_keys(rule: Rule, context: CheckContext) -> list[str]:
+    return list(Protection(context.tx, rule.data_map).blocking(context.tx, rule.changes))
+
+
+def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excuse: bool) -> Finding:
+    require_readable(context.tx, rule)
+    held = held_keys(rule, context) if holds_excuse else []
+    return context.find(offenders.format(rows=rule.rows()), held, period=rule.period)

@@ -1,0 +1,67 @@
+"""A dry run: the real change on the first batch, rolled back, and a look at the rest."""
+
+from collections.abc import Generator
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from orchestration.database import Database, Queries, Transaction
+from orchestration.errors import UpkeepError
+from orchestration.retention.batch import Batcher, Outcome
+from orchestration.retention.limits import replica_lag, require_allowed_share, rows_in_table
+from orchestration.retention.preflight import unlisted_copies, writes_by_triggers
+from orchestration.retention.report import Report
+from orchestration.retention.rule import Rule
+from orchestration.retention.spool import Spool
+from orchestration.wording import counted, listed
+
+SQL = Queries(__file__)
+
+
+def rehearse(
+    database: Database, batcher: Batcher, due: Spool, report: Report
+) -> Generator[Outcome, None, None]:
+    """Adds to the report's notes what a person should know before the real run."""
+    rule, batches = batcher.rule, iter(due)
+    with database.transaction(read_only=True) as tx:
+        report.notes.append(_extent(tx, batcher, report))
+        report.notes += _obstacles(tx, rule, due.size)
+        reached = {write.table.label for write in writes_by_triggers(tx, rule)}
+        warnings = copy_warnings(tx, rule)
+    for keys in islice(batches, 1):
+        outcome, written = batcher.try_out(database, keys)
+        reached |= {*written} - {change.table.label for change in rule.changes}
+        report.notes.append(f"The change was tried on {counted(len(keys), 'row')}, and undone.")
+        yield outcome
+    if reached:
+        report.notes.append(f"Triggers carry the change on to {listed(sorted(reached), 50)}.")
+    report.notes += warnings
+    for keys in batches:
+        yield batcher.preview(database, keys)
+
+
+def copy_warnings(tx: Transaction, rule: Rule) -> list[str]:
+    return [
+        f"A trigger adds rows to {table}, which may be copies of what is removed. "
+        f"To clean it too, list it in [[{rule.table.setting}.related]]."
+        for table in unlisted_copies(tx, rule)
+    ]
+
+
+def _extent(tx: Transaction, batcher: Batcher, report: Report) -> str:
+    rule, total = batcher.rule, rows_in_table(tx, batcher.rule)
+    cutoff = tx.value(rule.query(SQL.due_before), cutoff=report.cutoff)
+    local = cutoff.astimezone(ZoneInfo(batcher.settings.timezone))
+    return (
+        f"The cutoff is {local:%Y-%m-%d %H:%M %Z}. Due: {report.due:,} of "
+        f"{counted(total, 'row')} in {rule.table.label} ({report.due / (total or 1):.1%})."
+    )
+
+
+def _obstacles(tx: Transaction, rule: Rule, rows: int) -> list[str]:
+    try:
+        require_allowed_share(tx, rule, rows)
+        if rule.options.max_replica_lag:
+            replica_lag(tx)
+    except UpkeepError as error:
+        return [f"A real run would be refused: {error}."]
+    return []

@@ -1,0 +1,52 @@
+"""What a rule's run did."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import islice
+
+from orchestration.retention.batch import Outcome
+from orchestration.retention.rule import Rule
+
+MOST_IDS = 1000
+
+
+@dataclass
+class Report:
+    """What a run did, or in a dry run would do. The lists name the first `MOST_IDS` rows."""
+
+    cutoff: datetime
+    due: int = 0
+    done: int = 0
+    late: int = 0
+    held: int = 0
+    locked: int = 0
+    refused: int = 0
+    erased: int | None = None  # rows of waiting erasures, for the job that carries those out
+    ids: list[str] = field(default_factory=list)
+    waiting: dict[str, str] = field(default_factory=dict)  # why a row was held or locked
+    refusals: dict[str, str] = field(default_factory=dict)
+    mails: Counter[str] = field(default_factory=Counter)
+    # By the day on which the rows fell due, in the configured time zone.
+    due_by_day: Counter[date] = field(default_factory=Counter)
+    done_by_day: Counter[date] = field(default_factory=Counter)
+    held_by_day: Counter[date] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)  # what a reader of a dry run should know
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: count for name, count in vars(self).items() if isinstance(count, int)}
+
+    def add(self, rule: Rule, outcome: Outcome) -> None:
+        self.done += len(outcome.done)
+        self.done_by_day.update(row.due_on for row in outcome.done)
+        self.late += sum(row.is_late for row in outcome.done)
+        self.held += len(outcome.held)
+        self.locked += len(outcome.locked)
+        self.refused += len(outcome.refused)
+        self.ids += [row.key for row in outcome.done[: MOST_IDS - len(self.ids)]]
+        waiting = outcome.held | outcome.locked
+        self.waiting.update(islice(waiting.items(), MOST_IDS - len(self.waiting)))
+        self.refusals.update(islice(outcome.refused.items(), MOST_IDS - len(self.refusals)))
+        if rule.mail:
+            self.mails.update(rule.mail.recipient_id(rule.columns_of(row)) for row in outcome.done)
