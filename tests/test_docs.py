@@ -10,6 +10,7 @@ from orchestration import Settings
 from orchestration.api.app import create_app
 from orchestration.health.checks import all_checks
 from orchestration.settings import sections, tables
+from orchestration.settings.data_map import MapEntry
 from orchestration.settings.jobs import SCHEDULES
 from tests.support.helpers import ROOT
 
@@ -19,6 +20,9 @@ MANUAL = "".join(path.read_text() for path in PAGES)
 
 def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+SETTINGS_PAGES = "".join(map(page, ("settings", "fitting", "rules", "data-map")))
 
 
 def toml_in(text):
@@ -48,15 +52,14 @@ def test_every_variable_and_schedule_is_documented():
 
 
 @pytest.mark.parametrize(
-    "model", [tables.TableMapping, tables.RelatedTable, tables.OwnRule, sections.JobSettings]
+    "model",
+    [tables.TableMapping, tables.RelatedTable, tables.OwnRule, MapEntry, sections.JobSettings],
 )
 def test_every_key_of_a_mapping_is_documented(model):
-    assert [
-        key for key in keys_of(model) if f"`{key}" not in page("fitting") + page("settings")
-    ] == []
+    assert [key for key in keys_of(model) if f"`{key}" not in SETTINGS_PAGES] == []
 
 
-@pytest.mark.parametrize("block", toml_in(page("fitting")))
+@pytest.mark.parametrize("block", toml_in(page("fitting") + page("rules") + page("data-map")))
 def test_the_examples_are_valid_settings(block):
     assert Settings(**tomllib.loads(block)).model_fields_set
 

@@ -14,12 +14,25 @@ from orchestration.defs import (
     outbox,
     preview,
     report,
+    requests,
     rules,
 )
 from orchestration.defs.resource import UpkeepResource
 from orchestration.settings import Settings
 
-_PARTS = (dispatch, orders, dead_letters, rules, preview, outbox, checks, report, history, alerts)
+_PARTS = (
+    dispatch,
+    orders,
+    dead_letters,
+    rules,
+    preview,
+    requests,
+    outbox,
+    checks,
+    report,
+    history,
+    alerts,
+)
 
 
 def assemble(settings: Settings) -> Definitions:

@@ -71,7 +71,12 @@ def database_sensor(
 
 
 def queue_sensor(
-    settings: Settings, name: str, description: str, job: dg.JobDefinition, wanted: RunsWanted
+    settings: Settings,
+    name: str,
+    description: str,
+    job: dg.JobDefinition,
+    wanted: RunsWanted,
+    seconds: int = 1,
 ) -> dg.SensorDefinition:
     """Launches runs while work is waiting, and backs off when they get nowhere."""
 
@@ -85,14 +90,12 @@ def queue_sensor(
         needed -= _runs_on_their_way(context.instance, job.name, allowed_for)
         if needed <= 0:
             return dg.SkipReason("A run is on its way.")
-        if (seconds := _seconds_to_back_off(context.instance, name)) > 0:
-            return dg.SkipReason(
-                f"The last run failed or did nothing; next try in {seconds:.0f} s."
-            )
+        if (wait := _seconds_to_back_off(context.instance, name)) > 0:
+            return dg.SkipReason(f"The last run failed or did nothing; next try in {wait:.0f} s.")
         return dg.SensorResult([dg.RunRequest() for _ in range(needed)])
 
     return database_sensor(
-        settings, name, description, evaluate, active_with=job.name, seconds=1, job=job
+        settings, name, description, evaluate, active_with=job.name, seconds=seconds, job=job
     )
 
 

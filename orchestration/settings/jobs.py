@@ -10,13 +10,15 @@ SCHEDULES: dict[str, str | None] = {
     "archive_import_jobs": "0 4 * * *",
     "purge_import_jobs": "30 4 * * *",
     "deliver_outbox": None,
+    "follow_up_requests": "45 3 * * *",
     "check_compliance": "0 * * * *",
     "report_compliance": "0 5 * * *",
     "prune_history": "30 5 * * *",
 }
 
-# These neither send nor change application data, so nobody has to declare them live.
-ALWAYS_LIVE = ("check_compliance", "report_compliance", "prune_history")
+# Nobody has to declare these live. The first finishes erasures that a person has confirmed, and
+# the others neither send nor change application data.
+ALWAYS_LIVE = ("follow_up_requests", "check_compliance", "report_compliance", "prune_history")
 
 WITH_ASSIGNMENTS = (
     "warn_lead_progress",
@@ -43,6 +45,7 @@ OP_NAMES = (
     "restart_failed_orders",
     "send_waiting_messages",
     "sweep_dispatches",
+    "take_up_requests",
 )
 
 # `live = "all"` has a meaning of its own, and Dagster refuses the others as names.

@@ -22,7 +22,8 @@ def migrated(app):
 
 
 def test_no_migration_was_edited(app):
-    assert dict(app.sql("SELECT name, left(checksum, 16) FROM upkeep.migrations")) == RELEASED
+    applied = dict(app.sql("SELECT name, left(checksum, 16) FROM upkeep.migrations"))
+    assert {name: applied.get(name) for name in RELEASED} == RELEASED
 
 
 def test_four_at_once_apply_each_migration_once(app):

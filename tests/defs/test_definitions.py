@@ -38,6 +38,7 @@ def test_the_public_jobs_and_their_schedules():
         "archive_import_jobs": "0 4 * * *",
         "purge_import_jobs": "30 4 * * *",
         "deliver_outbox": None,
+        "follow_up_requests": "45 3 * * *",
         "check_compliance": "0 * * * *",
         "report_compliance": "0 5 * * *",
         "prune_history": "0 6 * * 0",
@@ -78,6 +79,8 @@ def test_on_a_named_database_only_live_jobs_start_by_themselves():
         *(
             "prune_history_schedule",
             "messages_waiting",
+            "follow_up_requests_schedule",
+            "requests_answered",
             "dead_letters_changed",
             "upkeep_run_failures",
             "database_outages",

@@ -36,6 +36,10 @@ AGEING = {
     "outbox_is_moving": (MESSAGE.format("created_at", "{0}"), "1 hour"),
     "no_dead_letter_is_neglected": (DEAD, "24 hours"),
     "no_erasure_is_overdue": (ERASURE, "26 hours"),
+    "no_request_is_near_its_due_date": (
+        ERASURE.format("{0} - interval '1 month'").replace("'{}'", "'{{}}'"),
+        "-7 days",
+    ),
     "no_failed_order_is_overdue": (
         "INSERT INTO upkeep.orders (order_id, status, content, failed_at) "
         "VALUES (random(), 'failed', '{{}}', {})",
@@ -57,6 +61,14 @@ AT_ONCE = {
     ),
     "no_row_is_on_hold": "INSERT INTO upkeep.holds VALUES (DEFAULT, 'leads', '1', 'why', 'who')",
     "every_column_is_classed": "ALTER TABLE leads ADD score integer",
+    "every_hold_names_a_row": "INSERT INTO upkeep.holds VALUES (DEFAULT, 'leads', '1', '', '')",
+    "no_lead_is_kept_by_a_stopped_clock": LEAD.format(
+        ", clock_stopped_at, protection_expired", f"NULL, {FAR}, now(), true"
+    ),
+    "no_trigger_copies_removed_data": """CREATE TABLE history (old jsonb);
+        CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO history VALUES (to_jsonb(OLD)); RETURN NULL; END';
+        CREATE TRIGGER keep AFTER UPDATE ON leads FOR EACH ROW EXECUTE FUNCTION keep()""",
     "audit_chain_holds": "UPDATE upkeep.audit_chain SET head_number = 1",
 }
 
@@ -70,6 +82,7 @@ def test_every_check_has_a_case_in_which_it_fails():
         *AGEING,
         *AT_ONCE,
         "pseudonyms_are_keyed",
+        "nothing_unclassed_looks_personal",
     }
 
 
@@ -155,6 +168,18 @@ def test_a_new_column_warns_until_it_is_classed(app):
         tables={"leads": {"not_personal": ["score"], "personal": {"Geburtsdatum": "null"}}}
     )
     assert finding(app, "every_column_is_classed").passed
+
+
+def test_a_new_table_or_column_that_looks_personal_warns_until_it_is_classed(app):
+    app.sql("DROP TABLE users, outbox_emails")
+    assert finding(app, "nothing_unclassed_looks_personal").passed
+    app.sql("CREATE TABLE tips AS SELECT 'ask a@example.org' AS content, NULL::text AS vorname")
+    assert finding(app, "nothing_unclassed_looks_personal").ids == [
+        "tips.content (email)",
+        "tips.vorname (name)",
+    ]
+    app.configure(map={"tips": {"personal": {"content": "null"}, "not_personal": ["vorname"]}})
+    assert finding(app, "nothing_unclassed_looks_personal").passed
 
 
 def test_names_that_look_personal():

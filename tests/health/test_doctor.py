@@ -6,6 +6,8 @@ from tests.support.application import ago, everything_in
 from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 
+ALWAYS_THERE = {"channels", "daemon", "meanings"}
+
 
 def notes(upkeep, level):
     return [note for note in upkeep("doctor", "--json").json if note["level"] == level]
@@ -27,7 +29,7 @@ def test_it_says_what_a_first_run_would_do_and_writes_nothing(app, upkeep, serve
         "dispatch.max_age",
         "would restart 1 order and",
         "2 rows would be expired, with 2 mails",
-        "1 leads would expire unwarned; retention.grace",
+        "1 lead would expire unwarned; retention.grace",
         'live = ["pseudonymize_leads"]',
     ):
         assert told in printed.out
@@ -52,10 +54,12 @@ def test_the_sql_that_it_offers_fixes_the_problem(app, upkeep, damage, level):
     upkeep("migrate")
     app.sql(damage.format(role=role))
     [fix] = {
-        note["fix"] for note in notes(upkeep, level) if note["area"] not in ("channels", "daemon")
+        note["fix"].rpartition("run: ")[2]
+        for note in notes(upkeep, level)
+        if note["area"] not in ALWAYS_THERE
     }
-    app.sql(fix.rpartition("run: ")[2])
-    assert {note["area"] for note in notes(upkeep, level)} <= {"channels", "daemon"}
+    app.sql(fix)
+    assert {note["area"] for note in notes(upkeep, level)} <= ALWAYS_THERE
 
 
 def test_a_constraint_on_several_columns_is_tried_on_the_due_rows(app, upkeep):
@@ -64,7 +68,9 @@ def test_a_constraint_on_several_columns_is_tried_on_the_due_rows(app, upkeep):
     )
     app.add_old_lead()
     app.add_old_lead(city="Köln")
-    assert "reachable on leads would refuse 1 rows" in notes(upkeep, "warning")[0]["text"]
+    told = notes(upkeep, "warning")[0]["text"]
+    assert "1 row of the next batch would be refused" in told
+    assert "constraint reachable" in told
 
 
 def test_it_notices_another_retrier(app, upkeep, serve):
@@ -114,5 +120,5 @@ def test_an_unreachable_database(app, upkeep):
 
 def test_init_on_the_reference_tables_needs_no_further_edit(app, upkeep, monkeypatch):
     monkeypatch.setenv("UPKEEP_CONFIG", "fresh.toml")
-    assert upkeep("init", "--json").json == {"path": "fresh.toml", "todos": 3}
+    assert upkeep("init", "--json").json == {"path": "fresh.toml", "todos": 9}
     assert upkeep("doctor").status == 0

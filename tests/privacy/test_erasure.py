@@ -26,7 +26,7 @@ def traces(app):
 def test_without_yes_it_only_previews(app, upkeep):
     key = add_person(app)
     before = everything_in(app.url)
-    assert upkeep("erase", ADDRESS).out == f"Would erase 1 leads: {key}\n"
+    assert f"would be erased leads 1 {key} scrubbed: email, phone" in upkeep("erase", ADDRESS).words
     assert everything_in(app.url) == before
 
 
@@ -84,9 +84,9 @@ def test_a_column_that_may_not_be_null_keeps_no_pseudonym(app, upkeep):
 def test_under_a_hold_it_waits_and_completes_on_release(app, upkeep):
     key = add_person(app)
     hold = upkeep("hold", "add", "leads", key, "--reason", "case 1", "--json").json["id"]
-    assert f"erased once released: {key}" in upkeep("erase", ADDRESS, "--yes").out
+    assert f"held leads 1 {key} waits for a legal hold" in upkeep("erase", ADDRESS, "--yes").words
     assert len(traces(app)) == 1
-    assert f"Erased 1 leads: {key}" in upkeep("hold", "release", hold).out
+    assert f"erased leads 1 {key}" in upkeep("hold", "release", hold).words
     assert (traces(app), app.count("upkeep.erasures WHERE completed_at IS NULL")) == ([], 0)
 
 

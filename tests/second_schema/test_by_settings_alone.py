@@ -79,7 +79,10 @@ def lead(app, key):
 
 def test_the_doctor_finds_no_problem(connected, upkeep):
     notes = upkeep("doctor", "--json").json
-    assert {note["area"] for note in notes if note["level"] in ("error", "warning")} == {"channels"}
+    assert {note["area"] for note in notes if note["level"] in ("error", "warning")} == {
+        "channels",
+        "daemon",
+    }
     assert connected.check()["every_column_is_classed"].ids == []
 
 

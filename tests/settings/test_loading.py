@@ -133,6 +133,7 @@ def test_only_the_embedded_database_is_live_by_itself():
     named = Settings(database_url="postgres://db.example.com/crm")
     assert all(map(Settings().is_live, named.job_names))
     assert list(filter(named.is_live, named.job_names)) == [
+        "follow_up_requests",
         "check_compliance",
         "report_compliance",
         "prune_history",

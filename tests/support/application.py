@@ -52,6 +52,11 @@ class Printed:
     def json(self):
         return json.loads(self.out)
 
+    @property
+    def words(self):
+        """The output without the padding of its tables."""
+        return " ".join(self.out.split())
+
 
 class Cluster:
     def __init__(self, folder):
