@@ -9,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 from orchestration.cli import main
 from tests.support.application import Application, Cluster, Printed
 from tests.support.servers import Mailbox, WebServer
+from tests.support.shop import open_shop
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -34,6 +35,12 @@ def app(cluster, monkeypatch):
     """An application database with the reference tables, on which everything is live."""
     with Application(cluster, monkeypatch) as application:
         yield application
+
+
+@pytest.fixture
+def shop(app):
+    """The same, with a small shop and its data map."""
+    return open_shop(app)
 
 
 @pytest.fixture

@@ -12,7 +12,11 @@ from tests.support.helpers import ROOT
 
 def test_the_least_rights_are_enough_for_every_duty_and_for_nothing_else(app, upkeep, serve):
     app.sql("DROP SCHEMA upkeep CASCADE")
-    app.sql((ROOT / "deploy/roles.sql").read_text() + "ALTER ROLE upkeep PASSWORD 'x'")
+    with app.connect() as connection:  # as on a managed PostgreSQL
+        connection.execute(f"SET ROLE {app.hand_to_an_owner()}")
+        connection.execute(
+            (ROOT / "deploy/roles.sql").read_text() + "ALTER ROLE upkeep PASSWORD 'x'"
+        )
     url = re.sub(r"//.*@", "//upkeep:x@", app.url)
     app.connect_as(url)
     app.configure(outbox={"mail": "table"}, manager_email="m@example.com")

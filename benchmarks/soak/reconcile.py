@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orchestration.audit.chain import Link, verify
+from orchestration.audit.chain import Link
+from orchestration.audit.verification import verify
 from orchestration.database import Database
 from tests.support.helpers import sql
 

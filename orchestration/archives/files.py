@@ -2,10 +2,7 @@
 
 import io
 import json
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +10,8 @@ from urllib.parse import quote, unquote
 from uuid import uuid4
 
 from orchestration.database import Table
-from orchestration.errors import ServiceError, UpkeepError, UsageError
+from orchestration.errors import ServiceError
+from orchestration.file_store import FileStore
 from orchestration.settings.rule_options import Archive
 
 ArchivedRow = dict[str, str | None]
@@ -35,21 +33,11 @@ class ArchiveFile:
 
 class ArchiveFolder:
     def __init__(self, job: str, given: Archive) -> None:
-        # Like pyarrow below, it is slow to import, and most commands have no use for it.
-        import fsspec
-
         self.job, self._format = job, given.format
-        try:
-            self._storage, root = fsspec.url_to_fs(given.url.get_secret_value())
-        except (ImportError, ValueError):
-            raise UsageError(
-                f"the archive of {job}: its URL's scheme is unknown, or its package is not "
-                "installed (for s3://, that is s3fs)"
-            ) from None
-        self._root = f"{root.rstrip('/')}/{job}"
+        self._store = FileStore(given.url.get_secret_value(), f"the archive of {job}")
 
     def add(self, now: datetime, tables: list[tuple[Table, list[ArchivedRow]]]) -> None:
-        stem = f"{self._root}/{now.astimezone(UTC):{_TIME}}-{uuid4().hex[:8]}"
+        stem = f"{self.job}/{now.astimezone(UTC):{_TIME}}-{uuid4().hex[:8]}"
         for order, (table, rows) in enumerate(tables):
             name = "+".join(quote(part, safe="") for part in (table.schema, table.name))
             if rows:
@@ -57,9 +45,6 @@ class ArchiveFolder:
 
     def files(self) -> list[ArchiveFile]:
         """Oldest first."""
-        with self._reaching():
-            self._storage.invalidate_cache()
-            paths = sorted(self._storage.find(self._root))
         return [
             ArchiveFile(
                 match[0],
@@ -68,52 +53,22 @@ class ArchiveFolder:
                 int(match[3]),
                 Table.named(unquote(match[4]), unquote(match[5])),
             )
-            for match in map(_PATH.fullmatch, paths)
+            for match in map(_PATH.fullmatch, self._store.names(self.job))
             if match
         ]
 
     def read(self, path: str) -> list[ArchivedRow]:
-        with self._reaching():
-            return _decode(path, self._storage.cat_file(path))
+        try:
+            return _decode(path, self._store.read(path))
+        except (ValueError, OSError):  # their text may quote the content
+            raise ServiceError(f"the archived file {path} is damaged") from None
 
     def write(self, path: str, rows: list[ArchivedRow]) -> None:
-        """The file appears, or replaces its old self, only once it has been read back."""
-        draft, content = f"{path}.draft", _encode(path, rows)
-        with self._reaching():
-            self._storage.makedirs(path.rpartition("/")[0], exist_ok=True)
-            with self._storage.open(draft, "wb") as file:
-                file.write(content)
-                if is_local := "file" in self._storage.protocol:
-                    file.flush()
-                    os.fsync(file.fileno())
-            if self._storage.cat_file(draft) != content:
-                raise ServiceError(f"the archive of {self.job} did not keep what was written")
-            self._storage.mv(draft, path)
-            if is_local:
-                _sync_folder(path.rpartition("/")[0])
-
-    def remove(self, path: str) -> None:
-        with self._reaching():
-            self._storage.rm_file(path)
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except UpkeepError:
-            raise
-        except Exception as error:  # each file system has its own, and they quote the URL
-            cause = type(error).__name__
-            raise ServiceError(f"the archive of {self.job} cannot be used ({cause})") from None
-
-
-def _sync_folder(path: str) -> None:
-    """The delete will outlast a power cut, so the file's name must too."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        """A file with no rows left is removed."""
+        if rows:
+            self._store.write(path, _encode(path, rows))
+        else:
+            self._store.remove(path)
 
 
 def _encode(path: str, rows: list[ArchivedRow]) -> bytes:

@@ -18,7 +18,11 @@ ORDER BY at, id;
 SELECT DISTINCT table_name FROM upkeep.audit_records WHERE table_name IS NOT NULL;
 
 -- name: run_ids_beginning
-SELECT DISTINCT run_id FROM upkeep.audit_records WHERE run_id ^@ %(start)s LIMIT 2;
+(SELECT run_id FROM upkeep.audit_records WHERE run_id = %(start)s LIMIT 1)
+UNION ALL
+(SELECT DISTINCT run_id FROM upkeep.audit_records
+ WHERE run_id ^@ %(start)s
+   AND NOT EXISTS (SELECT FROM upkeep.audit_records WHERE run_id = %(start)s) LIMIT 2);
 
 -- name: totals
 SELECT job, action, sum(total)::bigint AS total
@@ -65,7 +69,8 @@ ORDER BY number;
 
 -- name: strays
 SELECT id FROM upkeep.audit_records
-WHERE NOT EXISTS (SELECT FROM upkeep.audit_seals, upkeep.audit_chain
+WHERE id >= %(from_id)s
+  AND NOT EXISTS (SELECT FROM upkeep.audit_seals, upkeep.audit_chain
                   WHERE record_id = id AND number > pruned_number AND number <= head_number)
   AND NOT EXISTS (SELECT FROM upkeep.audit_unsealed WHERE record_id = id)
 UNION ALL
@@ -117,15 +122,21 @@ SELECT last FROM upkeep.event_numbers;
 SELECT number, type, payload::text FROM upkeep.events
 WHERE number > %(number)s ORDER BY number LIMIT %(limit)s;
 
--- name: daily_changes
-SELECT (at AT TIME ZONE %(zone)s)::date AS day, job, action, sum(cardinality(keys))::bigint AS rows,
-       coalesce(sum((details ->> 'late')::bigint), 0)::bigint AS late
-FROM upkeep.audit_records
-WHERE at >= %(since)s AND at < %(until)s AND cardinality(keys) > 0
-GROUP BY 1, 2, 3;
+-- name: checkpoint
+SELECT number, hash, record_id, records, whole_at, whole_at < now() - interval '24 hours' AS is_stale
+FROM upkeep.audit_checkpoint;
 
--- name: runs
-SELECT (at AT TIME ZONE %(zone)s)::date AS day, at, job, action, run_id, operator, settings, details
-FROM upkeep.audit_records
-WHERE at >= %(since)s AND at < %(until)s AND action IN ('run', 'run_failed', 'checked')
-ORDER BY at;
+-- name: drop_checkpoint
+DELETE FROM upkeep.audit_checkpoint;
+
+-- name: set_checkpoint
+INSERT INTO upkeep.audit_checkpoint (number, hash, record_id, records, whole_at)
+SELECT number, hash, record_id, %(records)s, %(whole_at)s FROM upkeep.audit_seals
+WHERE number = %(number)s AND hash = %(hash)s;
+
+-- name: link
+SELECT number, hash FROM upkeep.audit_seals WHERE number = %(number)s;
+
+-- name: numbers_between
+SELECT min(number), max(number) FROM upkeep.audit_records JOIN upkeep.audit_seals ON record_id = id
+WHERE at >= %(since)s AND at < %(until)s;

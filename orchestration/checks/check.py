@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from orchestration.audit.chain import Link
+from orchestration.audit.verification import Anchors
 from orchestration.database import Database, Queries, Query, Transaction
 from orchestration.settings import Settings
 
@@ -18,6 +18,8 @@ class Finding:
     ids: list[str]
     held: int = 0  # offending rows that a hold excuses
     error: str | None = None  # why the check could not look
+    # Notes how far it has looked, when its result is put on record.
+    remember: Callable[[Transaction], None] = field(default=lambda _: None, compare=False)
 
     @property
     def passed(self) -> bool:
@@ -35,7 +37,7 @@ class CheckContext:
     tx: Transaction
     database: Database
     settings: Settings
-    anchors: Callable[[], list[Link]] = field(default=list)
+    anchors: Anchors
 
     def find(self, offenders: Query, held: Sequence[str] = (), **parameters: object) -> Finding:
         """Count the rows of a query that selects an `id`."""

@@ -9,10 +9,13 @@ from pathlib import Path
 
 from orchestration.audit import chain, records
 from orchestration.audit.records import Record
+from orchestration.audit.verification import Verdict, remember, verify
+from orchestration.core.reports import gather_evidence
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.errors import NotFoundError, UsageError
 from orchestration.presets import map_entries
+from orchestration.reports.files import report_files
 from orchestration.settings.values import suggestion
 
 
@@ -43,7 +46,7 @@ class Audit(Operations):
         # A batch's other keys are other people's business.
         return [replace(record, keys=[key]) for record in found] if key else found
 
-    def verify(self, heads: Iterable[str] = (), *, accept_loss: str | None = None) -> chain.Verdict:
+    def verify(self, heads: Iterable[str] = (), *, accept_loss: str | None = None) -> Verdict:
         """Recompute the chain, and compare it with these heads and those that runs have noted.
 
         `accept_loss` is the reason, such as a restore, for which heads are put on record as lost.
@@ -51,23 +54,31 @@ class Audit(Operations):
         session = self._session
         anchors = [*map(chain.Link.parse, heads), *session.noted_heads()]
         session.sealed_head()
-        verdict = chain.verify(session.database, anchors)
-        if not (accept_loss and verdict.lost_anchors):
-            return verdict
-        with session.changing() as database:
-            chain.acknowledge_loss(database, session.actor, verdict.lost_anchors, accept_loss)
-        return chain.verify(session.database, anchors)
+        verdict = verify(session.database, anchors)
+        if accept_loss and verdict.lost_anchors:
+            with session.changing() as database:
+                chain.acknowledge_loss(database, session.actor, verdict.lost_anchors, accept_loss)
+            verdict = verify(session.database, anchors)
+        with session.database.transaction() as tx:
+            remember(tx, verdict)
+        return verdict
+
+    def report(self, first: date, last: date | None = None) -> dict[str, bytes]:
+        """The report for these days, by file name: one HTML page, and then three CSV files."""
+        settings = self._session.settings
+        evidence = gather_evidence(self._session, first, min(last or date.max, settings.today()))
+        return report_files(evidence, settings)
 
     def export(self, first: date, last: date | None, folder: Path) -> list[Path]:
-        """Write the report for these days, as one HTML page and as CSV."""
-        # These import pandas, which no other operation should pay for.
-        from orchestration.audit.export import write_report
-        from orchestration.audit.report import build_report
-
-        settings = self._session.settings
-        with self._session.reading() as tx:
-            report = build_report(tx, settings, first, min(last or date.max, settings.today()))
-        return write_report(report, self.verify(), settings, folder)
+        """Write that report into a folder."""
+        files = {folder / name: content for name, content in self.report(first, last).items()}
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for path, content in files.items():
+                path.write_bytes(content)
+        except OSError as error:
+            raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+        return list(files)
 
     def _require_known(self, tx: Transaction, table: str) -> None:
         known = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 
+from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -48,7 +49,7 @@ class Holds(Operations):
         session = self._session
         with self._transaction() as tx:
             hold = register.release_hold(tx, session.actor, hold_id, map_entries(session.settings))
-        with session.changing():
+        with exported_afterwards(session), session.changing():
             return hold, complete_waiting(session.privacy_scope)
 
     def find(self, *, ended_too: bool = False) -> list[Hold]:
@@ -63,7 +64,11 @@ class Holds(Operations):
 
     @contextmanager
     def _transaction(self) -> Iterator[Transaction]:
-        with self._session.changing() as database, database.transaction(lock_timeout="0") as tx:
+        with (
+            exported_afterwards(self._session),
+            self._session.changing() as database,
+            database.transaction(lock_timeout="0") as tx,
+        ):
             yield tx
 
     def _entry(self, tx: Transaction, name: str) -> Entry:

@@ -1,11 +1,12 @@
 """Requests about a person, and the data map that they follow."""
 
+from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.onboarding.map_draft import MapDraft, draft_map
 from orchestration.presets import map_entries
 from orchestration.presets.overview import TableOverview, overview
-from orchestration.privacy import access, erasure, obligations, receipts
+from orchestration.privacy import access, erasure, obligations, obligations_file, receipts
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.obligations import Obligations
 from orchestration.privacy.people import Match, look_up
@@ -35,7 +36,10 @@ class Privacy(Operations):
     ) -> ErasureReport:
         """Register an erasure request, and carry it out. This cannot be undone."""
         scope, wanted = self._session.privacy_scope, self._session.identifier(identifier, kind)
-        with self._session.changing(unless=preview):
+        with (
+            exported_afterwards(self._session, unless=preview),
+            self._session.changing(unless=preview),
+        ):
             return erasure.erase(scope, wanted, progress or Progress(), preview=preview)
 
     def data_map(self) -> list[TableOverview]:
@@ -52,10 +56,19 @@ class Privacy(Operations):
         with self._session.reading() as tx:
             return obligations.export_obligations(tx)
 
-    def apply_obligations(self, given: Obligations) -> tuple[int, ErasureReport]:
-        """After a restore: the number of holds put right, and the erasures carried out again."""
+    def store_obligations(self) -> Obligations:
+        """Write them to UPKEEP_FILES_URL. Each change does that by itself."""
+        with self._session.reading() as tx:
+            return obligations_file.store_obligations(tx, self._session.settings)
+
+    def apply_obligations(self, given: Obligations | None = None) -> tuple[int, ErasureReport]:
+        """After a restore: the number of holds put right, and the erasures carried out again.
+
+        Without `given`, it takes those at UPKEEP_FILES_URL.
+        """
         scope = self._session.privacy_scope
-        with self._session.changing() as database:
+        given = given or obligations_file.stored_obligations(scope.settings)
+        with exported_afterwards(self._session), self._session.changing() as database:
             with database.transaction(lock_timeout="0") as tx:
                 restored = obligations.register_obligations(tx, scope, given)
             return restored, erasure.complete_waiting(scope)
@@ -81,7 +94,7 @@ class Requests(Operations):
 
     def retry(self, progress: Progress | None = None) -> ErasureReport:
         """Take up every unfinished erasure again."""
-        with self._session.changing():
+        with exported_afterwards(self._session), self._session.changing():
             return erasure.complete_waiting(self._session.privacy_scope, progress)
 
     def without_run(self, limit: int = 100) -> list[Request]:

@@ -1,37 +1,73 @@
-"""The daily compliance reports, which are kept in Upkeep's home."""
+"""The daily compliance reports, which are kept at UPKEEP_FILES_URL or in Upkeep's home."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
 
-from orchestration.audit.chain import verify
-from orchestration.core.session import Operations
+from orchestration.audit.verification import Verdict, verify_recent
+from orchestration.core.session import Operations, Session
+from orchestration.file_store import FileStore
+from orchestration.presets.overview import overview
+from orchestration.privacy.receipts import requests_open_between
+from orchestration.reports.figures import build_report
+from orchestration.reports.files import Evidence, report_files
 
 FiguresByJob = dict[str, dict[str, int]]
 
 
 class Reports(Operations):
     @property
-    def folder(self) -> Path:
-        return self._session.settings.home / "reports"
+    def folder(self) -> str:
+        settings = self._session.settings
+        return "UPKEEP_FILES_URL" if settings.files_url else str(settings.home / "reports")
 
     def write_daily(self, days: Sequence[date]) -> dict[date, FiguresByJob]:
         """Write each day's page and CSV files, and return its figures."""
-        # These import pandas, which no other operation should pay for.
-        from orchestration.audit.export import write_report
-        from orchestration.audit.report import FIGURES, build_report
-
-        session = self._session
-        session.sealed_head()
-        chain = verify(session.database, session.noted_heads())
-        figures = {}
+        session, store, figures = self._session, _store(self._session), {}
+        chain = _verified(session, days[0], days[-1])
         for day in days:
-            with session.reading() as tx:
-                report = build_report(tx, session.settings, day, day)
-            write_report(report, chain, session.settings, self.folder)
+            evidence = gather_evidence(session, day, day, chain)
+            for name, content in report_files(evidence, session.settings).items():
+                store.write(f"reports/{name}", content)
             figures[day] = {
-                str(row["job"]): {name: int(row[name]) for name in FIGURES}
-                | {"days_without_run": int(row["state"] == "did not run")}
-                for row in report.days.to_dict("records")
+                duty.job: duty.totals | {"days_without_run": len(duty.missed)}
+                for duty in evidence.report.duties
             }
         return figures
+
+
+def gather_evidence(
+    session: Session, first: date, last: date, chain: Verdict | None = None
+) -> Evidence:
+    settings = session.settings
+    with session.reading() as tx:
+        report = build_report(tx, settings, first, last)
+        requests = requests_open_between(tx, *settings.day_bounds(first, last))
+        tables = overview(tx, settings)
+    return Evidence(report, chain or _verified(session, first, last), requests, tables)
+
+
+def prune_reports(session: Session) -> int:
+    """They stay as long as the audit records that they were made from."""
+    store, oldest = _store(session), session.settings.today() - session.settings.history.audit
+    found = (
+        re.fullmatch(r"reports/compliance-([\d-]{10})[-.][a-z.]+", n)
+        for n in store.names("reports")
+    )
+    old = [match[0] for match in found if match and match[1] < str(oldest)]
+    for name in old:
+        store.remove(name)
+    return len(old)
+
+
+def _verified(session: Session, first: date, last: date) -> Verdict:
+    session.sealed_head()
+    period = session.settings.day_bounds(first, last)
+    return verify_recent(session.database, session.noted_heads, period)
+
+
+def _store(session: Session) -> FileStore:
+    settings = session.settings
+    if settings.files_url:
+        return FileStore(settings.files_url.get_secret_value(), "UPKEEP_FILES_URL")
+    return FileStore(str(settings.home), "UPKEEP_HOME")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.errors import NotFoundError
 from orchestration.presets import all_rules
@@ -31,7 +32,8 @@ class Rules(Operations):
         session, rule = self._session, self._find(job)
         with session.changing(unless=dry_run) as database:
             if rule.destroys and not dry_run:
-                session.renew_holds()
+                with exported_afterwards(session):
+                    session.renew_holds()
             report = run_rule(
                 database,
                 session.settings,

@@ -5,10 +5,12 @@ from datetime import datetime
 
 from orchestration.audit.chain import Link
 from orchestration.core.launching import launch_unless_under_way
+from orchestration.core.reports import prune_reports
 from orchestration.core.session import Operations
 from orchestration.dispatch.backlog import live_sweeps
 from orchestration.history.pruning import prune_tables
 from orchestration.history.runs import last_successes, record_run
+from orchestration.presets.leads import prune_warnings
 
 
 class Runs(Operations):
@@ -47,4 +49,7 @@ class Runs(Operations):
     def prune(self) -> dict[str, int]:
         """Delete what has outlived its period in `[history]`, and count it by table."""
         with self._session.changing() as database:
-            return prune_tables(database, self._session.settings, self._session.actor)
+            pruned = prune_tables(database, self._session.settings, self._session.actor)
+            with database.transaction() as tx:
+                pruned["lead_warnings"] = prune_warnings(tx, self._session.settings)
+        return pruned | {"report_files": prune_reports(self._session)}

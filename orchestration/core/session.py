@@ -63,14 +63,14 @@ class Session:
         with self.database.transaction(lock_timeout="0") as tx:
             renew_numbers(tx, map_entries(self.settings))
 
-    def noted_heads(self) -> list[Link]:
+    def noted_heads(self, everything: bool = True) -> list[Link]:
         # Importing Dagster takes a second, which most operations need not pay.
         from orchestration.local.storage import dagster_instance, noted_heads
 
         if self.dagster:
-            return noted_heads(self.dagster)
+            return noted_heads(self.dagster, everything)
         with dagster_instance(self.settings) as instance:
-            return noted_heads(instance)
+            return noted_heads(instance, everything)
 
 
 @dataclass(frozen=True)

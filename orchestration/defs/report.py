@@ -34,7 +34,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         description=_ABOUT,
         deps=[asset_key("audit_trail")],
         group_name="evidence",
-        kinds={"pandas"},
+        kinds={"csv"},
         partitions_def=dg.DailyPartitionsDefinition(
             start_date=str(settings.retention.first_day), timezone=settings.timezone
         ),

@@ -13,6 +13,7 @@ from orchestration.local.databases import dagster_database_url
 from orchestration.settings import Settings, load_settings
 
 HEAD_TAG = ".dagster/upkeep_audit_head"
+_NEWEST_RUNS = 100
 DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")
 WORKSPACE_YAML = Path(__file__).with_name("workspace.yaml")
 
@@ -52,6 +53,11 @@ def dagster_instance(settings: Settings) -> DagsterInstance:
     return DagsterInstance.from_config(str(dagster_home(settings)))
 
 
-def noted_heads(instance: DagsterInstance) -> list[Link]:
-    """The audit chain's heads, as runs noted them in Dagster's own database."""
-    return [Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads]
+def noted_heads(instance: DagsterInstance, everything: bool = True) -> list[Link]:
+    """The audit chain's heads, as all runs or the newest noted them in Dagster's own database."""
+    if everything:
+        return [
+            Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads
+        ]
+    runs = instance.get_runs(limit=_NEWEST_RUNS)
+    return [Link.parse(run.tags[HEAD_TAG]) for run in runs if HEAD_TAG in run.tags]

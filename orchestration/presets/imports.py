@@ -26,7 +26,6 @@ def _archive(settings: Settings) -> Rule:
         options=settings.job(job),
         action="archived",
         asset="archived_import_jobs",
-        follows="import_jobs",
         description="Archives completed import jobs whose time to live has run out.",
         clock=compose("item.ttl_expires_at"),
         period=timedelta(),
@@ -46,7 +45,6 @@ def _purge(settings: Settings) -> Rule:
         options=settings.job(job),
         action="purged",
         asset="purged_import_jobs",
-        follows="archived_import_jobs",
         description=(
             f"Deletes import jobs {format_duration(period)} after they were archived. "
             "This cannot be undone."

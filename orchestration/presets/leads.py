@@ -11,6 +11,7 @@ from orchestration.data_map.entries import Entry, entries_of_rule, personal_in_m
 from orchestration.data_map.fields import AnyTreatment
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Queries, Query, Table, Transaction
+from orchestration.database.problems import has_error, table_problems
 from orchestration.database.queries import compose, literal
 from orchestration.presets.lead_checks import is_personal
 from orchestration.presets.lead_mail import LeadMail
@@ -71,6 +72,14 @@ def advice_before_going_live(tx: Transaction, settings: Settings, rule: Rule) ->
     return [f"{unwarned} would expire unwarned; retention.grace makes expiry wait."]
 
 
+def prune_warnings(tx: Transaction, settings: Settings) -> int:
+    """Forget the warnings of leads that no longer exist. In doubt, all stay."""
+    leads = Table.reference(settings, "leads")
+    if has_error(table_problems(tx, leads)):
+        return 0
+    return tx.run(SQL.prune_warnings.format(leads=leads.view()))
+
+
 def _warn(settings: Settings) -> Rule:
     job, notice = "warn_lead_progress", settings.retention.warn_before
     return Rule(
@@ -78,7 +87,6 @@ def _warn(settings: Settings) -> Rule:
         options=settings.job(job),
         action="warned",
         asset="warned_leads",
-        follows="leads",
         description=f"Warns the partner {format_duration(notice)} before a lead's deadline.",
         clock=compose("item.progress_deadline"),
         period=-notice,
@@ -100,7 +108,6 @@ def _expire(settings: Settings) -> Rule:
         options=settings.job(job),
         action="expired",
         asset="expired_leads",
-        follows="warned_leads",
         description="Ends the protection of leads past their deadline, and tells the manager.",
         clock=_protection_ends(settings),
         period=timedelta(),
@@ -129,7 +136,6 @@ def _pseudonymize(settings: Settings) -> Rule:
         options=settings.job(job),
         action="pseudonymized",
         asset="pseudonymized_leads",
-        follows="expired_leads",
         description=(
             f"Removes a lead's personal data {format_duration(period)} after its protection ended. "
             "This cannot be undone."

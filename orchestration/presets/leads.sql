@@ -35,3 +35,6 @@ SELECT FROM {leads} lead JOIN {users} partner ON partner.id = lead.assigned_to;
 SELECT count(*) FROM {leads} lead
 WHERE NOT (converted OR expired) AND clock_stopped_at IS NULL AND progress_deadline < now()
   AND progress_warning_sent_at IS NULL;
+
+-- name: prune_warnings
+DELETE FROM upkeep.lead_warnings WHERE NOT EXISTS (SELECT FROM {leads} lead WHERE id::text = lead_key);

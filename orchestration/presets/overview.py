@@ -18,6 +18,10 @@ class TableOverview(CamelModel):
     keep_reason: str | None
     periods: dict[str, str]  # by the rules that remove its data
 
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.personal or self.identifiers or self.belongs_to)
+
 
 def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
     data_map = DataMap.load(tx, map_entries(settings))

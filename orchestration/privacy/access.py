@@ -81,7 +81,12 @@ def hand_over(scope: Scope, wanted: Identifier) -> tuple[Request, bytes]:
     archives.learn_people()
     in_archives = _archived(list(archives.rows_of(looked_up.id)))
     receipt = Receipt(
-        handed_over=[Line.of(s.entry, walk.rows[s.entry.label], _without(s)) for s in sections]
+        handed_over=[
+            Line.of(s.entry, walk.rows[s.entry.label], _without(s)).model_copy(
+                update={"rows": len(s.cells)}
+            )
+            for s in sections
+        ]
         + [Line(table=s.title, rows=len(s.cells), note=_without(s)) for s in in_archives],
         shared=[
             Line.of(entries[k], keys, "somebody else's too, and left out")

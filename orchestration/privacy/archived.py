@@ -74,7 +74,7 @@ class Archives:
                         for each in requests_named_in(text, self.matcher) & requests - excused:
                             yield each, "not_reached", Mention(entry.label, column, key)
             if left != rows and not preview:
-                folder.write(file.path, left) if left else folder.remove(file.path)
+                folder.write(file.path, left)
 
     def _files(self) -> Iterator[tuple[ArchiveFolder, ArchiveFile, Entry]]:
         for folder in self.folders:

@@ -33,6 +33,7 @@ class Result:
     walk: Walk = field(default_factory=Walk)  # from `starts`
     held: Rows = field(default_factory=lambda: defaultdict(set))
     refusal: str | None = None
+    sizes: dict[str, int] = field(default_factory=dict)  # rows changed: a shared key names several
 
 
 def change_for(tx: Transaction, entry: Entry, *, nothing_stays: bool = True) -> Change | None:
@@ -92,7 +93,10 @@ class Eraser:
         result = self._sort_out_held(person, person.confirm(matches))
 
         def change(_: object) -> None:
-            self._protection.guard(self._tx, partial(self._erase_free_rows, person, result))
+            written = self._protection.guard(
+                self._tx, partial(self._erase_free_rows, person, result)
+            )
+            result.sizes = {each.table.label: len(each.keys) for each in reversed(written)}
 
         for _, error in isolate_refusals(self._tx, [result] if result.starts else [], change):
             if isinstance(error, HeldRowError):

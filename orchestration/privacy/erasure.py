@@ -26,7 +26,7 @@ from orchestration.privacy.people import (
     reading_problems,
     require_known_kind,
 )
-from orchestration.privacy.receipts import UNNAMED_KEY, Line, Receipt, Request, in_order
+from orchestration.privacy.receipts import Line, Receipt, Request, shown_keys
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
@@ -166,7 +166,9 @@ class _Erasures:
         receipt.refused = lines(result.starts, lambda _: result.refusal)
         if result.refusal:
             return
-        receipt.erased += lines(walk.rows, _what_was_done)
+        for line in lines(walk.rows, _what_was_done):
+            line.rows = result.sizes.get(line.table, line.rows)
+            receipt.erased.append(line)
         receipt.kept += lines(walk.rows, lambda entry: entry.keep_reason)
         receipt.shared += lines(walk.shared, lambda _: "somebody else's too, and left as it is")
         receipt.finished_tables = [
@@ -197,9 +199,8 @@ class _Erasures:
         named = defaultdict[str, list[str]](list)
         for action, rows in by_action.items():
             for label, keys in rows.items():
-                shown = (
-                    [UNNAMED_KEY] * len(keys) if entries[label].has_personal_key else in_order(keys)
-                )
+                shown = shown_keys(entries[label], keys)
+
                 named[action] += shown
                 if keys:
                     details = {"erasures": [erasure.id]}

@@ -20,6 +20,11 @@ SELECT * FROM {requests} request
 WHERE coalesce(%(state)s, state) = state OR (%(state)s = 'unfinished' AND state <> 'done')
 ORDER BY requested_at DESC, id LIMIT %(limit)s OFFSET %(offset)s;
 
+-- name: open_between
+SELECT * FROM {requests} request
+WHERE requested_at < %(until)s AND coalesce(completed_at, 'infinity') >= %(since)s
+ORDER BY requested_at;
+
 -- name: find_request
 SELECT * FROM {requests} request WHERE replace(id::text, '-', '') ^@ %(start)s LIMIT 2;
 

@@ -38,7 +38,7 @@ class Line(CamelModel):
     def of(
         cls, entry: Entry, keys: Collection[str], note: str = "", column: str | None = None
     ) -> Self:
-        shown = [] if entry.has_personal_key else in_order(keys)[:MOST_KEYS]
+        shown = [key for key in shown_keys(entry, keys)[:MOST_KEYS] if key != UNNAMED_KEY]
         return cls(table=entry.label, rows=len(keys), keys=shown, note=note, column=column)
 
     @property
@@ -111,6 +111,10 @@ class Request(CamelModel):
     def reference(self) -> str:
         return reference(self.id)
 
+    @property
+    def is_late(self) -> bool:
+        return (self.completed_at or datetime.now(UTC)) > self.due_at
+
 
 def reference(request: UUID) -> str:
     return f"REQ-{request.hex[:10]}"
@@ -129,6 +133,12 @@ def as_request(erasure: Erasure, receipt: Receipt, state: State) -> Request:
     )
 
 
+def shown_keys(entry: Entry, keys: Collection[str]) -> list[str]:
+    """Receipts and audit records cannot be erased, so a key that may be personal stays out."""
+    is_personal = entry.has_personal_key or entry.table.key_is_shared
+    return [UNNAMED_KEY if is_personal or "@" in key else key for key in in_order(keys)]
+
+
 def in_order(keys: Collection[str]) -> list[str]:
     """Numbers come out in their own order."""
     return sorted(keys, key=lambda key: (len(key), key))
@@ -140,6 +150,12 @@ def list_requests(
     """Newest first. The state `unfinished` stands for all but `done`."""
     query = SQL.list_requests.format(requests=SQL.requests)
     return tx.fetch(Request, query, state=state, limit=limit, offset=offset)
+
+
+def requests_open_between(tx: Transaction, since: datetime, until: datetime) -> list[Request]:
+    return tx.fetch(
+        Request, SQL.open_between.format(requests=SQL.requests), since=since, until=until
+    )
 
 
 def find_request(tx: Transaction, name: str) -> Request:

@@ -22,9 +22,9 @@ from orchestration.holds.protection import HeldRowError, LostHoldError, Protecti
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.receipts import UNNAMED_KEY, Line, Receipt, Request, in_order
+from orchestration.privacy.receipts import Line, Receipt, Request, in_order, shown_keys
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.search import Mention, mentions, requests_named_in
+from orchestration.privacy.search import Mention, mentions
 from orchestration.settings.reference import REFERENCE
 
 Places = dict[tuple[str, str], set[str]]  # keys, by table and column
@@ -212,7 +212,7 @@ class StraySearch:
         if done := keys - set(errors):
             line = Line.of(entry, done, "a text that named the person", column)
             case.receipt.erased.append(line)
-            shown = [UNNAMED_KEY] * len(done) if entry.has_personal_key else in_order(done)
+            shown = shown_keys(entry, done)
             details = {"erasures": [case.erasure.id]}
             record(
                 tx,
@@ -227,20 +227,11 @@ class StraySearch:
     def _leave(
         self, receipt: Receipt, entry: Entry, column: str, keys: set[str], where: str = ""
     ) -> None:
-        # The key itself may be what was searched for.
-        is_personal = entry.has_personal_key or any(
-            requests_named_in(key, self._matcher) for key in keys
-        )
-        shown = [UNNAMED_KEY] * len(keys) if is_personal else in_order(keys)
-        label = entry.label + where
+        label, shown = entry.label + where, shown_keys(entry, keys)
         self.not_reached += [Mention(label, column, key) for key in shown]
-        line = Line(
-            table=label,
-            column=column,
-            rows=len(keys),
-            keys=[] if is_personal else shown[: receipts.MOST_KEYS],
+        receipt.not_reached.append(
+            Line.of(entry, keys, column=column).model_copy(update={"table": label})
         )
-        receipt.not_reached.append(line)
 
     def _entry(self, label: str) -> Entry:
         return self._map.entries.get(label) or Entry(Table.named("public", label))

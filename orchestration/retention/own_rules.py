@@ -35,7 +35,6 @@ def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:
         job=name,
         action=action,
         asset=f"{name}_rows",
-        follows=table.name,
         description=given.description
         or f"Rows of {table.label} are {action} after {format_duration(given.period)}.",
         clock=compose("item.counts_from"),

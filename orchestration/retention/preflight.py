@@ -31,8 +31,9 @@ def rule_problems(tx: Transaction, settings: Settings, rule: Rule) -> list[Probl
     problems = list(_absent_needs(rule))
     for change in rule.changes:
         problems += access_problems(tx, change, locks=not change.by_link)
+    of_mail = rule.mail.problems(tx, rule.reads) if rule.mail else []
     if has_error(problems):
-        return problems
+        return problems + [each for each in of_mail if each.grant]
     anything = {"cutoff": datetime.now(UTC), "slack": timedelta(), "zone": "UTC"}
     problems += statement_problems(
         tx,
@@ -48,7 +49,7 @@ def rule_problems(tx: Transaction, settings: Settings, rule: Rule) -> list[Probl
             problems += _cascade_problems(tx, rule, change.table, seen=set())
         if change.by_link:
             problems += index_problems(tx, change.table, "link")
-    return problems + (rule.mail.problems(tx, rule.reads) if rule.mail else [])
+    return problems + of_mail
 
 
 def require_readable(tx: Transaction, rule: Rule) -> None:

@@ -47,7 +47,6 @@ class Rule:
     job: str
     action: str  # what the audit trail says was done to a row
     asset: str
-    follows: str  # the asset before it in a row's life
     description: str
 
     # A row is due when `condition` holds and `clock + period` has passed. Both read `item`.

@@ -71,6 +71,7 @@ class Settings(BaseSettings):
     home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = Path(
         ".upkeep"
     )
+    files_url: Secret | None = None
     timezone: TimeZone = "Europe/Berlin"
 
     api_token: LongSecret | None = None

@@ -6,8 +6,9 @@ import psycopg
 import pytest
 
 from orchestration.audit import Actor, record
-from orchestration.audit.chain import acknowledge_loss, prune_chain, seal, verify
+from orchestration.audit.chain import acknowledge_loss, prune_chain, seal
 from orchestration.audit.records import totals
+from orchestration.audit.verification import verify
 from tests.support.processes import at_once
 
 ORIGIN = Actor("job", "run")

@@ -6,6 +6,7 @@ import pytest
 
 from orchestration.audit import Actor, record
 from tests.support.application import ago
+from tests.support.shop import ADDRESS, open_shop
 
 pytestmark = pytest.mark.usefixtures("instance")
 
@@ -60,3 +61,38 @@ def test_an_empty_period_says_so_and_a_backward_one_is_refused(app, upkeep):
     assert "did not run on 2025-01-01 to 2025-01-31<" in Path(page).read_text()
     assert "No check ran in this period" in Path(page).read_text()
     assert upkeep("audit", "export", "--from", "2025-02-01", "--to", "2025-01-01").status == 2
+
+
+def test_a_row_that_was_refused_and_later_done_counts_once(app, upkeep):
+    for _ in range(4):
+        app.add_old_lead()
+    app.trigger("leads", "RAISE 'no'")
+    app.run("pseudonymize_leads")
+    app.sql("ALTER TABLE leads DISABLE TRIGGER USER")
+    app.run("pseudonymize_leads")
+    _, duties, *_ = upkeep("audit", "export", "--from", app.settings.today(), "--json").json
+    [day] = [row for row in rows(duties) if row["job"] == "pseudonymize_leads"]
+    assert {name: day[name] for name in ("due", "done", "refused")} == {
+        "due": "4",
+        "done": "4",
+        "refused": "0",
+    }
+
+
+def test_the_page_has_the_register_and_the_record_of_processing(app, upkeep):
+    open_shop(app)
+    upkeep("hold", "add", "customer", 2, "--reason", "case 1")
+    for address in (ADDRESS, "two@example.org"):
+        upkeep("erase", address, "--yes")
+    app.sql("UPDATE upkeep.erasures SET requested_at = %s WHERE state = 'held'", ago(days=40))
+    page, *_ = upkeep("audit", "export", "--from", app.settings.today(), "--json").json
+    html = Path(page).read_text()
+    for part in (
+        "2 requests: 1 done, 0 open, 1 held, 0 refused.",
+        "1 late.",
+        "keep: tax law",
+        "60d, by pseudonymize_leads",
+        "no rule covers: customer, orders, items, invoices, address.",
+    ):
+        assert part in html
+    assert ADDRESS not in html

@@ -51,6 +51,9 @@ def test_from_an_address_to_its_records_and_their_runs(app, upkeep):
     assert (records[1]["settings"]["period"], records[1]["run_id"]) == ("60d", run_id)
     by_run = upkeep("audit", "show", "--run", run_id, "--json").json
     assert [each["action"] for each in by_run] == ["pseudonymized", "run", "checked"]
+    assert upkeep("audit", "show", "--run", run_id[:8], "--json").json == by_run
+    assert "no run with the id zzz" in upkeep("audit", "show", "--run", "zzz").err
+    assert "no table lead; did you mean leads?" in upkeep("audit", "show", "lead", key).err
     by_day = upkeep("audit", "show", "--day", app.settings.today(), "--limit", 5)
     assert (by_day.out.count("/runs/"), "more than 5" in by_day.err) == (5, True)
 
@@ -90,6 +93,19 @@ def test_order_results_are_printed_for_each_order(app, upkeep, serve):
 def test_wrong_usage_gives_status_2(upkeep, command, told):
     printed = upkeep(*command.split())
     assert (printed.status, told in printed.err) == (2, True)
+
+
+def test_a_message_is_not_shown_with_the_attempts_of_the_dispatch_that_has_its_id(app, upkeep):
+    app.sql(
+        "INSERT INTO upkeep.dispatch_attempts (dispatch_id, attempt, outcome, duration_ms)"
+        " VALUES ('1', 1, 'failed', 1);"
+        "INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details)"
+        " SELECT unnest('{outbox,dispatch}'::text[]), '1', '', '', '', 1, '{}'"
+    )
+    attempts = {
+        n: len(upkeep("dlq", "show", n, "--json").json["attempts"]) for n in ("DL-1", "DL-2")
+    }
+    assert attempts == {"DL-1": 0, "DL-2": 1}
 
 
 def test_serve_names_a_taken_port(app, upkeep):

@@ -83,6 +83,7 @@ def test_every_check_has_a_case_in_which_it_fails():
         *AT_ONCE,
         "pseudonyms_are_keyed",
         "nothing_unclassed_looks_personal",
+        "obligations_are_exported",
     }
 
 

@@ -1,8 +1,9 @@
 import time
 
 from orchestration.audit import Actor
-from orchestration.audit.chain import seal, verify
+from orchestration.audit.chain import seal
 from orchestration.audit.records import totals
+from orchestration.audit.verification import verify
 from orchestration.history.pruning import prune_tables
 from tests.support.application import ago
 
@@ -47,3 +48,12 @@ def test_a_digest_that_may_still_be_sent_keeps_its_members(app, serve):
     app.sweep()
     app.deliver()
     assert prune(app)[0]["outbox"] == 0
+
+
+def test_the_note_of_a_warning_goes_with_its_lead(app):
+    gone, kept = (app.add_lead(progress_deadline="2020-01-01") for _ in range(2))
+    app.run("warn_lead_progress")
+    app.sql("DELETE FROM leads WHERE id = %s", gone)
+    with app.open() as upkeep:
+        assert upkeep.runs.prune()["lead_warnings"] == 1
+    assert app.column("SELECT lead_key FROM upkeep.lead_warnings") == [kept]

@@ -89,7 +89,8 @@ def test_a_hold_that_cannot_be_followed_stops_all_destruction_until_it_is_moved(
     "change",
     [
         "UPDATE notes SET id = 7 WHERE id = 1",
-        "ALTER TABLE notes DROP id; ALTER TABLE notes ADD id int GENERATED ALWAYS AS (other) STORED PRIMARY KEY",
+        "ALTER TABLE notes DROP id; "
+        "ALTER TABLE notes ADD id int GENERATED ALWAYS AS (other) STORED PRIMARY KEY",
     ],
     ids=["new value", "new column"],
 )
@@ -122,7 +123,10 @@ def test_a_hold_on_a_partitions_row_binds_the_rule_on_the_whole_table(app, hold)
 def test_what_another_session_does_to_a_held_row_holds_no_other_row(app, hold, meanwhile):
     # The trigger's own write makes Upkeep compare the held rows before and after.
     app.sql("INSERT INTO notes VALUES (3, 3, 'counter', now()); CREATE SEQUENCE attempts")
-    wait = "IF nextval('attempts') = 2 THEN SET LOCAL lock_timeout = 0; PERFORM pg_advisory_xact_lock(1); END IF"
+    wait = (
+        "IF nextval('attempts') = 2 THEN SET LOCAL lock_timeout = 0; "
+        "PERFORM pg_advisory_xact_lock(1); END IF"
+    )
     app.trigger(
         "notes",
         f"IF OLD.id = 2 THEN UPDATE notes SET at = now() WHERE id = 3; {wait}; END IF",

@@ -101,7 +101,8 @@ class World:
         create = f"CREATE TABLE {table.sql} ({', '.join(parts)})"
         if choose.random() < 0.3:
             create += " PARTITION BY HASH (id)" + "".join(
-                f"; CREATE TABLE {name}_{n} PARTITION OF {table.sql} FOR VALUES WITH (MODULUS 2, REMAINDER {n})"
+                f"; CREATE TABLE {name}_{n} PARTITION OF {table.sql} FOR VALUES WITH (MODULUS 2, "
+                f"REMAINDER {n})"
                 for n in (0, 1)
             )
         self.app.sql(create)

@@ -149,7 +149,8 @@ def test_a_phone_number_is_found_in_text_and_a_declared_text_is_scrubbed(shop, u
             "constraint filled",
         ),
         (
-            "CREATE TABLE labels (order_id int, line int, FOREIGN KEY (order_id, line) REFERENCES items ON DELETE CASCADE); INSERT INTO labels VALUES (1, 2)",
+            "CREATE TABLE labels (order_id int, line int, FOREIGN KEY (order_id, "
+            "line) REFERENCES items ON DELETE CASCADE); INSERT INTO labels VALUES (1, 2)",
             "would cascade into rows of labels",
         ),
     ],
@@ -252,11 +253,14 @@ def test_a_walk_passes_neither_a_manager_nor_a_team(app, upkeep):
         "CREATE TABLE staff (id int PRIMARY KEY, email text, manager_id int REFERENCES staff);"
         "CREATE TABLE teams (id int PRIMARY KEY, owner_id int REFERENCES staff, motto text);"
         "CREATE TABLE projects (id int PRIMARY KEY, manager_id int REFERENCES staff, motto text);"
-        "CREATE TABLE seats (id int PRIMARY KEY, staff_id int REFERENCES staff, team_id int REFERENCES teams, motto text);"
-        "CREATE TABLE chats (id int PRIMARY KEY, sender int REFERENCES staff, reader int REFERENCES staff, motto text);"
+        "CREATE TABLE seats (id int PRIMARY KEY, staff_id int REFERENCES staff, "
+        "team_id int REFERENCES teams, motto text);"
+        "CREATE TABLE chats (id int PRIMARY KEY, sender int REFERENCES staff, "
+        "reader int REFERENCES staff, motto text);"
         f"INSERT INTO staff VALUES (1, '{ADDRESS}', NULL), (2, 'two@example.org', 1);"
         "INSERT INTO teams VALUES (1, 1); INSERT INTO projects VALUES (1, 1);"
-        "INSERT INTO seats VALUES (1, 1, 1), (2, 2, 1); INSERT INTO chats VALUES (1, 1, 1), (2, 1, 2)"
+        "INSERT INTO seats VALUES (1, 1, 1), (2, 2, 1); INSERT INTO chats VALUES (1, 1, "
+        "1), (2, 1, 2)"
     )
     mottos = {
         name: {"personal": {"motto": "null"}} for name in ("teams", "projects", "seats", "chats")
@@ -272,10 +276,12 @@ def test_a_walk_passes_neither_a_manager_nor_a_team(app, upkeep):
 
 def test_a_key_that_is_the_address_stays_out_of_every_record(app, upkeep):
     app.sql(
-        "CREATE TABLE subscribers (email text PRIMARY KEY); CREATE TABLE clicks (email text, url text)"
+        "CREATE TABLE subscribers (email text PRIMARY KEY); "
+        "CREATE TABLE clicks (email text, url text)"
     )
     app.sql(
-        f"INSERT INTO subscribers VALUES ('{ADDRESS}'); INSERT INTO clicks VALUES ('{ADDRESS}'), ('{ADDRESS}')"
+        f"INSERT INTO subscribers VALUES ('{ADDRESS}'); "
+        f"INSERT INTO clicks VALUES ('{ADDRESS}'), ('{ADDRESS}')"
     )
     link = {"column": "email", "to": "subscribers"}
     gone = {"on_erasure": "delete"}

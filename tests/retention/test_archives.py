@@ -30,11 +30,14 @@ def shop(app):
 @pytest.mark.parametrize("file_format", ["parquet", "jsonl"])
 def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format):
     app.sql(
-        """CREATE TABLE "a/b" (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, at timestamptz, doc json,
-               twice int GENERATED ALWAYS AS (id * 2) STORED, n numeric, f float, raw bytea, many text[], t text);
-           INSERT INTO "a/b" (at, doc, n, f, raw, many, t) VALUES
-               ('2020-01-01 00:00:00.000001', '{"b": 1.10,  "a": 2}', 1e40, 0.1, '\\x00ff', '[2:3]={a,NULL}', E'\\n\u2028'),
-               ('-infinity', 'null', 'NaN', 'Infinity', '', '{}', ''), ('2020-01-01', NULL, NULL, NULL, NULL, NULL, NULL);
+        """CREATE TABLE "a/b" (
+               id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, at timestamptz, doc json, n numeric,
+               twice int GENERATED ALWAYS AS (id * 2) STORED, f float, raw bytea, a text[], t text);
+           INSERT INTO "a/b" (at, doc, n, f, raw, a, t) VALUES
+               ('2020-01-01 00:00:00.000001', '{"b": 1.10,  "a": 2}', 1e40, 0.1, '\\x00ff',
+                '[2:3]={a,NULL}', E'\\n\u2028'),
+               ('-infinity', 'null', 'NaN', 'Infinity', '', '{}', ''),
+               ('2020-01-01', NULL, NULL, NULL, NULL, NULL, NULL);
            CREATE TABLE tags AS SELECT 1 AS owner, 'x' AS tag FROM generate_series(1, 2)"""
     )
     tags = {"table": "tags", "key": "owner", "link": "owner", "action": "delete"}
@@ -75,7 +78,8 @@ def test_nothing_is_deleted_unless_it_is_archived(shop):
 def test_held_and_refused_rows_are_not_archived(shop, upkeep):
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")
     shop.sql(
-        "INSERT INTO orders VALUES (3, 1, NULL, NULL, 'REFUSED'); CREATE TABLE claims AS SELECT 3 AS id"
+        "INSERT INTO orders VALUES (3, 1, NULL, NULL, 'REFUSED'); "
+        "CREATE TABLE claims AS SELECT 3 AS id"
     )
     shop.sql("ALTER TABLE claims ADD FOREIGN KEY (id) REFERENCES orders")
     assert shop.run("tidy").ids == ["1"]

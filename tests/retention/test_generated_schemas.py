@@ -63,7 +63,8 @@ class Case:
             "partial": f"{columns}; CREATE UNIQUE INDEX ON {main} (id) WHERE at IS NULL",
             "inherited": f"{columns}; CREATE UNIQUE INDEX ON {main} (id);"
             f"CREATE TABLE {s}.heir () INHERITS ({main})",
-            "partitioned": f"{columns} PARTITION BY RANGE (n); CREATE UNIQUE INDEX ON {main} (id, n);"
+            "partitioned": f"{columns} PARTITION BY RANGE (n);"
+            f"CREATE UNIQUE INDEX ON {main} (id, n);"
             f"CREATE TABLE {s}.low PARTITION OF {main} FOR VALUES FROM (0) TO (7);"
             f"CREATE TABLE {s}.high PARTITION OF {main} DEFAULT",
             "rewritten": f"{columns}; ALTER TABLE {main} ADD PRIMARY KEY (id);"
@@ -73,7 +74,8 @@ class Case:
         app.sql(
             f"CREATE SCHEMA {s}; CREATE SCHEMA {s}_new; CREATE TABLE {s}.history"
             f" (id serial PRIMARY KEY, parent {self.key_type}, secret text);"
-            f"CREATE TABLE {s}.kids (id int PRIMARY KEY, n int, parent {self.key_type}, secret text);"
+            f"CREATE TABLE {s}.kids (id int PRIMARY KEY, n int, parent {self.key_type}, "
+            "secret text);"
             f"CREATE TABLE {main} {layouts.get(self.layout, layouts['inherited'])}"
         )
         if self.cascades:
@@ -171,7 +173,8 @@ class Case:
         cause = self.cause_of_refusal()
         found = dict(
             app.sql(
-                f"SELECT n, secret FROM {self.current} UNION ALL SELECT n, secret FROM {self.schema}.kids"
+                f"SELECT n, secret FROM {self.current} UNION ALL SELECT n, "
+                f"secret FROM {self.schema}.kids"
             )
         )
         facts = {

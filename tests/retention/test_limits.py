@@ -1,14 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from orchestration.errors import UpkeepError
 from orchestration.retention import limits
+from tests.support.application import ago, ahead
 from tests.support.helpers import eventually
 from tests.support.replica import stalled_replica
-from tests.support.application import ago, ahead
 
 SCRUB = "pseudonymize_leads"
 

@@ -1,7 +1,7 @@
 """Rules on tables that are unlike the reference tables."""
 
-from pathlib import Path
 from datetime import UTC, datetime
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -61,7 +61,8 @@ def test_a_key_of_two_columns_in_a_partitioned_table(app, upkeep):
     [
         ("ALTER TABLE notes RENAME TO real; CREATE VIEW notes AS TABLE real", [], "is a view"),
         (
-            "CREATE TABLE pairs (id int, a int REFERENCES notes, b int REFERENCES notes ON DELETE CASCADE)",
+            "CREATE TABLE pairs (id int, a int REFERENCES notes, "
+            "b int REFERENCES notes ON DELETE CASCADE)",
             [{"table": "pairs", "link": "a", "action": "delete"}],
             "would cascade into public.pairs",
         ),
@@ -103,7 +104,8 @@ def test_each_treatment_works_on_each_type_or_is_refused_beforehand(app):
     )
     for kind, value, constant, takes_pseudonym in TYPES:
         app.sql(
-            f"DROP TABLE IF EXISTS notes; CREATE TABLE notes (id int PRIMARY KEY, at date, a {kind}, b {kind}, c {kind})"
+            "DROP TABLE IF EXISTS notes; CREATE TABLE notes (id int PRIMARY KEY, at date, "
+            f"a {kind}, b {kind}, c {kind})"
         )
         app.sql(f"INSERT INTO notes VALUES (1, {OLD}, %s, %s, %s)", value, value, value)
         app.configure(rules=None)
@@ -133,8 +135,10 @@ def test_each_treatment_works_on_each_type_or_is_refused_beforehand(app):
 )
 def test_a_treatment_that_cannot_work_is_named(app, personal, cause):
     app.sql(
-        "CREATE DOMAIN mail AS text CHECK (VALUE LIKE '%@%'); CREATE TABLE notes (id int PRIMARY KEY,"
-        " at date, name text, shout text GENERATED ALWAYS AS (upper(name)) STORED, doc json, address mail)"
+        "CREATE DOMAIN mail AS text CHECK (VALUE LIKE '%@%'); "
+        "CREATE TABLE notes (id int PRIMARY KEY,"
+        " at date, name text, shout text GENERATED ALWAYS AS (upper(name)) STORED, "
+        "doc json, address mail)"
     )
     declare(app, action="scrub", personal=personal)
     with pytest.raises(UpkeepError, match=cause):
@@ -245,7 +249,7 @@ def test_doctor_lists_all_missing_grants_at_once_and_then_tries_the_write(app, u
     assert f"GRANT USAGE ON SEQUENCE public.history_id_seq TO {role};" in grants
     app.sql(grants)
     printed = upkeep("doctor")
-    assert printed.status == 0
+    assert printed.status == 0, printed.out
     assert "did you mean billing?" in printed.out
 
     for table, column in (
@@ -253,7 +257,8 @@ def test_doctor_lists_all_missing_grants_at_once_and_then_tries_the_write(app, u
         ("dispatch_errors", "resolved_at IS NULL"),
     ):
         app.sql(
-            f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON {table} USING (true) WITH CHECK ({column})"
+            f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; "
+            f"CREATE POLICY p ON {table} USING (true) WITH CHECK ({column})"
         )
     errors = {
         n["area"]: n["text"] for n in upkeep("doctor", "--json").json if n["level"] == "error"
@@ -270,7 +275,10 @@ def test_a_default_meaning_is_spelled_out_with_its_rivals_until_it_is_stated(app
     def about_converted():
         return next(n for n in upkeep("doctor", "--json").json if "converted means" in n["text"])
 
-    told = "= 2, which holds for 1 of 2 rows. Other columns that may say so: status (reads like it in 1 row)"
+    told = (
+        "= 2, which holds for 1 of 2 rows. "
+        "Other columns that may say so: status (reads like it in 1 row)"
+    )
     assert told in about_converted()["text"]
     assert about_converted()["level"] == "warning"
     upkeep("init", "--force")

@@ -128,6 +128,15 @@ class Application:
         self.configure()
         return dagster_instance(self.settings)
 
+    def hand_to_an_owner(self):
+        """A role that owns the database and its tables, and is no superuser. Its password is x."""
+        role = f"owner_{uuid4().hex}"
+        self.sql(f"CREATE ROLE {role} LOGIN CREATEROLE PASSWORD 'x'")
+        self.sql(f"ALTER DATABASE {self.name} OWNER TO {role}")
+        for table in self.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
+            self.sql(f"ALTER TABLE {table} OWNER TO {role}")
+        return role
+
     def connect(self, **options):
         return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
 

@@ -1,11 +1,11 @@
 """Runs checks, puts the results on record, and alerts when one turns red or green."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import psycopg
 
 from orchestration.audit import Actor, record
-from orchestration.audit.chain import Link
+from orchestration.audit.verification import Anchors
 from orchestration.checks import Check, CheckContext, Finding
 from orchestration.database import Database, Transaction
 from orchestration.errors import NotApplicableError, UpkeepError
@@ -22,7 +22,7 @@ def evaluate_checks(
     database: Database,
     settings: Settings,
     checks: Sequence[Check],
-    anchors: Callable[[], list[Link]] = list,
+    anchors: Anchors = lambda _: [],
 ) -> tuple[dict[Check, Finding], dict[str, str]]:
     """Return the findings, and by name the reasons of checks that had nothing to look at."""
     findings, skipped = {}, {}
@@ -42,7 +42,7 @@ def run_checks(
     settings: Settings,
     actor: Actor,
     checks: Sequence[Check],
-    anchors: Callable[[], list[Link]] = list,
+    anchors: Anchors = lambda _: [],
 ) -> tuple[dict[Check, Finding], dict[str, str]]:
     """Evaluate the checks, put the results on record, and alert on what has changed."""
     findings, skipped = evaluate_checks(database, settings, checks, anchors)
@@ -52,6 +52,8 @@ def run_checks(
             for check, found in findings.items()
         }
         record(tx, actor, "checked", details=results)
+        for found in findings.values():
+            found.remember(tx)
         alerts = [_news(tx, check, found) for check, found in findings.items()]
         queue_alerts(tx, settings, actor, list(filter(None, alerts)))
         # One that can no longer turn green would count as red for ever.

@@ -1,6 +1,9 @@
 """Checks on the audit chain, on requests and holds, and on what the data map has missed."""
 
-from orchestration.audit.chain import verify
+from dataclasses import replace
+from functools import partial
+
+from orchestration.audit.verification import remember, verify_recent
 from orchestration.checks import Check, CheckContext, Finding, rows_of
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, catalog
@@ -9,6 +12,7 @@ from orchestration.holds.locating import locate_holds
 from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.detectors import looks_personal
 from orchestration.privacy.discovery import examine
+from orchestration.privacy.obligations_file import differences
 from orchestration.retention.preflight import unlisted_copies
 from orchestration.retention.rule import Rule
 
@@ -20,7 +24,7 @@ def evidence_checks() -> list[Check]:
     red = {
         "audit_chain_holds": (
             "No audit record was changed, removed or moved, and no tail was cut off.",
-            lambda context: Finding.of(verify(context.database, context.anchors()).problems),
+            _broken_links,
         ),
         "no_erasure_is_overdue": (
             "No erasure was refused, has left a copy that nobody accepted, or was forgotten.",
@@ -29,6 +33,10 @@ def evidence_checks() -> list[Check]:
         "no_request_is_near_its_due_date": (
             "No unfinished request is due within privacy.warn_before_due.",
             rows_of(SQL.nearly_overdue),
+        ),
+        "obligations_are_exported": (
+            "The file at UPKEEP_FILES_URL has the same holds and erasures as the database.",
+            lambda context: Finding.of(differences(context.tx, context.settings)),
         ),
         "every_hold_names_a_row": (
             "Each hold still finds its row. One that does not stops what it might concern.",
@@ -57,6 +65,11 @@ def evidence_checks() -> list[Check]:
         *(Check(name, _ASSET, "ERROR", fact, look) for name, (fact, look) in red.items()),
         *(Check(name, _ASSET, "WARN", fact, look) for name, (fact, look) in yellow.items()),
     ]
+
+
+def _broken_links(context: CheckContext) -> Finding:
+    verdict = verify_recent(context.database, context.anchors)
+    return replace(Finding.of(verdict.problems), remember=partial(remember, verdict=verdict))
 
 
 def _lost_holds(context: CheckContext) -> Finding:

@@ -1,0 +1,29 @@
+"""Exports holds and erasures after each change, so that they outlive a restored backup."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+
+from orchestration.core.session import Session
+from orchestration.errors import UpkeepError
+from orchestration.privacy.obligations_file import store_obligations
+from orchestration.redaction import describe
+
+log = logging.getLogger("upkeep")
+
+
+@contextmanager
+def exported_afterwards(session: Session, *, unless: bool = False) -> Iterator[None]:
+    """Also after an error, since a request may have been registered before it."""
+    try:
+        yield
+    finally:
+        try:
+            if session.settings.files_url and not unless:
+                with session.database.transaction() as tx:
+                    store_obligations(tx, session.settings)
+        except (UpkeepError, psycopg.Error) as error:
+            # The change itself stands, and a check stays red until the file has caught up.
+            log.warning("The obligations were not exported: %s", describe(error))

@@ -1,0 +1,1 @@
+"""The compliance report: what the duties did, the requests, and a record of processing."""

@@ -1,0 +1,46 @@
+-- name: period
+(SELECT *, (at AT TIME ZONE %(zone)s)::date AS day FROM upkeep.audit_records
+ WHERE at >= %(since)s AND at < %(until)s) record
+
+-- name: days
+SELECT day, job,
+       coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(done)s)), 0) AS done,
+       coalesce(sum((details ->> 'late')::bigint) FILTER (WHERE action = ANY (%(done)s)), 0)::bigint AS late,
+       coalesce(sum(cardinality(keys)) FILTER (WHERE action = 'dead_lettered'), 0) AS given_up,
+       coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(in_vain)s)), 0) AS in_vain,
+       coalesce(max((details ->> 'due')::bigint) FILTER (WHERE action = 'run'), 0) AS most_due,
+       bool_or(action IN ('run', 'run_failed')) AS ran,
+       bool_or(action = 'run_failed') AS failed,
+       coalesce(array_agg(run_id ORDER BY at)
+                FILTER (WHERE action IN ('run', 'run_failed') AND run_id IS NOT NULL), '{{}}') AS runs
+FROM {period} GROUP BY day, job;
+
+-- name: left_undone
+-- A row counts once, as what last happened to it: on each day, and (day NULL) in the whole period.
+WITH left_once AS (
+    SELECT DISTINCT job, key FROM {period}, unnest(keys) AS key WHERE action IN ('held', 'refused')
+), last AS (
+    SELECT job, day, (array_agg(action ORDER BY id DESC))[1] AS action
+    FROM {period}, unnest(keys) AS key
+    WHERE job IN (SELECT job FROM left_once) AND (job, key) IN (TABLE left_once)
+      AND (action IN ('held', 'refused') OR action = ANY (%(done)s))
+    GROUP BY job, key, ROLLUP (day)
+)
+SELECT day, job, count(*) FILTER (WHERE action = 'held'), count(*) FILTER (WHERE action = 'refused')
+FROM last GROUP BY day, job;
+
+-- name: rules
+SELECT job, settings, min(day) AS first_day, max(day) AS last_day FROM {period}
+WHERE action = 'run' AND settings <> '{{}}' AND job = ANY (%(duties)s)
+GROUP BY job, settings ORDER BY min(at);
+
+-- name: checks
+SELECT day, key AS check, value ->> 'severity' AS severity, count(*) AS evaluations,
+       count(*) FILTER (WHERE NOT (value -> 'passed')::boolean) AS failures,
+       max((value -> 'count')::bigint) AS most_found
+FROM {period}, jsonb_each(details) WHERE action = 'checked'
+GROUP BY 1, 2, 3 ORDER BY 1, 2;
+
+-- name: by_people
+SELECT day, action, sum(cardinality(keys)) AS rows FROM {period}
+WHERE action = ANY (%(actions)s) AND cardinality(keys) > 0 GROUP BY 1, 2 ORDER BY 1, 2;

@@ -1,0 +1,35 @@
+import io
+import zipfile
+
+from tests.support.shop import ADDRESS
+
+
+def test_a_hold_an_access_request_and_an_erasure_with_their_records(app, shop, api):
+    person = {"identifier": ADDRESS, "by": "privacy"}
+    hold = api.post(
+        "/holds", json={"table": "orders", "key": "1", "reason": "case 1", "by": "legal"}
+    ).json()
+    assert api.get("/holds").json() == {"data": [hold], "lost": {}}
+    assert (
+        "data.json"
+        in zipfile.ZipFile(io.BytesIO(api.post("/access-requests", json=person).content)).namelist()
+    )
+    assert api.post("/erasures", json=person | {"previev": True}).status_code == 422
+    assert api.post("/erasures", json=person | {"preview": True}).json()["state"] == "held"
+    assert app.count("upkeep.erasures") == 0
+
+    reference = api.post("/erasures", json=person).json()["reference"]
+    assert [each["reference"] for each in api.get("/requests?state=unfinished").json()["data"]] == [
+        reference
+    ]
+    acceptance = {"by": "privacy", "reason": "told of the delay"}
+    assert api.post(f"/requests/{reference}/acceptance", json=acceptance).json()["state"] == "held"
+    api.post(f"/holds/{hold['id']}/release", json={"by": "legal"})
+    assert api.get(f"/requests/{reference}").json()["state"] == "done"
+    records = api.get("/audit/records", params={"table": "customer", "key": "1"}).json()["data"]
+    assert [each["action"] for each in records] == ["handed_over", "erasure_waits", "erased"]
+
+
+def test_the_chain_is_verified(app, api, instance):
+    assert api.get("/audit/verification").json()["holds"]
+    assert not api.get("/audit/verification", params={"head": f"9:{'0' * 64}"}).json()["holds"]
