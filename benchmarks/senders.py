@@ -36,7 +36,10 @@ database = application_database(settings)
 
 @asynccontextmanager
 async def poster() -> AsyncIterator[Post]:
-    signer, connector = Signer(settings), aiohttp.TCPConnector(limit=0, limit_per_host=PER_RECEIVER)
+    signer, connector = (
+        Signer(settings.signing_secrets),
+        aiohttp.TCPConnector(limit=0, limit_per_host=PER_RECEIVER),
+    )
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar()
     ) as session:

@@ -20,6 +20,34 @@ groups:
         expr: upkeep_dispatch_backlog_age_seconds > 3600
         annotations:
           summary: A dispatch has been due for over an hour.
+      - alert: UpkeepTargetIsPaused
+        expr: upkeep_target_paused > 0
+        for: 15m
+        annotations:
+          summary: The target {{ $labels.target }} keeps failing; `upkeep target list` has the cause.
+      - alert: UpkeepTargetWasLeftPaused
+        expr: upkeep_target_paused_by_hand > 0
+        for: 24h
+        annotations:
+          summary: A person paused the target {{ $labels.target }} a day ago. Was it forgotten?
+      - alert: UpkeepTargetFailsOften
+        expr: >-
+          sum by (target) (increase(upkeep_target_requests_total{outcome="failed"}[1h])) > 20
+          and sum by (target) (increase(upkeep_target_requests_total{outcome="failed"}[1h]))
+          > 0.5 * sum by (target) (increase(upkeep_target_requests_total[1h]))
+        annotations:
+          summary: Over half of the last hour's requests to {{ $labels.target }} cost an attempt.
+      - alert: UpkeepTargetIsSlow
+        expr: >-
+          sum by (target) (rate(upkeep_target_request_seconds_total{outcome="delivered"}[1h]))
+          / sum by (target) (rate(upkeep_target_requests_total{outcome="delivered"}[1h])) > 30
+        annotations:
+          summary: The target {{ $labels.target }} takes over 30 seconds for each request.
+      - alert: UpkeepPathIsPaused
+        expr: upkeep_path_paused > 0
+        for: 15m
+        annotations:
+          summary: Sending by {{ $labels.path }} is paused; `upkeep doctor` tries it.
       - alert: UpkeepOutboxIsStuck
         expr: upkeep_outbox_waiting > 0
         for: 1h

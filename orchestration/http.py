@@ -10,11 +10,28 @@ from typing import Any
 
 import httpx
 
+from orchestration import backoff
 from orchestration.errors import ServiceError
 from orchestration.redaction import describe_status
 
 # httpx logs each URL, and Telegram's and Slack's hold the token.
 logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL)
+
+
+class NoAnswerError(ServiceError):
+    def __init__(self, text: str, *, was_sent: bool) -> None:
+        super().__init__(text)
+        self.was_sent = was_sent
+
+
+class StatusError(ServiceError):
+    def __init__(self, answer: "Answer") -> None:
+        super().__init__(str(answer))
+        self.status = answer.status
+        self.retry_after = backoff.asked_for(answer.headers)
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,7 @@ class Answer:
 
     def require_ok(self) -> "Answer":
         if not self.ok:
-            raise ServiceError(str(self))
+            raise StatusError(self)
         return self
 
     def json(self) -> Any:
@@ -48,12 +65,25 @@ class Answer:
 class Caller:
     """Only httpx's async side can be given a total deadline, and leases count on that."""
 
-    def __init__(self, service: str, timeout: timedelta, most_bytes: int = 64_000) -> None:
+    def __init__(
+        self,
+        service: str,
+        timeout: timedelta,
+        most_bytes: int = 64_000,
+        *,
+        keep_alive: bool = False,
+    ) -> None:
+        """A server may close a kept connection just as the next request arrives on it."""
         self._service = service
         self._seconds = timeout.total_seconds()
         self._most_bytes = most_bytes
         self._loop = asyncio.new_event_loop()
-        self._client = httpx.AsyncClient(timeout=None, verify=ssl.create_default_context())
+        self._client = httpx.AsyncClient(
+            # Ahead of the deadline, so that a host that is down is told from a slow answer.
+            timeout=httpx.Timeout(None, connect=self._seconds / 2),
+            limits=httpx.Limits(max_keepalive_connections=int(keep_alive)),
+            verify=ssl.create_default_context(),
+        )
 
     def call(self, method: str, url: str, **request: Any) -> Answer:
         return self._loop.run_until_complete(self._call(method, url, request))
@@ -77,7 +107,7 @@ class Caller:
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
             # Once the status is in, it stands, whatever becomes of the body.
             if response is None:
-                cause = type(error).__name__
-                raise ServiceError(f"{self._service} did not answer ({cause})") from None
+                text = f"{self._service} did not answer ({type(error).__name__})"
+                raise NoAnswerError(text, was_sent=not isinstance(error, _NEVER_SENT)) from None
         assert response
         return Answer(self._service, response.status_code, response.headers, bytes(body))

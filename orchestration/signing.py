@@ -4,21 +4,23 @@ import base64
 import hmac
 import re
 import time
-from urllib.parse import quote
+from collections.abc import Sequence
 
-from orchestration.settings import Settings
+from pydantic import SecretStr
+
 from orchestration.settings.credentials import signing_key
 
-_UNFIT_FOR_A_HEADER = re.compile(r"[^!-$&-~]+")  # and %, so that no two ids become one
+# A dot separates the parts of what is signed. % is escaped so that no two ids become one.
+_UNFIT_FOR_AN_ID = re.compile(r"[^!-~]|[%.]")
 
 
 class Signer:
-    def __init__(self, settings: Settings) -> None:
-        keys = map(signing_key, settings.signing_secrets)
+    def __init__(self, secrets: Sequence[SecretStr]) -> None:
+        keys = map(signing_key, secrets)
         self._keyed = [hmac.new(key, digestmod="sha256") for key in keys]
 
     def headers(self, message_id: str, body: bytes) -> dict[str, str]:
-        message_id = _UNFIT_FOR_A_HEADER.sub(lambda found: quote(found[0]), message_id)
+        message_id = _UNFIT_FOR_AN_ID.sub(_escaped, message_id)
         timestamp = str(int(time.time()))
         headers = {
             "Content-Type": "application/json",
@@ -30,6 +32,10 @@ class Signer:
             signed = f"{message_id}.{timestamp}.".encode() + body
             headers["webhook-signature"] = " ".join([_sign(key, signed) for key in self._keyed])
         return headers
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode())
 
 
 def _sign(keyed: hmac.HMAC, content: bytes) -> str:

@@ -13,6 +13,7 @@ from orchestration.settings import sections, tables
 from orchestration.settings.data_map import MapEntry
 from orchestration.settings.jobs import SCHEDULES
 from tests.support.helpers import ROOT
+from tests.support.servers import Certificates
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "".join(path.read_text() for path in PAGES)
@@ -33,10 +34,12 @@ def keys_of(model):
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def test_the_documented_file_has_every_key_with_its_default(tmp_path):
+def test_the_documented_file_has_every_key_with_its_default(tmp_path, monkeypatch):
     [block] = toml_in(page("settings"))
     assert Settings(**tomllib.loads(block)).model_dump() == Settings().model_dump()
     (tmp_path / "templates").mkdir()
+    Certificates()
+    monkeypatch.setenv("TEMPORAL_API_KEY", "x")
     complete = Settings(**tomllib.loads(re.sub(r"^# ", "", block, flags=re.MULTILINE)))
     parts = [part for name, part in complete if isinstance(part, BaseModel) and name != "tables"]
     for part in parts:

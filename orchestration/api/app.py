@@ -12,12 +12,14 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from orchestration.api import (
     audit,
     dead_letters,
+    dispatches,
     events,
     holds,
     monitoring,
     orders,
     privacy,
     sweeps,
+    targets,
 )
 from orchestration.api.errors import ERROR_RESPONSES, answer_errors
 from orchestration.api.feed import EventFeed
@@ -52,7 +54,8 @@ def create_app(settings: Settings) -> FastAPI:
     guarded = APIRouter(
         dependencies=[Security(HTTPBearer(auto_error=False))], responses=ERROR_RESPONSES
     )
-    for routes in (holds, privacy, audit, orders, dead_letters, sweeps, events, monitoring):
+    sending = (orders, dead_letters, dispatches, targets, sweeps)
+    for routes in (holds, privacy, audit, *sending, events, monitoring):
         guarded.include_router(routes.router)
     app.include_router(guarded)
     app.include_router(monitoring.open_router)

@@ -1,10 +1,10 @@
 """The dead letter queue."""
 
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query
-from pydantic import ConfigDict, Field
+from pydantic import AwareDatetime, ConfigDict, Field
 
 from orchestration.api.dependencies import (
     MOST_PER_PAGE,
@@ -14,6 +14,7 @@ from orchestration.api.dependencies import (
     Prose,
     acting_as,
 )
+from orchestration.api.dispatches import AttemptView
 from orchestration.camel_case import CamelModel
 from orchestration.core import Upkeep
 from orchestration.core.dead_letters import Resolved, Selection
@@ -28,10 +29,20 @@ class Choice(CamelModel):
     target: Id | None = None
     failure_status: Id | None = None
     older_than_hours: float | None = Field(None, ge=0, le=1_000_000)
+    occurred_from: AwareDatetime | None = Field(None, description="By the original event's time.")
+    occurred_before: AwareDatetime | None = None
 
     def as_filter(self, is_open: bool | None = True) -> entries.Filter:
         age = None if self.older_than_hours is None else timedelta(hours=self.older_than_hours)
-        return entries.Filter(self.kind, self.target, self.failure_status, age, is_open)
+        return entries.Filter(
+            self.kind,
+            self.target,
+            self.failure_status,
+            age,
+            is_open,
+            self.occurred_from,
+            self.occurred_before,
+        )
 
 
 class PageChoice(Choice):
@@ -68,6 +79,13 @@ class Page(CamelModel):
 
 class One(CamelModel):
     data: views.EntryWithHistory
+    attempts: list[AttemptView]
+
+    @classmethod
+    def of(cls, name: str, upkeep: Upkeep, **more: object) -> Self:
+        entry = upkeep.dead_letters.get(name)
+        attempts = map(AttemptView.model_validate, upkeep.dead_letters.attempts(entry))
+        return cls(data=entry, attempts=list(attempts), **more)
 
 
 class OneResolved(One):
@@ -101,7 +119,7 @@ def read_statistics(upkeep: CurrentUpkeep) -> Stats:
 @router.get("/{entry_id}")
 def read_dead_letter(entry_id: Id, upkeep: CurrentUpkeep) -> One:
     """An entry by its id, such as `DL-17`, or by its order's or dispatch's id."""
-    return One(data=upkeep.dead_letters.get(entry_id))
+    return One.of(entry_id, upkeep)
 
 
 @router.patch("/{entry_id}/resolve", response_model=OneResolved)
@@ -117,8 +135,7 @@ def resolve_dead_letter(
         [outcome] = given.apply_to(upkeep.dead_letters.select(Selection([entry_id])), upkeep)
         if outcome.error:
             raise outcome.error
-        now = upkeep.dead_letters.get(outcome.entry.reference)
-        return OneResolved(data=now, not_told=outcome.untold)
+        return OneResolved.of(outcome.entry.reference, upkeep, not_told=outcome.untold)
 
     return once(carry_out, atomic=False)
 

@@ -11,12 +11,14 @@ from orchestration.cli import (
     audit,
     data_map,
     dead_letters,
+    dispatches,
     holds,
     obligations,
     operating,
     privacy,
     requests,
     setup,
+    targets,
 )
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.redaction import describe
@@ -34,6 +36,8 @@ app.add_typer(dead_letters.app, name="dlq")
 app.add_typer(data_map.app)
 app.add_typer(requests.app, name="request")
 app.add_typer(archives.app, name="archive")
+app.add_typer(dispatches.app, name="dispatch")
+app.add_typer(targets.app, name="target")
 app.add_typer(holds.app, name="hold")
 app.add_typer(obligations.app, name="obligations")
 app.add_typer(audit.app, name="audit")

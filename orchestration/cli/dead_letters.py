@@ -1,7 +1,9 @@
 """`upkeep dlq`."""
 
-from datetime import timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 from pydantic import TypeAdapter, ValidationError
@@ -16,10 +18,12 @@ from orchestration.cli.common import (
     print_json,
     print_table,
 )
+from orchestration.cli.dispatches import print_attempts
 from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.dead_letters import entries, views
 from orchestration.dead_letters.resolution import Resolution
-from orchestration.errors import UpkeepError
+from orchestration.errors import UpkeepError, UsageError
+from orchestration.settings import Settings
 from orchestration.settings.durations import Duration
 from orchestration.wording import counted
 
@@ -40,6 +44,41 @@ Cause = Annotated[str | None, typer.Option(help="Only entries with this cause.")
 Age = Annotated[
     timedelta | None, typer.Option(parser=_parse_age, metavar="AGE", help="Such as 12h or 3d.")
 ]
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="TIME",
+        help='Only entries whose original event is from then on: 2026-03-01 or "2026-03-01 14:30".',
+    ),
+]
+To = Annotated[
+    str | None,
+    typer.Option("--to", metavar="TIME", help="And before then. A day is included as a whole."),
+]
+
+
+def _period(
+    start: str | None, end: str | None, settings: Settings
+) -> tuple[datetime | None, datetime | None]:
+    """A time without an offset is in the time zone of the settings."""
+
+    def parse(text: str, day_is_included: bool) -> datetime:
+        try:
+            moment = datetime.fromisoformat(text)
+            with suppress(ValueError):
+                date.fromisoformat(text)
+                moment += timedelta(days=day_is_included)
+        except (ValueError, OverflowError):
+            raise UsageError(
+                'write a time as 2026-03-01, "2026-03-01 14:30" or 2026-03-01T14:30+01:00'
+            ) from None
+        return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(settings.timezone))
+
+    return (
+        None if start is None else parse(start, day_is_included=False),
+        None if end is None else parse(end, day_is_included=True),
+    )
 
 
 @app.command("list")
@@ -48,13 +87,16 @@ def list_entries(
     target: Target = None,
     cause: Cause = None,
     older_than: Age = None,
+    start: From = None,
+    end: To = None,
     resolved_too: Annotated[bool, typer.Option("--all", help="Resolved entries too.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     as_json: Json = False,
 ) -> None:
     """List the open entries, oldest first."""
-    wanted = entries.Filter(kind, target, cause, older_than, None if resolved_too else True)
     with opened() as upkeep:
+        is_open, period = None if resolved_too else True, _period(start, end, upkeep.settings)
+        wanted = entries.Filter(kind, target, cause, older_than, is_open, *period)
         found, total = upkeep.dead_letters.find(wanted, limit)
     if as_json:
         print_json({"data": [views.EntryView.of(entry) for entry in found], "total": total})
@@ -77,7 +119,7 @@ def show(
         if name not in ("history", "order_id") and value is not None:
             typer.echo(f"{name.replace('_', ' '):16}{as_text(value)}")
     print_table(map(vars, view.history))
-    print_table(attempts)
+    print_attempts(attempts)
     if not view.resolved:
         typer.echo(f"Next: upkeep dlq resolve {view.id} --as manual_retry|cancelled|escalated")
     return None
@@ -105,14 +147,17 @@ def resolve(
     target: Target = None,
     cause: Cause = None,
     older_than: Age = None,
+    start: From = None,
+    end: To = None,
     everything: Annotated[bool, typer.Option("--all", help="All open entries.")] = False,
     operator: Operator = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Retry, cancel or escalate entries. A choice by options is previewed first."""
-    wanted = entries.Filter(kind, target, cause, older_than)
     with opened("dlq", operator) as upkeep:
+        period = _period(start, end, upkeep.settings)
+        wanted = entries.Filter(kind, target, cause, older_than, True, *period)
         chosen = upkeep.dead_letters.select(Selection(ids or (), wanted, everything))
         if not ids and not as_json:
             _print_entries(chosen[:_PREVIEWED], len(chosen))
@@ -139,6 +184,7 @@ def _print_entries(found: list[entries.Entry], total: int) -> None:
             "kind": entry.kind,
             "target": entry.target,
             "cause": entry.cause,
+            "status": entry.last_status,
             "since": entry.created_at,
             "state": entry.resolution or "open",
         }

@@ -1,6 +1,7 @@
 """Resolves dead letters of every kind, by handing each to its duty."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -20,9 +21,11 @@ from orchestration.dead_letters.entries import (
     open_targets,
 )
 from orchestration.dead_letters.resolution import Decision, Outcome, Resolution, Resolver
-from orchestration.dispatch.dead import logged_attempts
+from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
+from orchestration.dispatch.dead import date_entries
 from orchestration.dispatch.decisions import resolve_dispatches
-from orchestration.errors import UsageError
+from orchestration.dispatch.source import Source
+from orchestration.errors import NotApplicableError, UsageError
 from orchestration.notifications.decisions import resolve_messages
 from orchestration.orders.decisions import resolve_orders
 from orchestration.wording import listed
@@ -46,7 +49,9 @@ class Selection:
 def select(tx: Transaction, selection: Selection) -> list[Entry]:
     has_filter = selection.wanted != Filter()
     if bool(selection.ids) == (has_filter or selection.everything):
-        raise UsageError("name dead letters by id, or else by kind, target, cause or age, or all")
+        raise UsageError(
+            "name dead letters by id, or else by kind, target, cause, age or time, or all"
+        )
     if selection.ids:
         found = (find_entry(tx, name) for name in selection.ids)
         return list({entry.id: entry for entry in found}.values())
@@ -92,6 +97,7 @@ class DeadLetters(Operations):
     ) -> tuple[list[Entry], int]:
         """A page of the entries that match, oldest first, and how many match in all."""
         wanted = wanted or Filter()
+        self._prepare_for(wanted)
         with self._session.reading() as tx:
             return list_entries(tx, wanted, limit, offset), count_entries(tx, wanted)
 
@@ -99,11 +105,11 @@ class DeadLetters(Operations):
         with self._session.reading() as tx:
             return views.with_history(tx, find_entry(tx, name))
 
-    def attempts(self, entry: views.EntryView) -> list[dict[str, object]]:
+    def attempts(self, entry: views.EntryView) -> list[LoggedAttempt]:
         if entry.kind != "dispatch":  # an order or a message may share a dispatch's id
             return []
         with self._session.reading() as tx:
-            return [vars(row) for row in logged_attempts(tx, entry.item_id)]
+            return logged_attempts(tx, entry.item_id)
 
     def statistics(self) -> views.Statistics:
         with self._session.reading() as tx:
@@ -114,6 +120,7 @@ class DeadLetters(Operations):
             return open_by_cause(tx, most_ids)
 
     def select(self, selection: Selection) -> list[Entry]:
+        self._prepare_for(selection.wanted)
         with self._session.reading() as tx:
             return select(tx, selection)
 
@@ -124,3 +131,13 @@ class DeadLetters(Operations):
         decision = Decision(resolution, session.actor.operator or "", notes)
         with session.changing() as database:
             return resolve(Resolver(database, session.settings, session.actor, decision), entries)
+
+    def _prepare_for(self, wanted: Filter) -> None:
+        start, end = wanted.occurred_from, wanted.occurred_before
+        if start and end and start >= end:
+            raise UsageError("the period ends before it begins")
+        if start or end:
+            # Entries that release 0.1.0 opened do not yet know when their rows were created.
+            self._session.require_migrated()
+            with suppress(NotApplicableError), self._session.database.transaction() as tx:
+                date_entries(tx, Source.find(tx, self._session.settings))

@@ -8,17 +8,20 @@ from orchestration.core.alerts import Alerts
 from orchestration.core.archives import Archives
 from orchestration.core.audit import Audit
 from orchestration.core.dead_letters import DeadLetters
-from orchestration.core.delivery import Dispatches, Orders, Outbox, Targets
+from orchestration.core.dispatches import Dispatches
 from orchestration.core.events import Events
 from orchestration.core.health import Health
 from orchestration.core.holds import Holds
 from orchestration.core.idempotency import Idempotency
+from orchestration.core.orders import Orders
+from orchestration.core.outbox import Outbox
 from orchestration.core.privacy import Privacy, Requests
 from orchestration.core.reports import Reports
 from orchestration.core.rules import Rules
 from orchestration.core.runs import Runs
 from orchestration.core.session import Session
 from orchestration.core.setup import Setup
+from orchestration.core.targets import Targets
 from orchestration.errors import UsageError
 from orchestration.health.status import Status, read_status
 from orchestration.local.databases import application_database

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
 from orchestration.audit import Actor, record
+from orchestration.audit.events import Event, publish
 from orchestration.database import Queries, Transaction
 from orchestration.errors import NotFoundError
 
@@ -26,6 +27,7 @@ class NewEntry:
     error: str
     attempts: int
     details: Mapping[str, Any] = field(default_factory=dict)
+    occurred_at: datetime | None = None  # when the item itself came about
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,12 @@ class Entry(NewEntry):
     def reference(self) -> str:
         return reference(self.id)
 
+    @property
+    def last_status(self) -> int | None:
+        """The HTTP or SMTP status that the error names. Upkeep wrote that text itself."""
+        found = re.search(r"(?:HTTP |\()([1-9][0-9]{2})\b", self.error)
+        return int(found[1]) if found and self.kind != "order" else None
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -51,6 +59,9 @@ class Filter:
     cause: str | None = None
     older_than: timedelta | None = None
     is_open: bool | None = True
+    # When the item came about, which may be long before it became a dead letter.
+    occurred_from: datetime | None = None
+    occurred_before: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -73,11 +84,22 @@ def open_entries(
     """Return the new entries' references by item. An item that already has one gets no other."""
     if not entries:
         return {}
-    as_json = json.dumps([vars(entry) for entry in entries])
+    as_json = json.dumps([vars(entry) for entry in entries], default=datetime.isoformat)
     opened = {item: reference(key) for key, item in tx.tuples(SQL.open, kind=kind, entries=as_json)}
     if opened:
         record(tx, actor, "dead_lettered", table=table, keys=list(opened))
+    events = [
+        event("DeadLetterOpened", opened[each.item_id], kind, each)
+        for each in entries
+        if each.item_id in opened
+    ]
+    publish(tx, events, table)
     return opened
+
+
+def event(name: str, entry_id: str, kind: Kind, entry: NewEntry, **more: object) -> Event:
+    facts = {"kind": kind, "itemId": entry.item_id, "target": entry.target, "cause": entry.cause}
+    return Event(name, {"deadLetterId": entry_id, **facts, **more}, entry.item_id)
 
 
 def find_entry(tx: Transaction, name: str) -> Entry:

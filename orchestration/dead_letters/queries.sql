@@ -1,7 +1,7 @@
 -- name: open
 WITH opened AS (
-    INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details)
-    SELECT %(kind)s, item_id, target, cause, error, attempts, details
+    INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details, occurred_at)
+    SELECT %(kind)s, item_id, target, cause, error, attempts, details, occurred_at
     FROM json_populate_recordset(NULL::upkeep.dead_letters, %(entries)s)
     ON CONFLICT (kind, item_id) WHERE is_open DO NOTHING
     RETURNING id, item_id, cause
@@ -27,6 +27,8 @@ AND (%(target)s::text IS NULL OR target = %(target)s)
 AND (%(cause)s::text IS NULL OR cause = %(cause)s)
 AND (%(older_than)s::interval IS NULL OR created_at <= now() - %(older_than)s::interval)
 AND (%(is_open)s::boolean IS NULL OR is_open = %(is_open)s)
+AND (%(occurred_from)s::timestamptz IS NULL OR coalesce(occurred_at, created_at) >= %(occurred_from)s)
+AND (%(occurred_before)s::timestamptz IS NULL OR coalesce(occurred_at, created_at) < %(occurred_before)s)
 
 -- name: list
 SELECT * FROM upkeep.dead_letters WHERE {matches} ORDER BY id LIMIT %(limit)s OFFSET %(offset)s;
@@ -88,12 +90,12 @@ WITH closed AS (
     UPDATE upkeep.dead_letters
     SET resolution = 'recovered', resolved_at = now(), resolved_by = NULL
     WHERE kind = %(kind)s AND item_id = ANY (%(item_ids)s) AND is_open AND pending_decision IS NULL
-    RETURNING id, item_id
+    RETURNING *
 ), noted AS (
     INSERT INTO upkeep.dead_letter_history (dead_letter_id, action, notes, untold)
-    SELECT id, 'recovered', 'the application dealt with it', '{}' FROM closed
+    SELECT id, 'recovered', %(why)s, '{}' FROM closed
 )
-SELECT item_id FROM closed;
+SELECT * FROM closed;
 
 -- name: open_by_kind
 SELECT kind, count(*) AS entries FROM upkeep.dead_letters WHERE is_open GROUP BY kind;

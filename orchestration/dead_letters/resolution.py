@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from orchestration.audit import Actor, record
+from orchestration.audit.events import publish
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
-from orchestration.dead_letters.entries import Entry, Kind
+from orchestration.dead_letters.entries import Entry, Kind, event
 from orchestration.dead_letters.escalation import escalate
 from orchestration.errors import ConflictError, UpkeepError
 from orchestration.redaction import describe
@@ -89,6 +90,7 @@ class Resolver:
             keys=[entry.item_id for entry in entries],
             details={"not_told": untold},
         )
+        _publish(tx, entries, table, self.decision.resolution, self.decision.by)
         return untold
 
 
@@ -106,10 +108,31 @@ def add_note(tx: Transaction, entry: Entry, action: str, by: str | None, notes: 
 
 
 def close_recovered(
-    tx: Transaction, actor: Actor, kind: Kind, table: str, item_ids: Sequence[str]
+    tx: Transaction,
+    actor: Actor,
+    kind: Kind,
+    table: str,
+    item_ids: Sequence[str],
+    why: str = "the application dealt with it",
 ) -> int:
-    """Close the entries of items that the application has dealt with by itself."""
-    closed = tx.column(SQL.close_recovered, kind=kind, item_ids=list(item_ids))
+    """Close the entries of items that no longer need a person."""
+    closed = tx.fetch(Entry, SQL.close_recovered, kind=kind, item_ids=list(item_ids), why=why)
     if closed:
-        record(tx, actor, "recovered", table=table, keys=closed)
+        record(tx, actor, "recovered", table=table, keys=[entry.item_id for entry in closed])
+        _publish(tx, closed, table, "recovered", by=None)
     return len(closed)
+
+
+def withdraw(tx: Transaction, actor: Actor, kind: Kind, table: str, item_ids: list[str]) -> None:
+    """Close the entries of items whose attempts turn out to have been lost to their path."""
+    close_recovered(tx, actor, kind, table, item_ids, "its path was at fault, so it waits again")
+
+
+def _publish(
+    tx: Transaction, entries: Sequence[Entry], table: str, resolution: str, by: str | None
+) -> None:
+    events = [
+        event("DeadLetterResolved", each.reference, each.kind, each, resolution=resolution, by=by)
+        for each in entries
+    ]
+    publish(tx, events, table)

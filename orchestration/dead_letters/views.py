@@ -18,7 +18,9 @@ class EntryView(CamelModel):
     target: str
     failure_status: str
     failure_reason: str
+    last_status: int | None
     retry_count: int
+    occurred_at: datetime | None
     created_at: datetime
     resolved: bool
     resolution: str | None
@@ -35,7 +37,9 @@ class EntryView(CamelModel):
             target=entry.target,
             failure_status=entry.cause,
             failure_reason=entry.error,
+            last_status=entry.last_status,
             retry_count=entry.attempts,
+            occurred_at=entry.occurred_at,
             created_at=entry.created_at,
             resolved=not entry.is_open,
             resolution=entry.resolution,

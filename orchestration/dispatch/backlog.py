@@ -43,10 +43,11 @@ class TargetPreview:
 
 @dataclass(frozen=True)
 class PausedTarget:
-    receiver: str
+    receiver: str | None  # None: by hand, and so on every receiver
     target: str
     paused_at: datetime
-    next_probe_at: datetime
+    next_probe_at: datetime | None
+    cause: str
 
 
 def live_sweeps(tx: Transaction) -> list[LiveSweep]:
@@ -69,7 +70,14 @@ def sweeps_needed(tx: Transaction, source: Source) -> int:
         queued = tx.value(SQL.count_queued, limit=enough) if ready else 0
     by_rows = min(settings.max_sweeps, math.ceil((new + queued) / settings.rows_per_sweep))
     # Sweeps share work by receiver. Those of new rows are unknown until one has looked.
-    return int(max(must_settle, by_rows if new else min(by_rows, len(ready))))
+    return int(
+        max(must_settle, falls_due_soon(tx, source), by_rows if new else min(by_rows, len(ready)))
+    )
+
+
+def falls_due_soon(tx: Transaction, source: Source) -> bool:
+    """A run takes seconds to start, so it has to be launched before a retry is due."""
+    return bool(tx.value(source.query(SQL.due_soon), within=source.settings.dispatch.look_ahead))
 
 
 def backlog(tx: Transaction, source: Source) -> Backlog:
@@ -87,6 +95,10 @@ def due_ids(tx: Transaction, source: Source, limit: int) -> list[str]:
 
 def paused_targets(tx: Transaction) -> list[PausedTarget]:
     return tx.fetch(PausedTarget, SQL.paused_targets)
+
+
+def rows_held_back(tx: Transaction) -> dict[str, int]:
+    return dict(tx.tuples(SQL.rows_held_back))
 
 
 def retried_by_others(tx: Transaction, source: Source) -> int:

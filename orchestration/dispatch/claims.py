@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import NewEntry
 from orchestration.dispatch.addresses import objection_to, receiver_for
 from orchestration.dispatch.dead import dead_letter, new_entry, too_old
-from orchestration.dispatch.model import Dispatch, DueRow, Tally
-from orchestration.dispatch.pausing import Pauses, Pick
+from orchestration.dispatch.model import Dispatch, DueRow, Route, Tally
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
@@ -32,16 +31,19 @@ class Want:
 
 
 @dataclass(frozen=True)
-class _SpecialCases:
-    probes: bool
-    crashes: bool
+class Claimed:
+    dispatches: list[Dispatch] = field(default_factory=list)
+    # One receiver for each row taken from the queue, sendable or not.
+    picked: list[str] = field(default_factory=list)
+    paused: set[Route] = field(default_factory=set)
+    tally: Tally = field(default_factory=Tally)
 
 
 @dataclass(frozen=True)
-class Claimed:
-    dispatches: list[Dispatch]
-    picked: list[str]  # one receiver for each row taken from the queue, sendable or not
-    tally: Tally
+class _Pause:
+    receiver: str
+    target: str
+    probing: str | None  # none is due, or "oldest", "newest", "random", or "each" before giving up
 
 
 def claim(
@@ -49,43 +51,64 @@ def claim(
     source: Source,
     actor: Actor,
     wants: Sequence[Want],
-    unfinished: list[str],
+    unfinished: Sequence[Dispatch],
     most: int | None,
 ) -> Claimed:
     if not wants:
-        return Claimed([], [], Tally())
-    mine = {
-        "receivers": [want.receiver for want in wants],
-        "unfinished": unfinished,
-        "alone_after": _SENT_ALONE_AFTER,
-    }
-    there_are = tx.fetch_one(_SpecialCases, SWEEP.special_cases, alone_after=_SENT_ALONE_AFTER)
-    due_probes = tx.fetch(Pick, SWEEP.pick_probes, **mine) if there_are.probes else []
-    probes = {row.dispatch_id: row for row in due_probes}
-    as_json = json.dumps([vars(want) for want in wants if want.room])
-    picks = [
-        *probes.values(),
-        *(tx.fetch(Pick, SWEEP.pick_after_crashes, **mine) if there_are.crashes else []),
-        *tx.fetch(Pick, SWEEP.pick, wants=as_json, **mine),
-    ][:most]
-    ids = [pick.dispatch_id for pick in picks]
-    due = tx.fetch(DueRow, source.query(SQL.read), ids=ids, inline=INLINE_BYTES)
+        return Claimed()
+    give_up_after = source.settings.dispatch.pausing.give_up_after
+    receivers = [want.receiver for want in wants]
+    pauses = tx.fetch(_Pause, SWEEP.pauses, receivers=receivers, give_up_after=give_up_after)
+    paused = {(each.receiver, each.target) for each in pauses}
+    picks = _pick(tx, wants, pauses, unfinished)[:most]
+    due = tx.fetch(DueRow, source.query(SQL.read), ids=[p[0] for p in picks], inline=INLINE_BYTES)
     rows = {row.id: row for row in due}
     dispatches, entries, outdated = [], [], []
-    for pick in picks:
-        row = rows.get(pick.dispatch_id)
-        if not row or (receiver_for(row.origin), row.target) != (pick.receiver, pick.target):
-            outdated.append(pick.dispatch_id)
-        elif dead := _objection(row, pick.receiver, source):
-            entries.append(dead)
+    for key, receiver, target in picks:
+        row = rows.get(key)
+        if not row or row.target != target or receiver_for(row.origin) != receiver:
+            outdated.append(key)
+        elif entry := _objection(row, receiver, source):
+            entries.append(entry)
         else:
-            dispatches.append(Dispatch(row, pick.receiver, is_probe=row.id in probes))
-            if row.id in probes:
-                Pauses(source, actor).note_probe(tx, pick)
+            dispatches.append(Dispatch(row, receiver, is_probe=(receiver, target) in paused))
     if outdated:
         tx.run(SQL.dequeue, ids=outdated)
     tally = dead_letter(tx, source, actor, entries)
-    return Claimed(dispatches, [pick.receiver for pick in picks], tally)
+    return Claimed(dispatches, [receiver for _, receiver, _ in picks], paused, tally)
+
+
+def _pick(
+    tx: Transaction, wants: Sequence[Want], pauses: list[_Pause], unfinished: Sequence[Dispatch]
+) -> list[tuple[str, str, str]]:
+    """Each row's id, receiver and target."""
+    closed = {(each.receiver, each.target) for each in pauses if each.probing != "each"}
+    # A probe waits for the requests that began before the pause, so that they count as part of it.
+    unprobed = {(p.receiver, p.target) for p in pauses if not p.probing}
+    unprobed |= {dispatch.route for dispatch in unfinished} if pauses else set()
+    probes = [
+        probe
+        for pause in pauses
+        if (pause.receiver, pause.target) in closed - unprobed
+        for probe in tx.tuples(
+            SWEEP.pick_oldest if pause.probing == "oldest" else SWEEP.pick_sample, **vars(pause)
+        )
+    ]
+    open_wants = [
+        replace(
+            want, targets=[name for name in want.targets if (want.receiver, name) not in closed]
+        )
+        for want in wants
+        if want.room
+    ]
+    given = {
+        "wants": json.dumps([vars(want) for want in open_wants]),
+        "unfinished": [dispatch.row.id for dispatch in unfinished],
+        "alone_after": _SENT_ALONE_AFTER,
+    }
+    has_crashed = tx.value(SWEEP.has_crashed, alone_after=_SENT_ALONE_AFTER)
+    alone = tx.tuples(SWEEP.pick_after_crashes, **given) if has_crashed else []
+    return [*probes, *alone, *tx.tuples(SWEEP.pick, **given)]
 
 
 def _objection(row: DueRow, receiver: str, source: Source) -> NewEntry | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Transaction
@@ -20,17 +19,6 @@ _BATCH = 10_000
 @dataclass(frozen=True)
 class _SpentRow(RowSummary):
     http_status: int | None
-
-
-@dataclass(frozen=True)
-class LoggedAttempt:
-    attempt: int
-    at: datetime
-    outcome: str
-    http_status: int | None
-    duration_ms: int
-    error: str | None
-    run_id: str | None
 
 
 def new_entry(row: RowSummary, cause: str, error: str, **now: int) -> NewEntry:
@@ -51,6 +39,7 @@ def dead_letter(
     if not entries:
         return Tally()
     opened = open_entries(tx, actor, "dispatch", source.table.label, entries)
+    date_entries(tx, source, list(opened))
     new = [each for each in entries if each.item_id in opened]
     queue_alerts(tx, source.settings, actor, [_alert(each, opened[each.item_id]) for each in new])
     tx.run(SQL.dequeue, ids=[each.item_id for each in entries])
@@ -72,8 +61,11 @@ def settle(database: Database, source: Source, actor: Actor) -> Tally:
             return tally
 
 
-def logged_attempts(tx: Transaction, dispatch_id: str) -> list[LoggedAttempt]:
-    return tx.fetch(LoggedAttempt, SQL.attempts_of, id=dispatch_id)
+def date_entries(tx: Transaction, source: Source, ids: list[str] | None = None) -> None:
+    """Note in open entries when their rows were created. Without `ids`, in all that lack it."""
+    tx.run(
+        source.query(SQL.date_entries), ids=tx.column(SQL.undated_entries) if ids is None else ids
+    )
 
 
 def _spent(row: _SpentRow) -> NewEntry:

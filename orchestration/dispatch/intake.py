@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import psycopg
 
+from orchestration.audit import Actor
 from orchestration.database import Database, Queries
 from orchestration.database.queries import compose
 from orchestration.dispatch.addresses import receiver_for
-from orchestration.dispatch.backlog import BY_INDEX, live_sweeps, ready_receivers
+from orchestration.dispatch.backlog import BY_INDEX, falls_due_soon, live_sweeps, ready_receivers
 from orchestration.dispatch.model import DueRow
+from orchestration.dispatch.pausing import TargetPauses
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
@@ -27,18 +29,24 @@ class ReadyWork:
     targets: dict[str, list[str]]  # by receiver: those with something to send
     unleased: list[str]
     sweeps: int
+    has_more_soon: bool = False  # which is cheaper to wait for than to start another run
 
 
 class Intake:
     """Has a thread and a connection of its own, so that a long look never delays a renewal."""
 
-    def __init__(self, database: Database, source: Source) -> None:
+    def __init__(self, database: Database, source: Source, actor: Actor) -> None:
         self.ready = ReadyWork({}, [], sweeps=1)
         self._database = database
         self._source = source
+        self._pauses = TargetPauses(source, actor)
+        self._looks_ahead = actor.operator is None  # a person does not want to wait
         self._thread = ThreadPoolExecutor(1)
         self._next_full_look = 0.0
         self._next_quick_look = 0.0
+
+    async def start(self) -> None:
+        self.ready = await asyncio.wrap_future(self._thread.submit(self._start))
 
     async def look(self, *, everywhere: bool = False) -> None:
         self.ready = await asyncio.wrap_future(self._thread.submit(self._look, everywhere))
@@ -63,6 +71,16 @@ class Intake:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
+    def _start(self) -> ReadyWork:
+        with self._database.transaction(read_only=False, enable_nestloop="off") as tx:
+            changed = self._pauses.drop_outdated(tx)
+        self._look(everywhere=True)
+        with self._database.transaction(read_only=False, **BY_INDEX) as tx:
+            self._pauses.review(tx, changed)
+            # A sweep that was not launched for them does not wait for its own retries.
+            self._looks_ahead &= falls_due_soon(tx, self._source)
+        return self._ready_work()
+
     def _look(self, everywhere: bool) -> ReadyWork:
         started = time.monotonic()
         if everywhere or started >= self._next_full_look:
@@ -71,12 +89,17 @@ class Intake:
         elif started >= self._next_quick_look:
             self._enqueue(everything=False)
             self._next_quick_look = started + (time.monotonic() - started) * _PARTS_OF_THE_TIME / 4
+        return self._ready_work()
+
+    def _ready_work(self) -> ReadyWork:
         with self._database.transaction(read_only=True, **BY_INDEX) as tx:
             ready = ready_receivers(tx)
             return ReadyWork(
                 targets={each.receiver: each.targets for each in ready},
                 unleased=[each.receiver for each in ready if each.holder_takes_work is None],
                 sweeps=sum(sweep.taking_work for sweep in live_sweeps(tx)),
+                has_more_soon=tx.value(SQL.first_probe_is_near)
+                or (self._looks_ahead and falls_due_soon(tx, self._source)),
             )
 
     def _enqueue(self, *, everything: bool) -> None:

@@ -1,14 +1,20 @@
-"""When a sweep stops claiming rows, stops sending them, and leaves."""
+"""The limits of a whole sweep: its time, its lease, its requests and its memory."""
 
+import asyncio
 import math
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from orchestration.settings.delivery import DispatchSettings
 
 _SECONDS_AFTER_INTERRUPT = 5
+_MOST_PAYLOAD_BYTES = 64_000_000
 
 
 class SweepLimits:
+    """When a sweep stops claiming rows, stops sending them, and leaves."""
+
     def __init__(self, settings: DispatchSettings, requests: int | None) -> None:
         self.requests_left = requests
         self._budget = settings.time_budget.total_seconds()
@@ -49,3 +55,25 @@ class SweepLimits:
         if self.requests_left:
             self.requests_left -= 1
         return True
+
+
+class PayloadBudget:
+    """Bounds the large payloads in flight. They take turns, and one over the bound goes alone."""
+
+    def __init__(self) -> None:
+        self._reserved = 0
+        self._turn = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    @asynccontextmanager
+    async def reserve(self, size: int) -> AsyncIterator[None]:
+        async with self._turn:
+            while self._reserved and self._reserved + size > _MOST_PAYLOAD_BYTES:
+                self._freed.clear()
+                await self._freed.wait()
+            self._reserved += size
+        try:
+            yield
+        finally:
+            self._reserved -= size
+            self._freed.set()

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
+
+from orchestration.pausing import Fault
 
 Tally = Counter[tuple[str, str]]  # by target and outcome
+Route = tuple[str, str]  # receiver and target
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,20 +42,18 @@ class Dispatch:
     receiver: str
     is_probe: bool = False
 
+    @property
+    def route(self) -> Route:
+        return self.receiver, self.row.target
+
 
 @dataclass(slots=True)
 class Result:
     dispatch: Dispatch
-    seconds: float
+    started: float
+    seconds: float = 0
     status: int | None = None
-    error: str | None = None
-    retry_after: timedelta = timedelta()
+    fault: Fault | None = None
+    answer: str | None = None  # only where the target has `keep_answer`
+    was_repeated: bool = False  # the first connection was closed under the request
     unusable: bool = False  # no request was made, and none ever could be
-
-    @property
-    def delivered(self) -> bool:
-        return self.error is None
-
-    @property
-    def target_is_down(self) -> bool:
-        return self.status is None or self.status in (404, 429) or self.status >= 500

@@ -1,113 +1,133 @@
-"""Pauses a target that keeps failing, resumes it, or gives it up."""
+"""Applies the rule of `pausing` to dispatches. Their path is one target on one receiver."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from orchestration import backoff
-from orchestration.audit import Actor
+from orchestration.audit import Actor, record
 from orchestration.database import Queries, Transaction
+from orchestration.database.isolation import isolate_refusals
+from orchestration.dead_letters.entries import NewEntry
+from orchestration.dead_letters.resolution import withdraw
+from orchestration.dispatch.addresses import receiver_for
 from orchestration.dispatch.dead import dead_letter, new_entry
-from orchestration.dispatch.model import DueRow, Result, Tally
+from orchestration.dispatch.model import Dispatch, DueRow, Result, Route, RowSummary, Tally
 from orchestration.dispatch.source import Source
-from orchestration.outbox import Alert, queue_alerts
-from orchestration.settings.delivery import PausingSettings
+from orchestration.pausing import Assessment, Attempt, Effect, Path, Pauses
+from orchestration.pausing.paths import paused_paths, probe_now
 from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
+_BATCH = 5000
 
-Target = tuple[str, str]  # receiver and workflow
 
-
-@dataclass(frozen=True, slots=True)
-class Pick:
-    dispatch_id: str
-    receiver: str
-    target: str
-    probes: int = 0
+def path_of(route: Route) -> Path:
+    return Path("dispatch", receiver=route[0], target=route[1])
 
 
 @dataclass(frozen=True)
-class _Streak:
-    receiver: str
-    target: str
-    failures: int
-    paused: bool
+class Underway:
+    """What the sweep still has to send, apart from the results at hand."""
+
+    unfinished: Sequence[Dispatch]
+    wanted: Set[Route]
 
 
-@dataclass(frozen=True)
-class Pauses:
-    source: Source
-    actor: Actor
+class TargetPauses:
+    def __init__(self, source: Source, actor: Actor) -> None:
+        self._source = source
+        self._actor = actor
+        self._limits = source.settings.dispatch.pausing
+        self._pauses = Pauses(source.settings, self._limits, actor)
 
-    @property
-    def _settings(self) -> PausingSettings:
-        return self.source.settings.dispatch.pausing
+    def assess(
+        self, tx: Transaction, results: Sequence[Result], underway: Underway
+    ) -> tuple[dict[str, Effect], dict[Route, Assessment]]:
+        """The effect on each row, and the assessments that `follow_up` needs."""
+        failing = set(tx.tuples(SWEEP.failing_routes))
+        failing |= {result.dispatch.route for result in results if result.fault}
+        effects: dict[str, Effect] = {result.dispatch.row.id: "done" for result in results}
+        attempts = defaultdict(list)
+        for result in sorted(results, key=lambda each: each.started) if failing else ():
+            dispatch, fault = result.dispatch, result.fault
+            if dispatch.route in failing:
+                attempts[dispatch.route].append(Attempt(dispatch.row.id, fault, dispatch.is_probe))
+            if fault and fault.blame == "path" and fault.wait:
+                tx.run(SWEEP.throttle, receiver=dispatch.receiver, wait=fault.wait)
+        assessments = {}
+        for route, own in attempts.items():
+            more = self._has_more(tx, route, own, underway)
+            assessments[route] = self._pauses.assess(tx, path_of(route), own, more_to_come=more)
+            effects |= assessments[route].effects
+        return effects, assessments
 
-    def forget_idle(self, tx: Transaction) -> None:
-        settings = self._settings
-        tx.run(SWEEP.forget_idle_targets, all=not settings.enabled, idle=settings.give_up_after)
-
-    def load_streaks(self, tx: Transaction, receivers: list[str]) -> dict[str, dict[str, int]]:
-        streaks: dict[str, dict[str, int]] = defaultdict(dict)
-        # The threshold may have changed since; being paused is what counts.
-        limit = self._settings.after_failures
-        for row in tx.fetch(_Streak, SWEEP.streaks, receivers=receivers):
-            streaks[row.receiver][row.target] = (
-                limit if row.paused else min(row.failures, limit - 1)
-            )
-        return {receiver: streaks[receiver] for receiver in receivers}
-
-    def store_streaks(self, tx: Transaction, streaks: Mapping[Target, int]) -> None:
-        settings, alerts = self._settings, []
-        for (receiver, target), failures in streaks.items():
-            where = {"receiver": receiver, "target": target}
-            facts = {"Target": target, "Receiver": receiver}
-            if failures < settings.after_failures:
-                if tx.value(SWEEP.end_streak, **where):
-                    alerts.append(Alert("DISPATCH TARGET RECOVERED", facts, "Sending goes on."))
-                if failures:
-                    tx.run(SWEEP.set_streak, **where, failures=failures)
-            elif not tx.value(SWEEP.set_streak, **where, failures=failures):
-                tx.run(SWEEP.pause, **where, wait=settings.first_probe)
-                advice = (
-                    f"{failures} requests in a row failed. Its rows wait at no cost in attempts, "
-                    f"and become dead letters after {format_duration(settings.give_up_after)}."
-                )
-                alerts.append(Alert("DISPATCH TARGET PAUSED", facts, advice))
-        queue_alerts(tx, self.source.settings, self.actor, alerts)
-
-    def note_probe(self, tx: Transaction, probe: Pick) -> None:
-        settings = self._settings
-        wait = backoff.exponential(settings.first_probe, probe.probes + 2, settings.slowest_probe)
-        where = {"receiver": probe.receiver, "target": probe.target}
-        tx.run(SWEEP.note_probe, **where, id=probe.dispatch_id, wait=wait)
-
-    def expired(self, tx: Transaction, results: Iterable[Result]) -> list[Target]:
-        """Honour what failed probes were told, and name the targets whose time is up."""
-        return [
-            (result.dispatch.receiver, result.dispatch.row.target)
-            for result in results
-            if result.dispatch.is_probe and result.target_is_down
-            if tx.value(
-                SWEEP.delay_probe,
-                receiver=result.dispatch.receiver,
-                target=result.dispatch.row.target,
-                wait=result.retry_after,
-                give_up_after=self._settings.give_up_after,
-            )
-        ]
-
-    def give_up(self, tx: Transaction, targets: Sequence[Target]) -> Tally:
+    def follow_up(
+        self, tx: Transaction, assessments: dict[Route, Assessment], underway: Underway
+    ) -> Tally:
+        """Give attempts back, or give rows up. The results must have been stored."""
         tally = Tally()
-        error = f"the target was paused for {format_duration(self._settings.give_up_after)}"
-        for receiver, target in targets:
-            where = {"receiver": receiver, "target": target}
-            while ids := tx.column(SWEEP.queued_for_target, **where, limit=5000):
-                rows = tx.fetch(DueRow, self.source.query(SQL.read), ids=ids, inline=0)
-                dead = [new_entry(row, "target_down", error) for row in rows]
-                tally += dead_letter(tx, self.source, self.actor, dead)
-                tx.run(SQL.dequeue, ids=ids)
-            tx.run(SWEEP.end_streak, **where)
+        for route, found in assessments.items():
+            taken = [each.row.id for each in underway.unfinished if each.route == route]
+            if refunds := sorted(set(found.refunds) - set(taken)):
+                self._refund(tx, refunds, found)
+            if found.gives_up_all:
+                tally += self._give_up_all(tx, route, found.state.cause, taken)
+            if found.is_expired and not self._queued(tx, route, but=[], limit=1):
+                self._pauses.end(tx, path_of(route), "its rows were given up", alert=False)
+        return tally
+
+    def given_up(self, row: RowSummary, cause: str) -> NewEntry:
+        period = format_duration(self._limits.give_up_after)
+        return new_entry(row, "target_down", f"the target was paused for {period}: {cause}")
+
+    def drop_outdated(self, tx: Transaction) -> set[Route]:
+        """No claim reads the rows of a paused target, so none would notice that they changed."""
+        if not tx.value(SWEEP.is_any_paused):
+            return set()
+        return set(tx.tuples(self._source.query(SWEEP.drop_outdated)))
+
+    def review(self, tx: Transaction, changed: Set[Route]) -> None:
+        """End the pauses that no row waits for, and probe those whose rows have `changed`."""
+        for paused in paused_paths(tx, "dispatch"):
+            route = paused.receiver, paused.target
+            if not self._limits.enabled:
+                self._pauses.end(tx, path_of(route), "pausing is switched off")
+            elif not self._queued(tx, route, but=[], limit=1):
+                self._pauses.end(tx, path_of(route), "no row waits for it any more")
+            elif route in changed:
+                probe_now(tx, path_of(route))
+
+    def _has_more(
+        self, tx: Transaction, route: Route, attempts: list[Attempt], underway: Underway
+    ) -> bool:
+        if any(each.route == route for each in underway.unfinished):
+            return True
+        tried = [attempt.item_id for attempt in attempts]
+        return route in underway.wanted and bool(self._queued(tx, route, but=tried, limit=1))
+
+    def _queued(self, tx: Transaction, route: Route, *, but: list[str], limit: int) -> list[str]:
+        return tx.column(SWEEP.queued_for, **vars(path_of(route)), but=but, limit=limit)
+
+    def _refund(self, tx: Transaction, ids: list[str], found: Assessment) -> None:
+        source, since = self._source, found.state.failing_since
+        fewer = "coalesce({attempt_count}, 1) - upkeep_refund"
+        update = source.update(SWEEP.refund, attempt_count=fewer, next_retry_at="now()")
+        free = tx.column(source.query(SWEEP.lock_refundable), ids=ids, since=since)
+        refused = isolate_refusals(
+            tx, free, lambda some: tx.run(update, ids=list(some), items=list(some), since=since)
+        )
+        if refunded := sorted(set(free) - {key for key, _ in refused}):
+            record(tx, self._actor, "refunded", table=source.table.label, keys=refunded)
+            withdraw(tx, self._actor, "dispatch", source.table.label, refunded)
+
+    def _give_up_all(self, tx: Transaction, route: Route, cause: str, taken: list[str]) -> Tally:
+        tally = Tally()
+        while ids := self._queued(tx, route, but=taken, limit=_BATCH):
+            rows = tx.fetch(DueRow, self._source.query(SQL.read), ids=ids, inline=0)
+            # A row whose URL has been corrected meanwhile is only taken out of the queue.
+            same = [row for row in rows if (receiver_for(row.origin), row.target) == route]
+            entries = [self.given_up(row, cause) for row in same]
+            tally += dead_letter(tx, self._source, self._actor, entries)
+            tx.run(SQL.dequeue, ids=ids)
         return tally

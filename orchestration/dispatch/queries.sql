@@ -3,7 +3,10 @@
 (SELECT id AS key, id::text COLLATE "C" AS id, event_id, coalesce(event_type::text, '') AS event_type,
         left(coalesce(target_workflow::text, ''), 200) COLLATE "C" AS target,
         webhook_url::text AS url,
-        array_to_string((string_to_array(coalesce(webhook_url::text, ''), '/'))[1:3], '/') AS origin,
+        coalesce(own_receiver, array_to_string(
+            (string_to_array(coalesce(webhook_url::text, ''), '/'))[1:3], '/'
+        )) AS origin,
+        hashtext(coalesce(own_receiver, webhook_url::text, '') COLLATE "C") AS url_hash,
         coalesce(attempt_count, 1) AS attempts, coalesce(max_attempts, 3) AS max_attempts,
         http_status, last_attempt_at, next_retry_at, resolved_at, created_at,
         -- A person who asks for a retry knows the row's age.
@@ -12,7 +15,9 @@
             WHERE entry.kind = 'dispatch' AND entry.item_id = source.id::text
               AND entry.resolution = 'manual_retry'
         ) ELSE false END AS too_old
- FROM {rows} source) dispatch
+ -- A target's `url` overrides that of its rows. Only its receiver is sent to the database.
+ FROM (SELECT *, {own_receivers}::jsonb ->> target_workflow::text AS own_receiver
+       FROM {rows} mapped) source) dispatch
 
 -- name: is_due
 dispatch.resolved_at IS NULL AND dispatch.attempts < dispatch.max_attempts
@@ -53,8 +58,8 @@ SELECT DISTINCT origin FROM {dispatches} WHERE {is_new} AND {window};
 
 -- name: enqueue
 -- In the order of the queue's key, a long backlog goes in much faster.
-INSERT INTO upkeep.dispatch_queue (dispatch_id, receiver, target, since)
-SELECT DISTINCT ON (id) id, %(receivers)s::jsonb ->> origin, target,
+INSERT INTO upkeep.dispatch_queue (dispatch_id, receiver, target, url_hash, since)
+SELECT DISTINCT ON (id) id, %(receivers)s::jsonb ->> origin, target, url_hash,
        coalesce(created_at, next_retry_at, '-infinity')
 FROM {dispatches}
 WHERE {is_new} AND {window} AND %(receivers)s::jsonb ->> origin IS NOT NULL
@@ -79,6 +84,21 @@ SELECT count(*) FROM (
     SELECT FROM upkeep.ready_targets JOIN upkeep.dispatch_queue USING (receiver, target)
     LIMIT %(limit)s
 ) queued;
+
+-- name: due_soon
+SELECT EXISTS (
+    SELECT FROM {dispatches}
+    WHERE resolved_at IS NULL AND next_retry_at > now() AND next_retry_at <= now() + %(within)s
+      AND attempts < max_attempts AND {has_no_entry}
+      AND target NOT IN (SELECT target FROM upkeep.manual_pauses)
+);
+
+-- name: first_probe_is_near
+SELECT EXISTS (
+    SELECT FROM upkeep.failing_paths LEFT JOIN upkeep.throttled_receivers USING (receiver)
+    WHERE kind = 'dispatch' AND paused_at IS NOT NULL AND NOT is_confirmed
+      AND greatest(next_probe_at, held_until) - now() BETWEEN interval '0.000001 s' AND interval '30 s'
+);
 
 -- name: spent
 SELECT id, event_type, target, attempts, max_attempts, http_status FROM {dispatches}
@@ -122,12 +142,27 @@ WHERE attempts > 1 AND last_attempt_at > now() - interval '24 hours'
                   WHERE dispatch_id = dispatch.id AND logged.attempt = dispatch.attempts);
 
 -- name: paused_targets
-SELECT receiver, target, paused_at, next_probe_at FROM upkeep.failing_targets
-WHERE paused_at IS NOT NULL ORDER BY paused_at;
+SELECT receiver, target, paused_at, next_probe_at, cause FROM upkeep.failing_paths
+WHERE kind = 'dispatch' AND paused_at IS NOT NULL
+UNION ALL
+SELECT NULL, target, paused_at, NULL, 'by hand: ' || reason FROM upkeep.manual_pauses
+ORDER BY paused_at;
 
--- name: attempts_of
-SELECT attempt, at, outcome, http_status, duration_ms, error, run_id
-FROM upkeep.dispatch_attempts WHERE dispatch_id = %(id)s ORDER BY at, attempt;
+-- name: rows_held_back
+SELECT target, count(*) FROM upkeep.dispatch_queue
+WHERE target IN (SELECT target FROM upkeep.manual_pauses)
+   OR receiver IN (SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now())
+   OR (receiver, target) IN (SELECT receiver, target FROM upkeep.failing_paths
+                             WHERE kind = 'dispatch' AND paused_at IS NOT NULL)
+GROUP BY target ORDER BY target;
+
+-- name: undated_entries
+SELECT item_id FROM upkeep.dead_letters WHERE kind = 'dispatch' AND is_open AND occurred_at IS NULL;
+
+-- name: date_entries
+UPDATE upkeep.dead_letters entry SET occurred_at = dispatch.created_at FROM {dispatches}
+WHERE key = ANY (%(ids)s) AND isfinite(dispatch.created_at)
+  AND kind = 'dispatch' AND is_open AND item_id = dispatch.id COLLATE "default";
 
 -- name: dequeue
 WITH forgotten AS (DELETE FROM upkeep.dispatch_crashes WHERE dispatch_id = ANY (%(ids)s))

@@ -1,12 +1,14 @@
-"""One leased receiver: its waiting rows, its limits, and its targets' failure streaks."""
+"""One leased receiver: its waiting rows, and the workers that send them within its limits."""
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Sequence, Set
 
 from orchestration.dispatch.claims import Want
+from orchestration.dispatch.limits import PayloadBudget
 from orchestration.dispatch.model import Dispatch, Result
+from orchestration.pausing import Fault
 from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
 
 # A row that has waited this long is read again, in case the application has resolved it.
@@ -16,12 +18,13 @@ _FRESH_SECONDS = 2
 class ReceiverQueue:
     def __init__(
         self,
+        receiver: str,
+        *,
         settings: DispatchSettings,
         send: Callable[[Dispatch], Awaitable[Result | None]],
+        payloads: PayloadBudget,
         wake: asyncio.Event,
         tasks: asyncio.TaskGroup,
-        receiver: str,
-        streaks: dict[str, int],
     ) -> None:
         limits = settings.receivers.get(receiver, ReceiverSettings())
         rate = limits.rate or settings.rate
@@ -29,15 +32,16 @@ class ReceiverQueue:
         self.opened_at = time.monotonic()
         self.closing = False
         self.waiting: deque[Dispatch] = deque()
-        self.in_flight: set[str] = set()
+        self._in_flight: dict[str, Dispatch] = {}
         self._concurrency = limits.concurrency or settings.concurrency
         self._interval = 1 / rate if rate else 0
         # The receiver's last holder may have sent just now.
         self._next_start = self.opened_at + self._interval
         self._pausing = settings.pausing
-        self._streaks = streaks
-        self._changed_streaks: set[str] = set()
+        self._failures_in_a_row: Counter[str] = Counter()
+        self._paused: Set[str] = set()
         self._send = send
+        self._payloads = payloads
         self._wake = wake
         self._tasks = tasks
         self._workers: set[asyncio.Task[None]] = set()
@@ -48,10 +52,10 @@ class ReceiverQueue:
 
     @property
     def is_idle(self) -> bool:
-        return not self.waiting and not self.in_flight
+        return not self.waiting and not self._in_flight
 
-    def unfinished(self) -> list[str]:
-        return [*self.in_flight, *(dispatch.row.id for dispatch in self.waiting)]
+    def unfinished(self) -> list[Dispatch]:
+        return [*self._in_flight.values(), *self.waiting]
 
     def close(self) -> None:
         self.closing = True
@@ -62,18 +66,18 @@ class ReceiverQueue:
         for worker in self._workers:
             worker.cancel()
 
-    def want(self, targets: Sequence[str], deepest: int) -> Want:
+    def want(self, targets: list[str], deepest: int) -> Want:
         """What to claim next. Call it once between two exchanges."""
         if self.waiting and time.monotonic() - self._filled_at > _FRESH_SECONDS:
-            self.waiting = deque(dispatch for dispatch in self.waiting if dispatch.is_probe)
+            self.waiting.clear()
             self._depth = 2 * self._concurrency
         self._depth = min(self._depth, max(deepest, self._concurrency))
         is_low = len(self.waiting) <= self._depth // 2
         self._asked_for = self._depth - len(self.waiting) if is_low else 0
-        open_targets = [target for target in targets if not self._is_paused(target)]
-        return Want(self.receiver, open_targets, self._asked_for)
+        return Want(self.receiver, targets, self._asked_for)
 
-    def feed(self, dispatches: Sequence[Dispatch], picked: int) -> None:
+    def feed(self, dispatches: Sequence[Dispatch], picked: int, paused: Set[str]) -> None:
+        self._paused = paused
         if self._asked_for and picked >= self._asked_for:
             if len(self.waiting) <= self._depth // 4:  # it nearly ran dry, with more to send
                 self._depth *= 2
@@ -86,38 +90,44 @@ class ReceiverQueue:
         for _ in range(min(self._concurrency - len(self._workers), len(self.waiting))):
             self._workers.add(self._tasks.create_task(self._work()))
 
-    def take_changed_streaks(self) -> dict[tuple[str, str], int]:
-        changed, self._changed_streaks = self._changed_streaks, set()
-        return {(self.receiver, target): self._streaks.get(target, 0) for target in changed}
-
-    def forget_streak(self, target: str) -> None:
-        self._streaks.pop(target, None)
-
-    def _is_paused(self, target: str) -> bool:
-        return self._streaks.get(target, 0) >= self._pausing.after_failures
-
     async def _work(self) -> None:
         while self.waiting:
             if self._interval and (early := self._next_start - time.monotonic()) > 0:
                 await asyncio.sleep(min(early, 1))
                 continue
             dispatch = self.waiting.popleft()
+            row = dispatch.row
             if len(self.waiting) == self._depth // 2:
                 self._wake.set()
-            if self._is_paused(dispatch.row.target) and not dispatch.is_probe:
-                continue
-            self._next_start = time.monotonic() + self._interval
-            self.in_flight.add(dispatch.row.id)
-            result = await self._send(dispatch)
-            self.in_flight.remove(dispatch.row.id)
-            if result and self._pausing.enabled and not result.unusable:
-                self._count(dispatch.row.target, result)
+            self._in_flight[row.id] = dispatch
+            if row.lacks_payload:
+                self._next_start = time.monotonic() + self._interval
+                async with self._payloads.reserve(row.size):
+                    await self._send_if_still_wanted(dispatch)
+            else:
+                await self._send_if_still_wanted(dispatch)
+            del self._in_flight[row.id]
         self._workers.discard(asyncio.current_task())
         self._wake.set()
 
-    def _count(self, target: str, result: Result) -> None:
-        if result.target_is_down:
-            self._streaks[target] = self._streaks.get(target, 0) + 1
-            self._changed_streaks.add(target)
-        elif self._streaks.pop(target, 0):
-            self._changed_streaks.add(target)
+    async def _send_if_still_wanted(self, dispatch: Dispatch) -> None:
+        target = dispatch.row.target
+        if self.closing or (target in self._paused and not dispatch.is_probe):
+            return
+        self._next_start = time.monotonic() + self._interval
+        result = await self._send(dispatch)
+        if result and result.fault and result.fault.blame != "item":
+            self._hold_back(target, result.fault)
+        elif result:
+            self._failures_in_a_row.pop(target, None)
+
+    def _hold_back(self, target: str, fault: Fault) -> None:
+        """The store decides about a pause. This only spares the receiver until it has."""
+        self._failures_in_a_row[target] += 1
+        is_long_run = self._failures_in_a_row[target] >= self._pausing.after_failures
+        if fault.blame == "path" and fault.wait:
+            self.close()
+        elif self._pausing.enabled and (fault.blame == "path" or is_long_run):
+            del self._failures_in_a_row[target]
+            self.waiting = deque(each for each in self.waiting if each.row.target != target)
+            self._wake.set()

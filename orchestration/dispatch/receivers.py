@@ -17,7 +17,7 @@ _MOST_WAITING_FOR_ONE = 500
 
 class LeasedReceivers:
     def __init__(
-        self, settings: DispatchSettings, new_queue: Callable[[str, dict[str, int]], ReceiverQueue]
+        self, settings: DispatchSettings, new_queue: Callable[[str], ReceiverQueue]
     ) -> None:
         self.queues: dict[str, ReceiverQueue] = {}
         self._settings = settings
@@ -34,7 +34,8 @@ class LeasedReceivers:
 
     def expect_work(self, ready: ReadyWork) -> bool:
         others_will_share = 1 < ready.sweeps <= min(self._settings.max_sweeps, len(ready.targets))
-        return bool(ready.unleased or ready.targets.keys() & self.queues or others_will_share)
+        has_own = bool(ready.unleased or ready.targets.keys() & self.queues)
+        return has_own or others_will_share or ready.has_more_soon
 
     def fill_in(self, batch: Batch, ready: ReadyWork) -> None:
         """Add the receivers to lease and to release, and the rows to claim."""
@@ -42,7 +43,6 @@ class LeasedReceivers:
         unstored = {result.dispatch.receiver for result in batch.results}
         deepest = min(_MOST_WAITING_FOR_ONE, _MOST_WAITING // max(len(self.queues), 1))
         for receiver, queue in list(self.queues.items()):
-            batch.streaks |= queue.take_changed_streaks()
             is_over = queue.closing or receiver not in ready.targets
             if is_over and queue.is_idle and receiver not in unstored:
                 batch.release.append(receiver)
@@ -51,19 +51,18 @@ class LeasedReceivers:
                 continue
             if not queue.closing:
                 batch.wants.append(queue.want(ready.targets.get(receiver, []), deepest))
-            batch.unfinished[receiver] = queue.unfinished()
+            batch.unfinished += queue.unfinished()
 
     def take(self, reply: Reply) -> None:
-        for receiver, target in reply.given_up:
-            self.queues[receiver].forget_streak(target)
         claimed = defaultdict(list)
         for dispatch in reply.claimed.dispatches:
             claimed[dispatch.receiver].append(dispatch)
         picked = Counter(reply.claimed.picked)
         for receiver, queue in self.queues.items():
-            queue.feed(claimed[receiver], picked[receiver])
-        for receiver, streaks in reply.leased.items():
-            self.queues[receiver] = self._new_queue(receiver, streaks)
+            paused = {target for on, target in reply.claimed.paused if on == receiver}
+            queue.feed(claimed[receiver], picked[receiver], paused)
+        for receiver in reply.leased:
+            self.queues[receiver] = self._new_queue(receiver)
 
     def _rebalance(self, ready: ReadyWork, taking_work: bool) -> list[str]:
         """Close the queues beyond this sweep's share, and return the receivers to ask for."""

@@ -1,8 +1,7 @@
-"""Stores what came of requests: the rows, the attempt log and the audit records."""
+"""Stores what came of requests: in the rows, the attempt log and the audit trail."""
 
 import json
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,14 +11,18 @@ from orchestration.audit import Actor, record
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.dead_letters.entries import NewEntry
+from orchestration.dispatch.attempts import log_attempts
 from orchestration.dispatch.dead import dead_letter, new_entry
 from orchestration.dispatch.model import Result, Tally
+from orchestration.dispatch.pausing import TargetPauses, Underway
 from orchestration.dispatch.source import Source
+from orchestration.pausing import Effect, Fault
 from orchestration.redaction import describe
 from orchestration.settings.delivery import BackoffSettings
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
+_STAY_QUEUED = ("path_failed", "probe_failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,7 @@ class ResultStore:
         self._actor = actor
         self._settings = source.settings.dispatch
         self._in_force = self._settings.in_force
+        self._pauses = TargetPauses(source, actor)
         message = catalog.columns(tx, source.table).get(
             source.table.column_name("error_message") or ""
         )
@@ -64,19 +68,54 @@ class ResultStore:
             next_retry_at="now() + upkeep_wait * interval '1 second'",
         )
 
-    def store(self, tx: Transaction, results: Sequence[Result]) -> tuple[Tally, list[Result]]:
-        """Return the counts, and the results that must wait because their row is locked."""
+    def store(
+        self, tx: Transaction, results: Sequence[Result], underway: Underway
+    ) -> tuple[Tally, list[Result]]:
+        """Return the counts, and the results that must wait: for a lock, or for further results."""
         if not results:
             return Tally(), []
-        current, locked = self._lock_rows(tx, results)
-        outcomes = {
-            key: _outcome(result, current.get(key))
-            for result in results
-            if (key := result.dispatch.row.id) not in locked
-        }
-        to_write = [
-            r for r in results if outcomes.get(r.dispatch.row.id) in ("delivered", "failed")
-        ]
+        by_id = {result.dispatch.row.id: result for result in results}
+        current, locked = self._lock_rows(tx, list(by_id))
+        outcomes, sent = {}, []
+        for key, result in by_id.items():
+            row = current.get(key)
+            if row and row.is_open and row.attempts == result.dispatch.row.attempts:
+                if result.unusable:
+                    outcomes[key] = "unusable"
+                else:
+                    sent.append(result)
+            elif key not in locked:
+                outcomes[key] = "late"
+        effects, assessments = self._pauses.assess(tx, sent, underway)
+        outcomes |= {k: how for k, e in effects.items() if (how := _outcome(by_id[k], e))}
+
+        entries = self._update_rows(tx, by_id, outcomes)
+        for key, outcome in outcomes.items():
+            if (fault := by_id[key].fault) and outcome != "late" and key not in entries:
+                entry = self._entry_for(by_id[key], fault, effects.get(key), current[key])
+                entries |= {key: entry} if entry else {}
+        self._update_queue(tx, outcomes)
+        tally = self._log(tx, [by_id[key] for key in outcomes], outcomes)
+        tally += dead_letter(tx, self._source, self._actor, list(entries.values()))
+        tally += self._pauses.follow_up(tx, assessments, underway)
+        return tally, [result for key, result in by_id.items() if key not in outcomes]
+
+    def log_as_late(self, tx: Transaction, results: Sequence[Result]) -> None:
+        """Keep a trace of requests whose rows this sweep may no longer write."""
+        self._log(tx, results, {result.dispatch.row.id: "late" for result in results})
+
+    def _lock_rows(self, tx: Transaction, ids: list[str]) -> tuple[dict[str, _LockedRow], set[str]]:
+        rows = tx.fetch(_LockedRow, self._source.query(SWEEP.lock_rows), ids=ids)
+        current = {row.id: row for row in rows}
+        if missing := [key for key in ids if key not in current]:
+            return current, set(tx.column(self._source.query(SWEEP.existing), ids=missing))
+        return current, set()
+
+    def _update_rows(
+        self, tx: Transaction, by_id: dict[str, Result], outcomes: dict[str, str]
+    ) -> dict[str, NewEntry]:
+        """Return the rows that refuse it. Those that met a lock are taken out of `outcomes`."""
+        to_write = [by_id[key] for key, how in outcomes.items() if how in ("delivered", "failed")]
         entries = {}
         for result, error in isolate_refusals(tx, to_write, lambda some: self._write(tx, some)):
             row = result.dispatch.row
@@ -86,86 +125,60 @@ class ResultStore:
                 # Left due, the row would be sent again without end.
                 reason = f"{outcomes[row.id]}, but the table refused the result: {describe(error)}"
                 entries[row.id] = new_entry(row, "result_refused", reason)
-        stored = [result for result in results if result.dispatch.row.id in outcomes]
-        for result in stored:
-            key = result.dispatch.row.id
-            if outcomes[key] != "late" and (
-                dead := _entry_for(result, outcomes[key], current[key])
-            ):
-                entries.setdefault(key, dead)
-        tx.run(SQL.dequeue, ids=[key for key, how in outcomes.items() if how != "probe_failed"])
-        tally = self._log(tx, stored, outcomes)
-        tally += dead_letter(tx, self._source, self._actor, list(entries.values()))
-        return tally, [result for result in results if result.dispatch.row.id not in outcomes]
-
-    def log_as_late(self, tx: Transaction, results: Sequence[Result]) -> None:
-        """Keep a trace of requests whose rows this sweep may no longer write."""
-        self._log(tx, results, {result.dispatch.row.id: "late" for result in results})
-
-    def _lock_rows(
-        self, tx: Transaction, results: Sequence[Result]
-    ) -> tuple[dict[str, _LockedRow], set[str]]:
-        ids = [result.dispatch.row.id for result in results]
-        rows = tx.fetch(_LockedRow, self._source.query(SWEEP.lock_rows), ids=ids)
-        current = {row.id: row for row in rows}
-        if missing := [key for key in ids if key not in current]:
-            return current, set(tx.column(self._source.query(SWEEP.existing), ids=missing))
-        return current, set()
+        return entries
 
     def _write(self, tx: Transaction, results: Sequence[Result]) -> None:
         written = 0
-        if delivered := [result.dispatch.row.id for result in results if result.delivered]:
+        if delivered := [result.dispatch.row.id for result in results if not result.fault]:
             written += tx.run(self._store_success, ids=delivered, by=self._settings.resolved_by)
-        if failures := [self._failure(result) for result in results if not result.delivered]:
+        if failures := [self._failure(result, result.fault) for result in results if result.fault]:
             ids = [failure["upkeep_id"] for failure in failures]
             written += tx.run(self._store_failure, ids=ids, failures=json.dumps(failures))
         if written != len(results):
             raise RowRefusedError("a trigger or a policy skipped the update")
 
-    def _failure(self, result: Result) -> dict[str, object]:
+    def _failure(self, result: Result, fault: Fault) -> dict[str, object]:
         row = result.dispatch.row
-        wait = wait_after(row.attempts + 1, result.retry_after, self._settings.backoff)
+        wait = wait_after(row.attempts + 1, fault.wait, self._settings.backoff)
         return {
             "upkeep_id": row.id,
-            "upkeep_error": str(result.error)[: self._message_room],
+            "upkeep_error": fault.cause[: self._message_room],
             "upkeep_status": result.status,
             "upkeep_wait": wait.total_seconds(),
         }
 
+    def _entry_for(
+        self, result: Result, fault: Fault, effect: Effect | None, current: _LockedRow
+    ) -> NewEntry | None:
+        row, limit = result.dispatch.row, current.max_attempts
+        if result.unusable:
+            return new_entry(row, "unusable_url", fault.cause)
+        if effect == "given_up":
+            return self._pauses.given_up(row, fault.cause)
+        if effect == "counted" and (fault.is_final or row.attempts + 1 >= limit):
+            cause = "gone" if fault.is_final else "exhausted"
+            return new_entry(row, cause, fault.cause, attempts=row.attempts + 1, max_attempts=limit)
+        return None
+
+    def _update_queue(self, tx: Transaction, outcomes: dict[str, str]) -> None:
+        tx.run(SQL.dequeue, ids=[key for key, how in outcomes.items() if how not in _STAY_QUEUED])
+        if tried := [key for key, how in outcomes.items() if how in _STAY_QUEUED]:
+            tx.run(SWEEP.note_tried, ids=tried)
+
     def _log(self, tx: Transaction, results: Sequence[Result], outcomes: dict[str, str]) -> Tally:
-        tally, attempts, keys = Tally(), [], defaultdict(list)
-        for result in results:
-            row = result.dispatch.row
-            outcome = outcomes[row.id]
-            tally[row.target, outcome] += 1
-            keys[outcome].append(row.id)
-            duration = round(result.seconds * 1000)
-            attempts.append(
-                (row.id, row.attempts + 1, outcome, result.status, duration, result.error)
-            )
-        tx.run(SWEEP.log_attempts, attempts=json.dumps(attempts), run_id=self._actor.run_id)
+        tally, keys = log_attempts(tx, self._actor, results, outcomes)
         table = self._source.table.label
         for outcome, ids in keys.items():
             record(tx, self._actor, outcome, table=table, keys=ids, settings=self._in_force)
         return tally
 
 
-def _outcome(result: Result, current: _LockedRow | None) -> str:
-    if not current or not current.is_open or current.attempts != result.dispatch.row.attempts:
-        return "late"
-    if result.delivered:
-        return "delivered"
-    if result.unusable:
-        return "unusable"
-    return "probe_failed" if result.dispatch.is_probe and result.status != 410 else "failed"
-
-
-def _entry_for(result: Result, outcome: str, current: _LockedRow) -> NewEntry | None:
-    row, error = result.dispatch.row, str(result.error)
-    if outcome == "unusable":
-        return new_entry(row, "unusable_url", error)
-    attempts = row.attempts + 1
-    if outcome == "failed" and (result.status == 410 or attempts >= current.max_attempts):
-        cause = "gone" if result.status == 410 else "exhausted"
-        return new_entry(row, cause, error, attempts=attempts, max_attempts=current.max_attempts)
-    return None
+def _outcome(result: Result, effect: Effect) -> str | None:
+    match effect:
+        case "done":
+            return "delivered"
+        case "counted":
+            return "failed"
+        case "undecided":
+            return None
+    return "probe_failed" if result.dispatch.is_probe else "path_failed"

@@ -1,5 +1,6 @@
 """The application's `dispatch_errors` and `events`, as the sweep's queries see them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,7 +47,11 @@ class Source:
     @cached_property
     def _parts(self) -> dict[str, Query]:
         max_age = literal(self.settings.dispatch.max_age)
-        dispatches = SQL.dispatches.format(rows=self.table.view(), max_age=max_age)
+        targets = self.settings.dispatch.targets
+        own = literal(json.dumps({name: each.own_receiver for name, each in targets.items()}))
+        dispatches = SQL.dispatches.format(
+            rows=self.table.view(), max_age=max_age, own_receivers=own
+        )
         events = SQL.join_events.format(events=self.events.view()) if self.events else SQL.no_events
         return {
             "dispatches": dispatches,

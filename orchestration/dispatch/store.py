@@ -10,8 +10,8 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.database.connection import milliseconds
 from orchestration.dispatch.backlog import BY_INDEX
 from orchestration.dispatch.claims import Claimed, Want, claim
-from orchestration.dispatch.model import Result, Tally
-from orchestration.dispatch.pausing import Pauses, Target
+from orchestration.dispatch.model import Dispatch, Result, Tally
+from orchestration.dispatch.pausing import Underway
 from orchestration.dispatch.results import ResultStore
 from orchestration.dispatch.source import Source
 from orchestration.errors import UpkeepError
@@ -30,9 +30,7 @@ class Batch:
     taking_work: bool
     results: list[Result]
     most_claims: int | None
-    streaks: dict[Target, int] = field(default_factory=dict)
-    # By receiver: the rows that are waiting or in flight.
-    unfinished: dict[str, list[str]] = field(default_factory=dict)
+    unfinished: list[Dispatch] = field(default_factory=list)  # waiting, or in flight
     wants: list[Want] = field(default_factory=list)
     lease: list[str] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
@@ -42,9 +40,8 @@ class Batch:
 class Reply:
     tally: Tally
     unstored: list[Result]
-    given_up: list[Target]
     claimed: Claimed
-    leased: dict[str, dict[str, int]]  # each new receiver's failure streaks, by target
+    leased: list[str]
 
 
 class SweepStore:
@@ -54,13 +51,11 @@ class SweepStore:
         self._actor = actor
         self._lease = source.settings.dispatch.lease
         self._id = uuid4()
-        self._pauses = Pauses(source, actor)
         self._last_reply: Reply | None = None
 
     def register(self) -> None:
         with self._database.transaction() as tx:
             self._results = ResultStore(tx, self._source, self._actor)
-            self._pauses.forget_idle(tx)
             tx.run(SWEEP.remove_dead_sweeps)
             tx.run(SWEEP.register, sweep=self._id, run_id=self._actor.run_id, lease=self._lease)
 
@@ -91,31 +86,26 @@ class SweepStore:
                 tx.run(SWEEP.unregister, sweep=self._id)
 
     def _carry_out(self, tx: Transaction, batch: Batch) -> Reply:
-        tally, unstored = self._results.store(tx, batch.results)
-        self._pauses.store_streaks(tx, batch.streaks)
-        given_up = self._pauses.expired(tx, batch.results)
-        tally += self._pauses.give_up(tx, given_up)
+        wanted = {(want.receiver, target) for want in batch.wants for target in want.targets}
+        tally, unstored = self._results.store(tx, batch.results, Underway(batch.unfinished, wanted))
+        unfinished = [*batch.unfinished, *(result.dispatch for result in unstored)]
+        claimed = claim(tx, self._source, self._actor, batch.wants, unfinished, batch.most_claims)
+        if changed := {result.dispatch.receiver for result in batch.results} | {*claimed.picked}:
+            self._note_claims(tx, changed, [*unfinished, *claimed.dispatches])
+        return Reply(tally + claimed.tally, unstored, claimed, self._change_leases(tx, batch))
 
-        unfinished = defaultdict(list, {name: list(ids) for name, ids in batch.unfinished.items()})
-        for result in unstored:
-            unfinished[result.dispatch.receiver].append(result.dispatch.row.id)
-        ids = [key for keys in unfinished.values() for key in keys]
-        claimed = claim(tx, self._source, self._actor, batch.wants, ids, batch.most_claims)
-        for dispatch in claimed.dispatches:
-            unfinished[dispatch.receiver].append(dispatch.row.id)
-        changed = {result.dispatch.receiver for result in batch.results} | {*claimed.picked}
-        if changed:
-            claims = json.dumps({receiver: unfinished[receiver] for receiver in changed})
-            tx.run(SWEEP.note_claims, sweep=self._id, claims=claims)
+    def _note_claims(self, tx: Transaction, receivers: set[str], claims: list[Dispatch]) -> None:
+        """If this sweep dies, another can then tell which rows it died with."""
+        ids = defaultdict(list)
+        for dispatch in claims:
+            ids[dispatch.receiver].append(dispatch.row.id)
+        as_json = json.dumps({receiver: ids[receiver] for receiver in receivers})
+        tx.run(SWEEP.note_claims, sweep=self._id, claims=as_json)
 
-        leased = self._change_leases(tx, batch)
-        return Reply(tally + claimed.tally, unstored, given_up, claimed, leased)
-
-    def _change_leases(self, tx: Transaction, batch: Batch) -> dict[str, dict[str, int]]:
+    def _change_leases(self, tx: Transaction, batch: Batch) -> list[str]:
         if batch.release:
             tx.run(SWEEP.release, sweep=self._id, receivers=batch.release)
         if not batch.lease:
-            return {}
+            return []
         tx.run(SWEEP.remove_dead_sweeps)
-        leased = tx.column(SWEEP.lease, sweep=self._id, receivers=batch.lease)
-        return self._pauses.load_streaks(tx, leased)
+        return tx.column(SWEEP.lease, sweep=self._id, receivers=batch.lease)

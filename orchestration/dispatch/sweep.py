@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import aclosing, closing, suppress
-from dataclasses import replace
 from functools import partial
 
 import psycopg
@@ -15,7 +14,7 @@ import uvloop
 from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.dispatch.intake import Intake
-from orchestration.dispatch.limits import SweepLimits
+from orchestration.dispatch.limits import PayloadBudget, SweepLimits
 from orchestration.dispatch.model import Dispatch, Result, Tally
 from orchestration.dispatch.receiver_queue import ReceiverQueue
 from orchestration.dispatch.receivers import LeasedReceivers
@@ -60,14 +59,14 @@ class _Sweep:
         self.tally = Tally()
         self._settings = source.settings
         self._limits = limits
-        self._intake = Intake(database, source)
+        self._intake = Intake(database, source, actor)
         self._store = SweepStore(database, source, actor)
         self._results: list[Result] = []
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
         with closing(self._intake):
-            await self._intake.look(everywhere=True)
+            await self._intake.start()
             self._limits.start()
             self._store.register()
             try:
@@ -80,14 +79,20 @@ class _Sweep:
             self._store.leave(self._results, cleanly=True)
 
     async def _send_everything(self, sender: Sender, tasks: asyncio.TaskGroup) -> None:
-        settings, send = self._settings.dispatch, partial(self._send, sender)
-        receivers = LeasedReceivers(
-            settings, partial(ReceiverQueue, settings, send, self._wake, tasks)
+        new_queue = partial(
+            ReceiverQueue,
+            settings=self._settings.dispatch,
+            send=partial(self._send, sender),
+            payloads=PayloadBudget(),
+            wake=self._wake,
+            tasks=tasks,
         )
+        receivers = LeasedReceivers(self._settings.dispatch, new_queue)
         looking = tasks.create_task(self._intake.keep_looking(self._wake))
         for number in itertools.count(1):
-            receivers.take(await self._exchange(self._next_batch(number, receivers)))
-            if await self._is_finished(receivers):
+            batch = self._next_batch(number, receivers)
+            receivers.take(await self._exchange(batch))
+            if await self._is_finished(receivers, has_news=bool(batch.results)):
                 break
             with suppress(TimeoutError):
                 async with asyncio.timeout(_IDLE_SECONDS):
@@ -119,7 +124,7 @@ class _Sweep:
                 self.tally = self.tally + reply.tally  # a new object: another thread reads it
                 return reply
 
-    async def _is_finished(self, receivers: LeasedReceivers) -> bool:
+    async def _is_finished(self, receivers: LeasedReceivers, *, has_news: bool) -> bool:
         if self._limits.must_leave:
             return True
         if not receivers.are_idle:
@@ -128,12 +133,14 @@ class _Sweep:
             # What is left are results for rows that the application keeps locked.
             self._limits.leave_within_a_lease()
             return not self._results
-        if self._results or receivers.expect_work(self._intake.ready):
+        if self._results or (receivers.expect_work(self._intake.ready) and not has_news):
             return False
         try:
             await self._intake.look(everywhere=True)
         except psycopg.OperationalError:
             return False
+        if has_news:
+            self._wake.set()
         return not receivers.expect_work(self._intake.ready)
 
     async def _send(self, sender: Sender, dispatch: Dispatch) -> Result | None:
@@ -141,7 +148,6 @@ class _Sweep:
         whole = await self._intake.read_in_full(row) if row.lacks_payload else row
         if not whole or not self._limits.take_request():
             return None
-        result = await sender.send(dispatch if whole is row else replace(dispatch, row=whole))
-        result.dispatch = dispatch
+        result = await sender.send(dispatch, whole)
         self._results.append(result)
         return result

@@ -51,9 +51,8 @@ LATERAL (
     ORDER BY since LIMIT room
 ) picked;
 
--- name: special_cases
-SELECT EXISTS (SELECT FROM upkeep.failing_targets WHERE next_probe_at <= now()) AS probes,
-       EXISTS (SELECT FROM upkeep.dispatch_crashes WHERE crashes >= %(alone_after)s) AS crashes;
+-- name: has_crashed
+SELECT EXISTS (SELECT FROM upkeep.dispatch_crashes WHERE crashes >= %(alone_after)s);
 
 -- name: pick_after_crashes
 SELECT dispatch_id, receiver, target
@@ -61,60 +60,91 @@ FROM upkeep.dispatch_crashes, LATERAL (
     SELECT receiver, target, since FROM upkeep.dispatch_queue
     WHERE dispatch_id = dispatch_crashes.dispatch_id LIMIT 1
 ) queued
-WHERE crashes >= %(alone_after)s AND receiver = ANY (%(receivers)s)
-  AND (receiver, target) NOT IN (SELECT receiver, target FROM upkeep.failing_targets
-                                 WHERE paused_at IS NOT NULL)
+WHERE crashes >= %(alone_after)s
+  AND (receiver, target) IN (SELECT receiver, unnest(targets)
+                             FROM json_to_recordset(%(wants)s) AS want (receiver text, targets text[]))
   AND NOT EXISTS (SELECT FROM upkeep.dispatch_crashes
                   WHERE crashes >= %(alone_after)s AND dispatch_id = ANY (%(unfinished)s))
 ORDER BY crashes, since LIMIT 1;
 
--- name: pick_probes
-SELECT dispatch_id, receiver, target, probes
-FROM upkeep.failing_targets paused, LATERAL (
-    SELECT dispatch_id FROM upkeep.dispatch_queue
-    WHERE receiver = paused.receiver AND target = paused.target
-      AND dispatch_id <> ALL (%(unfinished)s)
-    ORDER BY probed_at NULLS FIRST, since LIMIT 1
-) least_recently_probed
-WHERE receiver = ANY (%(receivers)s) AND next_probe_at <= now();
+-- name: pauses
+SELECT receiver, target, NULL AS probing
+FROM unnest(%(receivers)s::text[]) AS receiver, upkeep.manual_pauses
+UNION ALL
+SELECT receiver, target,
+       CASE WHEN next_probe_at > now() OR receiver IN (
+                SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now()
+            ) THEN NULL
+            WHEN blame <> 'path' AND paused_at <= now() - %(give_up_after)s THEN 'each'
+            WHEN probes > 0 THEN 'random'
+            WHEN blame = 'path' THEN 'oldest'
+            ELSE 'newest' END
+FROM upkeep.failing_paths
+WHERE kind = 'dispatch' AND receiver = ANY (%(receivers)s) AND paused_at IS NOT NULL
+  AND target NOT IN (SELECT target FROM upkeep.manual_pauses);
 
--- name: note_probe
-WITH rotated AS (UPDATE upkeep.dispatch_queue SET probed_at = now() WHERE dispatch_id = %(id)s)
-UPDATE upkeep.failing_targets SET probes = probes + 1, next_probe_at = now() + %(wait)s
-WHERE receiver = %(receiver)s AND target = %(target)s;
+-- name: pick_oldest
+SELECT dispatch_id, receiver, target FROM upkeep.dispatch_queue
+WHERE receiver = %(receiver)s AND target = %(target)s ORDER BY since LIMIT 1;
 
--- name: delay_probe
-UPDATE upkeep.failing_targets SET next_probe_at = greatest(next_probe_at, now() + %(wait)s)
-WHERE receiver = %(receiver)s AND target = %(target)s AND paused_at IS NOT NULL
-RETURNING paused_at <= now() - %(give_up_after)s AS expired;
+-- name: pick_sample
+-- The row that is least like those that have failed: another URL first, and then another row.
+SELECT dispatch_id, receiver, target FROM upkeep.dispatch_queue
+WHERE receiver = %(receiver)s AND target = %(target)s
+ORDER BY max(tried_at) OVER (PARTITION BY url_hash) NULLS FIRST, tried_at NULLS FIRST,
+         CASE WHEN %(probing)s = 'random' THEN random() END, since DESC
+LIMIT 1;
 
--- name: streaks
-SELECT receiver, target, failures, paused_at IS NOT NULL AS paused
-FROM upkeep.failing_targets WHERE receiver = ANY (%(receivers)s);
+-- name: note_tried
+UPDATE upkeep.dispatch_queue SET tried_at = now() WHERE dispatch_id = ANY (%(ids)s);
 
--- name: set_streak
-INSERT INTO upkeep.failing_targets (receiver, target, failures)
-VALUES (%(receiver)s, %(target)s, %(failures)s)
-ON CONFLICT (receiver, target) DO UPDATE SET failures = excluded.failures, last_failure_at = now()
-RETURNING paused_at IS NOT NULL AS paused;
+-- name: failing_routes
+SELECT receiver, target FROM upkeep.failing_paths WHERE kind = 'dispatch';
 
--- name: end_streak
-DELETE FROM upkeep.failing_targets WHERE receiver = %(receiver)s AND target = %(target)s
-RETURNING paused_at IS NOT NULL AS paused;
+-- name: throttle
+INSERT INTO upkeep.throttled_receivers AS known VALUES (%(receiver)s, now() + %(wait)s)
+ON CONFLICT (receiver) DO UPDATE SET held_until = greatest(known.held_until, excluded.held_until);
 
--- name: pause
-UPDATE upkeep.failing_targets SET paused_at = now(), next_probe_at = now() + %(wait)s
-WHERE receiver = %(receiver)s AND target = %(target)s;
-
--- name: forget_idle_targets
-DELETE FROM upkeep.failing_targets failing
-WHERE %(all)s OR (last_failure_at < now() - %(idle)s AND NOT EXISTS (
-    SELECT FROM upkeep.dispatch_queue WHERE receiver = failing.receiver AND target = failing.target
-));
-
--- name: queued_for_target
+-- name: queued_for
 SELECT dispatch_id FROM upkeep.dispatch_queue
-WHERE receiver = %(receiver)s AND target = %(target)s LIMIT %(limit)s;
+WHERE receiver = %(receiver)s AND target = %(target)s AND dispatch_id <> ALL (%(but)s)
+LIMIT %(limit)s;
+
+-- name: is_any_paused
+SELECT EXISTS (SELECT FROM upkeep.failing_paths WHERE kind = 'dispatch' AND paused_at IS NOT NULL)
+    OR EXISTS (SELECT FROM upkeep.manual_pauses)
+    OR EXISTS (SELECT FROM upkeep.throttled_receivers WHERE held_until > now());
+
+-- name: drop_outdated
+-- It names the routes that have a row with a new URL. A running sweep keeps its own rows.
+WITH due AS MATERIALIZED (SELECT id, target, url_hash FROM {dispatches} WHERE {is_due}),
+dropped AS (
+    DELETE FROM upkeep.dispatch_queue queued
+    WHERE receiver NOT IN (SELECT receiver FROM upkeep.receiver_leases)
+      AND NOT EXISTS (SELECT FROM due WHERE id = dispatch_id AND due.target = queued.target
+                                        AND due.url_hash = queued.url_hash)
+    RETURNING dispatch_id, receiver, target
+)
+SELECT DISTINCT receiver, dropped.target FROM dropped JOIN due ON id = dispatch_id;
+
+-- name: lock_refundable
+-- A row that a person has already retried or escalated is theirs.
+SELECT id FROM {dispatches}
+WHERE key = ANY (%(ids)s) AND resolved_at IS NULL AND NOT EXISTS (
+    SELECT FROM upkeep.dead_letters
+    WHERE kind = 'dispatch' AND item_id = dispatch.id COLLATE "default" AND resolved_at >= %(since)s
+)
+FOR NO KEY UPDATE OF dispatch SKIP LOCKED;
+
+-- name: refund
+WITH corrected AS (
+    UPDATE upkeep.dispatch_attempts SET outcome = 'path_failed'
+    WHERE dispatch_id = ANY (%(items)s) AND outcome = 'failed' AND at >= %(since)s
+    RETURNING dispatch_id
+)
+UPDATE {table} SET {assignments}
+FROM (SELECT dispatch_id AS upkeep_id, count(*) AS upkeep_refund FROM corrected GROUP BY 1) refunds
+WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;
 
 -- name: lock_rows
 SELECT id, attempts, max_attempts, resolved_at IS NULL AS is_open FROM {dispatches}
@@ -129,10 +159,3 @@ FROM json_to_recordset(%(failures)s) AS failure (
     upkeep_id text, upkeep_error text, upkeep_status integer, upkeep_wait float
 )
 WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;
-
--- name: log_attempts
-INSERT INTO upkeep.dispatch_attempts
-    (dispatch_id, attempt, outcome, http_status, duration_ms, error, run_id)
-SELECT each ->> 0, (each ->> 1)::integer, each ->> 2, (each ->> 3)::integer, (each ->> 4)::integer,
-       each ->> 5, %(run_id)s
-FROM jsonb_array_elements(%(attempts)s) AS each;

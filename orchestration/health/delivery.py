@@ -22,9 +22,11 @@ from orchestration.orders.backend import Backend, open_backend
 from orchestration.orders.reprocessing import reprocess
 from orchestration.outbox.messages import alert_channels, channels_that_are_set
 from orchestration.settings import Settings
+from orchestration.settings.credentials import signing_key
 from orchestration.wording import counted
 
 _URLS = ("slack_webhook_url", "ticket_webhook_url", "customer_webhook_url", "heartbeat_url")
+_SECRET_BYTES = range(24, 65)
 
 
 def sweep_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:
@@ -40,6 +42,26 @@ def sweep_findings(database: Database, settings: Settings) -> Iterator[Problem |
         if not settings.is_live(JOB):
             yield _first_sweep(tx, source)
             yield settings.how_to_go_live(JOB)
+
+
+def _signing_problems(settings: Settings) -> Iterator[Problem]:
+    make_one = "whsec_ and then the output of `openssl rand -base64 32`"
+    own = {name: each.signing_secrets for name, each in settings.dispatch.targets.items()}
+    secrets = {"UPKEEP_SIGNING_SECRETS": settings.signing_secrets}
+    secrets |= {f"dispatch.targets.{name}.signing_secrets": each for name, each in own.items()}
+    for setting, given in secrets.items():
+        if any(len(signing_key(secret)) not in _SECRET_BYTES for secret in given):
+            text = f"A secret in {setting} is not 24 to 64 bytes long, as Standard Webhooks asks"
+            yield Problem(text, f"add a new one first: {make_one}", "warning")
+    others = (
+        settings.ticket_webhook_url,
+        settings.customer_webhook_url,
+        settings.order_restart_url,
+    )
+    if not settings.signing_secrets and (settings.job(JOB).enabled or any(others)):
+        but = ", except to targets with secrets of their own" if any(own.values()) else ""
+        text = f"Webhooks go out unsigned{but}, so a receiver cannot tell them from forged ones"
+        yield Problem(text, f"set UPKEEP_SIGNING_SECRETS to {make_one}", "warning")
 
 
 def _first_sweep(tx: Transaction, source: Source) -> str:
@@ -78,6 +100,7 @@ def channel_problems(database: Database, settings: Settings) -> Iterator[Problem
         yield Problem("Mail has no channel, and will only be logged", fix, "warning")
     elif not settings.manager_email:
         yield Problem("Mail to the manager has no recipient", "set UPKEEP_MANAGER_EMAIL", "warning")
+    yield from _signing_problems(settings)
     for name in _URLS:
         if url := getattr(settings, name):
             yield from _answers(f"UPKEEP_{name.upper()}", partial(_connect, url))

@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from orchestration.audit.records import totals
 from orchestration.database import Transaction
+from orchestration.health.path_metrics import path_metrics
 from orchestration.health.status import Status, read_status
 from orchestration.settings import Settings
 
@@ -18,21 +19,33 @@ _RULE_COUNTERS = {
     "import_jobs_archived": ("archive_import_jobs", "archived"),
 }
 _ORDER_OUTCOMES = {"success": "restarted", "failure": "restart_failed", "dlq": "dead_lettered"}
-_DISPATCH_OUTCOMES = ("delivered", "failed", "probe_failed", "unusable", "late")
+_DISPATCH_OUTCOMES = (
+    "delivered",
+    "failed",
+    "path_failed",
+    "probe_failed",
+    "repeated",
+    "unusable",
+    "late",
+)
 
 
 def render_metrics(tx: Transaction, settings: Settings) -> bytes:
-    return generate_latest(_Metrics(totals(tx), read_status(tx, settings)))
+    return generate_latest(
+        _Metrics(totals(tx), read_status(tx, settings), path_metrics(tx, settings))
+    )
 
 
 @dataclass(frozen=True)
 class _Metrics:
     totals: dict[tuple[str, str], int]
     status: Status
+    by_path: list[Metric]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
         yield from self._gauges()
+        yield from self.by_path
 
     def _counters(self) -> Iterator[Metric]:
         for name, key in _RULE_COUNTERS.items():

@@ -18,6 +18,12 @@ _OLD = {
     "events": SQL.old_events,
     "dead_letters": SQL.old_dead_letters,
     "leases": SQL.old_leases,
+    "throttled_receivers": SQL.old_leases,
+    "uncounted_failures": SQL.old_by_time,
+    "failing_paths": SQL.old_failures,
+    "target_totals": SQL.old_totals,
+    "order_attempts": SQL.old_order_attempts,
+    "orders": SQL.old_orders,
 }
 
 

@@ -27,3 +27,21 @@ NOT is_open AND resolved_at < now() - %(audit)s
 
 -- name: old_leases
 held_until < now() - %(working_data)s
+
+-- name: old_failures
+paused_at IS NULL AND failing_since < now() - %(working_data)s
+
+-- name: old_totals
+-- A target's counters go together, so that none falls while the target is in use.
+target NOT IN (SELECT target FROM upkeep.target_totals WHERE at >= now() - %(working_data)s)
+
+-- name: old_order_attempts
+-- While an order may be restarted, its attempts keep a workflow id from being used twice.
+order_id IN (
+    SELECT order_id FROM upkeep.order_attempts GROUP BY order_id
+    HAVING max(order_ended_at) < now() - %(working_data)s AND max(order_ended_at) >= max(created_at)
+)
+
+-- name: old_orders
+status IN ('completed', 'cancelled') AND ended_at < now() - %(working_data)s
+AND NOT EXISTS (SELECT FROM upkeep.dead_letters WHERE kind = 'order' AND item_id = order_id AND is_open)

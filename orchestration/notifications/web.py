@@ -78,7 +78,7 @@ class Webhook:
     def __init__(self, settings: Settings, url: SecretStr, name: str) -> None:
         self._caller = Caller(f"The {name} webhook", settings.outbox.timeout)
         self._url = url.get_secret_value()
-        self._signer = Signer(settings)
+        self._signer = Signer(settings.signing_secrets)
 
     def send(self, message: OutgoingMessage) -> None:
         body = message.body.encode()

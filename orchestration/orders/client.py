@@ -20,7 +20,9 @@ class OrderClient:
     def __init__(self, url: SecretStr, settings: OrderSettings) -> None:
         self._url = url.get_secret_value().rstrip("/")
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        self._caller = Caller("The order service", settings.timeout, most_bytes=50_000_000)
+        self._caller = Caller(
+            "The order service", settings.timeout, most_bytes=50_000_000, keep_alive=True
+        )
 
     def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
         query = {"limit": limit, "maxRetries": max_retries, "status": list(statuses)}

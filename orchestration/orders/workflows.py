@@ -37,7 +37,7 @@ class WebhookWorkflows:
 
     def __init__(self, settings: Settings, url: SecretStr) -> None:
         self._url = url.get_secret_value()
-        self._signer = Signer(settings)
+        self._signer = Signer(settings.signing_secrets)
         self._caller = Caller("The restart webhook", settings.orders.timeout)
 
     def start(self, workflow_id: str, order: Order) -> None:

@@ -10,7 +10,50 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, BeforeValidator, SecretStr
 
+from orchestration.settings.files import environment
 from orchestration.settings.values import Text, strip_quotes
+
+# Upkeep sets these itself, and another value would break the request or its signature.
+_OWN_HEADERS = (
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "proxy-authorization",
+    "transfer-encoding",
+    "upgrade",
+    "webhook-id",
+    "webhook-signature",
+    "webhook-timestamp",
+)
+
+
+def _from_variable(given: object) -> object:
+    """`{ env = "NAME" }` stands for the value of that variable, which may be in `.env`."""
+    if not isinstance(given, dict):
+        return given
+    name = given.get("env")
+    if set(given) != {"env"} or not isinstance(name, str):
+        raise ValueError('write a secret as { env = "NAME" }')
+    if value := environment().get(name):
+        return value
+    if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError(f"the variable {name} is not set")
+    # It may be the secret itself, pasted in place of the name.
+    raise ValueError("`env` names a variable that is not set")
+
+
+def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+            raise ValueError("a header's name may have only letters, digits and -, as in X-Api-Key")
+        if name.lower() in _OWN_HEADERS:
+            raise ValueError(f"Upkeep sets the header {name} itself; remove it")
+        if not re.fullmatch(r"[\t -~]*", value.get_secret_value()):
+            raise ValueError(f"the value of {name} must be one line of printable ASCII")
+    if len({name.lower() for name in headers}) < len(headers):
+        raise ValueError("two names differ only in case, and so are the same header")
+    return headers
 
 
 def _escape_password(url: str) -> str:
@@ -79,9 +122,10 @@ def _long_secret(secret: SecretStr) -> SecretStr:
 HttpUrl = Annotated[
     Text, AfterValidator(lambda url: _require_url(url, "http", "https").rstrip("/"))
 ]
-Secret = Annotated[SecretStr, BeforeValidator(strip_quotes)]
+Secret = Annotated[SecretStr, BeforeValidator(strip_quotes), BeforeValidator(_from_variable)]
 LongSecret = Annotated[Secret, AfterValidator(_long_secret)]
 SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
 SecretHttpUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
+Headers = Annotated[dict[str, Secret], AfterValidator(_headers)]
 DatabaseUrl = Annotated[Secret, AfterValidator(_database_url)]
 SmtpUrl = Annotated[Secret, AfterValidator(_smtp_url)]

@@ -1,12 +1,22 @@
 """The sections of `upkeep.toml` for webhooks, orders and messages."""
 
+import ssl
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import DirectoryPath, Field, JsonValue, field_validator
+from pydantic import (
+    AfterValidator,
+    DirectoryPath,
+    Field,
+    FilePath,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 from yarl import URL
 
-from orchestration.settings.credentials import Secret
+from orchestration.settings.credentials import Headers, Secret, SecretHttpUrl, SigningSecret
 from orchestration.settings.durations import Duration, Period
 from orchestration.settings.values import Section, Text
 
@@ -29,15 +39,83 @@ def receiver_of(url: str) -> str | None:
     return None
 
 
+def _receiver(url: str) -> str:
+    if receiver := receiver_of(url):
+        return receiver
+    raise ValueError('name each receiver like "https://hooks.example.com"')
+
+
+def _tls(
+    ca: Path | None, certificate: Path | None, key: Path | None, prefix: str = ""
+) -> ssl.SSLContext:
+    if key and not certificate:
+        raise ValueError(f"{prefix}client_key needs {prefix}client_certificate")
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except OSError:
+        raise ValueError(f"{prefix}ca must be a readable PEM file of certificates") from None
+    try:
+        if certificate:
+            # Without a password, OpenSSL would ask for one at the terminal.
+            context.load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise ValueError(
+            f"{prefix}client_certificate and {prefix}client_key must be readable PEM files "
+            "that belong together, and the key may have no password"
+        ) from None
+    return context
+
+
 class TargetSettings(Section):
     body: Body | None = None
     timeout: Period | None = None
     connect_timeout: Period | None = None
+    url: SecretHttpUrl | None = None
+    receivers: tuple[Annotated[Text, AfterValidator(_receiver)], ...] = ()
+    headers: Headers = Field(default_factory=dict)
+    signing_secrets: tuple[SigningSecret, ...] = ()
+    keep_answer: bool = False
+
+    @field_validator("signing_secrets", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
+
+    @model_validator(mode="after")
+    def _credentials_have_a_receiver(self) -> Self:
+        if not self.trusted_receivers and (self.headers or self.signing_secrets):
+            raise ValueError(
+                "say who may get its headers and signatures: set `url`, "
+                'or receivers = ["https://hooks.example.com"]'
+            )
+        return self
+
+    @property
+    def own_receiver(self) -> str | None:
+        return _receiver(self.url.get_secret_value()) if self.url else None
+
+    @property
+    def trusted_receivers(self) -> frozenset[str]:
+        """Those that get the target's own headers and signatures."""
+        return frozenset(filter(None, [self.own_receiver, *self.receivers]))
 
 
 class ReceiverSettings(Section):
     concurrency: Concurrency | None = None
     rate: Rate | None = None
+    proxy: SecretHttpUrl | None = None
+    ca: FilePath | None = None
+    client_certificate: FilePath | None = None
+    client_key: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _certificates_load(self) -> Self:
+        if self.ca or self.client_certificate or self.client_key:
+            self.tls()
+        return self
+
+    def tls(self) -> ssl.SSLContext:
+        return _tls(self.ca, self.client_certificate, self.client_key)
 
 
 class BackoffSettings(Section):
@@ -68,6 +146,7 @@ class DispatchSettings(Section):
     lease: Period = timedelta(seconds=60)
     max_receivers: Count = 200
     max_sweeps: Annotated[int, Field(ge=1, le=100)] = 1
+    look_ahead: Duration = timedelta(seconds=15)
     rows_per_sweep: Count = 20_000
     burst_threshold: Count = 10
     backoff: BackoffSettings = BackoffSettings()
@@ -80,14 +159,20 @@ class DispatchSettings(Section):
     def _one_spelling(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        if not all(map(receiver_of, given)):
-            raise ValueError('name each receiver like "https://hooks.example.com"')
-        return {receiver_of(url): limits for url, limits in given.items()}
+        return {_receiver(url): limits for url, limits in given.items()}
 
     @property
     def in_force(self) -> dict[str, object]:
         """What the audit trail keeps of these."""
-        return self.model_dump(mode="json", exclude_none=True)
+        secrets = {
+            "targets": {"__all__": {"url", "headers", "signing_secrets"}},
+            "receivers": {"__all__": {"proxy"}},
+        }
+        return self.model_dump(mode="json", exclude_none=True, exclude=secrets)
+
+
+class OrderPausingSettings(PausingSettings):
+    after_failures: Count = 5  # each may have waited for a timeout, one after another
 
 
 class OrderSettings(Section):
@@ -95,14 +180,35 @@ class OrderSettings(Section):
     backoff_step: Duration = timedelta(minutes=5)
     failure_statuses: tuple[Text, ...] = ()
     finished_statuses: tuple[Text, ...] = ("completed", "shipped", "delivered", "cancelled")
-    running_statuses: tuple[Text, ...] = ("processing",)
-    headers: dict[str, Secret] = Field(default_factory=dict)
+    running_statuses: tuple[Text, ...] = (
+        "processing",
+        "received",
+        "validated",
+        "wave_assigned",
+        "picking",
+        "consolidated",
+        "packed",
+    )
+    restartable_statuses: tuple[Text, ...] = ("failed", "pending_retry", "retry_scheduled")
+    headers: Headers = Field(default_factory=dict)
     timeout: Period = timedelta(seconds=20)
     workflow_type: Text = "OrderFulfillmentWorkflow"
     task_queue: Text = "orchestrator-queue"
     namespace: Text = "default"
     temporal_tls: bool = False
+    temporal_api_key: Secret | None = None
+    temporal_ca: FilePath | None = None
+    temporal_client_certificate: FilePath | None = None
+    temporal_client_key: FilePath | None = None
     workflow_fields: dict[str, JsonValue] = Field(default_factory=dict)
+    pausing: OrderPausingSettings = OrderPausingSettings()
+
+    @model_validator(mode="after")
+    def _certificates_load(self) -> Self:
+        files = self.temporal_ca, self.temporal_client_certificate, self.temporal_client_key
+        if any(files):
+            _tls(*files, prefix="temporal_")
+        return self
 
     @property
     def in_force(self) -> dict[str, object]:
@@ -119,3 +225,5 @@ class OutboxSettings(Section):
     backoff_cap: Period = timedelta(hours=6)
     digest_above: Count = 10
     timeout: Period = timedelta(seconds=20)
+    telegram_topic_id: Annotated[int, Field(ge=1)] | None = None
+    pausing: PausingSettings = PausingSettings()

@@ -1,9 +1,12 @@
+import re
 import time
 
+import httpx
 import pytest
 
 from orchestration.errors import ConflictError, UsageError
 from tests.support.processes import at_once
+from tests.support.servers import AUTHORIZED, running_api
 
 
 def exhaust(app):
@@ -23,7 +26,8 @@ def test_retry_die_again_retry_again(app, serve, upkeep):
     shown = upkeep("dlq", "show", "DL-1", "--json").json
     assert [attempt["attempt"] for attempt in shown["attempts"]] == [2, 3, 4, 5, 6, 7]
     assert [step["action"] for step in shown["data"]["history"]] == ["opened", "manual_retry"] * 2
-    assert (app.row("dispatch_errors", key).max_attempts, len(app.messages())) == (9, 2)
+    assert app.row("dispatch_errors", key).max_attempts == 9
+    assert len(app.messages()) == 2
 
 
 def test_cancelling_resolves_the_row_in_that_persons_name(app):
@@ -48,7 +52,8 @@ def test_escalating_posts_a_ticket_mails_the_manager_and_keeps_the_entry_open(
     app.sweep()
     [first], [second] = (app.resolve("escalated", key, notes="please look") for _ in range(2))
     app.deliver()
-    assert (first.untold, type(second.error)) == ([], ConflictError)
+    assert first.untold == []
+    assert isinstance(second.error, ConflictError)
     [ticket], [mail] = tickets.requests, box.mails
     assert (
         ticket.json.items()
@@ -95,4 +100,34 @@ def test_a_bulk_retry_of_10000_keeps_the_receivers_limits(app, serve):
     app.sweep()
     assert not any(outcome.error for outcome in app.resolve("manual_retry", target="billing"))
     at_once(app.sweep, app.sweep)
-    assert (sorted(receiver.ids), receiver.most_in_flight) == (sorted(keys), 4)
+    assert sorted(receiver.ids) == sorted(keys)
+    assert receiver.most_in_flight == 4
+
+
+@pytest.mark.parametrize("opened_by_the_release", [False, True])
+def test_an_outage_is_replayed_by_the_time_of_the_original_events(
+    app, upkeep, opened_by_the_release
+):
+    times = ["2026-03-01 12:59Z", "2026-03-01 13:00Z", "2026-03-02 22:59Z", "2026-03-02 23:00Z"]
+    keys = [app.add_dispatch(None, created_at=at) for at in times]
+    app.sweep()
+    if opened_by_the_release:
+        app.sql("UPDATE upkeep.dead_letters SET occurred_at = NULL")
+    resolve = ["dlq", "resolve", "--as", "manual_retry", "--yes"]
+    assert upkeep(*resolve, "--from", "2026-03-01 14:00", "--to", "2026-03-02").status == 0
+    assert sorted(app.audited("manual_retry")) == sorted(keys[1:3]), "Berlin is an hour ahead"
+    assert "write a time as" in upkeep(*resolve, "--from", "yesterday").err
+    assert "ends before" in upkeep(*resolve, "--from", "2026-03-02", "--to", "2026-03-01").err
+
+
+def test_an_entry_has_its_status_its_attempts_and_its_events(app, serve, upkeep):
+    key = app.add_dispatch(serve(502).url, attempt_count=2)
+    app.sweep()
+    assert re.search(r"exhausted +502", upkeep("dlq", "list").out)
+    with running_api(app) as url:
+        shown = httpx.get(f"{url}/dead-letter-queue/DL-1", headers=AUTHORIZED).json()
+        app.resolve("cancelled", key)
+        headers = AUTHORIZED | {"Last-Event-ID": "0"}
+        stream = httpx.get(f"{url}/events?follow=false", headers=headers).text
+    assert shown["data"]["lastStatus"] == shown["attempts"][0]["httpStatus"] == 502
+    assert re.findall(r"event: (\w+)", stream) == ["DeadLetterOpened", "DeadLetterResolved"]

@@ -67,7 +67,7 @@ def test_a_paused_target_wakes_it_only_for_a_probe(app, serve, launches):
     app.add_dispatches(serve(503).url, 60)
     app.sweep()
     assert launches() == 0
-    app.sql("UPDATE upkeep.failing_targets SET next_probe_at = now()")
+    app.sql("UPDATE upkeep.failing_paths SET next_probe_at = now()")
     assert launches() == 1
 
 

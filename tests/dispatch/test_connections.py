@@ -1,7 +1,8 @@
-"""Connections are used again, yet no answer counts for the wrong row and none is sent twice."""
+"""Connections are used again, yet no answer counts for the wrong row."""
 
 import threading
 import time
+from collections import Counter
 
 import pytest
 
@@ -66,18 +67,36 @@ def test_a_connection_is_not_used_again_against_the_receivers_wish(serve, one_at
     assert one_at_a_time(receiver, 3) == [200] * 3
 
 
-def test_a_request_on_a_connection_that_dies_is_not_quietly_repeated(serve, one_at_a_time):
-    answers = iter([200, None, 200])
-    assert one_at_a_time(serve(lambda _: next(answers)), 3) == [200, None, 200]
+def test_a_request_that_meets_a_closing_connection_is_repeated_at_no_cost_and_on_record(app, serve):
+    def closes_each_used_connection(request):
+        is_used = request.socket in used
+        used.add(request.socket)
+        return None if is_used else 200
+
+    receiver, used = serve(closes_each_used_connection), set()
+    keys = app.add_dispatches(receiver.url, 60, attempts=2)
+    assert app.sweep() == {"delivered": 60}
+    assert Counter(receiver.ids) == Counter(keys) + Counter(app.audited("repeated"))
+    assert app.count("upkeep.dispatch_attempts") == len(receiver.ids) > 60
 
 
-@pytest.mark.parametrize("surplus", [OK, OK[:-2] + b"Connection: close\r\n\r\n"])
-def test_a_second_answer_is_not_taken_for_the_next_row(serve, one_at_a_time, surplus):
+def test_a_request_is_repeated_only_once(app, serve):
+    receiver = serve(None)
+    key = app.add_dispatch(receiver.url)
+    assert app.sweep() == {"failed": 1}
+    assert receiver.ids == [key, key]
+
+
+@pytest.mark.parametrize("surplus", [OK, OK[:9]], ids=["whole", "part"])
+def test_a_second_answer_is_not_taken_for_the_next_row(app, serve, surplus):
     def answers_twice(request):
         request.socket.sendall(REFUSAL + b"Content-Length: 0\r\n\r\n" + surplus)
         request.socket.recv(1)
 
-    assert one_at_a_time(serve(answers_twice), 3) == [422] * 3
+    app.configure(dispatch={"concurrency": 1})
+    app.add_dispatches(serve(answers_twice).url, 3)
+    assert app.sweep() == {"failed": 3}
+    assert app.column("SELECT http_status FROM dispatch_errors") == [422] * 3
 
 
 def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, one_at_a_time):
@@ -92,10 +111,12 @@ def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, o
     assert one_at_a_time(receiver, 2) == [None, 500]
 
 
+@pytest.mark.parametrize("serve", ["http"], indirect=True)
 def test_an_idle_connection_is_not_trusted(app, serve, one_at_a_time):
     app.configure(dispatch={"rate": 0.7})
     receiver = serve()
-    assert (one_at_a_time(receiver, 2), connections_to(receiver)) == ([200, 200], 2)
+    assert one_at_a_time(receiver, 2) == [200, 200]
+    assert connections_to(receiver) == 2
 
 
 @pytest.mark.parametrize("serve", ["http"], indirect=True)
@@ -110,7 +131,7 @@ def test_the_next_address_is_tried(app, serve, names):
 @pytest.mark.parametrize("serve", ["http"], indirect=True)
 def test_name_servers_that_hang_hold_up_nobody_else(app, serve, names):
     healthy, over = serve(), threading.Event()
-    app.configure(dispatch={"connect_timeout": "2s"})
+    app.configure(dispatch={"connect_timeout": "500ms", "pausing": {"enabled": False}})
     for number in range(8):
         names[f"hangs{number}.invalid"] = lambda: over.wait(60) and []
         app.add_dispatches(f"http://hangs{number}.invalid", 3)

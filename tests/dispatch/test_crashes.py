@@ -23,7 +23,8 @@ def test_a_kill_on_the_last_attempt_loses_nothing_and_costs_nothing(app, serve):
     app.sql(LET_LEASES_RUN_OUT)
     assert app.sweep() == {"delivered": 1}
     assert receiver.ids == [key, key]
-    assert (app.row("dispatch_errors", key).attempt_count, app.dead_letters()) == (3, [])
+    assert app.row("dispatch_errors", key).attempt_count == 3
+    assert app.dead_letters() == []
 
 
 def test_a_row_that_kills_workers_is_a_dead_letter_and_its_neighbours_are_not(app, serve):
@@ -40,7 +41,7 @@ def test_a_row_that_kills_workers_is_a_dead_letter_and_its_neighbours_are_not(ap
             if process.wait() == 0:
                 break
         app.sql(LET_LEASES_RUN_OUT)
-    assert [(e.item_id, e.cause) for e in app.dead_letters()] == [(poison, "kills_worker")]
+    assert {e.item_id: e.cause for e in app.dead_letters()} == {poison: "kills_worker"}
     assert app.count("dispatch_errors WHERE resolved_at IS NOT NULL AND attempt_count = 2") == 7
 
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from orchestration.dispatch import sweep
+from orchestration.dispatch import limits, sweep
 from tests.support.helpers import eventually
 from tests.support.processes import at_once
 
@@ -99,10 +99,8 @@ def test_a_long_run_reports_progress_and_an_interrupt_stores_what_was_sent(app, 
     with pytest.raises(KeyboardInterrupt):
         app.sweep(progress=interrupt)
     assert 3 <= len(receiver.ids) < 500
-    assert (sorted(app.audited("delivered")), app.count("upkeep.sweeps")) == (
-        sorted(receiver.ids),
-        0,
-    )
+    assert sorted(app.audited("delivered")) == sorted(receiver.ids)
+    assert app.count("upkeep.sweeps") == 0
 
 
 def test_more_receivers_than_are_served_at_once_are_all_served(app, serve):
@@ -123,3 +121,14 @@ def test_a_waiting_row_is_read_again_before_it_is_sent(app, serve):
     app.add_dispatches(receiver.url, 2)
     app.sweep()
     assert len(receiver.requests) == 1
+
+
+def test_large_payloads_take_turns_and_hold_up_no_small_one(app, serve, monkeypatch):
+    monkeypatch.setattr(limits, "_MOST_PAYLOAD_BYTES", 100_000)
+    small = serve()
+    large = serve(lambda _: eventually(lambda: len(small.requests) == 20) and slowly(None))
+    for size in [30_000] * 12 + [150_000]:
+        app.add_dispatch(large.url, event_id=app.add("events", payload=f'"{"x" * size}"'))
+    app.add_dispatches(small.url, 20)
+    assert app.sweep() == {"delivered": 33}
+    assert large.most_in_flight <= 3

@@ -91,10 +91,11 @@ def test_no_url_and_no_key_can_add_a_header(app, serve):
     receiver = serve()
     app.sql("ALTER TABLE dispatch_errors ALTER id TYPE text")
     app.configure(signing_secrets=secret(b"a"))
-    app.add_dispatch(f"{receiver.url}/a b\x7f?c\r\nX-Added: 1#d", id="é%\r\nX-Added: 1")
+    app.add_dispatch(f"{receiver.url}/a b\x7f?c\r\nX-Added: 1#d", id="é.%\r\nX-Added: 1")
     assert app.sweep() == {"delivered": 1}
     [request] = receiver.requests
-    assert (request.path, request.id) == ("/a%20b%7F?cX-Added:+1", "%C3%A9%25%0D%0AX-Added:%201")
+    assert request.path == "/a%20b%7F?cX-Added:+1"
+    assert request.id == "%C3%A9%2E%25%0D%0AX-Added:%201"
     assert "X-Added" not in request.headers
     assert request.headers["Host"] == receiver.url.removeprefix("http://")
     assert Webhook(secret(b"a")).verify(request.body, dict(request.headers))["is_retry"]
@@ -117,7 +118,8 @@ def test_a_link_local_address_is_not_dialled(app, serve, monkeypatch, names, hos
     app.add_dispatch(f"http://{host}:{receiver.server_port}")
     app.sweep()
     [entry] = app.dead_letters()
-    assert (entry.cause, entry.error) == ("unusable_url", "the address is link-local")
+    assert entry.cause == "unusable_url"
+    assert entry.error == "the address is link-local"
     assert receiver.requests == []
 
 

@@ -9,6 +9,10 @@ from tests.support.helpers import eventually
 NULLABLE = "event_id error_message error_code http_status attempt_count max_attempts"
 
 
+def causes(app):
+    return {entry.item_id: entry.cause for entry in app.dead_letters()}
+
+
 def test_null_in_any_column_means_its_default(app, serve):
     receiver = serve()
     columns = [*NULLABLE.split(), "last_attempt_at", "next_retry_at", "created_at"]
@@ -24,7 +28,8 @@ def test_rows_that_are_not_due_are_left_alone(app, serve):
     app.add_dispatch(receiver.url, next_retry_at=ahead(minutes=1))
     app.add_dispatch(receiver.url, next_retry_at="infinity")
     app.add_dispatch(receiver.url, resolved_at=ago(days=1), attempt_count=3)
-    assert (app.sweep(), receiver.requests) == ({}, [])
+    assert app.sweep() == {}
+    assert receiver.requests == []
 
 
 def test_unusable_urls_are_dead_letters_at_no_cost(app, serve):
@@ -41,9 +46,8 @@ def test_unusable_urls_are_dead_letters_at_no_cost(app, serve):
     bad = [app.add_dispatch(url) for url in urls]
     app.add_dispatch(f" {serve().url}/a b/ü ")
     assert app.sweep() == {"delivered": 1, "dead_lettered": len(bad)}
-    assert {(e.item_id, e.cause, e.attempts) for e in app.dead_letters()} == {
-        (key, "unusable_url", 1) for key in bad
-    }
+    assert causes(app) == dict.fromkeys(bad, "unusable_url")
+    assert {entry.attempts for entry in app.dead_letters()} == {1}
 
 
 def test_waits_grow_until_the_last_failure_makes_one_dead_letter_and_one_alert(app, serve):
@@ -69,9 +73,10 @@ def test_waits_grow_until_the_last_failure_makes_one_dead_letter_and_one_alert(a
     logged = app.sql(
         "SELECT attempt, http_status, run_id FROM upkeep.dispatch_attempts ORDER BY at"
     )
-    assert [(row.attempt, row.http_status) for row in logged] == [(1, 503), (2, 503), (3, 503)]
+    assert {row.attempt: row.http_status for row in logged} == {1: 503, 2: 503, 3: 503}
     assert len({row.run_id for row in logged}) == 3
-    assert (app.audited("failed"), app.audited("dead_lettered")) == ([key] * 3, [key])
+    assert app.audited("failed") == [key] * 3
+    assert app.audited("dead_lettered") == [key]
 
 
 @pytest.mark.parametrize("backoff", ["linear", "exponential"])
@@ -88,7 +93,8 @@ def test_5000_exhausted_rows_give_one_digest(app, serve):
     receiver, slack = serve(), serve()
     app.configure(slack_webhook_url=slack.url)
     app.add_dispatches(receiver.url, 5000, attempts=3)
-    assert (app.sweep(), app.sweep()) == ({"dead_lettered": 5000}, {})
+    assert app.sweep() == {"dead_lettered": 5000}
+    assert app.sweep() == {}
     app.deliver()
     [digest] = slack.requests
     assert digest.json["text"].startswith("DISPATCH DEAD LETTER: 5000 of them")
@@ -101,7 +107,8 @@ def test_max_age_holds_stale_rows_back_until_a_person_asks(app, serve):
     fresh = app.add_dispatch(receiver.url, created_at=ago(hours=23))
     stale = app.add_dispatch(receiver.url, created_at=ago(hours=25))
     app.sweep()
-    assert (receiver.ids, app.dead_letters()[0].cause) == ([fresh], "too_old")
+    assert receiver.ids == [fresh]
+    assert app.dead_letters()[0].cause == "too_old"
     app.resolve("manual_retry", "DL-1")
     app.sweep()
     assert receiver.ids == [fresh, stale]
@@ -126,7 +133,8 @@ def test_a_late_result_overwrites_nothing(app, serve, change, status):
 
     app.add_dispatch(serve(answer).url, attempt_count=2)
     assert app.sweep() == {"late": 1}
-    assert (app.sql("TABLE dispatch_errors"), app.dead_letters()) == (left, [])
+    assert app.sql("TABLE dispatch_errors") == left
+    assert app.dead_letters() == []
 
 
 def test_a_result_waits_for_a_locked_row_and_blocks_no_other(app, serve):
@@ -148,8 +156,9 @@ def test_a_row_that_refuses_its_result_is_not_sent_without_end(app, serve, refus
     keys = app.add_dispatches(receiver.url, 3)
     app.trigger("dispatch_errors", f"IF NEW.id = '{keys[1]}' THEN {refusal}; END IF")
     app.sweep()
-    assert [(e.item_id, e.cause) for e in app.dead_letters()] == [(keys[1], "result_refused")]
-    assert (app.count("dispatch_errors WHERE resolved_at IS NULL"), len(receiver.ids)) == (1, 3)
+    assert causes(app) == {keys[1]: "result_refused"}
+    assert app.count("dispatch_errors WHERE resolved_at IS NULL") == 1
+    assert len(receiver.ids) == 3
 
 
 def test_an_error_is_cut_to_fit_its_column(app, serve):
@@ -164,4 +173,15 @@ def test_a_row_that_the_application_resolves_closes_its_entry(app):
     app.sweep()
     app.sql("UPDATE dispatch_errors SET resolved_at = now()")
     assert app.sweep() == {"recovered": 1}
-    assert [(e.resolution, e.is_open) for e in app.dead_letters()] == [("recovered", False)]
+    [entry] = app.dead_letters()
+    assert entry.resolution == "recovered"
+    assert not entry.is_open
+
+
+def test_a_sweep_is_launched_ahead_of_a_retry_and_waits_for_it(app, serve):
+    key = app.add_dispatch(serve().url, next_retry_at=(due := ahead(seconds=1.5)))
+    with app.open() as upkeep:
+        wanted, _ = upkeep.dispatches.sweeps_wanted()
+    assert wanted == 1
+    assert app.sweep() == {"delivered": 1}
+    assert app.row("dispatch_errors", key).resolved_at >= due

@@ -109,9 +109,9 @@ def test_unreachable_channels_are_named_without_their_secrets(app, upkeep, serve
 
 
 def test_an_unreachable_database(app, upkeep):
-    app.connect_as(f"postgresql://u:SECRET@127.0.0.1:{free_port()}/gone")
+    app.connect_as(f"postgresql://u:CANARY@127.0.0.1:{free_port()}/gone")
     printed = upkeep("doctor")
-    assert (printed.status, "unreachable" in printed.out, "SECRET" in printed.out) == (
+    assert (printed.status, "unreachable" in printed.out, "CANARY" in printed.out) == (
         1,
         True,
         False,

@@ -34,7 +34,7 @@ def test_only_what_is_finished_and_old_goes(app, serve, upkeep):
     pruned, counters_after = prune(app)
     assert (
         pruned.items()
-        >= {"dispatch_attempts": 1, "outbox": 2, "events": 1, "dead_letters": 1}.items()
+        >= {"dispatch_attempts": 1, "outbox": 2, "events": 4, "dead_letters": 1}.items()
     )
     assert counters.items() <= counters_after.items()
     assert [entry.is_open for entry in app.dead_letters()] == [True]

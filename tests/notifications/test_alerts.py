@@ -54,7 +54,8 @@ def test_throttling_is_obeyed_and_costs_no_attempt(app, chats):
     chats[0].answer = (429, {"parameters": {"retry_after": 600}})
     dead_letters(app, 2)
     app.deliver()
-    assert (len(chats[0].requests), len(chats[1].requests)) == (1, 2)
+    assert len(chats[0].requests) == 1
+    assert len(chats[1].requests) == 2
     for message in app.messages("channel = 'telegram'"):
         assert message.attempts == 0
         assert message.next_attempt_at - message.created_at > timedelta(minutes=10)

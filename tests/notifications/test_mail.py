@@ -52,10 +52,8 @@ def test_in_english_a_passed_deadline_and_the_expiry(app, mailbox):
     app.deliver()
     warning, expiry = box.mails
     assert "has already passed" in warning.get_content()
-    assert (expiry["Subject"], expiry.recipients) == (
-        "Lead protection expired: Sample GmbH",
-        ["m@example.com"],
-    )
+    assert expiry["Subject"] == "Lead protection expired: Sample GmbH"
+    assert expiry.recipients == ["m@example.com"]
     assert "Partner: Partner One" in expiry.get_content()
 
 
@@ -71,7 +69,8 @@ def test_a_company_name_stays_text(app, mailbox, company):
     [mail] = box.mails
     assert company.replace("\r\n", " ") in mail["Subject"]
     assert company.replace("\r\n", " ") in mail.get_content()
-    assert (mail["Bcc"], mail.recipients) == (None, ["partner@example.com"])
+    assert mail["Bcc"] is None
+    assert mail.recipients == ["partner@example.com"]
 
 
 def test_a_template_can_be_overridden_and_a_broken_one_changes_nothing(app, tmp_path):
@@ -107,7 +106,8 @@ def test_a_refused_login_costs_the_message_nothing(app, mailbox, monkeypatch):
     app.configure(smtp_url=f"smtp://user:p@ss%@127.0.0.1:{box.port}")
     app.sql(RETRY_NOW)
     app.deliver()
-    assert (statuses(app), len(box.mails)) == ([("sent", 1)], 1)
+    assert statuses(app) == [("sent", 1)]
+    assert len(box.mails) == 1
 
 
 def test_4xx_waits_5xx_is_final_and_neither_blocks_the_rest(app, mailbox):
@@ -146,7 +146,8 @@ def test_more_than_ten_for_one_recipient_become_a_digest(app, mailbox, language)
     keys = warn(app, "ten@example.com", leads=10) + warn(app, "eleven@example.com", leads=11)
     at_once(app.deliver, app.deliver)
     [digest] = [mail for mail in box.mails if mail["To"] == "eleven@example.com"]
-    assert (len(box.mails), digest.get_content().count("- Sample GmbH")) == (11, 11)
+    assert len(box.mails) == 11
+    assert digest.get_content().count("- Sample GmbH") == 11
     assert sorted(app.audited("message_sent")) == sorted(keys)
 
 

@@ -15,7 +15,9 @@ def test_cancelling_cancels_the_order_and_tells_the_customer(app, service, serve
     dead_order(app, service)
     [outcome] = app.resolve("cancelled", "A", notes="sold out")
     app.deliver()
-    assert (outcome.error, outcome.untold, service.status("A")) == (None, [], "cancelled")
+    assert outcome.error is None
+    assert outcome.untold == []
+    assert service.status("A") == "cancelled"
     assert [r.json for r in customer.requests] == [
         {"orderId": "A", "customerId": "C1", "reason": "sold out"}
     ]
@@ -54,11 +56,14 @@ def test_a_service_that_will_not_reset_leaves_the_entry_open(app, outside, workf
     [outcome] = app.resolve("manual_retry", "A")
     assert isinstance(outcome.error, ConflictError)
     assert "will not reset order A (409)" in str(outcome.error)
-    assert (app.dead_letters()[0].is_open, outside.count("A"), workflows.requests) == (True, 5, [])
+    assert app.dead_letters()[0].is_open
+    assert outside.count("A") == 5
+    assert workflows.requests == []
     assert not outside.orders["A"]["labelled"]
     outside.orders["A"]["status"] = "released"
     assert app.resolve("manual_retry", "A")[0].error is None
-    assert (len(workflows.requests), outside.orders["A"]["labelled"]) == (1, True)
+    assert len(workflows.requests) == 1
+    assert outside.orders["A"]["labelled"]
 
 
 def test_a_cancellation_whose_answer_is_lost_is_finished_by_the_job(app, outside):
@@ -67,7 +72,8 @@ def test_a_cancellation_whose_answer_is_lost_is_finished_by_the_job(app, outside
     assert isinstance(app.resolve("cancelled", "A")[0].error, ServiceError)
     assert isinstance(app.resolve("escalated", "A")[0].error, ConflictError)
     app.reprocess()
-    assert (app.dead_letters()[0].resolution, outside.calls["A", "cancel"]) == ("cancelled", 1)
+    assert app.dead_letters()[0].resolution == "cancelled"
+    assert outside.calls["A", "cancel"] == 1
     assert len(app.messages("channel = 'customer'")) == 1
 
 

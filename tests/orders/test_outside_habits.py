@@ -30,8 +30,10 @@ def test_a_service_that_caps_its_list_is_searched_further_and_the_rest_reported(
 def test_an_answer_lost_after_the_write(app, outside, workflows, action):
     outside.fail("A", "first")
     outside.lose.add(action)
-    assert (changed(app), changed(app)) == ({"A": "error"}, {"A": "restarted"})
-    assert (outside.count("A"), len(workflows.requests)) == (1, 1)
+    assert changed(app) == {"A": "error"}
+    assert changed(app) == {"A": "restarted"}
+    assert outside.count("A") == 1
+    assert len(workflows.requests) == 1
 
 
 def test_a_lost_move_is_finished_although_its_repeat_answers_500(app, outside):
@@ -44,7 +46,8 @@ def test_a_lost_move_is_finished_although_its_repeat_answers_500(app, outside):
 def test_an_order_that_someone_else_has_restarted_is_left_alone(app, outside, workflows):
     outside.fail("A", "first")
     outside.orders["A"]["status"] = "processing"
-    assert (changed(app), outside.count("A")) == ({}, 0)
+    assert changed(app) == {}
+    assert outside.count("A") == 0
 
 
 def test_a_new_failure_counts_even_under_the_old_workflow_id(app, outside, workflows, wait):
@@ -60,7 +63,9 @@ def test_an_order_cancelled_between_two_steps_is_not_restarted(app, outside, wor
     outside.lose.add("retry-count")
     changed(app)
     outside.orders["A"]["status"] = "cancelled"
-    assert (changed(app), outside.status("A"), workflows.requests) == ({}, "cancelled", [])
+    assert changed(app) == {}
+    assert outside.status("A") == "cancelled"
+    assert workflows.requests == []
 
 
 def test_a_line_that_cannot_be_read_is_an_error_for_that_order_alone(app, outside, workflows):

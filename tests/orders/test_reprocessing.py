@@ -45,15 +45,14 @@ def test_six_failures_give_five_restarts_one_entry_and_one_event(app, service, w
             wait(service, minutes=minutes - 1)
             assert results(app) == {}
             wait(service, minutes=1)
-    assert (results(app), results(app)) == ({"A": "movedToDlq"}, {})
+    assert results(app) == {"A": "movedToDlq"}
+    assert results(app) == {}
     assert workflows.ids == [workflow(number) for number in range(1, 6)]
     [entry], [event] = app.dead_letters(), app.events("OrderMovedToDeadLetterQueue")
-    assert (entry.item_id, entry.attempts, event["orderId"], event["retryCount"]) == (
-        "A",
-        5,
-        "A",
-        5,
-    )
+    assert entry.item_id == "A"
+    assert entry.attempts == 5
+    assert event["orderId"] == "A"
+    assert event["retryCount"] == 5
     assert "@" not in entry.error + str(entry.details)
     assert [message.subject for message in app.messages()] == ["ORDER DEAD LETTER"]
 
@@ -76,12 +75,11 @@ def test_cut_off_at_any_step_there_is_one_increment_and_one_workflow(
         patch.setattr(attempts, "_advance", cut_off)
         with pytest.raises(KeyboardInterrupt):
             app.reprocess()
-    assert (results(app), results(app)) == ({"A": "restarted"}, {})
-    assert (service.count("A"), set(workflows.ids), app.audited("restarted")) == (
-        1,
-        {workflow(1)},
-        ["A"],
-    )
+    assert results(app) == {"A": "restarted"}
+    assert results(app) == {}
+    assert service.count("A") == 1
+    assert set(workflows.ids) == {workflow(1)}
+    assert app.audited("restarted") == ["A"]
 
 
 def test_runs_at_once_restart_each_order_once(app, service, workflows):
@@ -99,18 +97,21 @@ def test_one_orders_error_does_not_stop_the_rest(app, service, workflows):
         service.fail(order, "first")
     assert results(app) == {"A": "error", "B ü?#": "restarted"}
     workflows.answer = 200
-    assert (results(app), service.count("A")) == ({"A": "restarted"}, 1)
+    assert results(app) == {"A": "restarted"}
+    assert service.count("A") == 1
 
 
 def test_with_no_way_to_start_a_workflow_nothing_is_touched(app, service):
     service.fail("A", "first")
     before = service.status("A")
     assert "UPKEEP_ORDER_RESTART_URL" in app.reprocess()["A"].reason
-    assert (service.count("A"), service.status("A")) == (0, before)
+    assert service.count("A") == 0
+    assert service.status("A") == before
 
 
 def test_the_limit_and_the_numbers_go_on_from_the_services_count(app, service, workflows, wait):
     for order in "AB":
         service.fail(order, "first", retries=3)
     wait(service, hours=1)
-    assert (results(app, limit=1), workflows.ids) == ({"A": "restarted"}, [workflow(4)])
+    assert results(app, limit=1) == {"A": "restarted"}
+    assert workflows.ids == [workflow(4)]

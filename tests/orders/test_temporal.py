@@ -84,7 +84,8 @@ def test_failures_that_only_temporal_knows_of_lead_to_the_queue(app, ledger):
         "items": [],
         "status": "processing",
     }
-    assert (app.dead_letters()[0].cause, ledger.count("doomed")) == ("workflow_failed", 5)
+    assert app.dead_letters()[0].cause == "workflow_failed"
+    assert ledger.count("doomed") == 5
 
 
 def test_a_start_that_was_not_recorded_runs_no_second_workflow(app, ledger):
@@ -94,7 +95,8 @@ def test_a_start_that_was_not_recorded_runs_no_second_workflow(app, ledger):
     app.sql("UPDATE upkeep.order_attempts SET step = 'reset'")
     assert app.reprocess()["fine"].result == "restarted"
     eventually(lambda: app.reprocess()["fine"].reason == "it has ended")
-    assert (len(RUNS), app.reprocess()) == (1, {})
+    assert len(RUNS) == 1
+    assert app.reprocess() == {}
 
 
 def test_a_running_workflow_outweighs_a_report_of_failure(app, ledger):

@@ -5,6 +5,7 @@ import email.policy
 import json
 import socket
 import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -33,6 +34,58 @@ def tls(trust_with=None):
         authority.cert_pem.write_to_path("authority.pem")
         trust_with.setenv("SSL_CERT_FILE", str(Path("authority.pem").resolve()))
     return context
+
+
+class Certificates:
+    """Writes an authority, and a server's and a client's certificate, to the working directory."""
+
+    def __init__(self):
+        self.authority = trustme.CA()
+        self.authority.cert_pem.write_to_path("ca.pem")
+        for name, host in {"server": "127.0.0.1", "client": "upkeep.example.com"}.items():
+            issued = self.authority.issue_cert(host)
+            issued.cert_chain_pems[0].write_to_path(f"{name}.pem")
+            issued.private_key_pem.write_to_path(f"{name}.key")
+        self.client = {
+            "ca": "ca.pem",
+            "client_certificate": "client.pem",
+            "client_key": "client.key",
+        }
+
+    def demanding_server(self):
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile="ca.pem")
+        context.load_cert_chain("server.pem", "server.key")
+        context.verify_mode = ssl.CERT_REQUIRED
+        return context
+
+
+@contextmanager
+def listening(port, *command):
+    """Runs a program until it is no longer needed. It can then clean up after its workers."""
+
+    def answers():
+        assert process.poll() is None, f"{command[0]} has ended"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with subprocess.Popen(command) as process:
+        try:
+            eventually(answers)
+            yield process
+        finally:
+            process.terminate()
+
+
+def running_nginx(nginx, port, server):
+    """`server` is what stands inside the block of that name."""
+    folders = "".join(
+        f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    Path("nginx.conf").write_text(
+        "daemon off; pid nginx.pid; error_log nginx.log; events {}"
+        f"http {{ access_log off; {folders} server {{ {server} }} }}"
+    )
+    return listening(port, nginx, "-p", Path.cwd(), "-c", "nginx.conf", "-e", "nginx.log")
 
 
 @dataclass

@@ -1,0 +1,111 @@
+"""Sending webhook dispatches again, and looking at those that are failing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from orchestration.camel_case import CamelModel
+from orchestration.core.session import Operations
+from orchestration.dispatch import backlog, failing
+from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
+from orchestration.dispatch.bursts import alert_on_burst, unreported_burst
+from orchestration.dispatch.dead import settle
+from orchestration.dispatch.failing import DispatchView
+from orchestration.dispatch.model import Tally
+from orchestration.dispatch.source import Source
+from orchestration.dispatch.sweep import sweep
+from orchestration.dispatch.targets import require_known
+from orchestration.errors import UsageError
+
+
+@dataclass(frozen=True)
+class SweepPreview:
+    by_target: list[dict[str, object]]
+    due: int
+    to_dead_letter: int
+    ids: list[str]
+
+
+class Retried(CamelModel):
+    made_due: list[str]
+    already_due: list[str]
+    paused_targets: list[str]  # their rows are due, but go on waiting
+
+
+class Dispatches(Operations):
+    def find(
+        self, target: str | None = None, limit: int = 50, offset: int = 0
+    ) -> tuple[list[DispatchView], int]:
+        """A page of the unresolved rows without a dead letter, oldest first, and their number."""
+        with self._session.reading() as tx:
+            source = Source.find(tx, self._session.settings)
+            if target is not None:
+                require_known(tx, source, target)
+            return failing.list_failing(tx, source, target, limit, offset)
+
+    def get(self, dispatch_id: str) -> DispatchView:
+        with self._session.reading() as tx:
+            return failing.find_dispatch(tx, Source.find(tx, self._session.settings), dispatch_id)
+
+    def attempts(self, dispatch_id: str) -> list[LoggedAttempt]:
+        with self._session.reading() as tx:
+            return logged_attempts(tx, dispatch_id)
+
+    def retry(self, ids: Sequence[str] = (), *, target: str | None = None) -> Retried:
+        """Make rows due now. If one of `ids` is resolved or dead, none is changed."""
+        if bool(ids) == (target is not None):
+            raise UsageError("name dispatches by id, or else by target")
+        with self._session.changing() as database, database.transaction() as tx:
+            source = Source.find(tx, self._session.settings)
+            named = [failing.find_dispatch(tx, source, key) for key in ids]
+            for each in named:
+                failing.require_retryable(each)
+            keys, targets = [each.id for each in named], {each.target for each in named}
+            if target is not None:
+                require_known(tx, source, target)
+                keys, targets = failing.scheduled_ids(tx, source, target), {target}
+            made_due = failing.make_due(tx, source, self._session.actor, keys)
+            return Retried(
+                made_due=made_due,
+                already_due=sorted({each.id for each in named} - set(made_due)),
+                paused_targets=sorted(targets & {p.target for p in backlog.paused_targets(tx)}),
+            )
+
+    def sweep(
+        self, *, limit: int | None = None, progress: Callable[[Tally], None] = lambda _: None
+    ) -> Tally:
+        """Send what is due, and count the outcomes by target."""
+        with self._session.reading() as tx:
+            source, actor = Source.checked(tx, self._session.settings), self._session.actor
+        with self._session.changing() as database:
+            settled = settle(database, source, actor)
+            return settled + sweep(database, source, actor, limit=limit, progress=progress)
+
+    def preview_sweep(self, most_ids: int = 1000) -> SweepPreview:
+        with self._session.reading() as tx:
+            source = Source.checked(tx, self._session.settings)
+            targets = backlog.preview(tx, source)
+            return SweepPreview(
+                [vars(each) for each in targets],
+                due=sum(each.due for each in targets),
+                to_dead_letter=sum(each.spent for each in targets),
+                ids=backlog.due_ids(tx, source, most_ids),
+            )
+
+    def sweeps_wanted(self) -> tuple[int, list[str]]:
+        """How many more sweeps should start, and the run ids of those that are alive."""
+        settings = self._session.settings
+        with self._session.reading() as tx:
+            sweeps = backlog.live_sweeps(tx)
+            at_work = sum(each.taking_work for each in sweeps)
+            if at_work >= settings.dispatch.max_sweeps:
+                return 0, []
+            needed = backlog.sweeps_needed(tx, Source.find(tx, settings))
+        return needed - at_work, [each.run_id for each in sweeps]
+
+    def unreported_burst(self) -> int:
+        with self._session.reading() as tx:
+            return unreported_burst(tx, Source.find(tx, self._session.settings))
+
+    def alert_on_burst(self) -> int:
+        with self._session.changing() as database, database.transaction() as tx:
+            return alert_on_burst(tx, Source.find(tx, self._session.settings))

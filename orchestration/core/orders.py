@@ -1,0 +1,28 @@
+"""Restarting failed orders."""
+
+from orchestration.core.session import Operations
+from orchestration.orders import reprocessing
+from orchestration.orders.backend import open_backend
+from orchestration.orders.ledger import Ledger
+
+
+class Orders(Operations):
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self._session.database, self._session.settings, self._session.actor)
+
+    def reprocess(
+        self, *, limit: int | None = None, dry_run: bool = False
+    ) -> list[reprocessing.OrderResult]:
+        session = self._session
+        with open_backend(session.database, session.settings, session.actor) as backend:
+            if dry_run:
+                session.require_migrated()
+                return reprocessing.reprocess(backend, limit=limit, dry_run=True)
+            with session.changing():
+                return reprocessing.reprocess(backend, limit=limit)
+
+    def has_work(self, seconds: float) -> bool:
+        session = self._session
+        with open_backend(session.database, session.settings, session.actor) as backend:
+            return reprocessing.has_work(backend, seconds)

@@ -1,0 +1,52 @@
+"""Looking at the targets of dispatches, and pausing, resuming and probing them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from orchestration.audit import Actor
+from orchestration.core.session import Operations
+from orchestration.database import Transaction
+from orchestration.dispatch import backlog, targets
+from orchestration.dispatch.source import Source
+from orchestration.dispatch.targets import Target
+
+
+class Targets(Operations):
+    """A target is a value of the rows' `target_workflow`."""
+
+    def all(self) -> list[Target]:
+        """Those that are paused come first, and then those with the longest backlog."""
+        with self._session.reading() as tx:
+            return targets.all_targets(tx, Source.find(tx, self._session.settings))
+
+    def get(self, name: str) -> Target:
+        with self._session.reading() as tx:
+            return targets.find_target(tx, Source.find(tx, self._session.settings), name)
+
+    def pause(self, name: str, reason: str) -> Target:
+        """Send nothing to it until it is resumed. Its rows wait, and are never given up."""
+        return self._change(name, partial(targets.pause, reason=reason))
+
+    def resume(self, name: str) -> Target:
+        """End its pause, whether a person or its failures caused it."""
+        return self._change(name, targets.resume)
+
+    def probe(self, name: str) -> Target:
+        """Make the next probe due now. A sweep sends it, and resumes the target if it succeeds."""
+        return self._change(name, targets.request_probe)
+
+    def paused(self) -> list[dict[str, object]]:
+        with self._session.reading() as tx:
+            return [vars(each) for each in backlog.paused_targets(tx)]
+
+    def rows_held_back(self) -> dict[str, int]:
+        """By target, the due rows that wait for a pause to end."""
+        with self._session.reading() as tx:
+            return backlog.rows_held_back(tx)
+
+    def _change(self, name: str, change: Callable[[Transaction, Actor, str], None]) -> Target:
+        session = self._session
+        with session.changing() as database, database.transaction() as tx:
+            targets.require_known(tx, source := Source.find(tx, session.settings), name)
+            change(tx, session.actor, name)
+            return targets.all_targets(tx, source, name)[0]

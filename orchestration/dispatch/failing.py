@@ -1,0 +1,92 @@
+"""Rows that are failing but are not dead letters: looking at them, and retrying them early."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+import psycopg
+from pydantic import field_validator
+
+from orchestration.audit import Actor, record
+from orchestration.audit.events import Event, publish
+from orchestration.camel_case import CamelModel
+from orchestration.database import Queries, Transaction
+from orchestration.dispatch.addresses import receiver_for
+from orchestration.dispatch.source import Source
+from orchestration.errors import ConflictError, NotFoundError
+from orchestration.redaction import one_line
+
+SQL = Queries(__file__, "failing.sql")
+SHARED = Queries(__file__)
+
+State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved"]
+
+
+class DispatchView(CamelModel):
+    """It names the receiver, but never the URL or the payload, which may hold secrets."""
+
+    id: str
+    target: str
+    event_type: str
+    receiver: str
+    state: State
+    attempt_count: int
+    max_attempts: int
+    last_status: int | None
+    last_cause: str | None
+    next_retry_at: datetime | None
+    created_at: datetime | None
+    dead_letter: str | None
+
+    @field_validator("receiver")
+    @classmethod
+    def _without_login(cls, origin: str) -> str:
+        return receiver_for(origin)
+
+
+def list_failing(
+    tx: Transaction, source: Source, target: str | None, limit: int, offset: int
+) -> tuple[list[DispatchView], int]:
+    which = source.query(SQL.is_failing)
+    page = tx.fetch(
+        DispatchView, source.query(SQL.view, which=which), target=target, limit=limit, offset=offset
+    )
+    return page, tx.value(source.query(SQL.count, which=which), target=target)
+
+
+def find_dispatch(tx: Transaction, source: Source, dispatch_id: str) -> DispatchView:
+    query = source.query(SQL.view, which=SQL.has_id)
+    try:
+        with tx.savepoint():
+            found = tx.fetch_first(DispatchView, query, id=dispatch_id, limit=1, offset=0)
+    except psycopg.DataError:  # the text is no value of the key's type
+        found = None
+    if not found:
+        raise NotFoundError(f"there is no dispatch {one_line(dispatch_id)}")
+    return found
+
+
+def require_retryable(found: DispatchView) -> None:
+    if found.state == "resolved":
+        raise ConflictError(f"dispatch {found.id} is already resolved")
+    if found.state in ("dead", "exhausted"):
+        command = f"upkeep dlq resolve {found.dead_letter or found.id} --as manual_retry"
+        raise ConflictError(f"dispatch {found.id} has no attempt left; run `{command}`")
+
+
+def scheduled_ids(tx: Transaction, source: Source, target: str) -> list[str]:
+    return tx.column(source.query(SQL.scheduled_ids), target=target)
+
+
+def make_due(tx: Transaction, source: Source, actor: Actor, ids: Sequence[str]) -> list[str]:
+    """Return those that were still waiting for their next attempt."""
+    waiting = tx.column(source.query(SQL.lock_scheduled), ids=list(ids))
+    if waiting:
+        tx.run(source.update(SHARED.touch, next_retry_at="now()"), ids=waiting)
+        record(tx, actor, "retry_requested", table=source.table.label, keys=waiting)
+        events = [
+            Event("DispatchRetryRequested", {"dispatchId": key, "by": actor.operator}, key)
+            for key in waiting
+        ]
+        publish(tx, events, source.table.label)
+    return waiting

@@ -1,0 +1,53 @@
+"""Tells people and programs that a path has paused or resumed."""
+
+from typing import Literal
+
+from orchestration.audit import Actor, record
+from orchestration.audit.events import Event, publish
+from orchestration.database import Transaction
+from orchestration.outbox import Alert
+from orchestration.pausing.paths import Path
+from orchestration.settings.delivery import PausingSettings
+from orchestration.settings.durations import format_duration
+
+Change = Literal["paused", "resumed", "probe_requested"]
+_EVENTS = {
+    "paused": "TargetPaused",
+    "resumed": "TargetResumed",
+    "probe_requested": "TargetProbeRequested",
+}
+
+
+def put_on_record(
+    tx: Transaction, actor: Actor, path: Path, change: Change, cause: str, *, by_hand: bool = False
+) -> None:
+    facts = {**vars(path), "cause": cause, "by": actor.operator if by_hand else None}
+    record(tx, actor, f"target_{change}", details=facts)
+    publish(tx, [Event(_EVENTS[change], facts)])
+
+
+def pause_alert(path: Path, cause: str, settings: PausingSettings) -> Alert:
+    facts = _facts(path) | {"Cause": cause}
+    advice = (
+        "What is due waits at no cost in attempts, and probes resume it. "
+        f"After {format_duration(settings.give_up_after)} it becomes dead letters."
+    )
+    return {
+        "dispatch": Alert("DISPATCH TARGET PAUSED", facts, advice, "upkeep target list"),
+        "outbox": Alert("OUTBOX FAILING", facts, advice, "upkeep doctor"),
+        "order": Alert("ORDERS PAUSED", facts, advice, "upkeep doctor"),
+    }[path.kind]
+
+
+def recovery_alert(path: Path, advice: str) -> Alert:
+    return {
+        "dispatch": Alert("DISPATCH TARGET RECOVERED", _facts(path), advice),
+        "outbox": Alert("OUTBOX RECOVERED", _facts(path), advice),
+        "order": Alert("ORDERS RECOVERED", _facts(path), advice),
+    }[path.kind]
+
+
+def _facts(path: Path) -> dict[str, str]:
+    if path.kind == "outbox":
+        return {"Channel": path.target}
+    return {"Target": path.target} | ({"Receiver": path.receiver} if path.receiver else {})
