@@ -17,6 +17,10 @@ class ConflictError(UpkeepError):
     """The thing is in a state that rules the request out."""
 
 
+class ForbiddenError(UpkeepError):
+    """The login was refused, or its roles do not allow this."""
+
+
 class ServiceError(UpkeepError):
     """Another system failed or did not answer. Whether the request took effect is unknown."""
 

@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from argon2 import PasswordHasher, profiles
 from hypothesis import settings as hypothesis_settings
 
 from orchestration.cli import main
@@ -86,3 +87,10 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def cheap_hashing(monkeypatch):
+    """Argon2 with the least work that it allows."""
+    hasher = PasswordHasher.from_parameters(profiles.CHEAPEST)
+    monkeypatch.setattr("orchestration.accounts.hashing._argon2", lambda: hasher)

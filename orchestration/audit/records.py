@@ -4,12 +4,15 @@ import json
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose, join
+from orchestration.roles import Login
 
 SQL = Queries(__file__)
+# The chain's format has no field for this, so it is a key of `details`.
+_AUTHENTICATED_BY = "authenticated_by"
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,11 @@ class Actor:
     job: str
     run_id: str | None = None
     operator: str | None = None
+    login: Login | None = None  # None: the name is self-declared, and no role limits it
+
+    @classmethod
+    def signed_in(cls, job: str, login: Login) -> Self:
+        return cls(job, operator=login.name, login=login)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,11 @@ class Record:
     settings: dict[str, Any]
     details: dict[str, Any]
 
+    @property
+    def authentication(self) -> str | None:
+        """How Upkeep knows the operator's name: `self-declared`, or the method of the login."""
+        return self.details.get(_AUTHENTICATED_BY, "self-declared") if self.operator else None
+
 
 def record(
     tx: Transaction,
@@ -47,6 +60,9 @@ def record(
     settings: Mapping[str, object] | None = None,
     details: Mapping[str, object] | None = None,
 ) -> None:
+    # Whoever finishes another person's decision acts under that name, and does not vouch for it.
+    if actor.login and actor.login.name == actor.operator:
+        details = {**(details or {}), _AUTHENTICATED_BY: actor.login.method}
     tx.run(
         SQL.append,
         job=actor.job,

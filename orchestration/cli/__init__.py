@@ -7,6 +7,7 @@ import psycopg
 import typer
 
 from orchestration.cli import (
+    accounts,
     archives,
     audit,
     data_map,
@@ -41,6 +42,8 @@ app.add_typer(targets.app, name="target")
 app.add_typer(holds.app, name="hold")
 app.add_typer(obligations.app, name="obligations")
 app.add_typer(audit.app, name="audit")
+app.add_typer(accounts.users, name="user")
+app.add_typer(accounts.tokens, name="token")
 
 
 def main() -> None:

@@ -52,6 +52,8 @@ class Audit(Operations):
         `accept_loss` is the reason, such as a restore, for which heads are put on record as lost.
         """
         session = self._session
+        if accept_loss:
+            session.require_permission("audit.accept_loss")
         anchors = [*map(chain.Link.parse, heads), *session.noted_heads()]
         session.sealed_head()
         verdict = verify(session.database, anchors)

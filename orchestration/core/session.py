@@ -1,15 +1,20 @@
 """What each operation needs: the settings, the database, and who is acting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from pydantic.alias_generators import to_snake
 
 from orchestration.archives.files import ArchiveFolder
-from orchestration.audit import Actor
+from orchestration.audit import Actor, record
 from orchestration.audit.chain import Link, seal
+from orchestration.core.permissions import SHOW_PERSONAL_DATA, refusal
 from orchestration.database import Database, Transaction
 from orchestration.database.migrate import require_migrated
+from orchestration.errors import ForbiddenError
 from orchestration.holds.locating import renew_numbers
 from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.identifiers import Identifier
@@ -40,6 +45,16 @@ class Session:
         yield self.database
         if not unless:
             seal(self.database)
+
+    def require_permission(self, operation: str) -> None:
+        if self.actor.login and (reason := refusal(self.actor.login, operation)):
+            raise ForbiddenError(reason)
+
+    def record_view(self, what: str, table: str | None = None, keys: Sequence[str] = ()) -> None:
+        """Call it before reading personal data, so that no view goes unrecorded."""
+        with self.changing() as database, database.transaction() as tx:
+            details = {"what": what}
+            record(tx, self.actor, "personal_data_viewed", table=table, keys=keys, details=details)
 
     def require_migrated(self) -> None:
         with self.reading():
@@ -75,6 +90,28 @@ class Session:
 
 @dataclass(frozen=True)
 class Operations:
-    """The base of each group of operations, such as `upkeep.holds`."""
+    """The base of each group of operations, such as `upkeep.holds`.
+
+    Each public method and property first asks `permissions.py` whether the actor may use it.
+    """
 
     _session: Session
+
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            if not name.startswith("_"):
+                setattr(cls, name, _guarded(f"{to_snake(cls.__name__)}.{name}", member))
+
+
+def _guarded(operation: str, member: Any) -> Any:
+    if isinstance(member, property):
+        return property(_guarded(operation, member.fget))
+
+    @wraps(member)
+    def guarded(self: Operations, /, *arguments: object, **named: object) -> object:
+        self._session.require_permission(operation)
+        if operation in SHOW_PERSONAL_DATA and self._session.actor.login:
+            self._session.record_view(operation)
+        return member(self, *arguments, **named)
+
+    return guarded

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from orchestration.audit import Actor
+from orchestration.core.accounts import SignIn, Tokens, Users
 from orchestration.core.alerts import Alerts
 from orchestration.core.archives import Archives
 from orchestration.core.audit import Audit
@@ -22,7 +23,7 @@ from orchestration.core.runs import Runs
 from orchestration.core.session import Session
 from orchestration.core.setup import Setup
 from orchestration.core.targets import Targets
-from orchestration.errors import UsageError
+from orchestration.errors import ForbiddenError, UsageError
 from orchestration.health.status import Status, read_status
 from orchestration.local.databases import application_database
 from orchestration.redaction import one_line
@@ -45,12 +46,15 @@ class Upkeep:
 
     def acting_as(self, actor: str | Actor) -> Self:
         """The same Upkeep under another name. It shares the connections, so close only one."""
+        if self.actor.login:
+            raise ForbiddenError("whoever has signed in cannot act under another name")
         other = object.__new__(type(self))
         other._use(replace(self._session, actor=_as_actor(actor)))
         return other
 
     def _use(self, session: Session) -> None:
         self._session = session
+        self.actor = session.actor
         self.settings = session.settings
         self.database = session.database
         self.alerts = Alerts(session)
@@ -70,7 +74,10 @@ class Upkeep:
         self.rules = Rules(session)
         self.runs = Runs(session)
         self.setup = Setup(session)
+        self.sign_in = SignIn(session)
         self.targets = Targets(session)
+        self.tokens = Tokens(session)
+        self.users = Users(session)
 
     def status(self) -> Status:
         with self._session.reading() as tx:

@@ -19,6 +19,7 @@ from pydantic_settings import (
 
 from orchestration.errors import NotApplicableError
 from orchestration.settings import delivery, sections
+from orchestration.settings.console import ConsoleSettings
 from orchestration.settings.credentials import (
     DatabaseUrl,
     HttpUrl,
@@ -95,6 +96,7 @@ class Settings(BaseSettings):
 
     database: sections.DatabaseSettings = sections.DatabaseSettings()
     dagster: sections.DagsterSettings = sections.DagsterSettings()
+    console: ConsoleSettings = ConsoleSettings()
     dispatch: delivery.DispatchSettings = delivery.DispatchSettings()
     orders: delivery.OrderSettings = delivery.OrderSettings()
     retention: sections.RetentionSettings = sections.RetentionSettings()

@@ -1,0 +1,103 @@
+"""Named accounts. None is ever deleted, so a name in the audit trail means one person."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from orchestration.audit import Actor, record
+from orchestration.database import Queries, Transaction
+from orchestration.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
+from orchestration.roles import Role
+
+SQL = Queries(__file__)
+_MOST_CHARACTERS = 100
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    roles: list[Role]
+    signs_in_with: Literal["password", "oidc", "link"]
+    created_at: datetime
+    signed_in_at: datetime | None
+    disabled_at: datetime | None
+
+
+def is_usable_name(name: str) -> bool:
+    return 0 < len(name) <= _MOST_CHARACTERS and name.isprintable() and name == name.strip()
+
+
+def require_free_name(tx: Transaction, name: str) -> None:
+    if not is_usable_name(name):
+        raise UsageError(f"a name is 1 to {_MOST_CHARACTERS} characters on one line")
+    tx.lock("account-names")
+    if tx.value(SQL.is_name_taken, name=name):
+        raise ConflictError(f"an account or a token already has the name {name}; choose another")
+
+
+def add_user(
+    tx: Transaction,
+    actor: Actor,
+    name: str,
+    roles: list[Role],
+    *,
+    password_hash: str | None = None,
+    oidc_subject: str | None = None,
+) -> User:
+    require_free_name(tx, name)
+    tx.run(SQL.add_user, name=name, roles=roles, hash=password_hash, subject=oidc_subject)
+    record(tx, actor, "user_added", details={"user": name, "roles": roles})
+    return get_user(tx, name)
+
+
+def list_users(tx: Transaction) -> list[User]:
+    return tx.fetch(User, SQL.users, name=None)
+
+
+def find_user(tx: Transaction, name: str) -> User | None:
+    return tx.fetch_first(User, SQL.users, name=name) if is_usable_name(name) else None
+
+
+def get_user(tx: Transaction, name: str) -> User:
+    if not (user := find_user(tx, name)):
+        raise NotFoundError("there is no such account; `upkeep user list` has their names")
+    return user
+
+
+def password_hash_of(tx: Transaction, user: User) -> str | None:
+    stored: str | None = tx.value(SQL.password_hash, name=user.name)
+    return stored
+
+
+def set_roles(tx: Transaction, actor: Actor, user: User, roles: list[Role]) -> None:
+    if roles != user.roles:
+        tx.run(SQL.set_roles, name=user.name, roles=roles)
+        record(tx, actor, "roles_changed", details={"user": user.name, "roles": roles})
+
+
+def set_password(tx: Transaction, actor: Actor, user: User, password_hash: str) -> None:
+    if user.signs_in_with == "oidc":
+        raise ConflictError(f"{user.name} signs in through OpenID Connect, and has no password")
+    tx.run(SQL.set_password, name=user.name, hash=password_hash)
+    tx.run(SQL.end_sessions, name=user.name)
+    record(tx, actor, "password_changed", details={"user": user.name})
+
+
+def set_disabled(tx: Transaction, actor: Actor, user: User, *, disabled: bool) -> None:
+    state = "disabled" if disabled else "enabled"
+    if not tx.run(SQL.set_disabled, name=user.name, disabled=disabled):
+        raise ConflictError(f"{user.name} is already {state}")
+    tx.run(SQL.end_sessions, name=user.name)
+    record(tx, actor, f"user_{state}", details={"user": user.name})
+
+
+def user_from_provider(
+    tx: Transaction, actor: Actor, subject: str, name: str, roles: list[Role]
+) -> User:
+    """The subject decides whose account it is, since people can often choose their own name."""
+    if not roles:
+        raise ForbiddenError("the provider gives you no role in Upkeep; ask its administrator")
+    if not (known := tx.value(SQL.name_of_subject, subject=subject)):
+        return add_user(tx, actor, name, roles, oidc_subject=subject)
+    set_roles(tx, actor, get_user(tx, known), roles)
+    return get_user(tx, known)

@@ -1,0 +1,103 @@
+"""`upkeep user` and `upkeep token`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestration.cli.common import (
+    Json,
+    Operator,
+    opened,
+    print_json,
+    print_table,
+    read_identifier,
+)
+from orchestration.roles import ROLES, parse_roles
+
+users = typer.Typer(help="Accounts for the console.", no_args_is_help=True)
+tokens = typer.Typer(help="Named tokens for the HTTP API.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="It appears in the audit trail.")]
+Roles = Annotated[list[str], typer.Option("--role", help=f"{', '.join(ROLES)}. Repeat for more.")]
+
+
+@users.command("add")
+def add_user(name: Name, roles: Roles, operator: Operator = None) -> None:
+    """Add an account. It asks for the password, or reads it from standard input."""
+    chosen = parse_roles(roles)
+    with opened("user", operator) as upkeep:
+        user = upkeep.users.add(name, read_password(), *chosen)
+    typer.echo(f"Added {user.name}: {', '.join(user.roles)}.")
+
+
+@users.command("list")
+def list_users(as_json: Json = False) -> None:
+    """List the accounts."""
+    with opened() as upkeep:
+        found = upkeep.users.all()
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(map(vars, found))
+    else:
+        typer.echo("There is no account. Add the first: upkeep user add NAME --role admin")
+
+
+@users.command()
+def disable(name: Name, operator: Operator = None) -> None:
+    """End an account's sessions, and refuse it from now on."""
+    with opened("user", operator) as upkeep:
+        upkeep.users.disable(name)
+    typer.echo(f"Disabled {name}.")
+
+
+@users.command()
+def enable(name: Name, operator: Operator = None) -> None:
+    """Let a disabled account sign in again."""
+    with opened("user", operator) as upkeep:
+        upkeep.users.enable(name)
+    typer.echo(f"Enabled {name}.")
+
+
+@users.command()
+def password(name: Name, operator: Operator = None) -> None:
+    """Give an account a new password, and end its sessions."""
+    with opened("user", operator) as upkeep:
+        upkeep.users.set_password(upkeep.users.get(name).name, read_password())
+    typer.echo(f"Changed the password of {name}.")
+
+
+@tokens.command("add")
+def add_token(name: Name, roles: Roles, operator: Operator = None) -> None:
+    """Print a new token. Only its hash is kept."""
+    with opened("token", operator) as upkeep:
+        typer.echo(upkeep.tokens.add(name, *roles))
+
+
+@tokens.command("list")
+def list_tokens(as_json: Json = False) -> None:
+    """List the tokens' names and roles."""
+    with opened() as upkeep:
+        found = upkeep.tokens.all()
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(map(vars, found))
+    else:
+        typer.echo("There is no named token. Add one: upkeep token add NAME --role viewer")
+
+
+@tokens.command()
+def revoke(name: Name, operator: Operator = None) -> None:
+    """Refuse a token from now on."""
+    with opened("token", operator) as upkeep:
+        upkeep.tokens.revoke(name)
+    typer.echo(f"Revoked {name}.")
+
+
+def read_password() -> str:
+    """Never an argument, which other users could read in the list of processes."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return read_identifier("-").rstrip("\r\n")

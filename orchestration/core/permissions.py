@@ -1,0 +1,79 @@
+"""Which roles each operation needs. It binds whoever has signed in or uses a named token.
+
+An operation that is not listed is refused to them all.
+"""
+
+from orchestration.roles import Login, Role
+
+_OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
+    ("viewer",): {
+        "audit": "find verify report",
+        "dead_letters": "find get attempts statistics open_by_cause select",
+        "dispatches": "find get attempts",
+        "events": "newest_number",
+        "health": "daemon metrics ping",
+        "idempotency": "answer_once",
+        "privacy": "data_map",
+        "requests": "find get",
+        "rules": "all",
+        "targets": "all get paused",
+        "users": "change_own_password",
+    },
+    ("operator",): {
+        "dead_letters": "resolve",
+        "dispatches": "retry",
+        "runs": "launch_sweep",
+        "targets": "pause resume probe",
+    },
+    ("privacy_officer",): {
+        "holds": "find lost place place_on_person move release",
+        "privacy": "look_up access erase discover",
+        "requests": "accept retry",
+    },
+    # The ledger both changes orders and shows what is in them.
+    ("operator", "privacy_officer"): {"orders": "ledger"},
+    ("admin",): {
+        "tokens": "add all revoke",
+        "users": "add all get set_roles set_password disable enable",
+    },
+    # These are for jobs, the command and the server itself.
+    None: {
+        "alerts": "report_failed_run report_outage",
+        "archives": "files restore",
+        "audit": "export",
+        "dispatches": "sweep preview_sweep sweeps_wanted unreported_burst alert_on_burst",
+        "events": "after",
+        "health": "doctor check call_heartbeat",
+        "orders": "reprocess has_work",
+        "outbox": "deliver has_work",
+        "privacy": "export_obligations store_obligations apply_obligations",
+        "reports": "folder write_daily",
+        "requests": "without_run note_run",
+        "rules": "run scrub_again",
+        "runs": "record last_successes audit_head prune",
+        "setup": "migrate create_app_tables require_migrated draft_settings",
+        "sign_in": "with_password with_provider with_link login_of_session login_of_token"
+        " end_session",
+        "targets": "rows_held_back",
+    },
+}
+
+ROLES_NEEDED = {
+    f"{group}.{name}": roles
+    for roles, groups in _OPERATIONS.items()
+    for group, names in groups.items()
+    for name in names.split()
+}
+
+# Each use of these goes on record. A hold's key and reason may name a person.
+SHOW_PERSONAL_DATA = ("holds.find", "orders.ledger", "privacy.look_up")
+
+
+def refusal(login: Login, operation: str) -> str | None:
+    """Why this login may not use the operation."""
+    needed = ROLES_NEEDED.get(operation)
+    if needed is None:
+        return f"no role may use {operation}; it is for Upkeep's jobs and its command"
+    if missing := [role.replace("_", " ") for role in needed if not login.has(role)]:
+        return f"this needs the role {' and the role '.join(missing)}; ask an admin for it"
+    return None
