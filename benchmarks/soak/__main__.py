@@ -21,7 +21,7 @@ outcome = soak(given.seed, given.items, given.faults, given.plant)
 if given.json:
     print(json.dumps(vars(outcome)))
     sys.exit(bool(outcome.problems))
-print(f"{given.items} items in {time.monotonic() - started:.0f} s. Faults: {dict(outcome.faults)}")
+print(f"{given.items} items in {time.monotonic() - started:.0f} s. Faults: {outcome.faults}")
 for note, count in outcome.notes.items():
     print(f"  {note}: {count}")
 for problem, count in outcome.problems.items():

@@ -3,27 +3,29 @@
 from collections.abc import Callable
 from typing import Any
 
-from orchestration.dispatch.model import Dispatch, Result
+from orchestration.dispatch import sender
+from orchestration.dispatch.model import Dispatch, DueRow, Result
 from orchestration.dispatch.sender import Sender
 from orchestration.notifications.smtp import Smtp
 from orchestration.orders.workflows import WebhookWorkflows
+from orchestration.pausing import Fault
 from orchestration.retention import batch
 
 
 def resolve_unsent() -> None:
-    async def send(self: Sender, dispatch: Dispatch) -> Result:
+    async def send(self: Sender, dispatch: Dispatch, row: DueRow) -> Result:
         if dispatch.row.id.startswith("00"):  # one row in 256
-            return Result(dispatch, 0, 204)
-        return await honest(self, dispatch)
+            return Result(dispatch, 0, status=204)
+        return await honest(self, dispatch, row)
 
     honest, Sender.send = Sender.send, send
 
 
 def send_twice() -> None:
-    async def send(self: Sender, dispatch: Dispatch) -> Result:
+    async def send(self: Sender, dispatch: Dispatch, row: DueRow) -> Result:
         if dispatch.row.id.startswith("ff"):
-            await honest(self, dispatch)
-        return await honest(self, dispatch)
+            await honest(self, dispatch, row)
+        return await honest(self, dispatch, row)
 
     def twice(call: Callable[..., None]) -> Callable[..., None]:
         return lambda *given: call(*given) or call(*given)
@@ -39,4 +41,13 @@ def forget_audit() -> None:
     honest, batch.record = batch.record, record
 
 
-BUGS = {"resolve-unsent": resolve_unsent, "send-twice": send_twice, "forget-audit": forget_audit}
+def blame_rows() -> None:
+    sender.fault_of_status = lambda _, cause, wait: Fault("item", cause, is_final=True)
+
+
+BUGS = {
+    "blame-rows": blame_rows,
+    "resolve-unsent": resolve_unsent,
+    "send-twice": send_twice,
+    "forget-audit": forget_audit,
+}

@@ -8,9 +8,11 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,11 +25,26 @@ from benchmarks.soak.workload import UNFINISHED, WITNESS, Workload
 from orchestration.audit.chain import seal
 from orchestration.database import Database
 from tests.support.helpers import eventually, free_port, sql
-from tests.support.receivers import Receivers, running_receivers
+from tests.support.receivers import CLOSE_USED, GARBLE, Receivers, running_receivers
 
 DUTIES = ("sweeps", "sweeps", "orders", "orders", "rules", "rules", "outbox", "outbox")
 # Every ten faults are these, in a seeded order.
 _TEN_FAULTS = ["kill"] * 4 + ["drop"] * 2 + ["flap"] * 2 + ["freeze", "restart"]
+# Beside each of those, one of these breaks a path for long enough to use up any item's attempts.
+_RECEIVER_FAULTS = {
+    "expired token": 401,
+    "rate limit": 429,
+    "bad gateway": 502,
+    "unreadable answers": GARBLE,
+    "closing connections": CLOSE_USED,
+}
+_MAIL_FAULTS = {
+    "relay denied": "554 5.7.1 No",
+    "mail quota": "550 5.4.5 No",
+    "mail server closing": "421 Later",
+}
+_PATH_FAULTS = [*_RECEIVER_FAULTS, *_MAIL_FAULTS, "restarts refused", "alerts refused"]
+_PATH_FAULT_SECONDS = 3
 _HEALTHY = 6
 _SWEEP_LEASE_SECONDS = 4
 _FREEZE_SECONDS = 10  # past every lease that the settings below lead to
@@ -36,8 +53,9 @@ _SETTINGS = f"""
 lease = "{_SWEEP_LEASE_SECONDS}s"
 max_sweeps = 2
 backoff.step = "300ms"
-pausing = {{ first_probe = "500ms", slowest_probe = "1s", give_up_after = "10s" }}
+pausing = {{ first_probe = "500ms", slowest_probe = "1s", give_up_after = "30s" }}
 [orders]
+pausing = {{ first_probe = "500ms", slowest_probe = "1s" }}
 timeout = "1500ms"
 [retention]
 batch_size = 20
@@ -45,12 +63,14 @@ batch_size = 20
 timeout = "3s"
 backoff_step = "500ms"
 backoff_cap = "1s"
+max_attempts = 3
+pausing = {{ first_probe = "500ms", slowest_probe = "1s" }}
 """
 
 
 @dataclass(frozen=True)
 class Outcome:
-    faults: Counter[str]
+    faults: dict[str, int]
     problems: dict[str, int]
     notes: dict[str, int]
 
@@ -81,9 +101,11 @@ def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcom
             run.faults,
             heads,
             workload.shares,
+            workload.dead,
             _SWEEP_LEASE_SECONDS,
         )
-        return Outcome(Counter(fault.kind for fault in run.faults), *reconcile(evidence))
+        injected = Counter(fault.kind for fault in run.faults) + run.path_faults
+        return Outcome(dict(injected), *reconcile(evidence))
 
 
 class _Soak:
@@ -92,7 +114,11 @@ class _Soak:
     ) -> None:
         self.mails: dict[Arrival, str] = {}
         self.faults: list[Fault] = []
+        self.path_faults: Counter[str] = Counter()
+        self._mail_answer: str | None = None
+        self._repairs: dict[object, threading.Timer] = {}
         self._rig, self._receivers, self._chance, self._bugs = rig, receivers, chance, bugs
+        self._turns = cycle(range(_HEALTHY))  # so that outages do not add up to `give_up_after`
         self._kinds = list(_TEN_FAULTS)
         self._thaws: dict[int, threading.Timer] = {}
         self._smtp = Controller(
@@ -123,6 +149,7 @@ class _Soak:
         victim = self._chance.choices(
             range(len(DUTIES)), [3 if d == "sweeps" else 1 for d in DUTIES]
         )[0]
+        self._break_path(_PATH_FAULTS[number % len(_PATH_FAULTS)])
         time.sleep(self._chance.uniform(0.3, 1.5))
         self.require_alive()
         began, pid = time.time(), self._workers[victim].pid
@@ -139,14 +166,16 @@ class _Soak:
             raise RuntimeError("a worker ended by itself")
 
     def stop(self) -> None:
-        for thaw in self._thaws.values():
-            thaw.cancel()
+        for timer in [*self._thaws.values(), *self._repairs.values()]:
+            timer.cancel()
         for worker in self._workers:
             worker.kill()
             worker.communicate()
         self._smtp.stop()
 
     async def handle_DATA(self, server: object, session: object, envelope: Any) -> str:  # noqa: N802
+        if self._mail_answer:
+            return self._mail_answer
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
         key, pid = mail["Message-ID"].strip("<"), envelope.mail_from
         arrival = Arrival(key.partition("@")[0], int(pid.partition("@")[0]), time.time())
@@ -187,7 +216,32 @@ class _Soak:
         eventually(lambda: not self._proxy.to_drop, seconds=60)
 
     def _flap(self) -> None:
-        number = self._chance.randrange(_HEALTHY)
-        self._receivers.behave(number, status=503)
+        self._break_receiver(next(self._turns), 503, delay_after=0.2, seconds=1)
         time.sleep(1)
-        self._receivers.behave(number, delay=0.2)
+
+    def _break_path(self, kind: str) -> None:
+        self.path_faults[kind] += 1
+        if kind in _RECEIVER_FAULTS:
+            self._break_receiver(next(self._turns), _RECEIVER_FAULTS[kind], delay_after=0.2)
+        elif kind in _MAIL_FAULTS:
+            self._mail_answer = _MAIL_FAULTS[kind]
+            self._repair_later("mail", lambda: setattr(self, "_mail_answer", None))
+        elif kind == "restarts refused":
+            self._break_receiver(_HEALTHY + 1, 401, delay_after=0.05)
+        else:
+            self._break_receiver(_HEALTHY + 2, 404, delay_after=0)
+
+    def _break_receiver(
+        self, number: int, status: int, delay_after: float, seconds: float = _PATH_FAULT_SECONDS
+    ) -> None:
+        self._receivers.behave(number, status=status)
+        repair = partial(self._receivers.behave, number, delay=delay_after)
+        self._repair_later(number, repair, seconds)
+
+    def _repair_later(
+        self, path: object, repair: Callable[[], None], seconds: float = _PATH_FAULT_SECONDS
+    ) -> None:
+        if earlier := self._repairs.get(path):
+            earlier.cancel()
+        self._repairs[path] = threading.Timer(seconds, repair)
+        self._repairs[path].start()

@@ -44,6 +44,7 @@ class Evidence:
     faults: list[Fault]
     heads: list[Link]
     shares: dict[str, int]
+    dead_receiver: str
     lease_seconds: float
 
     def counted(self, query: str) -> Counter[str]:
@@ -93,6 +94,7 @@ def _dispatches(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, in
     )
     yield "dispatches missing", seen.shares["dispatches"] - len(rows)
     yield "dispatches not either resolved or dead", _differ(rows, resolved + dead)
+    notes["dispatches lost"] = seen.shares["dispatches"] - len(resolved + dead)
     yield "dispatches resolved but never accepted", sum(not seen.accepted[key] for key in resolved)
     yield "dispatches without exactly one record", _differ(resolved, seen.audited("delivered"))
 
@@ -118,14 +120,24 @@ def _dispatches(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, in
 
 def _dead_letters(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:
     items = seen.counted("SELECT kind || item_id FROM upkeep.dead_letters")
+    refunded = Counter({f"dispatch{key}": n for key, n in seen.audited("refunded").items()})
     entries = seen.counted("SELECT 'DL-' || id FROM upkeep.dead_letters WHERE kind <> 'outbox'")
     alerts = seen.counted(
         "SELECT substring(body FROM 'DL-[0-9]+') FROM upkeep.outbox"
         " WHERE kind LIKE '%dead_letter' AND NOT is_digest"
     )
-    yield "items with more than one dead letter", sum(count > 1 for count in items.values())
+    yield "items with more than one dead letter", sum(n > 1 for n in (items - refunded).values())
     yield "dead letters without exactly one alert", _differ(entries, alerts)
     notes["dead letters"] = items.total()
+    # The rest could have gone through. An entry that was later withdrawn counts too.
+    planted = seen.counted(
+        "SELECT 'dispatch' || id FROM dispatch_errors"
+        f" WHERE webhook_url = '{seen.dead_receiver}' OR event_type = 'spent'"
+        " UNION ALL SELECT 'order' || order_id FROM upkeep.orders WHERE order_id::int % 10 = 0"
+    )
+    notes["false dead letters"] = len(items.keys() - planted.keys())
+    yield "false dead letters", notes["false dead letters"]
+    notes["pauses"] = seen.counted("SELECT type FROM upkeep.events")["TargetPaused"]
 
 
 def _leads(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, int]]:

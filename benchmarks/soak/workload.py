@@ -7,7 +7,7 @@ from tests.support.helpers import sql
 _DISPATCHES = """
 INSERT INTO dispatch_errors (id, event_type, target_workflow, webhook_url, attempt_count,
                              max_attempts, next_retry_at)
-SELECT md5(%s || n)::uuid, 'paid', 'billing',
+SELECT md5(%s || n)::uuid, CASE WHEN n %% 200 = 1 THEN 'spent' ELSE 'paid' END, 'billing',
        CASE WHEN n %% 200 = 0 THEN %s ELSE (%s::text[])[1 + n %% %s] END,
        CASE WHEN n %% 200 = 1 THEN 4 ELSE 1 END, 4, now()
 FROM generate_series(%s::int, %s) AS n"""
@@ -36,7 +36,7 @@ CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps
 
 UNFINISHED = """
 SELECT (SELECT count(*) FROM dispatch_errors WHERE resolved_at IS NULL
-          AND id::text NOT IN (SELECT item_id FROM upkeep.dead_letters))
+          AND id::text NOT IN (SELECT item_id FROM upkeep.dead_letters WHERE is_open))
      + (SELECT count(*) FROM leads WHERE pseudonymized_at IS NULL OR NOT protection_expired)
      + (SELECT count(*) FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled'))
      + (SELECT count(*) FROM upkeep.order_attempts WHERE step <> 'started')

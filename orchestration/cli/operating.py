@@ -88,9 +88,14 @@ def _print_status(found: Status, settings: Settings) -> None:
     typer.echo(f"Dispatches due:     {due}{age}")
     typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
     typer.echo(f"Messages waiting:   {counted(found.messages_waiting)}")
+    for path in found.paused_paths:
+        typer.echo(f"Paused:             {path.target}: {path.cause}")
     typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")
     typer.echo(f"Red checks:         {', '.join(found.red_checks) or 'none'}")
-    print_table(found.paused_targets)
+    print_table(
+        {key: each[key] for key in ("target", "cause", "paused_at", "next_probe_at")}
+        for each in found.paused_targets
+    )
     states = {
         job: ("live" if state.live else "not live") if state.enabled else "switched off"
         for job, state in found.jobs.items()

@@ -2,6 +2,7 @@
 
 from orchestration.core.session import Operations
 from orchestration.orders import reprocessing
+from orchestration.orders.actions import OrderResult
 from orchestration.orders.backend import open_backend
 from orchestration.orders.ledger import Ledger
 
@@ -11,9 +12,7 @@ class Orders(Operations):
     def ledger(self) -> Ledger:
         return Ledger(self._session.database, self._session.settings, self._session.actor)
 
-    def reprocess(
-        self, *, limit: int | None = None, dry_run: bool = False
-    ) -> list[reprocessing.OrderResult]:
+    def reprocess(self, *, limit: int | None = None, dry_run: bool = False) -> list[OrderResult]:
         session = self._session
         with open_backend(session.database, session.settings, session.actor) as backend:
             if dry_run:
@@ -24,5 +23,4 @@ class Orders(Operations):
 
     def has_work(self, seconds: float) -> bool:
         session = self._session
-        with open_backend(session.database, session.settings, session.actor) as backend:
-            return reprocessing.has_work(backend, seconds)
+        return reprocessing.has_work(session.database, session.settings, session.actor, seconds)

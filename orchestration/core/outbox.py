@@ -2,10 +2,11 @@
 
 from orchestration.core.session import Operations
 from orchestration.notifications import delivery
+from orchestration.notifications.report import DeliveryReport
 
 
 class Outbox(Operations):
-    def deliver(self) -> delivery.DeliveryReport:
+    def deliver(self) -> DeliveryReport:
         with self._session.changing() as database:
             return delivery.deliver(database, self._session.settings, self._session.actor)
 

@@ -1,6 +1,7 @@
 """The job `retry_dispatches`, its schedule and its sensor."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import dagster as dg
 
@@ -11,8 +12,9 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, by_group, totals
+from orchestration.redaction import one_line
 from orchestration.settings import Settings
-from orchestration.wording import counted
+from orchestration.wording import counted, listed
 
 JOB = "retry_dispatches"
 _MOST_IDS = 1000
@@ -20,6 +22,7 @@ _MOST_IDS = 1000
 _ATTEMPTS = {
     "delivered": "delivered",
     "failed": "failed",
+    "path_failed": "failed at no cost",
     "probe_failed": "failed as a probe",
     "late": "overtaken by another change",
 }
@@ -35,7 +38,7 @@ _ERRORS = dg.AssetSpec(
 def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(
         out=dg.Out(dg.Nothing),
-        description="Sends the due dispatches again, and dead-letters the hopeless ones.",
+        description="Sends the due dispatches again, and dead-letters those that cannot go.",
     )
     def sweep_dispatches(
         context: dg.OpExecutionContext, config: RunOptions, upkeep: UpkeepResource
@@ -45,9 +48,9 @@ def definitions(settings: Settings) -> dg.Definitions:
                 return _preview(core, config.limit)
             tally = core.dispatches.sweep(
                 limit=config.limit or None,
-                progress=lambda so_far: context.log.info(f"So far: {_words(so_far)}"),
+                progress=lambda so_far: context.log.info(f"So far: {_words(so_far, {})}"),
             )
-            return _summary(tally, core.settings)
+            return _summary(tally, core.targets.rows_held_back(), core.settings)
 
         yield from run_op(
             context,
@@ -77,7 +80,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions(assets=[_ERRORS], jobs=[job], schedules=[schedule], sensors=[sensor])
 
 
-def _words(tally: Counter[tuple[str, str]]) -> str:
+def _words(tally: Counter[tuple[str, str]], held_back: Mapping[str, int]) -> str:
     counts = totals(tally, _OUTCOMES)
     attempts = sum(counts[name] for name in _ATTEMPTS)
     ends = ", ".join(f"{counts[name]:,} {word}" for name, word in _ATTEMPTS.items() if counts[name])
@@ -85,15 +88,23 @@ def _words(tally: Counter[tuple[str, str]]) -> str:
         f"{counted(attempts, 'attempt')}: {ends}.": attempts,
         f"Opened {counted(counts['dead_lettered'], 'dead letter')}.": counts["dead_lettered"],
         f"Closed {counted(counts['recovered'], 'dead letter')}.": counts["recovered"],
+        f"Paused, with {counted(sum(held_back.values()), 'row')} waiting: "
+        f"{listed(list(map(one_line, held_back)), most=5)}.": len(held_back),
     }
     return " ".join(text for text, count in sentences.items() if count) or "No dispatch was due."
 
 
-def _summary(tally: Counter[tuple[str, str]], settings: Settings) -> Summary:
+def _summary(
+    tally: Counter[tuple[str, str]], held_back: Mapping[str, int], settings: Settings
+) -> Summary:
     counts = totals(tally, _OUTCOMES)
     return Summary(
-        _words(tally),
-        {"attempts": sum(counts[name] for name in _ATTEMPTS), **counts},
+        _words(tally, held_back),
+        {
+            "attempts": sum(counts[name] for name in _ATTEMPTS),
+            **counts,
+            "paused": sum(held_back.values()),
+        },
         {"by_target": by_group(tally, _OUTCOMES, "target")},
         in_force=settings.dispatch.in_force,
         idle=not tally,

@@ -118,6 +118,9 @@ def channel_problems(database: Database, settings: Settings) -> Iterator[Problem
 def _order_problems(backend: Backend) -> Iterator[Problem]:
     settings, workflows = backend.settings, backend.workflows
     total = backend.service.eligible(1, 1000, ()).total
+    if settings.order_service_url and not settings.orders.failure_statuses:
+        text = "Asked for no status, the order service may list only some kinds of failure"
+        yield Problem(text, "name each kind to restart in orders.failure_statuses", "warning")
     if workflows is None:
         if not (total or settings.order_service_url):
             raise NotApplicableError("no order service, no way to start workflows, no failed order")
@@ -128,7 +131,7 @@ def _order_problems(backend: Backend) -> Iterator[Problem]:
             "UPKEEP_ORDER_RESTART_URL", partial(_connect, settings.order_restart_url)
         )
     else:
-        yield from _answers("UPKEEP_TEMPORAL_ADDRESS", partial(workflows.state, "upkeep-doctor"))
+        yield from _answers("UPKEEP_TEMPORAL_ADDRESS", workflows.require_ready)
 
 
 def _answers(setting: str, ask: Callable[[], object]) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ from orchestration.health.checks import red_checks
 from orchestration.health.daemon import Daemon
 from orchestration.history.runs import last_successes
 from orchestration.notifications.delivery import waiting_by_channel
+from orchestration.pausing.paths import PausedPath, paused_paths
 from orchestration.settings import Settings
 
 
@@ -27,6 +28,7 @@ class Status:
     dispatches_due: int | None  # None: the sweep is switched off, or has no table
     oldest_due_seconds: float | None
     paused_targets: list[dict[str, object]]
+    paused_paths: list[PausedPath]  # channels, and orders
     messages_waiting: dict[str, int]
     open_dead_letters: dict[str, int]
     red_checks: list[str]
@@ -44,6 +46,7 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
         dispatches_due=due,
         oldest_due_seconds=age,
         paused_targets=[vars(row) for row in backlog.paused_targets(tx)],
+        paused_paths=paused_paths(tx, "outbox", "order"),
         messages_waiting=waiting_by_channel(tx),
         open_dead_letters=open_by_kind(tx),
         red_checks=red_checks(tx),

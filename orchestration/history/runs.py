@@ -10,6 +10,7 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.notifications.direct import alert_directly
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble, end_trouble
+from orchestration.pausing.paths import paused_paths
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -40,6 +41,8 @@ def report_failure(database: Database, settings: Settings, actor: Actor, reason:
     try:
         with database.transaction() as tx:
             record(tx, actor, "run_failed")
+            if any(path.cause in reason for path in paused_paths(tx, "outbox", "order")):
+                return  # that pause has had its alert
             if not goes_directly and begin_trouble(tx, f"job {actor.job}", timedelta(hours=1)):
                 queue_alerts(tx, settings, actor, [alert])
     except psycopg.Error:

@@ -7,9 +7,8 @@ from orchestration.database.problems import Problem, statement_problems, table_p
 from orchestration.database.queries import compose, identifier, join
 from orchestration.notifications.sending import (
     OutgoingMessage,
-    RefusedForGoodError,
-    SettingsFaultError,
 )
+from orchestration.pausing import Fault, FaultError
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 
@@ -36,9 +35,10 @@ class MailTable:
             with self._database.transaction() as tx:
                 tx.run(self._insert(), **vars(message))
         except psycopg.ProgrammingError as error:
-            raise SettingsFaultError(f"{describe(error)}; run `upkeep doctor`") from None
+            cause = f"{describe(error)}; run `upkeep doctor`"
+            raise FaultError(Fault("path", cause, needs_a_person=True)) from None
         except (psycopg.IntegrityError, psycopg.DataError, psycopg.InternalError) as error:
-            raise RefusedForGoodError(describe(error)) from None
+            raise FaultError(Fault("item", describe(error), is_final=True)) from None
 
     def problems(self, tx: Transaction) -> list[Problem]:
         blank = dict.fromkeys(vars(OutgoingMessage("", "", "")))

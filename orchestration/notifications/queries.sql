@@ -3,6 +3,8 @@ SELECT EXISTS (
     SELECT FROM upkeep.outbox
     WHERE status = 'waiting' AND next_attempt_at <= now()
       AND 'outbox:' || channel NOT IN (SELECT name FROM upkeep.leases WHERE held_until > now())
+      AND channel NOT IN (SELECT target FROM upkeep.failing_paths
+                          WHERE kind = 'outbox' AND next_probe_at > now())
 );
 
 -- name: waiting_by_channel
@@ -37,21 +39,47 @@ WHERE id = (
     ORDER BY next_attempt_at, id LIMIT 1 FOR UPDATE SKIP LOCKED
 )
 RETURNING id, message_id::text, channel, kind, recipient, recipient_id, subject, body, is_digest,
-          attempts, attempts_before_retry;
+          attempts, attempts_before_retry, created_at;
+
+-- name: take
+UPDATE upkeep.outbox SET attempts = attempts + 1 WHERE id = %(id)s AND status = 'waiting'
+RETURNING id, message_id::text, channel, kind, recipient, recipient_id, subject, body, is_digest,
+          attempts, attempts_before_retry, created_at;
+
+-- name: waiting
+SELECT id, message_id::text, channel, kind, recipient, recipient_id, subject, body, is_digest,
+       attempts, attempts_before_retry, created_at
+FROM upkeep.outbox
+WHERE status = 'waiting' AND channel = %(channel)s AND (%(only)s::bigint IS NULL OR id = %(only)s)
+ORDER BY id;
+
+-- name: waiting_ids
+SELECT id::text FROM upkeep.outbox
+WHERE status = 'waiting' AND channel = %(channel)s AND (channel <> 'mail' OR recipient <> '')
+ORDER BY outbox.id;
 
 -- name: finish
 UPDATE upkeep.outbox SET status = %(status)s, finished_at = now()
 WHERE id = %(id)s AND status = 'waiting';
 
 -- name: postpone
+UPDATE upkeep.outbox SET last_error = %(error)s, next_attempt_at = now() + %(wait)s WHERE id = %(id)s;
+
+-- name: uncount
+-- An attempt that may have arrived stays on record, but brings the limit no closer.
 UPDATE upkeep.outbox
-SET last_error = %(error)s, next_attempt_at = now() + %(wait)s,
-    attempts = attempts - %(refund)s::integer
+SET last_error = %(error)s, attempts = attempts - (NOT %(was_sent)s)::integer,
+    attempts_before_retry = attempts_before_retry + %(was_sent)s::integer
 WHERE id = %(id)s;
 
--- name: postpone_channel
-UPDATE upkeep.outbox SET next_attempt_at = now() + %(wait)s
-WHERE status = 'waiting' AND channel = %(channel)s AND next_attempt_at < now() + %(wait)s;
+-- name: refund
+UPDATE upkeep.outbox
+SET status = 'waiting', next_attempt_at = now(), finished_at = NULL,
+    attempts_before_retry = least(attempts_before_retry + %(attempts)s, attempts)
+WHERE id = %(id)s AND status IN ('waiting', 'dead') AND NOT EXISTS (
+    SELECT FROM upkeep.dead_letters
+    WHERE kind = 'outbox' AND item_id = outbox.id::text AND resolution = 'escalated'
+);
 
 -- name: combine
 -- A message that was already tried may have arrived, and keeps its id for the repeat.

@@ -1,10 +1,8 @@
-"""What a channel is handed, and the ways in which it can fail."""
+"""A message on its way out, and what each channel's sender must do with it."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime
 from typing import Protocol
-
-from orchestration.errors import ServiceError, UpkeepError
 
 
 @dataclass(frozen=True)
@@ -28,36 +26,15 @@ class WaitingMessage:
     body: str
     is_digest: bool
     attempts: int
-    attempts_before_retry: int
+    attempts_before_retry: int  # and others that do not count towards the limit
+    created_at: datetime
 
 
 class ChannelSender(Protocol):
-    """Raises one of the errors below, or ServiceError if the channel is down."""
+    """Raises ServiceError, from which `pausing.fault_of` tells what is to blame."""
 
     seconds_between: float
 
     def send(self, message: OutgoingMessage) -> None: ...
 
     def close(self) -> None: ...
-
-
-class RefusedForNowError(UpkeepError):
-    """This message may go through later."""
-
-
-class RefusedForGoodError(UpkeepError):
-    """This message never will."""
-
-
-class NotTheMessagesFaultError(ServiceError):
-    """No message will go through for now, and none is to blame."""
-
-
-class SettingsFaultError(NotTheMessagesFaultError):
-    pass
-
-
-class ThrottledError(NotTheMessagesFaultError):
-    def __init__(self, text: str, wait: timedelta) -> None:
-        super().__init__(text)
-        self.wait = wait

@@ -1,118 +1,126 @@
 """Mail by SMTP, over verified TLS unless the server is on this machine or the URL says plain."""
 
-import re
-import smtplib
+import asyncio
 import ssl
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from email.header import Header
-from email.mime.text import MIMEText
-from email.utils import formataddr, formatdate, parseaddr
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
+import aiosmtplib
 from pydantic import SecretStr
 
-from orchestration.errors import ServiceError, UpkeepError
-from orchestration.notifications.sending import (
-    OutgoingMessage,
-    RefusedForGoodError,
-    RefusedForNowError,
-    SettingsFaultError,
-)
+from orchestration.notifications.mail_format import Address, write_mail
+from orchestration.notifications.sending import OutgoingMessage
+from orchestration.notifications.smtp_replies import Stage, fault_of_reply
+from orchestration.pausing import Fault, FaultError
+from orchestration.pausing.faults import Blame
 from orchestration.settings import Settings
 
 _PORTS = {"smtp": 587, "smtps": 465, "smtp+plain": 25}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
-_ONE_ADDRESS = re.compile(r"([A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+)@([\w.-]+)")
+_SECONDS_TO_QUIT = 1
+_NO_RECIPIENT = Fault("item", "the recipient is not one usable mail address", is_final=True)
+_NO_SENDER = Fault("path", "UPKEEP_MAIL_FROM is not an address to send from", needs_a_person=True)
+_NO_UTF8 = Fault("item", "the address needs SMTPUTF8, which the mail server lacks", is_final=True)
 
 
 class Smtp:
+    """Only an async client can be given a total deadline, and the outbox's lease counts on it."""
+
     seconds_between = 0.0
 
     def __init__(self, settings: Settings, url: SecretStr) -> None:
         self._url = urlsplit(url.get_secret_value())
-        self._name, self._sender = parseaddr(str(settings.mail_from))
-        self._timeout = settings.outbox.timeout.total_seconds()
-        self._server: smtplib.SMTP | None = None
+        self._sender = Address.parse(str(settings.mail_from))
+        self._seconds = settings.outbox.timeout.total_seconds()
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._server: aiosmtplib.SMTP | None = None
+        self._stage: Stage = "connection"
 
     def send(self, message: OutgoingMessage) -> None:
-        recipient = _deliverable(message.recipient)
-        mail = MIMEText(message.body, "plain", "utf-8")
-        # Encoded as a whole, so that nothing in a company's name is read as header syntax.
-        mail["Subject"] = Header(message.subject, "utf-8").encode()
-        mail["From"] = formataddr((self._name, self._sender))
-        mail["To"] = recipient
-        mail["Date"] = formatdate(usegmt=True)
-        mail["Message-ID"] = f"<{message.message_id}@{self._sender.rpartition('@')[2]}>"
-        mail["Auto-Submitted"] = "auto-generated"
-        server = self.connect()
-        try:
-            server.sendmail(self._sender, [recipient], mail.as_string())
-        except OSError as error:
-            self.close()
-            raise _refusal(error) from None
+        self._runner.run(self._in_time(partial(self._send, message)))
 
-    def connect(self) -> smtplib.SMTP:
-        if self._server:
-            return self._server
-        try:
-            self._server = self._open()
-            if self._url.username:
-                self._server.login(unquote(self._url.username), unquote(self._url.password or ""))
-        except (OSError, UnicodeError) as error:
-            self.close()
-            raise _connection_fault(error) from None
-        return self._server
+    def connect(self) -> None:
+        self._runner.run(self._in_time(self._connect))
 
     def close(self) -> None:
+        self._runner.run(self._quit())
+        self._runner.close()
+
+    async def _in_time(self, work: Callable[[], Awaitable[object]]) -> None:
+        try:
+            async with asyncio.timeout(self._seconds):
+                await work()
+        except (aiosmtplib.SMTPException, OSError, ValueError) as error:
+            await self._quit()
+            raise FaultError(_fault_of(error, self._stage)) from None
+
+    async def _send(self, message: OutgoingMessage) -> None:
+        if not (recipient := Address.parse(message.recipient)):
+            raise FaultError(_NO_RECIPIENT)
+        server, sender = await self._connect()
+        mail = write_mail(message, sender, recipient)
+        options = [f"SIZE={len(mail)}"] if server.supports_extension("size") else []
+        if not (sender.mailbox + recipient.mailbox).isascii():
+            if not server.supports_extension("smtputf8"):
+                raise FaultError(_NO_UTF8 if sender.mailbox.isascii() else _NO_SENDER)
+            options.append("SMTPUTF8")
+        self._stage = "sender"
+        await server.mail(sender.mailbox, options=options, encoding="utf-8")
+        self._stage = "recipient"
+        await server.rcpt(recipient.mailbox, encoding="utf-8")
+        self._stage = "message"
+        await server.data(mail)
+
+    async def _connect(self) -> tuple[aiosmtplib.SMTP, Address]:
+        if not self._sender:
+            raise FaultError(_NO_SENDER)
+        if self._server and self._server.is_connected:
+            return self._server, self._sender
+        url, self._stage = self._url, "connection"
+        # None: with STARTTLS if the server offers it.
+        start_tls = url.scheme == "smtp" and (None if url.hostname in _THIS_MACHINE else True)
+        self._server = server = aiosmtplib.SMTP(
+            hostname=url.hostname,
+            port=url.port or _PORTS[url.scheme],
+            use_tls=url.scheme == "smtps",
+            start_tls=start_tls,
+            tls_context=ssl.create_default_context(),
+            timeout=None,
+        )
+        await server.connect()
+        if server.is_ehlo_or_helo_needed:
+            try:
+                await server.ehlo()
+            except aiosmtplib.SMTPHeloError:
+                await server.helo()
+        if url.username:
+            self._stage = "login"
+            await server.login(unquote(url.username), unquote(url.password or ""))
+        return server, self._sender
+
+    async def _quit(self) -> None:
         if server := self._server:
             self._server = None
             # Mail that was accepted stays accepted, whatever the server says to QUIT.
-            with suppress(OSError):
-                server.quit()
+            with suppress(aiosmtplib.SMTPException, OSError):
+                async with asyncio.timeout(_SECONDS_TO_QUIT):
+                    await server.quit()
             server.close()
 
-    def _open(self) -> smtplib.SMTP:
-        scheme, host = self._url.scheme, str(self._url.hostname)
-        port, verified = self._url.port or _PORTS[scheme], ssl.create_default_context()
-        if scheme == "smtps":
-            return smtplib.SMTP_SSL(host, port, timeout=self._timeout, context=verified)
-        server = self._server = smtplib.SMTP(host, port, timeout=self._timeout)
-        server.ehlo()
-        if scheme == "smtp" and (server.has_extn("starttls") or host not in _THIS_MACHINE):
-            server.starttls(context=verified)
-        return server
 
-
-def _deliverable(address: str) -> str:
-    with suppress(UnicodeError):
-        if parts := _ONE_ADDRESS.fullmatch(parseaddr(address)[1] if "<" in address else address):
-            return f"{parts[1]}@{parts[2].encode('idna').decode()}"
-    raise RefusedForGoodError("the recipient is not one usable mail address")
-
-
-def _refusal(error: OSError) -> UpkeepError:
-    """Only codes are passed on: a server's own words tend to quote the address."""
-    if isinstance(error, smtplib.SMTPRecipientsRefused):
-        code = next(iter(error.recipients.values()))[0]
-    elif isinstance(error, smtplib.SMTPResponseException):
-        code = error.smtp_code
-    else:
-        return ServiceError(f"the mail server broke off ({type(error).__name__})")
-    if code == 530 or (
-        code >= 500 and isinstance(error, smtplib.SMTPSenderRefused) and code != 552
-    ):
-        return SettingsFaultError(
-            f"the mail server refused the sender ({code}); check UPKEEP_SMTP_URL, UPKEEP_MAIL_FROM"
+def _fault_of(error: Exception, stage: Stage) -> Fault:
+    if isinstance(error, aiosmtplib.SMTPResponseException):
+        return fault_of_reply(stage, error.code, error.message)
+    if isinstance(error, ssl.SSLError) or isinstance(error.__cause__, ssl.SSLError):
+        cause = "the mail server's TLS or its certificate was not accepted"
+        return Fault("path", cause, needs_a_person=True)
+    if isinstance(error, OSError):
+        how = (
+            "did not answer in time" if isinstance(error, TimeoutError) else "could not be reached"
         )
-    kind = RefusedForGoodError if code >= 500 else RefusedForNowError
-    return kind(f"the mail server refused the message ({code})")
-
-
-def _connection_fault(error: Exception) -> UpkeepError:
-    if isinstance(error, smtplib.SMTPAuthenticationError | UnicodeError):
-        return SettingsFaultError("the mail server refused the login; check UPKEEP_SMTP_URL")
-    if isinstance(error, ssl.SSLError):
-        return SettingsFaultError("the mail server's TLS or its certificate was not accepted")
-    if isinstance(error, smtplib.SMTPNotSupportedError):
-        return SettingsFaultError("the mail server offers no STARTTLS or no login")
-    return ServiceError(f"the mail server did not answer ({type(error).__name__})")
+        # Once the message is on its way, it may have arrived.
+        blame: Blame = "unclear" if stage in ("recipient", "message") else "path"
+        return Fault(blame, f"the mail server {how}")
+    return Fault("path", "the mail server offers no STARTTLS or no login", needs_a_person=True)

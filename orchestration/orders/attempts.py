@@ -1,5 +1,6 @@
 """One restart of one order, in steps that are each safe to repeat after a crash."""
 
+import hashlib
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -8,9 +9,10 @@ from orchestration.audit import record
 from orchestration.database import Queries, Transaction
 from orchestration.database.leases import Lease
 from orchestration.errors import ConflictError, NotFoundError
+from orchestration.http import StatusError
 from orchestration.orders.backend import Backend
 from orchestration.orders.dead import cleaned
-from orchestration.orders.service import TABLE, Failure, has_status
+from orchestration.orders.service import TABLE, Failure, has_status, retry_count_of
 
 SQL = Queries(__file__)
 
@@ -30,6 +32,8 @@ class Attempt(BaseModel):
     first_count: int
     dead_letter_id: int | None
     last_failure_at: datetime | None
+    refused_increments: int
+    order_ended_at: datetime | None
 
     @property
     def order_id(self) -> str:
@@ -38,6 +42,12 @@ class Attempt(BaseModel):
     @property
     def workflow_id(self) -> str:
         return f"order-fulfillment-{self.order_id}-retry-{self.number}"
+
+    @property
+    def idempotency_key(self) -> str:
+        """Only letters, digits and -, whatever the order's id."""
+        digest = hashlib.sha256(self.workflow_id.encode()).hexdigest()[:32]
+        return f"upkeep-{digest}-{self.refused_increments}"
 
     @property
     def is_unfinished(self) -> bool:
@@ -68,6 +78,7 @@ def plan(
 def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool) -> bool:
     """Take the attempt to its end. False if the order no longer needs it."""
     service, workflows = backend.service, backend.require_workflows()
+    workflows.require_ready()
     order_id, settings = attempt.order_id, backend.settings.orders
     try:
         is_wanted = not has_status(service.order(order_id), settings.finished_statuses)
@@ -78,8 +89,7 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
         return False
     may_be_reset = resumed and attempt.step == "counted"
     if attempt.step == "planned":
-        if service.retry_count(order_id).retry_count <= attempt.failure.retry_count:
-            service.increment(attempt.failure, idempotency_key=attempt.workflow_id)
+        _increment(backend, lease, attempt)
         _advance(lease, attempt, "counted")
     if attempt.step == "counted":
         try:
@@ -90,7 +100,7 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
             ):
                 _advance(lease, attempt, "abandoned")
                 raise ResetRefusedError(order_id) from None
-        attempt.last_failure_at = service.retry_count(order_id).last_failure_at
+        attempt.last_failure_at = retry_count_of(service, order_id, 0).last_failure_at
         _advance(lease, attempt, "reset")
     workflows.start(attempt.workflow_id, service.order(order_id) | settings.workflow_fields)
     with lease.transaction() as tx:
@@ -105,6 +115,19 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
             details={"workflow": attempt.workflow_id},
         )
     return True
+
+
+def _increment(backend: Backend, lease: Lease, attempt: Attempt) -> None:
+    before = attempt.failure.retry_count
+    if retry_count_of(backend.service, attempt.order_id, before).retry_count > before:
+        return
+    try:
+        backend.service.increment(attempt.failure, attempt.idempotency_key)
+    except StatusError:
+        # The service may keep this answer under the key. After no answer at all, the key stays.
+        with lease.transaction() as tx:
+            tx.run(SQL.note_refused_increment, order_id=attempt.order_id, number=attempt.number)
+        raise
 
 
 def _advance(lease: Lease, attempt: Attempt, step: str) -> None:

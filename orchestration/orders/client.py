@@ -58,7 +58,7 @@ class OrderClient:
             _reprocessing(failure.order_id, "retry-count"),
             failure.model_dump(include=_REPORTED),
         )
-        self._call("POST", path, json=body, headers={"Idempotency-Key": quote(idempotency_key)})
+        self._call("POST", path, json=body, headers={"Idempotency-Key": idempotency_key})
 
     def reset(self, order_id: str) -> None:
         self._call("POST", _reprocessing(order_id, "reset"))
@@ -69,6 +69,9 @@ class OrderClient:
 
     def cancel(self, order_id: str, reason: str) -> None:
         self._call("PUT", f"/orders/{_segment(order_id)}/cancel", json={"reason": reason})
+
+    def report_completion(self, order_id: str) -> None:
+        """An outside service hears of it from the workflow itself."""
 
     def label(self, order_id: str, decision: Decision) -> None:
         body = {

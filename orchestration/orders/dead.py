@@ -25,7 +25,15 @@ def dead_letter(
     order_id, cause = failure.order_id, failure.failure_status or "unknown"
     details = {"failure": failure.model_dump(mode="json"), "moves_left": 0 if service_knows else 2}
     target = settings.orders.workflow_type
-    dead = NewEntry(order_id, target, cause, failure.failure_reason, failure.retry_count, details)
+    dead = NewEntry(
+        order_id,
+        target,
+        cause,
+        failure.failure_reason,
+        failure.retry_count,
+        details,
+        failure.failed_at,
+    )
     entry = open_entries(tx, actor, "order", TABLE, [dead]).get(order_id)
     if entry is None:
         return

@@ -17,7 +17,7 @@ from orchestration.dead_letters.resolution import (
 from orchestration.errors import ConflictError, NotFoundError, ServiceError, UpkeepError
 from orchestration.orders.attempts import carry_out, last_attempt, plan
 from orchestration.orders.backend import Backend, open_backend
-from orchestration.orders.service import TABLE, Failure, has_status
+from orchestration.orders.service import TABLE, Failure, has_status, retry_count_of
 from orchestration.outbox import Message, queue
 
 
@@ -88,7 +88,7 @@ def _retry(backend: Backend, lease: Lease, entry: Entry) -> None:
         attempt = last_attempt(tx, entry.item_id)
     resumed = attempt is not None and attempt.dead_letter_id == entry.id
     if attempt is None or not resumed:
-        count = backend.service.retry_count(entry.item_id).retry_count
+        count = retry_count_of(backend.service, entry.item_id, entry.attempts).retry_count
         failure = Failure.model_validate(entry.details["failure"] | {"retryCount": count})
         with lease.transaction() as tx:
             # This restart is the first of the fresh set.

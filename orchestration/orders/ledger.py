@@ -39,6 +39,7 @@ class _StoredOrder:
     failed_at: datetime
     failed_runs: list[list[str]]  # workflow id and run id
     is_escalated: bool
+    has_entry: bool
 
 
 @dataclass(frozen=True)
@@ -132,14 +133,16 @@ class Ledger:
             row = self._find(tx, order_id)
             if row.status != status:
                 self._move(tx, row, status)
-                tx.run(SQL.end_attempts, order_id=order_id)
+                tx.run(SQL.note_ended, order_id=order_id)
 
     def _move(self, tx: Transaction, row: _StoredOrder, status: str) -> None:
-        if status not in _TRANSITIONS.get(row.status, ()):
+        # An order that was given up while its path was down keeps the status that it had.
+        leaves_queue = row.has_entry and status in _TRANSITIONS["in_dlq"]
+        if not leaves_queue and status not in _TRANSITIONS.get(row.status, ()):
             raise ConflictError(f"order {row.order_id} is {row.status}, and cannot become {status}")
         tx.run(SQL.set_status, order_id=row.order_id, status=status)
         record(tx, self.actor, f"order_{status}", table=TABLE, keys=[row.order_id])
-        if row.status == "in_dlq":
+        if leaves_queue:
             close_recovered(tx, self.actor, "order", TABLE, [row.order_id])
 
 

@@ -15,11 +15,15 @@ ON CONFLICT (order_id) DO UPDATE SET content = excluded.content WHERE orders.sta
 SELECT order_id, status, content, retry_count, failed_at, failed_runs,
        EXISTS (SELECT FROM upkeep.dead_letters
                WHERE kind = 'order' AND item_id = order_id AND is_open
-                 AND resolution = 'escalated' AND status = 'in_dlq') AS is_escalated
+                 AND resolution = 'escalated' AND status = 'in_dlq') AS is_escalated,
+       EXISTS (SELECT FROM upkeep.dead_letters
+               WHERE kind = 'order' AND item_id = order_id AND is_open) AS has_entry
 FROM upkeep.orders WHERE order_id = %(order_id)s
 
 -- name: set_status
-UPDATE upkeep.orders SET status = %(status)s WHERE order_id = %(order_id)s;
+UPDATE upkeep.orders
+SET status = %(status)s, ended_at = CASE WHEN %(status)s IN ('completed', 'cancelled') THEN now() END
+WHERE order_id = %(order_id)s;
 
 -- name: count_retry
 UPDATE upkeep.orders SET retry_count = retry_count + 1 WHERE order_id = %(order_id)s;
@@ -49,6 +53,19 @@ WHERE order_id = %(order_id)s AND number = %(number)s;
 
 -- name: end_attempts
 UPDATE upkeep.order_attempts SET step = 'ended' WHERE order_id = %(order_id)s AND step = 'started';
+
+-- name: note_ended
+UPDATE upkeep.order_attempts
+SET step = CASE step WHEN 'started' THEN 'ended' ELSE step END, order_ended_at = now()
+WHERE order_id = %(order_id)s;
+
+-- name: note_refused_increment
+UPDATE upkeep.order_attempts SET refused_increments = refused_increments + 1
+WHERE order_id = %(order_id)s AND number = %(number)s;
+
+-- name: attach_attempt
+UPDATE upkeep.order_attempts SET dead_letter_id = %(entry)s
+WHERE order_id = %(order_id)s AND step IN ('planned', 'counted', 'reset');
 
 -- name: unfinished_orders
 SELECT order_id FROM upkeep.order_attempts

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Protocol
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from orchestration.camel_case import CamelModel
 from orchestration.dead_letters.resolution import Decision
+from orchestration.errors import NotFoundError
 
 TABLE = "orders"  # as the audit trail calls them, wherever they are kept
 
@@ -16,6 +17,7 @@ Order = dict[str, Any]
 # Services differ in whether they write null, nothing, or a number.
 _Text = Annotated[str, BeforeValidator(lambda given: "" if given is None else str(given))]
 _Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
+_TIME = TypeAdapter[datetime](_Time)
 
 
 class Failure(CamelModel):
@@ -42,6 +44,7 @@ class Page:
     failures: list[Failure]
     total: int
     unreadable: list[str] = field(default_factory=list)
+    hidden: int = 0  # orders that the service has, and will not list
 
 
 class OrderService(Protocol):
@@ -61,6 +64,9 @@ class OrderService(Protocol):
 
     def cancel(self, order_id: str, reason: str) -> None: ...
 
+    def report_completion(self, order_id: str) -> None:
+        """Its workflow has completed."""
+
     def label(self, order_id: str, decision: Decision) -> None:
         """Tell the service's own dead letter queue what was decided."""
 
@@ -69,3 +75,17 @@ class OrderService(Protocol):
 
 def has_status(order: Order, statuses: Sequence[str]) -> bool:
     return str(order.get("status")).lower() in map(str.lower, statuses)
+
+
+def last_progress(order: Order) -> datetime | None:
+    try:
+        return _TIME.validate_python(order.get("updatedAt"))
+    except ValidationError:
+        return None
+
+
+def retry_count_of(service: OrderService, order_id: str, otherwise: int) -> RetryCount:
+    try:
+        return service.retry_count(order_id)
+    except NotFoundError:  # some services keep no count until the first increment
+        return RetryCount(retry_count=otherwise)

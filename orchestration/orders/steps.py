@@ -5,16 +5,31 @@ from datetime import datetime, timedelta
 
 from orchestration import backoff
 from orchestration.dead_letters.entries import Entry, open_entry_for
-from orchestration.errors import NotFoundError
 from orchestration.orders.attempts import Attempt, last_attempt
 from orchestration.orders.backend import Backend
-from orchestration.orders.service import Failure, RetryCount, has_status
+from orchestration.orders.service import (
+    Failure,
+    Order,
+    RetryCount,
+    has_status,
+    last_progress,
+    retry_count_of,
+)
+from orchestration.redaction import clean
+from orchestration.settings.delivery import OrderSettings
 
 _LONGEST_WAIT = timedelta(days=365)
 
 
 @dataclass(frozen=True)
 class Skip:
+    reason: str
+
+
+@dataclass(frozen=True)
+class LeaveAlone:
+    """Whether the order has failed cannot be told, and a person should know that."""
+
     reason: str
 
 
@@ -45,71 +60,59 @@ class FinishDecision:
 
 
 @dataclass(frozen=True)
+class Complete:
+    """The workflow that Upkeep started has completed."""
+
+
+@dataclass(frozen=True)
 class Close:
-    """The order has ended without Upkeep, which has an entry or an attempt left open."""
+    """The order has ended, and Upkeep has an entry or an attempt left open."""
 
 
-Step = Skip | Restart | Resume | DeadLetter | FinishMove | FinishDecision | Close
+Step = (
+    Skip
+    | LeaveAlone
+    | Restart
+    | Resume
+    | DeadLetter
+    | FinishMove
+    | FinishDecision
+    | Complete
+    | Close
+)
 
 
 def next_step(backend: Backend, order_id: str, listed: Failure | None) -> Step:
     with backend.database.transaction(read_only=True) as tx:
-        entry, last, now = (
-            open_entry_for(tx, "order", order_id),
-            last_attempt(tx, order_id),
-            tx.now(),
-        )
+        entry, last = open_entry_for(tx, "order", order_id), last_attempt(tx, order_id)
+        now = tx.now()
     if entry and entry.pending_decision:
         return FinishDecision(entry)
-    if last and last.is_unfinished:
+    if last and last.is_unfinished and not entry:
         return Resume(last)
-    if _has_ended(backend, order_id):
-        return Close() if entry or (last and last.step == "started") else Skip("it has ended")
+    # A 404 stays an error: a wrong URL or tenant must not close every entry.
+    order, settings = backend.service.order(order_id), backend.settings.orders
+    if has_status(order, settings.finished_statuses):
+        return Close() if entry or (last and not last.order_ended_at) else Skip("it has ended")
     if entry:
         return FinishMove(entry) if entry.details["moves_left"] else Skip("it is a dead letter")
-    return _step_after_failure(backend, order_id, listed, last, now)
-
-
-def _has_ended(backend: Backend, order_id: str) -> bool:
-    # A 404 stays an error: a wrong URL or tenant must not close every entry.
-    return has_status(backend.service.order(order_id), backend.settings.orders.finished_statuses)
-
-
-def _step_after_failure(
-    backend: Backend, order_id: str, listed: Failure | None, last: Attempt | None, now: datetime
-) -> Step:
-    try:
-        count = backend.service.retry_count(order_id)
-    except NotFoundError:  # some services keep no count until the first increment
-        count = RetryCount(retry_count=listed.retry_count if listed else 0)
+    count = retry_count_of(backend.service, order_id, listed.retry_count if listed else 0)
     failure = _after_restart(backend, listed, last, count) if last else _first(backend, listed)
     if not isinstance(failure, Failure):
         return failure
-    settings, first_count = backend.settings.orders, last.first_count if last else 0
-    retries = count.retry_count - first_count
-    failure = failure.model_copy(update={"retry_count": count.retry_count})
-    if retries >= settings.max_retries:
-        return DeadLetter(failure)
-    failed_at = max(filter(None, [failure.failed_at, count.last_failure_at]), default=None)
-    if retries > 0 and failed_at:
-        due_at = failed_at + backoff.exponential(settings.backoff_step, retries, _LONGEST_WAIT)
-        if now < due_at:
-            return Skip(f"it waits until {due_at:%Y-%m-%d %H:%M:%S %Z}")
-    return Restart(failure, first_count)
+    return _objection(settings, order, failure, was_restarted=bool(last)) or _after_failure(
+        settings, failure, count, last.first_count if last else 0, now
+    )
 
 
 def _first(backend: Backend, listed: Failure | None) -> Failure | Step:
     """An order that Upkeep never restarted, though someone else may have."""
     if listed is None:
         return Skip("it is not listed as failed")
-    phase = backend.workflow_state(listed.workflow_id).phase
-    order, running = (
-        backend.service.order(listed.order_id),
-        backend.settings.orders.running_statuses,
-    )
-    if phase == "running" or (phase != "failed" and has_status(order, running)):
+    state = backend.workflow_state(listed.workflow_id)
+    if state.phase == "running":
         return Skip("it is running")
-    return listed
+    return listed.model_copy(update={"failed_at": listed.failed_at or state.closed_at})
 
 
 def _after_restart(
@@ -123,16 +126,60 @@ def _after_restart(
         and count.last_failure_at > last.last_failure_at
     )
     if state.phase != "running" and listed and (is_later or listed.workflow_id == last.workflow_id):
-        return listed
+        closed_at = state.closed_at if state.phase == "failed" else None
+        times = filter(None, [listed.failed_at, count.last_failure_at, closed_at])
+        return listed.model_copy(update={"failed_at": max(times, default=None)})
     if last.step != "started":
         return Skip("no new failure has been reported")
-    if state.phase == "failed":
-        news = {
-            "workflow_id": last.workflow_id,
-            "run_id": state.run_id,
-            "failure_status": state.status,
-            "failure_reason": "Temporal reports that the workflow did not complete",
-            "failed_at": state.closed_at,
-        }
-        return last.failure.model_copy(update=news)
-    return Close() if state.phase == "completed" else Skip("it is running")
+    match state.phase:
+        case "failed":
+            news = {
+                "workflow_id": last.workflow_id,
+                "run_id": state.run_id,
+                "failure_status": state.status,
+                "failure_reason": "Temporal reports that the workflow did not complete",
+                "failed_at": state.closed_at,
+            }
+            return last.failure.model_copy(update=news)
+        case "completed":
+            return Complete()
+        case "removed":
+            return LeaveAlone("Temporal has removed its workflow, so how that ended is unknown")
+    return Skip("it is running")
+
+
+def _objection(
+    settings: OrderSettings, order: Order, failure: Failure, *, was_restarted: bool
+) -> Step | None:
+    """A second workflow could ship an order twice, so a restart needs positive evidence."""
+    if has_status(order, (*settings.restartable_statuses, failure.failure_status)):
+        return None
+    status = clean(str(order.get("status")), 50)
+    if not has_status(order, settings.running_statuses):
+        return LeaveAlone(
+            f"its status {status} is unknown; add it to orders.running_statuses, "
+            "finished_statuses or restartable_statuses"
+        )
+    progress = last_progress(order)
+    if progress and failure.failed_at and progress != failure.failed_at:
+        return None if failure.failed_at > progress else Skip("it has moved on since its failure")
+    if was_restarted and not progress:  # that restart is the last progress that is known
+        return None
+    return LeaveAlone(
+        f"it is {status}, and updatedAt and failedAt do not show that the failure is the newer"
+    )
+
+
+def _after_failure(
+    settings: OrderSettings, failure: Failure, count: RetryCount, first_count: int, now: datetime
+) -> Step:
+    retries = count.retry_count - first_count
+    failure = failure.model_copy(update={"retry_count": count.retry_count})
+    if retries >= settings.max_retries:
+        return DeadLetter(failure)
+    failed_at = max(filter(None, [failure.failed_at, count.last_failure_at]), default=None)
+    if retries > 0 and failed_at:
+        due_at = failed_at + backoff.exponential(settings.backoff_step, retries, _LONGEST_WAIT)
+        if now < due_at:
+            return Skip(f"it waits until {due_at:%Y-%m-%d %H:%M:%S %Z}")
+    return Restart(failure, first_count)

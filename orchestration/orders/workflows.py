@@ -15,7 +15,7 @@ from orchestration.signing import Signer
 
 @dataclass(frozen=True)
 class WorkflowState:
-    phase: Literal["running", "completed", "failed", "unknown"]
+    phase: Literal["running", "completed", "failed", "removed", "unknown"]
     run_id: str = ""
     status: str = ""
     closed_at: datetime | None = None
@@ -23,6 +23,9 @@ class WorkflowState:
 
 class Workflows(Protocol):
     reports_states: bool
+
+    def require_ready(self) -> None:
+        """Fail now, if that can be known, and not after an order has been counted and reset."""
 
     def start(self, workflow_id: str, order: Order) -> None:
         """Starting the same id twice must run one workflow."""
@@ -39,6 +42,9 @@ class WebhookWorkflows:
         self._url = url.get_secret_value()
         self._signer = Signer(settings.signing_secrets)
         self._caller = Caller("The restart webhook", settings.orders.timeout)
+
+    def require_ready(self) -> None:
+        """A webhook cannot be asked without starting a workflow."""
 
     def start(self, workflow_id: str, order: Order) -> None:
         body = json.dumps({"workflowId": workflow_id, "order": order}).encode()

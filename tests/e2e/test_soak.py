@@ -13,14 +13,17 @@ def soak(*options):
 def test_a_short_soak_reconciles():
     outcome = soak("--items=5000", "--faults=10")
     assert outcome["problems"] == {}
-    assert set(outcome["faults"]) == {"kill", "freeze", "restart", "drop", "flap"}
+    assert outcome["notes"]["false dead letters"] == 0
+    assert outcome["notes"]["pauses"] > 0
+    assert set(outcome["faults"]) > {"kill", "freeze", "restart", "drop", "flap", "expired token"}
 
 
 def test_the_reconciliation_catches_planted_bugs():
-    bugs = ["resolve-unsent", "send-twice", "forget-audit"]
+    bugs = ["resolve-unsent", "send-twice", "forget-audit", "blame-rows"]
     problems = soak("--items=2000", "--faults=1", "--plant", *bugs)["problems"]
     assert set(problems) == {
         "dispatches resolved but never accepted",
+        "false dead letters",
         "repeated dispatches that no fault explains",
         "repeated mails that no fault explains",
         "mails repeated unnoticed",

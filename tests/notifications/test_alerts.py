@@ -1,16 +1,22 @@
 import logging
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from orchestration.audit import Actor
 from orchestration.history.runs import report_failure
+from orchestration.notifications import channel
 from tests.support.application import everything_in
 from tests.support.helpers import free_port
 
 
 @pytest.fixture
-def chats(app, serve):
+def chats(app, serve, monkeypatch):
+    monkeypatch.setattr(
+        channel, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: None)
+    )
     telegram, slack = serve((200, {"ok": True})), serve()
     app.configure(
         telegram_token="123:SECRET",
@@ -25,6 +31,11 @@ def dead_letters(app, count=1, **columns):
     for _ in range(count):
         app.add_dispatch(None, **columns)
     app.sweep()
+
+
+def minutes_of_pause(app):
+    wait = app.value("SELECT next_probe_at - now() FROM upkeep.failing_paths")
+    return round(wait / timedelta(minutes=1))
 
 
 def texts(server):
@@ -56,12 +67,53 @@ def test_throttling_is_obeyed_and_costs_no_attempt(app, chats):
     app.deliver()
     assert len(chats[0].requests) == 1
     assert len(chats[1].requests) == 2
-    for message in app.messages("channel = 'telegram'"):
-        assert message.attempts == 0
-        assert message.next_attempt_at - message.created_at > timedelta(minutes=10)
+    assert {message.attempts for message in app.messages("channel = 'telegram'")} == {0}
+    assert minutes_of_pause(app) == 10
+    with app.open() as upkeep:
+        assert not upkeep.outbox.has_work()
 
 
-def test_a_failing_channel_alerts_directly_once_and_then_its_recovery(app, chats, caplog):
+def test_a_ticket_webhook_is_left_alone_for_as_long_as_its_503_asks(app, serve):
+    tickets = serve((503, b"", {"Retry-After": "600"}))
+    app.configure(ticket_webhook_url=tickets.url)
+    dead_letters(app, 2)
+    app.resolve("escalated", kind="dispatch")
+    app.deliver()
+    assert len(tickets.requests) == 1
+    assert minutes_of_pause(app) == 10
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ({"description": "Bad Request: TOPIC_CLOSED"}, "the topic is closed"),
+        ({"description": "Bad Request: message thread not found"}, "does not know the topic"),
+        ({"description": "Bad Request: not enough rights to send text"}, "no right to write"),
+        ({"description": "Bad Request: something new"}, "HTTP 400"),
+        ({"parameters": {"migrate_to_chat_id": -1001234}}, "UPKEEP_TELEGRAM_CHAT_ID=-1001234"),
+    ],
+)
+def test_a_chat_that_takes_no_message_pauses_telegram(app, chats, answer, cause):
+    telegram, slack = chats
+    telegram.answer = (400, answer)
+    app.configure(outbox={"telegram_topic_id": 7})
+    dead_letters(app, 3)
+    app.deliver()
+    app.deliver()
+    assert telegram.requests[0].json["message_thread_id"] == 7
+    assert app.messages("status = 'dead'") == []
+    [alert] = [text for text in texts(slack) if text.startswith("OUTBOX FAILING")]
+    assert cause in alert
+
+
+def test_a_text_that_telegram_refuses_is_a_dead_letter(app, chats):
+    chats[0].answer = (400, {"description": "Bad Request: message is too long"})
+    dead_letters(app)
+    app.deliver()
+    assert app.dead_letters()[-1].cause == "refused"
+
+
+def test_a_failing_channel_alerts_once_and_then_its_recovery(app, chats, caplog):
     telegram, slack = chats
     caplog.set_level(logging.DEBUG)
     app.configure(telegram_api_url=f"http://127.0.0.1:{free_port()}")
@@ -70,10 +122,11 @@ def test_a_failing_channel_alerts_directly_once_and_then_its_recovery(app, chats
         if round_ == 2:
             app.configure(telegram_api_url=telegram.url)
         app.deliver()
-        app.sql("UPDATE upkeep.outbox SET next_attempt_at = now()")
+        app.sql("UPDATE upkeep.failing_paths SET next_probe_at = now()")
+    app.deliver()
     headlines = sorted(text.partition("\n")[0] for text in texts(slack))
     assert headlines == ["DISPATCH DEAD LETTER", "OUTBOX FAILING", "OUTBOX RECOVERED"]
-    assert len(app.messages()) == 2
+    assert app.messages("status <> 'sent'") == []
     assert "SECRET" not in caplog.text + everything_in(app.url) + "".join(texts(slack))
 
 

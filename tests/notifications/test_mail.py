@@ -1,11 +1,16 @@
+import asyncio
+
 import pytest
 
+from orchestration.audit import Actor
+from orchestration.history.runs import report_failure
 from tests.support.application import ago, ahead
 from tests.support.helpers import free_port
 from tests.support.processes import at_once
 from tests.support.servers import tls
 
 RETRY_NOW = "UPDATE upkeep.outbox SET next_attempt_at = now()"
+PROBE_NOW = "UPDATE upkeep.failing_paths SET next_probe_at = now()"
 
 
 def warn(app, address="partner@example.com", leads=1, **columns):
@@ -16,8 +21,16 @@ def warn(app, address="partner@example.com", leads=1, **columns):
     return keys
 
 
+def mails(app):
+    return app.messages("channel = 'mail'")
+
+
 def statuses(app):
-    return [(message.status, message.attempts) for message in app.messages()]
+    return [message.status for message in mails(app)]
+
+
+def alerts(app):
+    return app.messages("channel = 'none'")
 
 
 def test_the_warning_says_what_the_partner_needs(app, mailbox):
@@ -93,7 +106,8 @@ def test_tls_is_verified(app, mailbox, monkeypatch, scheme, trusted):
     app.configure(**box.settings | {"smtp_url": f"{scheme}://127.0.0.1:{box.port}"})
     warn(app)
     report = app.deliver()
-    assert (len(box.mails), len(report.settings_faults)) == ((1, 0) if trusted else (0, 1))
+    assert bool(box.mails) == trusted
+    assert any("TLS" in fault for fault in report.settings_faults) != trusted
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data")
@@ -102,11 +116,11 @@ def test_a_refused_login_costs_the_message_nothing(app, mailbox, monkeypatch):
     app.configure(**box.settings | {"smtp_url": f"smtp://user:wrong@127.0.0.1:{box.port}"})
     warn(app)
     assert "refused the login" in app.deliver().settings_faults[0]
-    assert statuses(app) == [("waiting", 0)]
+    assert mails(app)[0].attempts == 0
     app.configure(smtp_url=f"smtp://user:p@ss%@127.0.0.1:{box.port}")
-    app.sql(RETRY_NOW)
+    app.sql(PROBE_NOW)
     app.deliver()
-    assert statuses(app) == [("sent", 1)]
+    assert statuses(app) == ["sent"]
     assert len(box.mails) == 1
 
 
@@ -116,26 +130,27 @@ def test_4xx_waits_5xx_is_final_and_neither_blocks_the_rest(app, mailbox):
     for address in ("later@example.com", "never@example.com", "a@b, c@d", "fine@example.com"):
         warn(app, address)
     app.deliver()
-    assert [status for status, _ in statuses(app)] == ["waiting", "dead", "dead", "sent"]
+    assert statuses(app) == ["waiting", "dead", "dead", "sent"]
     assert [entry.error for entry in app.dead_letters()] == [
-        "the mail server refused the message (550)",
+        "the mail server refused the recipient (550)",
         "the recipient is not one usable mail address",
     ]
 
 
 def test_a_message_dies_after_its_attempts_and_keeps_its_id_through_a_retry(app, mailbox):
-    box = mailbox()
-    down = {"smtp_url": f"smtp://127.0.0.1:{free_port()}"}
-    app.configure(**box.settings | down, outbox={"max_attempts": 2})
+    box = mailbox(answer="452 4.2.2 The mailbox is full")
+    app.configure(**box.settings, outbox={"max_attempts": 2})
     warn(app)
     for _ in range(3):
         app.deliver()
         app.sql(RETRY_NOW)
-    assert statuses(app) == [("dead", 2)]
-    app.configure(**box.settings)
+    assert statuses(app) == ["dead"]
+    assert mails(app)[0].attempts == 2
+    box.answer = "250 OK"
     app.resolve("manual_retry", kind="outbox")
     app.deliver()
-    assert statuses(app) == [("sent", 3)]
+    assert statuses(app) == ["sent"]
+    assert mails(app)[0].attempts == 3
     assert box.mails[0]["Message-ID"] == f"<{app.messages()[0].message_id}@example.com>"
 
 
@@ -157,10 +172,8 @@ def test_without_a_channel_or_a_recipient_mail_is_logged_never_sent(app, mailbox
     app.configure(**mailbox().settings)
     warn(app, None)
     app.deliver()
-    assert [(m.status, m.last_error) for m in app.messages()] == [
-        ("logged", "no channel"),
-        ("logged", "no recipient"),
-    ]
+    assert statuses(app) == ["logged"] * 2
+    assert [message.last_error for message in mails(app)] == ["no channel", "no recipient"]
 
 
 def test_mail_can_be_handed_to_the_applications_table(app):
@@ -170,8 +183,123 @@ def test_mail_can_be_handed_to_the_applications_table(app):
     warn(app)
     at_once(app.deliver, app.deliver)
     [row] = app.sql("TABLE outbox_emails")
-    assert (row.recipient_email, row.template_name, row.status, row.correlation_id) == (
-        *("partner@example.com", "lead_progress_warning", "PENDING"),
-        str(app.messages()[1].message_id),
-    )
-    assert [status for status, _ in statuses(app)] == ["dead", "sent"]
+    assert row.recipient_email == "partner@example.com"
+    assert row.template_name == "lead_progress_warning"
+    assert row.status == "PENDING"
+    assert row.correlation_id == str(app.messages()[1].message_id)
+    assert statuses(app) == ["dead", "sent"]
+
+
+@pytest.mark.parametrize(
+    ("address", "offers_utf8", "sent_to"),
+    [
+        ("a@straße.example", False, "a@xn--strae-oqa.example"),
+        ("a@BÜCHER.example", False, "a@xn--bcher-kva.example"),
+        ("jörg@straße.example", True, "jörg@xn--strae-oqa.example"),
+        ("jörg@example.org", False, None),
+    ],
+)
+def test_an_international_address(app, mailbox, address, offers_utf8, sent_to):
+    box = mailbox(enable_SMTPUTF8=offers_utf8)
+    app.configure(**box.settings)
+    warn(app, address)
+    app.deliver()
+    assert [mail.recipients for mail in box.mails] == ([[sent_to]] if sent_to else [])
+    assert [mail["To"] for mail in box.mails] == ([sent_to] if sent_to else [])
+    assert all("needs SMTPUTF8" in entry.error for entry in app.dead_letters())
+
+
+@pytest.mark.parametrize("name", ["Acme, Inc.", '"Acme, Inc."', "Müller & Söhne; Köln"])
+def test_the_sender_may_have_any_name(app, mailbox, name):
+    box = mailbox()
+    app.configure(**box.settings | {"mail_from": f"{name} <s@example.org>"})
+    warn(app)
+    app.deliver()
+    [sender] = box.mails[0]["From"].addresses
+    assert sender.display_name == name.strip('"')
+    assert sender.addr_spec == box.mails[0].sender == "s@example.org"
+
+
+@pytest.mark.parametrize(
+    ("at", "answer"),
+    [
+        ("recipient", "554 5.7.1"),
+        ("recipient", "550 relaying"),
+        ("recipient", "454 4.7.1"),
+        ("message", "550 5.4.5"),
+        ("message", "421 4.3.2"),
+        ("message", "451"),
+    ],
+)
+def test_a_fault_of_the_server_pauses_mail_and_costs_none_an_attempt(app, mailbox, at, answer):
+    addresses = [f"{number}@example.com" for number in range(4)]
+    box = mailbox(answer=answer, refuse=at == "recipient" and dict.fromkeys(addresses, answer))
+    app.configure(**box.settings, outbox={"max_attempts": 1, "pausing": {"after_failures": 3}})
+    for address in addresses:
+        warn(app, address)
+    app.deliver()
+    assert statuses(app) == ["waiting"] * 4
+    assert not any(entry.is_open for entry in app.dead_letters())
+    [alert] = alerts(app)
+    assert f"Cause: the mail server refused the {at} ({answer[:3]}" in alert.body
+    assert "@" not in alert.body
+    assert ("mail", "postponed") not in app.deliver().counts, "it backs off"
+
+    box.refuse, box.answer = {}, "250 OK"
+    app.sql(PROBE_NOW)
+    app.deliver()
+    assert statuses(app) == ["sent"] * 4
+    assert [alert.subject for alert in alerts(app)] == ["OUTBOX FAILING", "OUTBOX RECOVERED"]
+
+
+def test_a_policy_against_one_recipient_holds_up_no_other(app, mailbox):
+    box = mailbox(refuse={"blocked@example.com": "554 5.7.1"})
+    app.configure(**box.settings)
+    for address in ("blocked@example.com", "a@example.com", "b@example.com"):
+        warn(app, address)
+    app.deliver()
+    assert statuses(app) == ["waiting", "sent", "sent"]
+    assert mails(app)[0].attempts == 1
+    assert alerts(app) == []
+
+
+@pytest.mark.parametrize("is_reachable", [False, True])
+def test_a_channel_that_stays_down_ends_in_dead_letters(app, mailbox, is_reachable):
+    box = mailbox(answer="554 5.7.1")
+    app.configure(**box.settings)
+    if not is_reachable:
+        app.configure(smtp_url=f"smtp://127.0.0.1:{free_port()}")
+    warn(app, leads=3)
+    app.deliver()
+    app.sql(f"{PROBE_NOW}, paused_at = now() - interval '1 day'")
+    app.deliver()
+    assert [entry.cause for entry in app.dead_letters()] == ["target_down"] * 3
+    assert app.count("upkeep.failing_paths") == 0
+
+
+def test_a_server_that_trickles_does_not_outlast_the_deadline(app, mailbox):
+    async def trickle(server):
+        for _ in range(30):
+            await server.push("250-Wait")
+            await asyncio.sleep(0.1)
+        return "250 OK"
+
+    app.configure(**mailbox(answer=trickle).settings, outbox={"timeout": "500ms"})
+    warn(app)
+    app.deliver()
+    assert mails(app)[0].last_error == "the mail server did not answer in time"
+
+
+def test_a_run_by_hand_probes_at_once_and_a_pause_alerts_only_once(app, mailbox, upkeep):
+    box = mailbox(answer="530 5.7.0")
+    app.configure(**box.settings)
+    warn(app)
+    [cause] = app.deliver().settings_faults
+    assert f"mail: {cause}" in upkeep("status").out
+    with app.database() as database:
+        report_failure(database, app.settings, Actor("deliver_outbox"), cause)
+    assert not (app.settings.home / "troubles").exists(), "no RUN FAILED went out"
+    box.answer = "250 OK"
+    with app.open("a person") as core:
+        core.outbox.deliver()
+    assert statuses(app) == ["sent"]

@@ -21,9 +21,9 @@ def test_cancelling_cancels_the_order_and_tells_the_customer(app, service, serve
     assert [r.json for r in customer.requests] == [
         {"orderId": "A", "customerId": "C1", "reason": "sold out"}
     ]
-    assert [(e.resolution, e.resolved_by) for e in app.dead_letters()] == [
-        ("cancelled", "operator")
-    ]
+    [entry] = app.dead_letters()
+    assert entry.resolution == "cancelled"
+    assert entry.resolved_by == "operator"
 
 
 def test_an_escalated_order_can_still_be_cancelled_and_the_untold_are_named(app, service):

@@ -1,6 +1,12 @@
+import threading
+
 import pytest
 
+from orchestration.audit import Actor
 from orchestration.errors import ServiceError
+from orchestration.orders.backend import open_backend
+from orchestration.orders.listing import list_eligible
+from tests.support.helpers import eventually
 
 
 def changed(app):
@@ -43,11 +49,74 @@ def test_a_lost_move_is_finished_although_its_repeat_answers_500(app, outside):
     assert len(app.dead_letters()) == len(app.events("OrderMovedToDeadLetterQueue")) == 1
 
 
-def test_an_order_that_someone_else_has_restarted_is_left_alone(app, outside, workflows):
+@pytest.mark.parametrize("status", ["received", "wave_assigned", "picking", "PACKED"])
+def test_an_order_that_has_moved_on_since_its_failure_is_left_alone(
+    app, outside, workflows, status
+):
     outside.fail("A", "first")
-    outside.orders["A"]["status"] = "processing"
+    outside.advance("A", status)
+    assert app.reprocess()["A"].reason == "it has moved on since its failure"
+    assert outside.calls == {}
+    assert app.messages() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [({"status": "on_hold"}, "its status on_hold is unknown"), ({"updatedAt": None}, "updatedAt")],
+)
+def test_without_evidence_an_order_is_left_alone_and_people_are_told_once(
+    app, outside, workflows, change, reason
+):
+    for order in "AB":
+        outside.fail(order, "first")
+        outside.orders[order] |= change
+    with app.open() as upkeep:
+        assert upkeep.orders.has_work(30)
+        assert reason in app.reprocess()["B"].reason
+        assert not upkeep.orders.has_work(30)
+    [alert] = app.messages()
+    assert reason in alert.body
+    assert outside.calls == {}
+
+
+@pytest.mark.parametrize("deleted", [range(150), range(50, 200), range(0, 200, 4)])
+def test_a_page_that_is_filtered_after_its_limit(app, outside, deleted):
+    for number in range(201):
+        outside.fail(f"O{number}", "first")
+        outside.orders[f"O{number}"]["deleted"] = number in deleted
+    with app.database() as database, open_backend(database, app.settings, Actor("test")) as backend:
+        page = list_eligible(backend.service, 5, ())
+    assert len(page.failures) == 201 - len(deleted)
+    assert page.hidden == 0
+
+
+def test_a_500_that_is_kept_under_its_key_does_not_block_the_order(app, outside, workflows):
+    outside.fail("A.1/ü", "first")
+    outside.break_once.add("retry-count")
+    assert changed(app) == {"A.1/ü": "error"}
+    assert changed(app) == {"A.1/ü": "restarted"}
+    assert outside.count("A.1/ü") == 1
+
+
+def test_other_kinds_of_failure_must_be_asked_for_and_doctor_says_so(
+    app, outside, workflows, upkeep
+):
+    outside.fail("A", "first")
+    outside.orders["A"]["failureStatus"] = "pack_timeout"
     assert changed(app) == {}
-    assert outside.count("A") == 0
+    assert "orders.failure_statuses" in upkeep("doctor").out
+    app.configure(orders={"failure_statuses": ["pick_timeout", "pack_timeout"]})
+    assert changed(app) == {"A": "restarted"}
+
+
+def test_a_tick_does_not_wait_for_a_slow_service(app, serve):
+    over = threading.Event()
+    slow = serve(lambda _: over.wait(30) and 500)
+    app.configure(order_service_url=slow.url, orders={"timeout": "1h"})
+    with app.open() as upkeep:
+        assert upkeep.orders.has_work(0.2)
+    eventually(lambda: slow.in_flight == 1, seconds=5)
+    over.set()
 
 
 def test_a_new_failure_counts_even_under_the_old_workflow_id(app, outside, workflows, wait):
@@ -75,7 +144,12 @@ def test_a_line_that_cannot_be_read_is_an_error_for_that_order_alone(app, outsid
     assert changed(app) == {"None": "error", "B": "restarted"}
 
 
-def test_a_service_that_refuses_the_list_fails_the_run(app, outside):
+def test_a_service_that_refuses_the_list_fails_the_run_and_pauses_orders(app, outside):
     app.configure(orders={"headers": {"X-Tenant": "wrong"}})
     with pytest.raises(ServiceError, match="HTTP 403"):
         app.reprocess()
+    assert "orders are paused until" in app.reprocess()["(all)"].reason
+    app.configure(orders={"headers": {"X-Tenant": "acme"}})
+    with app.open("a person") as upkeep:
+        assert upkeep.orders.reprocess() == []
+    assert [alert.subject for alert in app.messages()] == ["ORDERS PAUSED", "ORDERS RECOVERED"]

@@ -13,6 +13,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from tests.support.helpers import eventually, free_port
 from tests.support.order_services import OwnLedger
 from tests.support.processes import started
+from tests.support.servers import Certificates, running_nginx
 
 RUNS = []
 
@@ -92,6 +93,8 @@ def test_a_start_that_was_not_recorded_runs_no_second_workflow(app, ledger):
     ledger.fail("fine", "first")
     app.reprocess()
     eventually(lambda: app.reprocess()["fine"].reason == "it has ended")
+    assert ledger.status("fine") == "completed"
+    app.sql("UPDATE upkeep.orders SET status = 'processing'")
     app.sql("UPDATE upkeep.order_attempts SET step = 'reset'")
     assert app.reprocess()["fine"].result == "restarted"
     eventually(lambda: app.reprocess()["fine"].reason == "it has ended")
@@ -111,3 +114,40 @@ def test_with_temporal_down_nothing_is_incremented(app):
     OwnLedger(app).fail("A", "first")
     assert "Temporal did not answer" in app.reprocess()["A"].reason
     assert OwnLedger(app).count("A") == 0
+
+
+def test_an_unknown_namespace_pauses_orders_before_anything_is_counted(app, ledger):
+    app.configure(orders={"namespace": "misspelt"})
+    ledger.fail("A", "")
+    assert "has no namespace misspelt" in app.reprocess()["A"].reason
+    assert ledger.count("A") == 0
+    assert ledger.status("A") == "failed"
+    assert [alert.subject for alert in app.messages()] == ["ORDERS PAUSED"]
+
+
+def test_a_workflow_that_temporal_has_removed_is_not_running(app, ledger):
+    ledger.fail("slow and removed", "first")
+    app.reprocess()
+    app.sql("UPDATE upkeep.order_attempts SET number = 99")  # an id that Temporal does not know
+    assert "has removed its workflow" in app.reprocess()["slow and removed"].reason
+    assert [alert.subject for alert in app.messages()] == ["ORDER LEFT ALONE"]
+
+
+def test_an_api_key_and_a_client_certificate(app, ledger, temporal_address, program, monkeypatch):
+    """nginx demands both, in front of the real server."""
+    client, port = Certificates().client, free_port()
+    server = f"""
+        listen 127.0.0.1:{port} ssl http2;
+        ssl_certificate server.pem; ssl_certificate_key server.key;
+        ssl_client_certificate ca.pem; ssl_verify_client on;
+        if ($http_authorization != "Bearer CANARY") {{ return 401; }}
+        location / {{ grpc_pass {temporal_address}; }}"""
+    own = {f"temporal_{name}": path for name, path in client.items()}
+    ledger.fail("fine by key", "first")
+    with running_nginx(program("nginx"), port, server):
+        for key, result in {"wrong": "error", "CANARY": "restarted"}.items():
+            monkeypatch.setenv("KEY", key)
+            orders = own | {"temporal_api_key": {"env": "KEY"}}
+            app.configure(temporal_address=f"127.0.0.1:{port}", orders=orders)
+            app.sql("UPDATE upkeep.failing_paths SET next_probe_at = now()")
+            assert app.reprocess()["fine by key"].result == result

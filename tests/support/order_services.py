@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from orchestration.audit import Actor
@@ -18,19 +18,29 @@ class OutsideService:
         self.calls = Counter()
         self.lose = set()
         self.most_listed = None
+        self.break_once = set()  # actions that answer 500, and write nothing
+        self.answers_by_key = {}
 
     def fail(self, order_id, workflow_id=None, retries=None):
         order = self.orders.setdefault(order_id, {"retryCount": 0, "labelled": False})
-        order |= {"status": "picking", "failedAt": datetime.now(UTC), "workflowId": workflow_id}
+        order |= {"status": "picking", "updatedAt": datetime.now(UTC) - timedelta(seconds=1)}
+        order |= {"failedAt": datetime.now(UTC), "workflowId": workflow_id}
         if retries is not None:
             order["retryCount"] = retries
 
+    def advance(self, order_id, status):
+        self.orders[order_id] |= {
+            "status": status,
+            "updatedAt": datetime.now(UTC) + timedelta(microseconds=1),
+        }
+
     def complete(self, order_id):
-        self.orders[order_id]["status"] = "SHIPPED"
+        self.advance(order_id, "SHIPPED")
 
     def pass_time(self, delta):
         for order in self.orders.values():
             order["failedAt"] -= delta
+            order["updatedAt"] -= delta
 
     def count(self, order_id):
         return self.orders[order_id]["retryCount"]
@@ -50,8 +60,16 @@ class OutsideService:
             return 404
         if request.method == "GET":
             return 200, self._read(order_id, action)
+        key = request.headers["Idempotency-Key"]
+        if key is not None and not re.fullmatch(r"[a-zA-Z0-9_-]+", key):
+            return 400
+        if key in self.answers_by_key:
+            return self.answers_by_key[key]
         self.calls[order_id, action] += 1
-        status = self._write(self.orders[order_id], action)
+        status = 500 if action in self.break_once else self._write(order_id, action)
+        self.break_once.discard(action)
+        if key:
+            self.answers_by_key[key] = status
         if action in self.lose:
             return self.lose.remove(action)
         return status, {"success": status < 300}
@@ -60,21 +78,27 @@ class OutsideService:
         listed = [
             {"orderId": key, "failureStatus": "pick_timeout", "failureReason": "ask a@example.org"}
             | order
-            | {"failedAt": _nanoseconds(order["failedAt"]), "runId": None}
+            | {"failedAt": _nanoseconds(order["failedAt"]), "updatedAt": None, "runId": None}
             for key, order in sorted(self.orders.items(), key=lambda each: each[1]["failedAt"])
             if order["retryCount"] < int(query["maxRetries"][0])
             and order["status"] != "dead_letter"
         ]
-        return {"data": listed[: int(query["limit"][0])][: self.most_listed], "total": len(listed)}
+        statuses = query.get("status", ["wave_timeout", "pick_timeout"])
+        listed = [each for each in listed if each["failureStatus"] in statuses]
+        page = listed[: int(query["limit"][0])][: self.most_listed]
+        return {"data": [each for each in page if not each.get("deleted")], "total": len(listed)}
 
     def _read(self, order_id, action):
         order = self.orders[order_id]
         if action:
             last = _nanoseconds(order["failedAt"])
             return {"data": {"retryCount": order["retryCount"], "lastFailureAt": last}}
-        return {"orderId": order_id, "customerId": "C1", "status": order["status"], "items": []}
+        updated = order["updatedAt"] and _nanoseconds(order["updatedAt"])
+        known = {"orderId": order_id, "status": order["status"], "updatedAt": updated}
+        return known | {"customerId": "C1", "items": []}
 
-    def _write(self, order, action):
+    def _write(self, order_id, action):
+        order = self.orders[order_id]
         is_dead = order["status"] == "dead_letter"
         match action:
             case "retry-count":
@@ -88,11 +112,8 @@ class OutsideService:
             case "resolve":
                 order["labelled"] = True
             case _:
-                order["status"] = {
-                    "reset": "processing",
-                    "dlq": "dead_letter",
-                    "cancel": "cancelled",
-                }[action]
+                statuses = {"reset": "received", "dlq": "dead_letter", "cancel": "cancelled"}
+                self.advance(order_id, statuses[action])
         return 201 if action == "dlq" else 200
 
 

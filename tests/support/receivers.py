@@ -20,6 +20,9 @@ from tests.support.helpers import ROOT
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _ID = re.compile(rb"webhook-id: (\S+)")
+CLOSE_USED = 1  # close a connection that was used before, just as a request arrives on it
+GARBLE = 999  # answer with two Content-Length headers
+_MORE_HEADERS = {429: b"Retry-After: 1\r\n", GARBLE: b"Content-Length: 7\r\n"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Receivers:
         return self.client.post(f"/{what}", json=content).json()
 
     def behave(self, number: int, *, status: int = 204, delay: float = 0) -> None:
+        """The status may also be one of `CLOSE_USED` and `GARBLE`."""
         self.ask("behave", number=number, status=status, delay=delay)
 
 
@@ -52,7 +56,7 @@ class _State:
     behaviour: dict[int, tuple[int, float]] = field(default_factory=dict)
     requests: Counter[str] = field(default_factory=Counter)
     accepted: Counter[str] = field(default_factory=Counter)
-    # Id, path and time of each request that has a path.
+    # Id, path and time of each accepted request that has a path.
     with_path: list[tuple[str, str, float]] = field(default_factory=list)
     total: int = 0
     last_at: dict[int, float] = field(default_factory=dict)
@@ -71,6 +75,7 @@ class _State:
 class _Connection(asyncio.Protocol):
     def __init__(self, state: _State, number: int | None) -> None:
         self._state, self._number, self._buffer = state, number, b""
+        self._is_used = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -86,12 +91,17 @@ class _Connection(asyncio.Protocol):
             answer = state.control(head.split()[1].decode(), json.loads(body))
             return self._answer(200, json.dumps(answer).encode())
         status, delay = state.behaviour.get(self._number, (204, 0))
+        was_used, self._is_used = self._is_used, True
+        if status == CLOSE_USED:
+            if was_used:
+                return self._transport.close()
+            status = 204
         state.total += 1
         state.last_at[self._number] = time.time()
         if found := _ID.search(head):
             state.requests[found[1].decode()] += 1
             state.accepted[found[1].decode()] += status < 300
-            if not head.startswith(b"POST / "):
+            if status < 300 and not head.startswith(b"POST / "):
                 state.with_path.append((found[1].decode(), head.split()[1].decode(), time.time()))
         if delay:
             asyncio.get_running_loop().call_later(delay, self._answer, status)
@@ -100,9 +110,8 @@ class _Connection(asyncio.Protocol):
 
     def _answer(self, status: int, body: bytes = b"") -> None:
         if not self._transport.is_closing():
-            self._transport.write(
-                b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body)
-            )
+            head = b"HTTP/1.1 %d X\r\n%s" % (status, _MORE_HEADERS.get(status, b""))
+            self._transport.write(head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
 
 
 async def _serve(count: int) -> None:

@@ -196,7 +196,10 @@ def trickle(start):
 
 
 class Mailbox:
-    def __init__(self, refuse=None, password=None, **options):
+    """`refuse` has answers by recipient, and `answer` is the one to a whole mail."""
+
+    def __init__(self, refuse=None, password=None, answer="250 OK", **options):
+        self.answer = answer
         self.mails = []
         self.refuse = refuse or {}
         self.port = free_port()
@@ -222,7 +225,11 @@ class Mailbox:
         return f"{self.refuse[address]} no {address}" if address in self.refuse else "250 OK"
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
-        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        answer = await self.answer(server) if callable(self.answer) else self.answer
+        if not answer.startswith("250"):
+            return answer
+        mail = email.message_from_string(envelope.content.decode(), policy=email.policy.default)
+        mail.sender = envelope.mail_from
         mail.recipients = envelope.rcpt_tos
         self.mails.append(mail)
         return "250 OK"
