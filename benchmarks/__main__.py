@@ -1,5 +1,6 @@
 """Runs the benchmarks, and prints a table. Exit status 1 if a target is missed."""
 
+from benchmarks import ageing, privacy
 import argparse
 import sys
 
@@ -10,6 +11,14 @@ PARTS = {
     "peers": draining.against_peers,
     "scale": draining.at_scale,
     "leads": scrubbing.a_million_leads,
+    "archive": scrubbing.deleting_with_an_archive,
+    "neighbour": scrubbing.beside_the_application,
+    "people": privacy.one_of_a_million,
+    "search": privacy.stray_copies,
+    "holds": privacy.ten_thousand_holds,
+    "discover": privacy.discovery,
+    "age": ageing.ten_times_the_history,
+    "start": ageing.starting_a_command,
     "night": scrubbing.a_usual_night,
     "idle": idling.five_million_finished_rows,
     "latency": latency.row_to_request,

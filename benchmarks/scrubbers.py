@@ -1,4 +1,4 @@
-"""The contestants at pseudonymizing leads."""
+"""The contestants at pseudonymizing and deleting leads."""
 
 import json
 import sys
@@ -49,6 +49,17 @@ def one_update() -> dict[str, float]:
                 f"UPDATE leads SET {_SET}, email = {hashed} WHERE {_DUE}"
             ).rowcount
         }
+
+
+def archiving() -> dict[str, float]:
+    report = run_rule(database, settings, all_rules(settings)["tidy"], Actor("tidy"))
+    seal(database)
+    return {"rows": report.done}
+
+
+def one_delete() -> dict[str, float]:
+    with psycopg.connect(database.url) as connection:
+        return {"rows": connection.execute(f"DELETE FROM leads WHERE {_DUE}").rowcount}
 
 
 def row_by_row() -> dict[str, float]:

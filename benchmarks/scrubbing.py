@@ -1,5 +1,10 @@
 """Pseudonymizing a million leads, and the small nightly case."""
 
+import json
+import subprocess
+from tempfile import TemporaryDirectory
+from orchestration.local.binaries import find_binaries
+from tests.support.helpers import eventually
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +18,7 @@ from orchestration.database import Database
 from tests.support.helpers import sql
 
 ROWS = 1_000_000
-_LOAD = """
+LOAD_LEADS = """
 INSERT INTO leads (company_name, city, email, phone, contact_person, notes, progress_deadline,
                    protection_until)
 SELECT 'Company ' || n, 'Berlin', 'lead' || n || '@example.org', '+49 30 23125 000',
@@ -24,7 +29,7 @@ FROM generate_series(1, %s) AS n"""
 
 def scrub(rig: Rig, who: str, rows: int) -> Any:
     with rig.database() as url:
-        sql(url, _LOAD, rows)
+        sql(url, LOAD_LEADS, rows)
         settle(url)
         run = rig.measure("benchmarks.scrubbers", url, who)
     if run["rows"] != rows:
@@ -46,7 +51,7 @@ def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
 
     for (who, rows), runs in by_size.items():
         yield figure(f"{rows:,} leads: {who}", [run["rate"] for run in runs], "/s")
-    yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.3)
+    yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.7)
     yield at_least("over the row-by-row loop", middle(full, "rate") / middle(loop, "rate"), 6)
     yield at_most("batch p95", middle(full, "p95"), 100, " ms")
     for label, runs in (("100,000", tenth), ("1,000,000", full)):
@@ -57,11 +62,71 @@ def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
         )
 
 
+def deleting_with_an_archive(rig: Rig, rounds: int) -> Iterator[Line]:
+    rule = {
+        "table": "leads",
+        "counts_from": "protection_until",
+        "period": "60d",
+        "action": "delete",
+    }
+    runs = defaultdict(list)
+    for who in ("archiving", "one_delete") * rounds:
+        with rig.database() as url, TemporaryDirectory() as folder:
+            sql(url, LOAD_LEADS, ROWS)
+            settle(url)
+            rules = json.dumps({"tidy": rule | {"archive": folder}})
+            runs[who].append(rig.measure("benchmarks.scrubbers", url, who, rules=rules))
+            if runs[who][-1]["rows"] != ROWS:
+                raise RuntimeError(f"{who} did not delete all rows")
+    for who, some in runs.items():
+        yield figure(
+            f"deleting 1,000,000 rows: {who}", [ROWS / run["seconds"] for run in some], "/s"
+        )
+    ours, bare = (median(run["seconds"] for run in some) for some in runs.values())
+    yield at_least("over one bare DELETE", bare / ours, 0.3)
+    yield at_most("memory", max(run["megabytes"] for run in runs["archiving"]), 300, " MB")
+
+
+def beside_the_application(rig: Rig, rounds: int) -> Iterator[Line]:
+    """pgbench updates random leads, 200 a second, without a run and then during one."""
+    script = rig.folder / "update.sql"
+    script.write_text(
+        f"\\set id random(1, {ROWS})\nUPDATE leads SET last_activity_at = now() WHERE id = :id;"
+    )
+
+    def slowest_percent(url: str) -> float:
+        options = ["-n", "-f", script, "-c", "4", "-R", "200", "-T", "12", "--log"]
+        subprocess.run(
+            [find_binaries() / "pgbench", *options, url],
+            cwd=rig.folder,
+            check=True,
+            capture_output=True,
+        )
+        [log] = rig.folder.glob("pgbench_log.*")
+        milliseconds = [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
+        log.unlink()
+        return quantiles(milliseconds, n=100)[-1]
+
+    alone, during = [], []
+    for _ in range(rounds):
+        with rig.database() as url:
+            sql(url, LOAD_LEADS, ROWS)
+            settle(url)
+            alone.append(slowest_percent(url))
+            with rig.start("benchmarks.scrubbers", url, "upkeep") as run:
+                eventually(lambda url=url: sql(url, "SELECT FROM upkeep.audit_records LIMIT 1"))
+                during.append(slowest_percent(url))
+                run.kill()
+    yield figure("the application's updates, p99: no run", alone, "ms")
+    yield figure("the application's updates, p99: during a run", during, "ms")
+    yield at_most("during a run, over none", median(during) / median(alone), 2)
+
+
 def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:
     nights, publishing = [], []
     for _ in range(rounds):
         with rig.database() as url:
-            sql(url, _LOAD, 100)
+            sql(url, LOAD_LEADS, 100)
             started = time.time()
             for job in ("warn_lead_progress", "expire_lead_protection", "pseudonymize_leads"):
                 if rig.measure("orchestration", url, "run", job, "--json")["done"] != 100:

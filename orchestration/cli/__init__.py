@@ -14,6 +14,7 @@ from orchestration.cli import (
     dead_letters,
     dispatches,
     holds,
+    init,
     obligations,
     operating,
     privacy,
@@ -30,6 +31,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(init.app)
 app.add_typer(setup.app)
 app.add_typer(operating.app)
 app.add_typer(privacy.app)

@@ -1,13 +1,11 @@
-"""Commands that get Upkeep going: dev, init, migrate, doctor."""
+"""Commands that get Upkeep going: dev, up, migrate, doctor."""
 
 from typing import Annotated
 
 import typer
 
 from orchestration.cli.common import Json, opened, print_json
-from orchestration.errors import UsageError
 from orchestration.settings import load_settings
-from orchestration.settings.files import settings_path
 
 app = typer.Typer()
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -31,32 +29,21 @@ def dev(
 
 
 @app.command()
-def init(
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
-    as_json: Json = False,
+def up(
+    host: Annotated[str, typer.Option(help="For the console and the API.")] = "127.0.0.1",
+    api_port: Annotated[int, typer.Option(min=1, max=65535, help="For the same.")] = 8800,
+    ui_host: Annotated[
+        str, typer.Option(help="For Dagster's UI, which has no login.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For Dagster's UI.")] = 3000,
 ) -> None:
-    """Look at the database, and draft an upkeep.toml for it."""
-    path = settings_path()
-    if path.exists() and not force:
-        raise UsageError(f"{path} exists already; --force replaces it")
-    is_new = not path.exists()
-    try:
-        path.touch()  # a file that UPKEEP_CONFIG names has to exist for the settings to load
-        with opened() as upkeep:
-            draft = upkeep.setup.draft_settings()
-        path.write_text(draft, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if is_new and path.exists() and not path.stat().st_size:
-            path.unlink()
-    todos = draft.count("# TODO")
-    if as_json:
-        print_json({"path": path, "todos": todos})
-    else:
-        typer.echo(
-            f"Wrote {path}. Settle its {todos} TODOs, then run: upkeep migrate; upkeep doctor"
-        )
+    """Migrate, then run Dagster and the console until stopped. It fails if a part dies."""
+    from orchestration.local.production import run_production
+    from orchestration.local.stack import Ports
+
+    with opened() as upkeep:
+        ports = Ports(port, api_port, None)
+        run_production(upkeep.settings, ports, (ui_host, host), upkeep.setup.migrate, typer.echo)
 
 
 @app.command()

@@ -51,6 +51,6 @@ def daemon_note(daemon: Daemon, settings: Settings) -> Note:
         fix = "point DAGSTER_POSTGRES_URL at the database that the daemon uses"
     else:
         text = f"Dagster's daemon is {daemon}, so no job starts by itself"
-        fix = "run: upkeep dev, or in production: deploy/start daemon"
+        fix = "run: upkeep up"
     # While a database is still being fitted, nobody expects the daemon yet.
     return Note("daemon", "warning" if settings.live else "info", text, fix)

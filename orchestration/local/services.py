@@ -1,4 +1,4 @@
-"""Starts, watches and stops the child processes of `upkeep dev`."""
+"""Starts, watches and stops the child processes of `upkeep dev` and `upkeep up`."""
 
 import os
 import signal
@@ -25,7 +25,11 @@ Services = dict[str, subprocess.Popen[bytes]]
 
 @contextmanager
 def running_services(
-    ui_port: int, api_port: int, environment: dict[str, str]
+    ui_port: int,
+    api_port: int,
+    environment: dict[str, str],
+    ui_host: str = "127.0.0.1",
+    api_host: str = "127.0.0.1",
 ) -> Iterator[Services]:
     dagster = ["-w", str(WORKSPACE_YAML), "--log-level", "warning"]
     # The daemon replaces its code server every minute, and the old one leaves with a warning.
@@ -35,12 +39,12 @@ def running_services(
             "dagster-webserver",
             *dagster,
             "-h",
-            "127.0.0.1",
+            ui_host,
             "-p",
             str(ui_port),
         ],
         "Dagster's daemon": ["dagster-daemon", "run", *dagster],
-        "the API": ["upkeep", "serve", "--port", str(api_port)],
+        "the API": ["upkeep", "serve", "--host", api_host, "--port", str(api_port)],
     }
     services, stopping = {}, threading.Event()
     try:

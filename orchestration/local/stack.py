@@ -30,12 +30,10 @@ class Ports:
 
 
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) -> None:
-    stop = threading.Event()
     with ExitStack() as stack:
-        stack.enter_context(_only_one(settings.home))
-        _require_free(ports)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: stop.set())
+        stack.enter_context(only_one(settings.home))
+        require_free(ports)
+        stop = stop_on_signals()
         say("Starting PostgreSQL and Dagster …")
         database = stack.enter_context(application_database(settings))
         migrate(database)
@@ -73,18 +71,25 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
         say("Stopping …")
 
 
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
 @contextmanager
-def _only_one(home: Path) -> Iterator[None]:
+def only_one(home: Path) -> Iterator[None]:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home / "dev.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(f"`upkeep dev` is already running in {home}") from None
+            raise UsageError(f"`upkeep dev` or `upkeep up` is already running in {home}") from None
         yield
 
 
-def _require_free(ports: Ports) -> None:
+def require_free(ports: Ports) -> None:
     options = {"--port": ports.ui, "--api-port": ports.api, "--demo-port": ports.demo}
     for option, port in options.items():
         if port and (not is_free(port) or list(options.values()).count(port) > 1):

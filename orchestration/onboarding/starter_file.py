@@ -26,7 +26,7 @@ _OTHER_NAMES = {
 }
 
 _CHOICES = """\
-# Drafted by `upkeep init`. Work through each TODO, then run `upkeep migrate` and `upkeep doctor`.
+# Drafted by `upkeep init`. Work through each TODO, then run `upkeep doctor`.
 
 # Jobs start by themselves, and destroy data, only once they are listed here.
 live = []

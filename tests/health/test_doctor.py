@@ -120,5 +120,5 @@ def test_an_unreachable_database(app, upkeep):
 
 def test_init_on_the_reference_tables_needs_no_further_edit(app, upkeep, monkeypatch):
     monkeypatch.setenv("UPKEEP_CONFIG", "fresh.toml")
-    assert upkeep("init", "--json").json == {"path": "fresh.toml", "todos": 9}
+    assert upkeep("init", "--json").json.items() >= {"path": "fresh.toml", "todos": 9}.items()
     assert upkeep("doctor").status == 0

@@ -24,6 +24,9 @@ def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):
         app.reprocess()
         statuses = app.column("SELECT status FROM upkeep.orders ORDER BY order_id")
         assert statuses == ["completed"] * 3 + ["in_dlq"] * 2
+        with app.open() as upkeep:
+            [request] = upkeep.privacy.erase("customer1@example.org").requests
+        assert {what for what, _ in request.receipt.lines} == {"erased", "kept", "shared"}
         app.deliver()
         page = httpx.get(f"http://127.0.0.1:{port}").text
     assert all(

@@ -1,5 +1,6 @@
 """Sample data, and stand-ins for everything that Upkeep talks to."""
 
+from orchestration.local.demo import shop
 import socket
 import threading
 from collections.abc import Iterator
@@ -15,7 +16,9 @@ SQL = Queries(__file__, "data.sql")
 
 
 @contextmanager
-def running_demo(database: Database, port: int, api: str, token: str) -> Iterator[dict[str, str]]:
+def running_demo(
+    database: Database, port: int, api: str, token: str
+) -> Iterator[dict[str, object]]:
     """Yield the settings that point Upkeep at the stand-ins."""
     base, mailbox = f"http://127.0.0.1:{port}", Mailbox()
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -36,6 +39,7 @@ def running_demo(database: Database, port: int, api: str, token: str) -> Iterato
             "slack_webhook_url": f"{base}/inbox/alert",
             "ticket_webhook_url": f"{base}/inbox/ticket",
             "customer_webhook_url": f"{base}/inbox/customer",
+            "map": shop.MAP,
             "order_restart_url": f"{base}/workflows",
         }
     finally:
@@ -49,4 +53,5 @@ def _load_data(database: Database, base: str) -> None:
         if tx.value(SQL.is_empty):
             for query in (SQL.dispatches, SQL.users, SQL.leads, SQL.imports, SQL.orders):
                 tx.run(query, base=base)
+        shop.open_shop(tx)
         tx.run(SQL.follow_port, base=base)
