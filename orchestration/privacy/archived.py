@@ -19,7 +19,7 @@ from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import identity_of
 from orchestration.privacy.receipts import list_erasures, list_requests
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.search import Mention, requests_named_in, search_pattern
+from orchestration.privacy.search import Mention, requests_named_in, search_patterns
 from orchestration.settings.tables import Constant
 
 SQL = Queries(__file__)
@@ -55,7 +55,7 @@ class Archives:
 
         A file that is newer than a request's time in `until` holds data that came afterwards.
         """
-        pattern = re.compile(search_pattern(self.matcher) or "(?!)", re.IGNORECASE | re.DOTALL)
+        pattern = re.compile("|".join(search_patterns(self.matcher)) or "(?!)", re.IGNORECASE | re.DOTALL)
         for folder, file, entry in self._files():
             requests = {request for request, time in until.items() if file.written_at <= time}
             rows, left = folder.read(file.path) if requests else [], []

@@ -78,13 +78,13 @@ class Matcher:
         self._note(erasure, fingerprints)
         return fingerprints
 
-    def pattern(self, kinds: set[str]) -> str:
-        """Matches, in any letter case, at least the unencoded texts with a wanted identifier."""
+    def patterns(self, kinds: set[str]) -> list[str]:
+        """In lower case, each unencoded text with a wanted identifier matches one of these."""
         wanted = [erasure for erasure in self.erasures if erasure.identifier_kind in kinds]
         hints = {hint for erasure in wanted for hint in erasure.hints}
         if len(hints) > _MOST_HINTS or not all(erasure.hints for erasure in wanted):
             hints = {_WITHOUT_HINTS.get(erasure.identifier_kind, ".") for erasure in wanted}
-        return "|".join(sorted(hints))
+        return sorted(hints)
 
     def _note(self, erasure: Erasure, fingerprints: Iterable[str]) -> None:
         for fingerprint in fingerprints:

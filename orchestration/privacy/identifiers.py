@@ -17,7 +17,7 @@ from orchestration.errors import UsageError
 
 MOST_CHARACTERS = 1000
 # The ways of writing an address in which its last letters and its @ may not stand as they are.
-ENCODED = r"%40|%2540|\\u00|&#|&commat;|=40|=\r?\n"
+ENCODED = ["%40", "%2540", r"\\u00", "&#", "&commat;", "=40", r"=\r?\n"]
 
 _ADDRESS = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
 _DOMAIN = re.compile(r"@[\w-]+(?:\.[\w-]+)*")

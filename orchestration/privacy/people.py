@@ -80,7 +80,7 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
                     table=entry.table.sql,
                 )
                 for key, value, created in tx.tuples_one_by_one(
-                    query, pattern=matcher.pattern({kind})
+                    query, pattern="|".join(matcher.patterns({kind}))
                 ):
                     for request in matcher.requests_of(identity_of(value, kind, matcher.region)):
                         if kind_of[request] == kind:

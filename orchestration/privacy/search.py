@@ -1,5 +1,6 @@
 """Searches whole tables for identifiers. SQL narrows the rows, and Python compares."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from uuid import UUID
@@ -12,6 +13,7 @@ from orchestration.privacy.identifiers import ENCODED, identities_in
 
 # Any other id, such as 17, would be found everywhere.
 SEARCHED_KINDS = {"email", "phone"}
+_MARGIN = 300  # bytes; longer than either half of an address
 
 
 @dataclass(frozen=True)
@@ -21,21 +23,36 @@ class Mention:
     key: str
 
 
-def search_pattern(matcher: Matcher) -> str | None:
+def search_patterns(matcher: Matcher) -> list[str]:
     kinds = matcher.kinds & SEARCHED_KINDS
-    return f"{matcher.pattern(kinds)}|{ENCODED}" if kinds else None
+    return [*matcher.patterns(kinds), *ENCODED] if kinds else []
 
 
 def requests_named_in(text: str, matcher: Matcher) -> set[UUID]:
-    identities = identities_in(text, matcher.kinds, matcher.region)
+    parts = _telling_parts(text, search_patterns(matcher)) if len(text) > 2 * _MARGIN else [text]
+    identities = (each for part in parts for each in identities_in(part, matcher.kinds, matcher.region))
     return set[UUID]().union(*map(matcher.requests_of, identities))
+
+
+def _telling_parts(text: str, patterns: list[str]) -> list[str]:
+    """What surrounds each match. A long text may be full of other people's addresses."""
+    content = text.encode(errors="replace")
+    lowered = content.lower()  # as bytes, so that no offset moves
+    places = (match.start() for each in patterns for match in re.finditer(each.encode(), lowered))
+    spans: list[list[int]] = []
+    for place in sorted(places):
+        if spans and place - _MARGIN <= spans[-1][1]:
+            spans[-1][1] = place + _MARGIN
+        else:
+            spans.append([max(0, place - _MARGIN), place + _MARGIN])
+    return [content[start:end].decode(errors="replace") for start, end in spans]
 
 
 def mentions(tx: Transaction, table: Table, matcher: Matcher) -> Iterator[tuple[UUID, Mention]]:
     """One scan, for all requests and all columns that can hold text."""
     columns = catalog.columns(tx, table)
     texts = {name: text for name, column in columns.items() if (text := _text_of(column))}
-    if not (texts and (pattern := search_pattern(matcher))):
+    if not (texts and (pattern := "|".join(search_patterns(matcher)))):
         return
     has_key = table.key_columns and {*table.key_columns} <= {*columns}
     key = table.row_key if has_key else Key.of(*catalog.best_key(tx, table) or ["ctid"])

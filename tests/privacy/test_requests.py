@@ -119,6 +119,8 @@ def test_the_search_sees_through_the_usual_encodings(app, upkeep):
     ]
     others = ["aj.o+x@example.org", "j.o+x@example.org.uk", "j.o%40example.org"]
     app.sql("CREATE TABLE log (id serial PRIMARY KEY, line text, raw bytea, many text[])")
+    found += [f"{'ü a@b.example ' * 99}{line} {'ü ' * 999}" for line in found]
+    others += [f"{'x' * length}j.o+x@example.org" for length in range(280, 700, 100)]
     keys = [app.add("log", line=line) for line in found + others][: len(found)]
     keys += [
         app.add("log", raw=b"\0 j.o+x@example.org"),
