@@ -92,3 +92,15 @@ def test_links_lead_somewhere(path):
         assert linked.exists()
         if heading:
             assert re.search(rf"^#+ {heading.replace('-', '.')}$", linked.read_text(), re.I | re.M)
+
+
+def test_the_python_example_prints_what_its_comments_say(shop, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", page("python"), re.DOTALL)
+    exec(example)
+    assert capsys.readouterr().out.splitlines() == re.findall(r"# (.*)", example)
+
+
+def test_the_python_page_names_operations_that_exist(app):
+    with app.open() as upkeep:
+        for group, names in re.findall(r"^\| `(\w+)` \| (.*) \|$", page("python"), re.MULTILINE):
+            assert set(re.findall(r"\w+", names)) <= set(dir(getattr(upkeep, group))), group

@@ -1,3 +1,5 @@
+import sys
+from tests.support.helpers import ROOT
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,3 +28,14 @@ def background(tmp_path):
             return process
 
         yield start
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """The programs of an environment that has only the wheel, without extras."""
+    uv, venv = Path(sys.executable).with_name("uv"), tmp_path / "venv"
+    subprocess.run([uv, "build", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
+    subprocess.run([uv, "venv", "--python", sys.executable, venv], check=True)
+    options = ["--python", venv, "--compile-bytecode", "-c", ROOT / "requirements.lock"]
+    subprocess.run([uv, "pip", "install", *options, *tmp_path.glob("*.whl")], check=True)
+    return venv / "bin"

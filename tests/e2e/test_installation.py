@@ -21,27 +21,6 @@ def run(*command, **options):
     return result.stdout + result.stderr
 
 
-def test_the_wheel_works_outside_the_checkout_without_extras(tmp_path):
-    run(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
-    run(BIN / "uv", "venv", "--python", sys.executable, "venv")
-    [wheel] = tmp_path.glob("*.whl")
-    run(
-        BIN / "uv",
-        "pip",
-        "install",
-        "--python=venv",
-        "--compile-bytecode",
-        "-c",
-        ROOT / "requirements.lock",
-        wheel,
-    )
-    upkeep = tmp_path / "venv/bin/upkeep"
-    with running_stack(tmp_path, os.environ, "--demo", upkeep=upkeep) as stack:
-        for job in ("retry_dispatches", "warn_lead_progress", "report_compliance"):
-            assert json.loads(run(upkeep, "run", job, "--json"))["error"] is None
-        eventually(lambda: "Erinnerung" in httpx.get(stack.demo).text, 90)
-
-
 def test_dagsters_own_tools_work_in_the_checkouts_root(tmp_path, background):
     for name in ("pyproject.toml", "workspace.yaml", "dagster.yaml"):
         shutil.copy(ROOT / name, name)
