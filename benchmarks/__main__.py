@@ -1,10 +1,9 @@
 """Runs the benchmarks, and prints a table. Exit status 1 if a target is missed."""
 
-from benchmarks import ageing, privacy
 import argparse
 import sys
 
-from benchmarks import draining, idling, latency, scrubbing
+from benchmarks import ageing, draining, idling, latency, privacy, scrubbing
 from benchmarks.rig import scratch_rig
 
 PARTS = {

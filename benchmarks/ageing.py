@@ -1,12 +1,12 @@
 """What runs often must cost the same with ten times the history, and commands must start fast."""
 
-from itertools import pairwise
 import json
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from itertools import pairwise
 from statistics import median
 from unittest.mock import patch
 

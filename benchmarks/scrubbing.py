@@ -2,20 +2,19 @@
 
 import json
 import subprocess
-from tempfile import TemporaryDirectory
-from orchestration.local.binaries import find_binaries
-from tests.support.helpers import eventually
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median, quantiles
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.results import Line, at_least, at_most, figure
 from benchmarks.rig import Rig, settle
 from orchestration.audit.events import Event, publish
 from orchestration.database import Database
-from tests.support.helpers import sql
+from orchestration.local.binaries import find_binaries
+from tests.support.helpers import eventually, sql
 
 ROWS = 1_000_000
 LOAD_LEADS = """

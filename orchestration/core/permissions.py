@@ -51,7 +51,8 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "requests": "without_run note_run",
         "rules": "run scrub_again",
         "runs": "record last_successes audit_head prune",
-        "setup": "migrate create_app_tables require_migrated draft_settings",
+        "setup": "migrate migrate_or_ask_for_schema has_history create_app_tables"
+        " require_migrated draft_settings",
         "sign_in": "with_password with_provider with_link login_of_session login_of_token"
         " end_session",
         "targets": "rows_held_back",

@@ -55,7 +55,9 @@ class Archives:
 
         A file that is newer than a request's time in `until` holds data that came afterwards.
         """
-        pattern = re.compile("|".join(search_patterns(self.matcher)) or "(?!)", re.IGNORECASE | re.DOTALL)
+        pattern = re.compile(
+            "|".join(search_patterns(self.matcher)) or "(?!)", re.IGNORECASE | re.DOTALL
+        )
         for folder, file, entry in self._files():
             requests = {request for request, time in until.items() if file.written_at <= time}
             rows, left = folder.read(file.path) if requests else [], []

@@ -30,7 +30,9 @@ def search_patterns(matcher: Matcher) -> list[str]:
 
 def requests_named_in(text: str, matcher: Matcher) -> set[UUID]:
     parts = _telling_parts(text, search_patterns(matcher)) if len(text) > 2 * _MARGIN else [text]
-    identities = (each for part in parts for each in identities_in(part, matcher.kinds, matcher.region))
+    identities = (
+        each for part in parts for each in identities_in(part, matcher.kinds, matcher.region)
+    )
     return set[UUID]().union(*map(matcher.requests_of, identities))
 
 

@@ -1,11 +1,11 @@
-import sys
-from tests.support.helpers import ROOT
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from tests.support.helpers import ROOT
 from tests.support.stack import kill_with_children
 
 

@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shutil
@@ -10,7 +9,6 @@ from pathlib import Path
 import httpx
 
 from tests.support.helpers import ROOT, eventually, free_port
-from tests.support.stack import running_stack
 
 BIN = Path(sys.executable).parent
 

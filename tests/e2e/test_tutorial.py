@@ -1,12 +1,12 @@
 """The manual's tutorial, command by command, from an installed wheel and as a mere owner."""
 
-import sys
-import zipfile
-from pathlib import Path
 import os
 import re
 import signal
 import subprocess
+import sys
+import zipfile
+from pathlib import Path
 
 import httpx
 import psutil
@@ -22,8 +22,13 @@ def test_the_wheel_has_every_file_of_the_package(tmp_path):
         assert {str(path.relative_to(ROOT)) for path in files} <= set(wheel.namelist())
 
 
-def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_service(app, installed, serve, background, tmp_path):
-    app.sql("DROP SCHEMA upkeep CASCADE; DROP TABLE leads, users, events, dispatch_errors, import_jobs, outbox_emails")
+def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_service(
+    app, installed, serve, background, tmp_path
+):
+    app.sql(
+        "DROP SCHEMA upkeep CASCADE; DROP TABLE leads, users, events, dispatch_errors, "
+        "import_jobs, outbox_emails"
+    )
     url = re.sub(r"//.*@", f"//{app.hand_to_an_owner()}:x@", app.url)
     folder = tmp_path / "empty"
     folder.mkdir()
@@ -32,7 +37,9 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
     page = (ROOT / "docs/tutorial.md").read_text().replace("8899", str(free_port()))
     for kind, block in re.findall(r"^```(sh|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
         if kind == "sh":
-            step = subprocess.run(["bash", "-ec", block], capture_output=True, text=True, timeout=200, **options)
+            step = subprocess.run(
+                ["bash", "-ec", block], capture_output=True, text=True, timeout=200, **options
+            )
             assert step.returncode == 0, step.stdout + step.stderr
         else:
             assert block.strip() in step.stdout
@@ -43,8 +50,12 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
         port = free_port()
         log = tmp_path / "services.log"
         log.write_text("")
-        process = background(installed / "upkeep", "up", "--port", free_port(), "--api-port", port, **options)
-        eventually(lambda: "Upkeep is running" in log.read_text() or process.poll() is not None, 180)
+        process = background(
+            installed / "upkeep", "up", "--port", free_port(), "--api-port", port, **options
+        )
+        eventually(
+            lambda: "Upkeep is running" in log.read_text() or process.poll() is not None, 180
+        )
         assert httpx.get(f"http://127.0.0.1:{port}/console", follow_redirects=True).is_success
         return process, psutil.Process(process.pid).children(recursive=True)
 

@@ -1,6 +1,5 @@
 """Sample data, and stand-ins for everything that Upkeep talks to."""
 
-from orchestration.local.demo import shop
 import socket
 import threading
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import uvicorn
 from aiosmtpd.controller import Controller
 
 from orchestration.database import Database, Queries
+from orchestration.local.demo import shop
 from orchestration.local.demo.stand_ins import Mailbox, demo_app
 
 SQL = Queries(__file__, "data.sql")
