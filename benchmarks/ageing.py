@@ -25,8 +25,9 @@ from tests.support.helpers import sql
 # Records come at one pace, 1,000,000 in 1,000 days, so more of them means more past.
 _HISTORY = """
 INSERT INTO upkeep.audit_records (at, job, action, table_name, keys, run_id, settings, details)
-SELECT now() - n * interval '86.4 s', 'retry_dispatches', (ARRAY['delivered', 'run'])[mod(n, 2) + 1],
-       'dispatch_errors', CASE WHEN mod(n, 2) = 0 THEN ARRAY[gen_random_uuid()::text] ELSE '{{}}' END,
+SELECT now() - n * interval '86.4 s', 'retry_dispatches',
+       (ARRAY['delivered', 'run'])[mod(n, 2) + 1], 'dispatch_errors',
+       CASE WHEN mod(n, 2) = 0 THEN ARRAY[gen_random_uuid()::text] ELSE '{{}}' END,
        md5((n / 2)::text)::uuid, '{{"body": "payload", "timeout": "2min"}}', '{{"delivered": 1}}'
 FROM generate_series({0}, 1, -1) n;
 INSERT INTO dispatch_errors (event_type, target_workflow, next_retry_at, resolved_at, created_at)

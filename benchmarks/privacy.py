@@ -22,8 +22,8 @@ _EVENTS = {
     "1,000,000 events": """SELECT jsonb_build_object('to', 'person' || n || '@example.org',
                                'text', repeat('word ', 30)) FROM generate_series(1, 1000000) n""",
     "200 events of 1 MB": """SELECT jsonb_build_object('event', n, 'lines', (
-                                 SELECT string_agg('person' || m || '@example.org ' || md5(m::text), ' ')
-                                 FROM generate_series(1, 18000) m)) FROM generate_series(1, 200) n""",
+        SELECT string_agg('person' || m || '@example.org ' || md5(m::text), ' ')
+        FROM generate_series(1, 18000) m)) FROM generate_series(1, 200) n""",
 }
 
 
@@ -103,7 +103,8 @@ def ten_thousand_holds(rig: Rig, rounds: int) -> Iterator[Line]:
 def discovery(rig: Rig, rounds: int) -> Iterator[Line]:
     row = """n AS id, 'person' || n || '@example.org' AS email, '+49 30 23125 ' || n + 100 AS phone,
              'Name ' || n AS name, md5(n::text) AS code, 'Street ' || n AS street, now() AS at,
-             repeat('some words ', 20) || n AS note, jsonb_build_object('ip', '192.0.2.' || n / 9) AS doc"""
+             repeat('some words ', 20) || n AS note,
+             jsonb_build_object('ip', '192.0.2.' || n / 9) AS doc"""
     with rig.database() as url:
         for number in range(200):
             sql(url, f"CREATE TABLE t{number} AS SELECT {row} FROM generate_series(1, 2000) n")

@@ -14,7 +14,7 @@ from orchestration.cli.common import (
     day_option,
     opened,
     print_json,
-    print_table,
+    print_start_of_table,
 )
 from orchestration.errors import UpkeepError
 from orchestration.wording import counted
@@ -33,7 +33,7 @@ def list_files(job: Job, first: First = None, last: Last = None, as_json: Json =
         files = upkeep.archives.files(job, first, last)
     counts = Counter((upkeep.settings.day_of(file.written_at), file.table.label) for file in files)
     rows = [{"day": day, "table": table, "files": n} for (day, table), n in counts.items()]
-    (print_json if as_json else print_table)(rows)
+    (print_json if as_json else print_start_of_table)(rows)
     if not (rows or as_json):
         typer.echo("No files.")
 
@@ -57,7 +57,7 @@ def restore(
     if as_json:
         print_json(report)
     else:
-        print_table(
+        print_start_of_table(
             {
                 "table": table,
                 "restored": rows,

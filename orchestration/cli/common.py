@@ -4,6 +4,7 @@ import getpass
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -73,17 +74,25 @@ def print_json(result: object) -> None:
     print(to_json(result, indent=2).decode())
 
 
-def print_table(rows: Iterable[Mapping[str, object]], title: str | None = None) -> None:
+def print_table(rows: Iterable[Mapping[str, object]]) -> None:
     rows = list(rows)
     if not rows:
         return
-    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in rows[0]:
         table.add_column(name.replace("_", " "), overflow="fold")
     for row in rows:
         table.add_row(*(Text(as_text(value)) for value in row.values()))
     # Piped output keeps each row on one line.
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_start_of_table(rows: Iterable[Mapping[str, object]]) -> None:
+    """For a list that has no --limit. Drawing is slow, and nobody reads thousands of rows."""
+    rest = iter(rows)
+    print_table(islice(rest, 100))
+    if more := sum(1 for _ in rest):
+        print(f"… and {more:,} more; --json lists them.")
 
 
 def as_text(value: object) -> str:

@@ -13,7 +13,7 @@ from orchestration.cli.common import (
     day_option,
     opened,
     print_json,
-    print_table,
+    print_start_of_table,
 )
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.health.status import Status
@@ -64,7 +64,7 @@ def _print_result(result: dict[str, object]) -> None:
             for note in value:
                 typer.echo(one_line(note))
         elif isinstance(value, list):
-            print_table(value)
+            print_start_of_table(value)
 
 
 @app.command()
@@ -92,7 +92,7 @@ def _print_status(found: Status, settings: Settings) -> None:
         typer.echo(f"Paused:             {path.target}: {path.cause}")
     typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")
     typer.echo(f"Red checks:         {', '.join(found.red_checks) or 'none'}")
-    print_table(
+    print_start_of_table(
         {key: each[key] for key in ("target", "cause", "paused_at", "next_probe_at")}
         for each in found.paused_targets
     )
@@ -101,7 +101,7 @@ def _print_status(found: Status, settings: Settings) -> None:
         for job, state in found.jobs.items()
         if job != "resolve_dead_letters"
     }
-    print_table(
+    print_start_of_table(
         {"job": job, "state": state, "last_success": found.jobs[job].last_success or "never"}
         for job, state in states.items()
     )

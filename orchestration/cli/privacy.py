@@ -13,7 +13,7 @@ from orchestration.cli.common import (
     confirmed,
     opened,
     print_json,
-    print_table,
+    print_start_of_table,
     read_identifier,
 )
 from orchestration.cli.receipts import print_receipt, print_report, print_request
@@ -37,7 +37,7 @@ def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> Non
     rows = [{"table": m.table, "key": m.key, "pseudonymized": m.pseudonymized} for m in found]
     if as_json:
         return print_json(rows)
-    print_table(rows)
+    print_start_of_table(rows)
     return typer.echo(
         f"Next: upkeep audit show {found[0].table} {found[0].key}" if found else "Nobody found."
     )
@@ -111,7 +111,7 @@ def scrub_again(yes: Yes = False, operator: Operator = None, as_json: Json = Fal
         print_json({"preview": verb != "Scrubbed", **report.counts, "ids": report.ids})
     else:
         typer.echo(f"{verb} {counted(report.done, 'lead')} again: {listed(report.ids) or 'none'}")
-        print_table({"left": key, "reason": why} for key, why in report.waiting.items())
+        print_start_of_table({"left": key, "reason": why} for key, why in report.waiting.items())
     if report.refusals:
         raise UpkeepError(
             "\n".join(f"lead {key} refused: {why}" for key, why in report.refusals.items())

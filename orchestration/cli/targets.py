@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from orchestration.cli.common import Json, Operator, as_text, opened, print_json, print_table
+from orchestration.cli.common import (
+    Json,
+    Operator,
+    as_text,
+    opened,
+    print_json,
+    print_start_of_table,
+)
 from orchestration.dispatch.targets import Target
 from orchestration.wording import counted
 
@@ -12,7 +19,6 @@ app = typer.Typer(
     help="Look at the targets of dispatches, and pause or resume them.", no_args_is_help=True
 )
 Name = Annotated[str, typer.Argument(help="A value of the rows' target_workflow.")]
-_MOST_LISTED = 100
 
 
 @app.command("list")
@@ -22,7 +28,7 @@ def list_targets(as_json: Json = False) -> None:
         found = upkeep.targets.all()
     if as_json:
         return print_json({"data": found})
-    print_table(
+    print_start_of_table(
         {
             "target": each.name,
             "state": each.state.replace("_", " "),
@@ -31,10 +37,9 @@ def list_targets(as_json: Json = False) -> None:
             "success": "" if each.success_rate is None else f"{each.success_rate:.0%}",
             "last_cause": each.pauses[0].cause if each.pauses else each.last_cause,
         }
-        for each in found[:_MOST_LISTED]
+        for each in found
     )
-    rest = "; --json lists all" if len(found) > _MOST_LISTED else ""
-    return typer.echo(f"{counted(len(found), 'target')}{rest}.")
+    return typer.echo(f"{counted(len(found), 'target')}.")
 
 
 @app.command()

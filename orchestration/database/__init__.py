@@ -1,7 +1,7 @@
 """Connections, named queries, the application's tables, and migrations."""
 
-from orchestration.database.connection import Database, Row, Transaction
+from orchestration.database.connection import Database, Transaction
 from orchestration.database.queries import Queries, Query
 from orchestration.database.tables import Table
 
-__all__ = ["Database", "Queries", "Query", "Row", "Table", "Transaction"]
+__all__ = ["Database", "Queries", "Query", "Table", "Transaction"]

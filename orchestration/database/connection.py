@@ -12,14 +12,12 @@ from uuid import uuid4
 import psycopg
 from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import RowFactory, class_row, namedtuple_row, tuple_row
+from psycopg.rows import RowFactory, class_row, tuple_row
 from psycopg_pool import ConnectionPool
 
 from orchestration.database.queries import Query
 from orchestration.settings.durations import Months
 from orchestration.settings.sections import DatabaseSettings
-
-Row = Any  # a named tuple whose fields are the query's columns
 
 Shape = TypeVar("Shape")
 
@@ -76,7 +74,7 @@ def _array(texts: list[str]) -> str:
 
 
 class Transaction:
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
 
     def run(self, query: Query | str, /, **parameters: object) -> int:
@@ -103,26 +101,15 @@ class Transaction:
         """For a result of any length."""
         return self._stream(query, size, parameters, class_row(shape))
 
-    def rows(self, query: Query | str, /, **parameters: object) -> list[Row]:
-        return self._execute(query, parameters).fetchall()
-
     def tuples(self, query: Query | str, /, **parameters: object) -> list[tuple[Any, ...]]:
         """For columns whose names Upkeep does not choose."""
-        return self._execute(query, parameters, tuple_row).fetchall()
-
-    def row(self, query: Query | str, /, **parameters: object) -> Row:
-        """Return the first row, or None."""
-        return self._execute(query, parameters).fetchone()
+        return self._execute(query, parameters).fetchall()
 
     def column(self, query: Query | str, /, **parameters: object) -> list[Any]:
         return [row[0] for row in self.tuples(query, **parameters)]
 
     def value(self, query: Query | str, /, **parameters: object) -> Any:
         return next(iter(self.column(query, **parameters)), None)
-
-    def stream(self, query: Query | str, size: int, /, **parameters: object) -> Iterator[list[Row]]:
-        """Yield a result of any length in pieces of `size` rows."""
-        return self._stream(query, size, parameters, namedtuple_row)
 
     def tuples_in_batches(
         self, query: Query | str, size: int, /, **parameters: object
@@ -166,13 +153,13 @@ class Transaction:
         self,
         query: Query | str,
         parameters: dict[str, object],
-        shape: RowFactory[Row] = namedtuple_row,
-    ) -> psycopg.Cursor[Row]:
+        shape: RowFactory[Any] = tuple_row,
+    ) -> psycopg.Cursor[Any]:
         return self.connection.cursor(row_factory=shape).execute(query, _adapted(parameters))
 
     def _stream(
-        self, query: Query | str, size: int, parameters: dict[str, object], shape: RowFactory[Row]
-    ) -> Iterator[list[Row]]:
+        self, query: Query | str, size: int, parameters: dict[str, object], shape: RowFactory[Any]
+    ) -> Iterator[list[Any]]:
         with self.connection.cursor(f"upkeep_{uuid4().hex}", row_factory=shape) as cursor:
             cursor.execute(query, _adapted(parameters))
             while rows := cursor.fetchmany(size):

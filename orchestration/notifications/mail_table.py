@@ -1,13 +1,13 @@
 """Mail handed to the application's own `outbox_emails` table."""
 
+from uuid import uuid4
+
 import psycopg
 
 from orchestration.database import Database, Query, Table, Transaction
 from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.database.queries import compose, identifier, join
-from orchestration.notifications.sending import (
-    OutgoingMessage,
-)
+from orchestration.notifications.sending import OutgoingMessage
 from orchestration.pausing import Fault, FaultError
 from orchestration.redaction import describe
 from orchestration.settings import Settings
@@ -21,6 +21,8 @@ _VALUES = {
     "created_by": "'upkeep'",
     "status": "'PENDING'",
 }
+_SAMPLE = OutgoingMessage(str(uuid4()), "trial", "Never sent.", "Trial", "trial@example.org")
+_FIX = "check [tables.outbox_emails], and the table's constraints and policies"
 
 
 class MailTable:
@@ -41,11 +43,23 @@ class MailTable:
             raise FaultError(Fault("item", describe(error), is_final=True)) from None
 
     def problems(self, tx: Transaction) -> list[Problem]:
-        blank = dict.fromkeys(vars(OutgoingMessage("", "", "")))
-        fix = "check [tables.outbox_emails]"
-        return table_problems(tx, self._table, "INSERT") or statement_problems(
-            tx, self._insert(), "Handing mail over", fix, **blank
+        blank = dict.fromkeys(vars(_SAMPLE))
+        return (
+            table_problems(tx, self._table, "INSERT")
+            or statement_problems(tx, self._insert(), "Handing mail over", _FIX, **blank)
+            or self._refusals(tx)
         )
+
+    def _refusals(self, tx: Transaction) -> list[Problem]:
+        """Only a real write meets the policies, triggers and sequences."""
+        try:
+            with tx.savepoint(undo=True):
+                tx.run(self._insert(), **vars(_SAMPLE))
+        except psycopg.OperationalError:
+            raise
+        except psycopg.DatabaseError as error:
+            return [Problem(f"{self._table.label} refuses a trial mail: {describe(error)}", _FIX)]
+        return []
 
     def close(self) -> None:
         pass

@@ -15,6 +15,7 @@ _BLANKED = [
     (_EVENTS, SQL.erase_events),
     (Table.named("upkeep", "dead_letter_history", "id"), SQL.erase_notes),
     (Table.named("upkeep", "idempotency_keys", "key"), SQL.erase_stored_answers),
+    (Table.named("upkeep", "dispatch_attempts", "dispatch_id"), SQL.erase_kept_answers),
 ]
 COPIES = {table.label: table for table, _ in _BLANKED}
 # Only their authors may change the text in these.

@@ -92,6 +92,11 @@ RETURNING id::text;
 -- name: erase_stored_answers
 DELETE FROM upkeep.idempotency_keys WHERE key = ANY (%(ids)s) RETURNING key;
 
+-- name: erase_kept_answers
+UPDATE upkeep.dispatch_attempts SET answer = '[erased]'
+WHERE dispatch_id = ANY (%(ids)s) AND answer <> '[erased]'
+RETURNING dispatch_id;
+
 -- name: copies_about
 SELECT id::text FROM {table} WHERE about_table = %(table)s AND about_key = ANY (%(keys)s);
 

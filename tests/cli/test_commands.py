@@ -19,6 +19,15 @@ def test_status_needs_no_dagster_and_says_how_to_go_live(app, upkeep, serve):
     assert not app.settings.home.exists()
 
 
+def test_a_long_table_is_cut_with_a_count_of_the_rest(app, upkeep):
+    for number in range(130):
+        app.add_dispatch(None, target_workflow=f"target-{number}")
+    listed = upkeep("target", "list").out
+    assert listed.count("target-") == 100
+    assert "and 30 more" in listed
+    assert len(upkeep("target", "list", "--json").json["data"]) == 130
+
+
 def test_dlq_lists_shows_counts_previews_and_resolves(app, upkeep):
     app.add_dispatches(None, 2, target="[bold]x\x1b[2J")
     app.add_dispatch(None)

@@ -76,31 +76,37 @@ def test_three_services_behind_a_login(app, home, background, program, serve):
     assert not (home / ".upkeep/postgres").exists()
 
 
-def test_prometheus_scrapes_with_the_token_and_a_rule_fires(app, background, program):
+def test_prometheus_scrapes_fires_its_rules_and_answers_each_query_of_the_dashboard(
+    app, background, program, serve, upkeep
+):
+    app.add_dispatch(serve().url)
+    assert upkeep("run", "retry_dispatches").status == 0
     app.add_dispatch(None, next_retry_at=ago(hours=2))
     app.check()
     address = f"127.0.0.1:{free_port()}"
 
-    def firing():
+    def ask(path, **parameters):
         with suppress(httpx.TransportError, ValueError):  # it is still starting
-            alerts = httpx.get(f"http://{address}/api/v1/alerts").json()["data"]["alerts"]
-            return {each["labels"]["alertname"] for each in alerts if each["state"] == "firing"}
+            return httpx.get(f"http://{address}/api/v1/{path}", params=parameters).json()["data"]
+
+    def firing():
+        answer = ask("alerts")
+        return answer and {
+            each["labels"]["alertname"] for each in answer["alerts"] if each["state"] == "firing"
+        }
 
     with running_api(app) as api:
-        scrape = {
-            "job_name": "upkeep",
-            "authorization": {"credentials": TOKEN},
-            "static_configs": [{"targets": [api.removeprefix("http://")]}],
-        }
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(DEPLOY / "alerts.yml")],
-            "scrape_configs": [scrape],
-        }
-        Path("prometheus.yml").write_text(json.dumps(config))
+        config = (DEPLOY / "prometheus.yml").read_text().replace("30s", "1s")
+        config = config.replace("127.0.0.1:8800", api.removeprefix("http://"))
+        Path("prometheus.yml").write_text(config + "global: {evaluation_interval: 1s}")
+        Path("alerts.yml").symlink_to(DEPLOY / "alerts.yml")
+        Path("upkeep-token").write_text(f"{TOKEN}\n")
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         background(program("prometheus"), *options, f"--web.listen-address={address}")
         eventually(lambda: firing() == {"UpkeepCheckIsRed", "UpkeepDispatchesAreOverdue"}, 60)
+        for panel in json.loads((DEPLOY / "grafana.json").read_text())["panels"]:
+            query = panel["targets"][0]["expr"].replace("$__rate_interval", "1m")
+            eventually(lambda query=query: ask("query", query=query)["result"])
         app.sql("UPDATE dispatch_errors SET resolved_at = now()")
         app.check()
         eventually(lambda: firing() == set(), 60)

@@ -73,6 +73,17 @@ def test_a_constraint_on_several_columns_is_tried_on_the_due_rows(app, upkeep):
     assert "constraint reachable" in told
 
 
+def test_handing_mail_to_the_application_is_tried_and_rolled_back(app, upkeep):
+    app.configure(outbox={"mail": "table"})
+    assert notes(upkeep, "error") == []
+    assert app.count("outbox_emails") == 0
+
+    app.sql("ALTER TABLE outbox_emails ADD CONSTRAINT only_ours CHECK (created_by = 'app')")
+    [problem] = notes(upkeep, "error")
+    assert "refuses a trial mail" in problem["text"]
+    assert "only_ours" in problem["text"]
+
+
 def test_it_notices_another_retrier(app, upkeep, serve):
     app.add_dispatch(serve(500).url, created_at=ago(hours=1), max_attempts=9)
     app.sweep()

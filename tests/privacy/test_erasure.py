@@ -63,6 +63,18 @@ def test_it_reaches_plain_and_pseudonymized_leads_related_rows_and_own_copies(
     assert (app.audited("erased"), upkeep("lookup", ADDRESS, "--json").json) == (keys, [])
 
 
+def test_it_reaches_the_answers_that_were_kept_of_a_receiver(app, upkeep, serve):
+    app.configure(dispatch={"targets": {"crm": {"keep_answer": True}}})
+    for answer in (f"{ADDRESS} is taken", "other@example.org is taken"):
+        app.add_dispatch(serve((422, answer.encode())).url, target_workflow="crm")
+    app.sweep()
+
+    assert upkeep("erase", ADDRESS, "--yes").status == 0
+
+    kept = app.column("SELECT answer FROM upkeep.dispatch_attempts")
+    assert set(kept) == {"[erased]", "other@example.org is taken"}
+
+
 def test_it_names_what_it_cannot_reach(app, upkeep):
     event = app.add("events", payload=json.dumps({"text": f"write to\n{ADDRESS.upper()}."}))
     app.add("events", payload=json.dumps({"to": f"not-{ADDRESS}"}))
