@@ -60,6 +60,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(guarded)
     app.include_router(monitoring.open_router)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY_BYTES)
-    app.add_middleware(Gate, token=settings.api_token.get_secret_value())
+    app.add_middleware(Gate, upkeep=upkeep, token=settings.api_token.get_secret_value())
     answer_errors(app)
     return app

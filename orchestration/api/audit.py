@@ -29,6 +29,9 @@ class RecordView(CamelModel, from_attributes=True):
     keys: list[str]
     run_id: str | None
     operator: str | None
+    authentication: str | None = Field(
+        description="`self-declared`, or how the operator signed in."
+    )
     settings: dict[str, Any]
     details: dict[str, Any]
 

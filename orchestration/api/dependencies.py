@@ -20,7 +20,7 @@ Prose = Annotated[str, StringConstraints(max_length=10_000, pattern=r"^[^\x00]*$
 
 
 async def _upkeep(request: Request) -> Upkeep:
-    upkeep: Upkeep = request.app.state.upkeep
+    upkeep: Upkeep = request.state.upkeep  # from the gate
     return upkeep
 
 
@@ -28,7 +28,8 @@ CurrentUpkeep = Annotated[Upkeep, Depends(_upkeep)]
 
 
 def acting_as(upkeep: Upkeep, operator: str) -> Upkeep:
-    return upkeep.acting_as(Actor("api", operator=operator))
+    """A named token acts under its own name, whatever the request declares."""
+    return upkeep if upkeep.actor.login else upkeep.acting_as(Actor("api", operator=operator))
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ async def _once(
     ] = None,
 ) -> _Once:
     content = f"{request.method} {request.url.path} ".encode() + await request.body()
+    if login := upkeep.actor.login:  # so that no token gets the answer that another was given
+        content = f"{login.name}\n".encode() + content
     return _Once(upkeep, idempotency_key, hashlib.sha256(content).hexdigest())
 
 

@@ -9,10 +9,17 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from orchestration.errors import ConflictError, NotFoundError, UpkeepError, UsageError
+from orchestration.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    UpkeepError,
+    UsageError,
+)
 from orchestration.redaction import clean, describe
 
-_STATUSES: dict[type[Exception], int] = {
+STATUSES: dict[type[Exception], int] = {
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     UsageError: 422,
@@ -31,6 +38,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     for status, description in {
         400: "The body cannot be read",
         401: "The token is missing or wrong",
+        403: "The token's roles do not allow this",
         404: "There is no such thing",
         409: "Its state rules this out",
         413: "The body is over 1 MB",
@@ -44,12 +52,15 @@ def problem(status: int, error: str, fields: list[str] | None = None) -> JSONRes
     return JSONResponse(Problem(error=error, fields=fields or []).model_dump(), status)
 
 
+def status_of(error: Exception) -> int:
+    return next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+
+
 def answer_errors(app: FastAPI) -> None:
     def known(_: Request, error: Exception) -> JSONResponse:
-        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-        return problem(status, describe(error))
+        return problem(status_of(error), describe(error))
 
-    for kind in _STATUSES:
+    for kind in STATUSES:
         app.add_exception_handler(kind, known)
 
     @app.exception_handler(RequestValidationError)

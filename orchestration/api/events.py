@@ -6,8 +6,10 @@ from typing import Annotated
 
 import psycopg
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from orchestration.api.dependencies import CurrentUpkeep
 from orchestration.api.errors import Problem
 from orchestration.api.feed import EventFeed
 
@@ -32,11 +34,15 @@ Feed = Annotated[EventFeed, Depends(_feed)]
 
 async def _start(
     feed: Feed,
+    upkeep: CurrentUpkeep,
     last_event_id: Annotated[
         int | None, Header(ge=0, le=2**62, description="0 starts with the oldest event kept.")
     ] = None,
 ) -> int:
     newest = await feed.newest_number()
+    if upkeep.actor.login:
+        # The shared reader has all rights. Reading once as the caller checks and records its own.
+        await run_in_threadpool(upkeep.events.after, newest, 0)
     if last_event_id and last_event_id != newest:
         following = await feed.stored_after(last_event_id, 1)
         if not following or following[0].number != last_event_id + 1:

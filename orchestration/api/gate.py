@@ -7,11 +7,18 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 
+import psycopg
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from orchestration.accounts import tokens
 from orchestration.api.errors import problem
+from orchestration.audit import Actor
+from orchestration.core import Upkeep
 from orchestration.redaction import describe
+from orchestration.settings.console import CONSOLE_PATH
 
 MOST_BODY_BYTES = 1_000_000
 SECONDS_TO_READ = 30
@@ -20,22 +27,17 @@ log = logging.getLogger("upkeep")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, upkeep: Upkeep, token: str) -> None:
         self._app = app
+        self._upkeep = upkeep
         self._token = token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        path, headers = scope["path"], Headers(scope=scope)
-        # A browser cannot send a bearer token, so the documentation takes it as a password.
-        is_docs = path in (DOCS_PATH, "/openapi.json") or path.startswith(f"{DOCS_PATH}/")
-        if path != "/healthz" and not self._has_token(headers, as_password_too=is_docs):
-            refusal = problem(401, "the token is missing or wrong")
-            refusal.headers["WWW-Authenticate"] = 'Basic realm="Upkeep"' if is_docs else "Bearer"
-            return await refusal(scope, receive, send)
         try:
-            await self._app(scope, receive, _Answer(scope, receive, send))
+            app = await self._refusal(scope) or self._app
+            await app(scope, receive, _Answer(scope, receive, send))
         except* _StalledError:
             log.warning("A client read nothing for %s seconds, and was dropped", SECONDS_TO_READ)
         except* Exception as error:  # the server would log its text, which may quote data
@@ -43,12 +45,43 @@ class Gate:
             with suppress(RuntimeError):  # the answer had begun
                 await problem(500, "an internal error; see the log")(scope, receive, send)
 
-    def _has_token(self, headers: Headers, *, as_password_too: bool) -> bool:
-        scheme, _, given = headers.get("Authorization", "").encode("latin-1").partition(b" ")
-        if as_password_too and scheme.lower() == b"basic":
-            with suppress(ValueError):
-                scheme, given = b"bearer", base64.b64decode(given).partition(b":")[2]
-        return scheme.lower() == b"bearer" and secrets.compare_digest(given.strip(), self._token)
+    async def _refusal(self, scope: Scope) -> Response | None:
+        """Without one, the request's state has the core, acting as the token's owner."""
+        path, state = scope["path"], Request(scope).state
+        if _is_under(CONSOLE_PATH, path):  # it has a login of its own
+            return None
+        # A browser cannot send a bearer token, so the documentation takes it as a password.
+        is_docs = path == "/openapi.json" or _is_under(DOCS_PATH, path)
+        given = _token_in(Headers(scope=scope), as_password_too=is_docs)
+        try:
+            state.upkeep = self._upkeep if path == "/healthz" else await self._owner_of(given)
+        except psycopg.Error:  # its text names the host and the role, and the caller is unknown
+            return problem(503, "the database does not answer")
+        if state.upkeep:
+            return None
+        refusal = problem(401, "the token is missing or wrong")
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="Upkeep"' if is_docs else "Bearer"
+        return refusal
+
+    async def _owner_of(self, token: bytes) -> Upkeep | None:
+        if secrets.compare_digest(token, self._token):
+            return self._upkeep
+        if not (secret := token.decode("latin-1")).startswith(tokens.PREFIX):
+            return None
+        login = await run_in_threadpool(self._upkeep.sign_in.login_of_token, secret)
+        return self._upkeep.acting_as(Actor.signed_in("api", login)) if login else None
+
+
+def _is_under(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _token_in(headers: Headers, *, as_password_too: bool) -> bytes:
+    scheme, _, given = headers.get("Authorization", "").encode("latin-1").partition(b" ")
+    if as_password_too and scheme.lower() == b"basic":
+        with suppress(ValueError):
+            scheme, given = b"bearer", base64.b64decode(given).partition(b":")[2]
+    return given.strip() if scheme.lower() == b"bearer" else b""
 
 
 class _StalledError(Exception):

@@ -92,7 +92,7 @@ def export(
 def _worded(record: Record, settings: Settings) -> str:
     rows = f" {record.table_name} {as_text(listed(record.keys))}" if record.keys else ""
     facts = {
-        "by": record.operator,
+        "by": record.operator and f"{record.operator} ({record.authentication})",
         "settings": record.settings and json.dumps(record.settings, ensure_ascii=False),
         "details": record.details and json.dumps(record.details, ensure_ascii=False),
         "run": record.run_id and settings.run_url(record.run_id),

@@ -114,12 +114,12 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8800,
 ) -> None:
-    """Serve the HTTP API. It needs UPKEEP_API_TOKEN."""
+    """Serve the HTTP API and the console. It needs UPKEEP_API_TOKEN."""
     import uvicorn
 
-    from orchestration.api.app import create_app
+    from orchestration.console.app import create_server
 
-    api = create_app(load_settings())
+    api = create_server(load_settings())
     with opened() as upkeep:
         upkeep.setup.require_migrated()
         try:

@@ -109,7 +109,7 @@ class DeadLetters(Operations):
         if entry.kind != "dispatch":  # an order or a message may share a dispatch's id
             return []
         with self._session.reading() as tx:
-            return logged_attempts(tx, entry.item_id)
+            return logged_attempts(tx, entry.item_id, with_answers=not self._session.actor.login)
 
     def statistics(self) -> views.Statistics:
         with self._session.reading() as tx:

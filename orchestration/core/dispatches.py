@@ -48,7 +48,7 @@ class Dispatches(Operations):
 
     def attempts(self, dispatch_id: str) -> list[LoggedAttempt]:
         with self._session.reading() as tx:
-            return logged_attempts(tx, dispatch_id)
+            return logged_attempts(tx, dispatch_id, with_answers=not self._session.actor.login)
 
     def retry(self, ids: Sequence[str] = (), *, target: str | None = None) -> Retried:
         """Make rows due now. If one of `ids` is resolved or dead, none is changed."""

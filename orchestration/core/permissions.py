@@ -9,14 +9,18 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
     ("viewer",): {
         "audit": "find verify report",
         "dead_letters": "find get attempts statistics open_by_cause select",
+        "deliveries": "dead dead_entries failing failing_item restarts",
         "dispatches": "find get attempts",
         "events": "newest_number",
         "health": "daemon metrics ping",
         "idempotency": "answer_once",
+        "overview": "duties checks pauses activity",
         "privacy": "data_map",
+        "proposals": "waiting",
         "requests": "find get",
         "rules": "all",
         "targets": "all get paused",
+        "trail": "search choices",
         "users": "change_own_password",
     },
     ("operator",): {
@@ -26,9 +30,14 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "targets": "pause resume probe",
     },
     ("privacy_officer",): {
+        "deliveries": "payload",
+        "events": "after",
         "holds": "find lost place place_on_person move release",
         "privacy": "look_up access erase discover",
+        "proposals": "add preview approve decline",
         "requests": "accept retry",
+        "rules": "preview",
+        "trail": "of_person",
     },
     # The ledger both changes orders and shows what is in them.
     ("operator", "privacy_officer"): {"orders": "ledger"},
@@ -42,7 +51,6 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "archives": "files restore",
         "audit": "export",
         "dispatches": "sweep preview_sweep sweeps_wanted unreported_burst alert_on_burst",
-        "events": "after",
         "health": "doctor check call_heartbeat",
         "orders": "reprocess has_work",
         "outbox": "deliver has_work",
@@ -67,7 +75,14 @@ ROLES_NEEDED = {
 }
 
 # Each use of these goes on record. A hold's key and reason may name a person.
-SHOW_PERSONAL_DATA = ("holds.find", "orders.ledger", "privacy.look_up")
+SHOW_PERSONAL_DATA = (
+    "events.after",
+    "holds.find",
+    "orders.ledger",
+    "privacy.erase",
+    "privacy.look_up",
+    "proposals.preview",
+)
 
 
 def refusal(login: Login, operation: str) -> str | None:

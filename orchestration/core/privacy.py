@@ -35,6 +35,8 @@ class Privacy(Operations):
         progress: Progress | None = None,
     ) -> ErasureReport:
         """Register an erasure request, and carry it out. This cannot be undone."""
+        if not preview:
+            self._session.require_erasing_alone()
         scope, wanted = self._session.privacy_scope, self._session.identifier(identifier, kind)
         with (
             exported_afterwards(self._session, unless=preview),

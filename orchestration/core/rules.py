@@ -50,6 +50,12 @@ class Rules(Operations):
                 report.refusals |= erasures.refused
         return report
 
+    def preview(self, job: str) -> Report:
+        """What a run would do now. It makes the change, and rolls it back."""
+        session, rule = self._session, self._find(job)
+        with session.changing(unless=True) as database:
+            return run_rule(database, session.settings, rule, session.actor, dry_run=True)
+
     def scrub_again(self, *, dry_run: bool = False) -> Report:
         """Remove personal data from the leads that are already marked as pseudonymized."""
         session, rule = self._session, scrubbing_again(self._find("pseudonymize_leads"))

@@ -50,6 +50,10 @@ class Session:
         if self.actor.login and (reason := refusal(self.actor.login, operation)):
             raise ForbiddenError(reason)
 
+    def require_erasing_alone(self) -> None:
+        if self.actor.login and self.settings.console.erasure_needs_second_person:
+            raise ForbiddenError("an erasure needs a second person; propose it in the console")
+
     def record_view(self, what: str, table: str | None = None, keys: Sequence[str] = ()) -> None:
         """Call it before reading personal data, so that no view goes unrecorded."""
         with self.changing() as database, database.transaction() as tx:

@@ -8,6 +8,7 @@ from orchestration.core.accounts import SignIn, Tokens, Users
 from orchestration.core.alerts import Alerts
 from orchestration.core.archives import Archives
 from orchestration.core.audit import Audit
+from orchestration.core.browsing import Deliveries, Overview, Trail
 from orchestration.core.dead_letters import DeadLetters
 from orchestration.core.dispatches import Dispatches
 from orchestration.core.events import Events
@@ -17,6 +18,7 @@ from orchestration.core.idempotency import Idempotency
 from orchestration.core.orders import Orders
 from orchestration.core.outbox import Outbox
 from orchestration.core.privacy import Privacy, Requests
+from orchestration.core.proposals import Proposals
 from orchestration.core.reports import Reports
 from orchestration.core.rules import Rules
 from orchestration.core.runs import Runs
@@ -61,13 +63,16 @@ class Upkeep:
         self.archives = Archives(session)
         self.audit = Audit(session)
         self.dead_letters = DeadLetters(session)
+        self.deliveries = Deliveries(session)
         self.dispatches = Dispatches(session)
         self.events = Events(session)
         self.health = Health(session)
         self.holds = Holds(session)
         self.orders = Orders(session)
         self.outbox = Outbox(session)
+        self.overview = Overview(session)
         self.privacy = Privacy(session)
+        self.proposals = Proposals(session)
         self.reports = Reports(session)
         self.idempotency = Idempotency(session)
         self.requests = Requests(session)
@@ -77,6 +82,7 @@ class Upkeep:
         self.sign_in = SignIn(session)
         self.targets = Targets(session)
         self.tokens = Tokens(session)
+        self.trail = Trail(session)
         self.users = Users(session)
 
     def status(self) -> Status:

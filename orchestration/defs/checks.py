@@ -17,7 +17,7 @@ from orchestration.defs.conventions import (
 )
 from orchestration.defs.keys import asset_key, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
-from orchestration.defs.steps import Context, repeat_result, run_step
+from orchestration.defs.steps import Context, console_link, repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
 from orchestration.health.checks import all_checks
@@ -77,7 +77,7 @@ def run_checks(
     def check(upkeep: Upkeep) -> Summary:
         chosen = [each for each in all_checks(upkeep.settings) if _key(each) in keys]
         findings, skipped = upkeep.health.check(chosen, dry_run=dry_run)
-        results.extend(_result(*each) for each in findings.items())
+        results.extend(_result(upkeep.settings, *each) for each in findings.items())
         results.extend(_freshness(upkeep, keys))
         if is_hourly:
             try:
@@ -117,14 +117,15 @@ def _freshness(upkeep: Upkeep, keys: Collection[dg.AssetCheckKey]) -> Iterator[d
             )
 
 
-def _result(check: Check, found: Finding) -> dg.AssetCheckResult:
+def _result(settings: Settings, check: Check, found: Finding) -> dg.AssetCheckResult:
+    link = console_link(settings, f"/checks#{check.name}")
     return dg.AssetCheckResult(
         asset_key=asset_key(check.asset),
         check_name=check.name,
         passed=found.passed,
         severity=dg.AssetCheckSeverity(check.severity),
         description=found.error and f"It could not look: {found.error}",
-        metadata={"count": found.count, "ids": ", ".join(found.ids), "on_hold": found.held},
+        metadata={"count": found.count, "ids": ", ".join(found.ids), "on_hold": found.held, **link},
     )
 
 

@@ -16,6 +16,7 @@ from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.storage import HEAD_TAG
 from orchestration.redaction import describe, one_line
+from orchestration.settings import Settings
 
 RESULT_KEY = "as_json"
 
@@ -45,9 +46,9 @@ def run_step(
         )
     except NotApplicableError as reason:
         skipped = Summary(f"Skipped: {reason}.", details={"skipped": str(reason)}, idle=True)
-        yield _result(context, skipped, is_whole_job)
+        yield _result(context, resource.settings, skipped, is_whole_job)
         return None
-    yield _result(context, summary, is_whole_job)
+    yield _result(context, resource.settings, summary, is_whole_job)
     if summary.failure:
         raise dg.Failure(summary.failure, allow_retries=False)
     return summary
@@ -80,6 +81,12 @@ def repeat_result(context: Context) -> None:
     run = context.instance.get_run_by_id(context.run.run_id)
     if run and RESULT_TAG in run.tags:
         context.log.info(f"Result: {run.tags[RESULT_TAG]}")
+
+
+def console_link(settings: Settings, page: str, **filters: str) -> dict[str, dg.UrlMetadataValue]:
+    """As metadata; none while the console's address is unknown."""
+    link = settings.console.link(page, **filters)
+    return {"console": dg.MetadataValue.url(link)} if link else {}
 
 
 def without_data_in_errors(call: Callable[[], Result]) -> Result:
@@ -123,7 +130,9 @@ def _work(
     return replace(summary, details={**summary.details, "audit_head": head})
 
 
-def _result(context: Context, summary: Summary, is_whole_job: bool) -> dg.ExpectationResult:
+def _result(
+    context: Context, settings: Settings, summary: Summary, is_whole_job: bool
+) -> dg.ExpectationResult:
     """The one event that any step may emit with metadata, and that touches no asset."""
     context.log.info(summary.log_prefix + summary.line)
     if is_whole_job:
@@ -131,6 +140,7 @@ def _result(context: Context, summary: Summary, is_whole_job: bool) -> dg.Expect
         context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: summary.line[:200], **idle})
     # The page folds a long event, so zeros would hide what matters.
     metadata = {name: value for name, value in summary.metadata.items() if value != 0}
+    metadata |= console_link(settings, "/audit", run=context.run.run_id)
     metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json)
     # It stays until Dagster 2.0, and the minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

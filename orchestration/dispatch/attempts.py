@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from orchestration.audit import Actor
@@ -39,8 +39,12 @@ def target_totals(tx: Transaction) -> list[TargetTotal]:
     return tx.fetch(TargetTotal, SQL.totals)
 
 
-def logged_attempts(tx: Transaction, dispatch_id: str) -> list[LoggedAttempt]:
-    return tx.fetch(LoggedAttempt, SQL.attempts_of, id=dispatch_id)
+def logged_attempts(
+    tx: Transaction, dispatch_id: str, *, with_answers: bool = True
+) -> list[LoggedAttempt]:
+    """A receiver's answer may quote personal data."""
+    found = tx.fetch(LoggedAttempt, SQL.attempts_of, id=dispatch_id)
+    return found if with_answers else [replace(each, answer=None) for each in found]
 
 
 def log_attempts(

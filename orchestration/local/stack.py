@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestration.accounts.sessions import developer_link
 from orchestration.database.migrate import migrate
 from orchestration.errors import UsageError
 from orchestration.local.databases import application_database
@@ -19,6 +20,7 @@ from orchestration.local.postgres import is_free
 from orchestration.local.services import require_alive, running_services, wait_until_up
 from orchestration.local.storage import dagster_home, dagster_instance
 from orchestration.settings import Settings
+from orchestration.settings.console import CONSOLE_PATH
 from orchestration.settings.loading import DEV_FILE
 
 
@@ -42,7 +44,7 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
         token = (
             settings.api_token.get_secret_value() if settings.api_token else secrets.token_hex(16)
         )
-        chosen: dict[str, object] = {"dagster": {"url": ui}}
+        chosen: dict[str, object] = {"dagster": {"url": ui}, "console": {"url": api}}
         if token == _remembered_token(settings) or not settings.api_token:
             chosen["api_token"] = token
         if ports.demo:
@@ -52,6 +54,7 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
             "UPKEEP_HOME": str(settings.home),
             "UPKEEP_API_TOKEN": token,
             "UPKEEP_DAGSTER__URL": ui,
+            "UPKEEP_CONSOLE__URL": api,
             "DAGSTER_HOME": str(dagster_home(settings)),
         }
         services = stack.enter_context(running_services(ports.ui, ports.api, environment))
@@ -61,7 +64,10 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
                 if "api_token" in chosen
                 else "log in with your API token"
             )
-            say(f"\nUpkeep is running. Ctrl-C stops it.\n\n  Dagster UI  {ui}")
+            with database.transaction() as tx:
+                link = f"{api}{CONSOLE_PATH}/sign-in/link#{developer_link(tx)}"
+            say(f"\nUpkeep is running. Ctrl-C stops it.\n\n  Console     {link} (signs in once)")
+            say(f"  Dagster UI  {ui}")
             say(f"  API         {api}/docs ({shown_token})")
             if ports.demo:
                 say(f"  Mailbox     http://127.0.0.1:{ports.demo}")

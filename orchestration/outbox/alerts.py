@@ -24,12 +24,22 @@ class Alert:
     def kind(self) -> str:
         return self.headline.lower().replace(" ", "_")
 
+    @property
+    def page(self) -> str:
+        """Where the console shows what the alert is about."""
+        if "Entry" in self.facts:
+            return f"/dead-letters/{self.facts['Entry']}"
+        if "Check" in self.facts:
+            return f"/checks#{self.facts['Check']}"
+        return "/targets" if "Target" in self.facts else "/"
+
     def lines(self) -> list[str]:
         return [f"{name}: {one_line(value)[:500]}" for name, value in self.facts.items()]
 
     def text(self, settings: Settings, actor: Actor) -> str:
         run = actor.run_id and f"Run: {settings.run_url(actor.run_id)}"
-        parts = [self.headline, *self.lines(), self.advice, run, f"Next: {self.command}"]
+        console = settings.console.url and f"Console: {settings.console.link(self.page)}"
+        parts = [self.headline, *self.lines(), self.advice, run, console, f"Next: {self.command}"]
         return "\n".join(filter(None, parts))
 
 

@@ -57,7 +57,12 @@ class Progress:
 
 
 def erase(
-    scope: Scope, identifier: Identifier, progress: Progress, *, preview: bool
+    scope: Scope,
+    identifier: Identifier,
+    progress: Progress,
+    *,
+    preview: bool,
+    proposed: Erasure | None = None,
 ) -> ErasureReport:
     """A preview does the same in a transaction that it rolls back, and registers nothing."""
     with scope.database.transaction() as tx:
@@ -66,6 +71,9 @@ def erase(
         erasure = new_erasure(
             scope.settings, identifier, scope.actor.operator or "unknown", tx.now()
         )
+        if proposed:  # the month in which to answer began with the proposal
+            origin = proposed.model_dump(include={"id", "requested_by", "requested_at"})
+            erasure = erasure.model_copy(update=origin)
         if not preview:
             receipts.register_erasures(tx, [erasure])
             record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})

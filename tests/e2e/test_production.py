@@ -1,6 +1,7 @@
 """The files in deploy/, used as docs/production.md says."""
 
 import json
+import re
 import ssl
 from collections import Counter
 from contextlib import suppress
@@ -10,7 +11,9 @@ import httpx
 import pytest
 import trustme
 
+from orchestration.local.postgres import is_free
 from tests.support.application import ago
+from tests.support.console import Visitor, add_user
 from tests.support.helpers import ROOT, eventually, free_port
 from tests.support.receivers import running_receivers
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
@@ -26,18 +29,18 @@ def home(app, instance, tmp_path, monkeypatch):
     return tmp_path
 
 
-def start_nginx(nginx, background, folder, ui, api):
+def start_nginx(nginx, background, folder, ports):
+    """Returns its address, and the trust for it. `ports` replace those of deploy/nginx.conf."""
     authority, port = trustme.CA(), free_port()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("tls.pem")
-    Path("htpasswd").write_text("operator:{PLAIN}right\n")
-    site = (DEPLOY / "nginx.conf").read_text()
-    for old, new in {
+    replaced = {
         "/etc/upkeep": folder,
+        "/var/log/nginx": folder,
         "443": f"127.0.0.1:{port}",
-        ":3000": f":{ui}",
-        ":8800": f":{api}",
-    }.items():
-        site = site.replace(old, str(new), 3 if old.startswith("/") else 1)
+        **ports,
+    }
+    site = (DEPLOY / "nginx.conf").read_text()
+    site = re.sub("|".join(replaced), lambda found: str(replaced[found[0]]), site)
     temporary = "".join(
         f"{kind}_temp_path {folder};"
         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -49,30 +52,48 @@ def start_nginx(nginx, background, folder, ui, api):
     background(nginx, "-e", "stderr", "-c", folder / "nginx.conf")
     trust = ssl.create_default_context()
     authority.configure_trust(trust)
-    return httpx.Client(
-        base_url=f"https://127.0.0.1:{port}",
-        transport=httpx.HTTPTransport(verify=trust, retries=5),
-        timeout=60,
-    )
+    return f"https://127.0.0.1:{port}", trust
 
 
-def test_three_services_behind_a_login(app, home, background, program, serve):
-    ui, api, receiver = free_port(), free_port(), serve()
+LAUNCH = """mutation { launchRun(executionParams: {selector: {
+    repositoryLocationName: "upkeep", repositoryName: "__repository__", jobName: "prune_history"
+}}) { __typename } }"""
+
+
+def test_the_services_behind_one_login(app, home, background, program, serve):
+    ui, read_only, api, receiver = free_port(), free_port(), free_port(), serve()
     app.configure(api_token=TOKEN, dagster={"url": f"http://127.0.0.1:{ui}"})
     key = app.add_dispatch(receiver.url)
     background(DEPLOY / "start", "webserver", "--port", ui)
+    background(DEPLOY / "start", "readonly", "--port", read_only)
     background(DEPLOY / "start", "daemon")
     background(DEPLOY / "start", "api", "--port", api)
-    with start_nginx(program("nginx"), background, home, ui, api) as front:
-        eventually(lambda: front.get("/", auth=("operator", "right")).status_code == 200, 90)
-        assert (
-            front.post("/graphql").status_code
-            == front.get("/", auth=("operator", "x")).status_code
-            == 401
-        )
+    ports = {"3000": ui, "3001": read_only, "8800": api}
+    front, trust = start_nginx(program("nginx"), background, home, ports)
+    add_user(app, "viewer", "viewer")
+    add_user(app, "operator", "operator")
+    eventually(lambda: not any(is_free(port) for port in ports.values()), 120)
+
+    def launch(name, **headers):
+        with Visitor(f"{front}/console", trust) as visitor:
+            assert "secure" in visitor.sign_in(name).headers["Set-Cookie"].lower()
+            assert visitor.get(f"{front}/runs").status_code == 200
+            assert visitor.get("/dead-letters?q=a-search").status_code == 200
+            answer = visitor.post(f"{front}/graphql", json={"query": LAUNCH}, headers=headers)
+        return answer.json()["data"]["launchRun"]["__typename"]
+
+    assert launch("viewer", **{"Upkeep-Dagster-Access": "launch"}) == "UnauthorizedError"
+    assert launch("operator") == "LaunchRunSuccess"
+    with Visitor(front, trust) as stranger:
+        assert stranger.get("/runs").headers["Location"] == "/console/sign-in?next=/runs"
+        assert stranger.post("/graphql", json={"query": LAUNCH}).status_code == 303
         eventually(lambda: receiver.ids == [key], 90)
-        assert front.post("/api/jobs/retry_dispatches/runs").status_code == 401
-        assert front.post("/api/jobs/retry_dispatches/runs", headers=AUTHORIZED).status_code == 202
+        trigger = "/api/jobs/retry_dispatches/runs"
+        assert stranger.post(trigger).status_code == 401
+        assert stranger.post(trigger, headers=AUTHORIZED).status_code == 202
+    log = (home / "upkeep.log").read_text()
+    assert "/console/dead-letters" in log
+    assert "a-search" not in log
     assert not (home / ".upkeep/postgres").exists()
 
 

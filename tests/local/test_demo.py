@@ -30,7 +30,7 @@ def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):
         app.deliver()
         page = httpx.get(f"http://127.0.0.1:{port}").text
     assert all(
-        part in page for part in ("Erinnerung:", "Lead-Schutz abgelaufen:", "ORDER DEAD LETTER")
+        part in page for part in ("Reminder:", "Lead protection expired:", "ORDER DEAD LETTER")
     )
 
 

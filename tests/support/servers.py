@@ -236,11 +236,11 @@ class Mailbox:
 
 
 @contextmanager
-def running_api(app):
+def running_api(app, create=create_app):
     app.configure(api_token=TOKEN)
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(create_app(app.settings), log_config=None, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(create(app.settings), log_config=None, timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()

@@ -10,6 +10,7 @@ from aiosmtpd.controller import Controller
 
 from orchestration.database import Database, Queries
 from orchestration.local.demo import shop
+from orchestration.local.demo.history import add_history
 from orchestration.local.demo.stand_ins import Mailbox, demo_app
 
 SQL = Queries(__file__, "data.sql")
@@ -32,6 +33,7 @@ def running_demo(
     try:
         _load_data(database, base)
         yield {
+            "outbox": {"language": "en"},
             "smtp_url": f"smtp://127.0.0.1:{smtp_port}",
             "mail_from": "upkeep@example.com",
             "manager_email": "manager@example.com",
@@ -50,8 +52,10 @@ def running_demo(
 
 def _load_data(database: Database, base: str) -> None:
     with database.transaction() as tx:
-        if tx.value(SQL.is_empty):
+        if is_new := tx.value(SQL.is_empty):
             for query in (SQL.dispatches, SQL.users, SQL.leads, SQL.imports, SQL.orders):
                 tx.run(query, base=base)
         shop.open_shop(tx)
         tx.run(SQL.follow_port, base=base)
+    if is_new:
+        add_history(database)

@@ -1,0 +1,88 @@
+-- name: dead
+SELECT id AS number, kind, item_id, target, cause, error, attempts, created_at AS since,
+       NULL::timestamptz AS next_attempt_at, resolution
+FROM upkeep.dead_letters WHERE is_open = %(is_open)s
+
+-- name: failing_orders
+-- A workflow's own words could quote a customer, so the reason is left out.
+SELECT NULL::bigint AS number, 'order' AS kind, order_id COLLATE "C" AS item_id,
+       'orders' COLLATE "C" AS target, coalesce(nullif(failure_status, ''), 'unknown') AS cause,
+       '' AS error, retry_count::bigint AS attempts, failed_at AS since,
+       NULL::timestamptz AS next_attempt_at, NULL AS resolution
+FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')
+
+-- name: failing_messages
+SELECT NULL, 'outbox', id::text, channel, last_error, '', attempts, created_at, next_attempt_at, NULL
+FROM upkeep.outbox WHERE status = 'waiting' AND last_error IS NOT NULL
+
+-- name: failing_dispatches
+-- The application's own error text could hold anything, so the status stands for the cause.
+SELECT NULL, 'dispatch', id, target, coalesce('HTTP ' || http_status, 'no answer'), '', attempts,
+       CASE WHEN isfinite(created_at) THEN created_at::timestamptz END,
+       CASE WHEN isfinite(next_retry_at) THEN next_retry_at::timestamptz END, NULL
+FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
+
+-- name: matching
+SELECT * FROM ({items}) item WHERE {tests}
+
+-- name: anything
+true
+
+-- name: has_kind
+kind = %(kind)s
+
+-- name: has_target
+target = %(target)s
+
+-- name: has_cause
+cause = %(cause)s
+
+-- name: has_text
+-- Folding only ASCII letters is several times faster than ILIKE.
+strpos(lower(concat_ws(' ', 'DL-' || number, item_id, target, cause, error) COLLATE "C"),
+       lower(%(text)s COLLATE "C")) > 0
+
+-- name: has_numbers
+number = ANY (%(numbers)s)
+
+-- name: has_up_to_number
+number <= %(up_to_number)s
+
+-- name: newest_entry_first
+number DESC
+
+-- name: newest_failure_first
+since DESC NULLS LAST, item_id
+
+-- name: page
+{matching} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s;
+
+-- name: groups
+SELECT kind, target, cause, count(*), max(number) AS newest_number FROM ({matching}) matching
+GROUP BY kind, target, cause ORDER BY count(*) DESC, kind, target, cause;
+
+-- name: one
+SELECT * FROM ({items}) item WHERE kind = %(kind)s AND item_id = %(item_id)s;
+
+-- name: entries
+SELECT * FROM upkeep.dead_letters WHERE id IN (SELECT number FROM ({matching}) matching)
+ORDER BY id LIMIT %(limit)s;
+
+-- name: restarts
+SELECT number, step, failure ->> 'failureStatus' AS cause, created_at AS at
+FROM upkeep.order_attempts WHERE order_id = %(order_id)s ORDER BY number;
+
+-- name: dispatch_payload
+SELECT left(payload, %(most)s) FROM {dispatches} {events} WHERE key = %(id)s;
+
+-- name: order_payload
+SELECT left(coalesce(
+    (SELECT jsonb_pretty(content) FROM upkeep.orders WHERE order_id = %(id)s),
+    (SELECT jsonb_pretty(details -> 'failure') FROM upkeep.dead_letters
+     WHERE kind = 'order' AND item_id = %(id)s ORDER BY id DESC LIMIT 1)
+), %(most)s);
+
+-- name: message_payload
+SELECT left(concat_ws(E'\n', 'To: ' || nullif(recipient, ''), 'Subject: ' || nullif(subject, ''),
+                      E'\n' || nullif(body, '')), %(most)s)
+FROM upkeep.outbox WHERE id = %(id)s;

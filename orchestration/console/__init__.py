@@ -1,0 +1,1 @@
+"""The console: pages that the server renders from what the core answers."""

@@ -1,0 +1,52 @@
+"""What has failed and is still being tried, and any item's payload."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from orchestration.browsing.deliveries import PER_PAGE
+from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
+from orchestration.console.filters import Filters
+from orchestration.console.rendering import notice, render
+from orchestration.console.timeline import timeline
+from orchestration.dead_letters.entries import Kind
+
+router = APIRouter()
+
+
+class WhichItem(Fields):
+    kind: Kind
+    id: Line
+
+
+class Retry(Confirmation):
+    id: Line
+
+
+@router.get("/failing")
+def failing(request: Request, upkeep: SignedIn, filters: Annotated[Filters, Query()]) -> Response:
+    listing = upkeep.deliveries.failing(filters.search, filters.page)
+    return render(request, "failing.html", listing=listing, filters=filters, per_page=PER_PAGE)
+
+
+@router.get("/failing/item")
+def item(request: Request, upkeep: SignedIn, which: Annotated[WhichItem, Query()]) -> Response:
+    found = upkeep.deliveries.failing_item(which.kind, which.id)
+    moments = timeline(upkeep, which.kind, which.id)
+    return render(request, "failing_item.html", item=found, moments=moments)
+
+
+@router.post("/failing/retry")
+def retry(upkeep: SignedIn, once: Once, given: Annotated[Retry, Form()]) -> Response:
+    def make_due() -> str:
+        if upkeep.dispatches.retry([given.id]).paused_targets:
+            return "It is due now, but waits until its target resumes."
+        return "It is due now, and the next sweep sends it."
+
+    return notice(once(given, make_due))
+
+
+@router.post("/payload")
+def payload(request: Request, upkeep: SignedIn, which: Annotated[WhichItem, Form()]) -> Response:
+    found = upkeep.deliveries.payload(which.kind, which.id)
+    return render(request, "dialogs/payload.html", payload=found)

@@ -1,0 +1,117 @@
+"""Legal holds."""
+
+from typing import Annotated, Literal
+from uuid import UUID
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import Field
+
+from orchestration.api.dependencies import Prose
+from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
+from orchestration.console.pages.requests import Person, identifier_kinds
+from orchestration.console.rendering import notice, render
+from orchestration.core import Upkeep
+from orchestration.wording import counted
+
+router = APIRouter(prefix="/holds")
+_PER_PAGE = 50
+
+
+class Which(Fields):
+    state: Literal["all"] | None = None
+    page: int = Field(1, ge=1, le=1_000_000)
+
+
+class Terms(Confirmation):
+    reason: Prose
+    until: Day | None = None
+
+
+class Row(Confirmation):
+    table: Line
+    key: Line
+
+
+class RowHold(Row, Terms):
+    pass
+
+
+class PersonHold(Person, Terms):
+    pass
+
+
+@router.get("")
+def holds(request: Request, upkeep: SignedIn, which: Annotated[Which, Query()]) -> Response:
+    found = upkeep.holds.find(ended_too=bool(which.state))[(which.page - 1) * _PER_PAGE :]
+    return render(
+        request,
+        "holds.html",
+        which=which,
+        holds=found[:_PER_PAGE],
+        has_more=len(found) > _PER_PAGE,
+        lost=upkeep.holds.lost(),
+    )
+
+
+@router.get("/row")
+def ask_for_row(request: Request, upkeep: SignedIn) -> Response:
+    return render(request, "dialogs/hold.html", tables=_tables(upkeep), kinds=None)
+
+
+@router.post("/row")
+def hold_row(upkeep: SignedIn, once: Once, given: Annotated[RowHold, Form()]) -> Response:
+    def place() -> str:
+        upkeep.holds.place(given.table, given.key, given.reason, until=given.until)
+        return "The row is on hold, with all that belongs to it."
+
+    return notice(once(given, place))
+
+
+@router.get("/person")
+def ask_for_person(request: Request, upkeep: SignedIn) -> Response:
+    return render(request, "dialogs/hold.html", kinds=identifier_kinds(upkeep))
+
+
+@router.post("/person")
+def hold_person(upkeep: SignedIn, once: Once, given: Annotated[PersonHold, Form()]) -> Response:
+    def place() -> str:
+        placed = upkeep.holds.place_on_person(
+            given.identifier, given.reason, kind=given.kind, until=given.until
+        )
+        return f"Placed {counted(len(placed), 'hold')}, one for each row with this identifier."
+
+    return notice(once(given, place))
+
+
+@router.get("/{hold}/release")
+def ask_to_release(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
+    return render(request, "dialogs/release.html", waiting=upkeep.requests.find(state="held"))
+
+
+@router.post("/{hold}/release")
+def release(
+    upkeep: SignedIn, once: Once, hold: UUID, given: Annotated[Confirmation, Form()]
+) -> Response:
+    def carry_out() -> str:
+        _, report = upkeep.holds.release(str(hold))
+        done = sum(each.state == "done" for each in report.requests)
+        return "Released the hold" + (
+            f", and completed {counted(done, 'erasure')}." if done else "."
+        )
+
+    return notice(once(given, carry_out))
+
+
+@router.get("/{hold}/move")
+def ask_to_move(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
+    return render(request, "dialogs/move.html", tables=_tables(upkeep))
+
+
+@router.post("/{hold}/move")
+def move(upkeep: SignedIn, hold: UUID, given: Annotated[Row, Form()]) -> Response:
+    upkeep.holds.move(str(hold), given.table, given.key)
+    return notice("The hold protects that row now.")
+
+
+def _tables(upkeep: Upkeep) -> list[str]:
+    return [each.table for each in upkeep.privacy.data_map()]

@@ -1,0 +1,57 @@
+"""Compliance reports, to read, print and download."""
+
+import base64
+import hashlib
+import io
+import re
+import zipfile
+from datetime import date, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
+
+from orchestration.console.dependencies import Day, Fields, SignedIn
+from orchestration.console.headers import NOTHING_ALLOWED
+from orchestration.console.rendering import render, zip_download
+
+router = APIRouter(prefix="/reports")
+
+
+class Period(Fields):
+    first: Day
+    last: Day
+
+
+@router.get("")
+def reports(request: Request, upkeep: SignedIn) -> Response:
+    return render(request, "reports.html", periods=_usual_periods(upkeep.settings.today()))
+
+
+@router.get("/read")
+def read(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
+    page, *_ = upkeep.audit.report(period.first, period.last).values()
+    # The page is the exported file, which carries its own style. The policy allows just that.
+    [style] = re.findall(rb"<style>(.*?)</style>", page, re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(style).digest()).decode()
+    policy = f"{NOTHING_ALLOWED}; style-src 'sha256-{digest}'"
+    return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+
+
+@router.get("/download")
+def download(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, file in upkeep.audit.report(period.first, period.last).items():
+            archive.writestr(name, file)
+    return zip_download(f"compliance-{period.first}_{period.last}", content.getvalue())
+
+
+def _usual_periods(today: date) -> dict[str, Period]:
+    end_of_last_month = today.replace(day=1) - timedelta(days=1)
+    return {
+        "The last 7 days": Period(first=today - timedelta(days=6), last=today),
+        "This month": Period(first=today.replace(day=1), last=today),
+        "Last month": Period(first=end_of_last_month.replace(day=1), last=end_of_last_month),
+        "This year": Period(first=today.replace(month=1, day=1), last=today),
+    }

@@ -1,0 +1,88 @@
+"""Looking around: the lists, summaries and previews that the console shows."""
+
+from orchestration.browsing import deliveries, overview, payloads, trail
+from orchestration.browsing.deliveries import Item, Listing, Restart, Search
+from orchestration.core.dead_letters import MOST_AT_ONCE
+from orchestration.core.privacy import Privacy
+from orchestration.core.session import Operations
+from orchestration.data_map.data_map import DataMap
+from orchestration.dead_letters.entries import Entry, Kind
+from orchestration.errors import UsageError
+from orchestration.presets import map_entries
+
+
+class Deliveries(Operations):
+    """Dispatches, orders and messages alike."""
+
+    def dead(self, search: Search, page: int = 1) -> Listing:
+        with self._session.reading() as tx:
+            return deliveries.list_dead(tx, search, page)
+
+    def dead_entries(self, search: Search) -> list[Entry]:
+        """All that match, for `dead_letters.resolve`."""
+        with self._session.reading() as tx:
+            entries = deliveries.dead_entries(tx, search, MOST_AT_ONCE + 1)
+        if len(entries) > MOST_AT_ONCE:
+            raise UsageError(f"more than {MOST_AT_ONCE:,} dead letters match; narrow the choice")
+        return entries
+
+    def failing(self, search: Search, page: int = 1) -> Listing:
+        """Those that have failed, and that Upkeep is still trying."""
+        with self._session.reading() as tx:
+            return deliveries.list_failing(tx, self._session.settings, search, page)
+
+    def failing_item(self, kind: Kind, item_id: str) -> Item:
+        with self._session.reading() as tx:
+            return deliveries.find_failing(tx, self._session.settings, kind, item_id)
+
+    def restarts(self, order_id: str) -> list[Restart]:
+        with self._session.reading() as tx:
+            return deliveries.restarts(tx, order_id)
+
+    def payload(self, kind: Kind, item_id: str) -> payloads.Payload:
+        """The view goes on record, under the item's key."""
+        session = self._session
+        with session.reading() as tx:
+            table = payloads.table_of(tx, session.settings, kind)
+        session.record_view("deliveries.payload", table, [item_id])
+        with session.reading() as tx:
+            return payloads.read_payload(tx, session.settings, kind, item_id)
+
+
+class Overview(Operations):
+    def duties(self) -> list[overview.Duty]:
+        with self._session.reading() as tx:
+            return overview.duties(tx, self._session.settings)
+
+    def checks(self) -> list[overview.CheckState]:
+        with self._session.reading() as tx:
+            return overview.check_states(tx, self._session.settings)
+
+    def pauses(self) -> list[overview.Pause]:
+        with self._session.reading() as tx:
+            return overview.pauses(tx)
+
+    def activity(self) -> overview.Activity:
+        """The rows that were changed on each of the last 14 days."""
+        with self._session.reading() as tx:
+            return overview.activity(tx, self._session.settings, days=14)
+
+
+class Trail(Operations):
+    def search(self, search: trail.TrailSearch) -> trail.TrailPage:
+        with self._session.reading() as tx:
+            return trail.search_trail(tx, self._session.settings, search)
+
+    def choices(self) -> trail.Choices:
+        with self._session.reading() as tx:
+            return trail.choices(tx)
+
+    def of_person(self, identifier: str, *, kind: str = "email") -> list[trail.NamedRow]:
+        """The rows that have this identifier today, as the trail names them."""
+        matches = Privacy(self._session).look_up(identifier, kind=kind)
+        with self._session.reading() as tx:
+            entries = DataMap.load(tx, map_entries(self._session.settings)).entries
+        return [
+            trail.NamedRow(each.table, None if entries[each.table].has_personal_key else each.key)
+            for each in matches
+        ]

@@ -1,0 +1,26 @@
+"""A past for the demo, so that the console's charts, holds and requests are not empty."""
+
+from orchestration.audit import Actor
+from orchestration.audit.chain import seal
+from orchestration.data_map.data_map import DataMap
+from orchestration.database import Database, Queries
+from orchestration.holds.register import place_hold
+from orchestration.presets import map_entries
+from orchestration.privacy.access import hand_over
+from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.scope import Scope
+from orchestration.settings import Settings
+
+SQL = Queries(__file__, "history.sql")
+
+
+def add_history(database: Database) -> None:
+    settings, actor = Settings.model_construct(), Actor("demo", operator="demo")
+    entries = map_entries(settings)
+    with database.transaction() as tx:
+        tx.run(SQL.past_work)
+        leads = DataMap.load(tx, entries).entries["leads"]
+        place_hold(tx, actor, leads, tx.value(SQL.lead_to_hold), "A sample dispute", None)
+    person = Identifier.parse("fresh.1@example.org", "email", settings.privacy.phone_region)
+    hand_over(Scope(database, settings, actor, entries, []), person)
+    seal(database)

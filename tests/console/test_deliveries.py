@@ -1,0 +1,107 @@
+from orchestration.audit import Actor
+from orchestration.outbox import Alert
+from tests.support.application import ago, ahead
+from tests.support.console import notice, words
+from tests.support.order_services import OwnLedger
+
+MARKUP = '<img src=x onerror="alert(1)">'
+
+
+def test_all_that_match_are_resolved_once_and_what_died_after_the_preview_is_not(app, visit, serve):
+    gone = serve(410).url
+    for target in ("billing", "billing", MARKUP):
+        app.add_dispatch(gone, target_workflow=target)
+        app.sweep()
+    kim = visit("kim", "operator")
+    listing = kim.get("/dead-letters")
+    assert MARKUP in words(listing)
+    assert "<img src=x" not in listing.text
+    assert "2 dead letters" in words(kim.get("/dead-letters?q=BILL&kind=dispatch"))
+    assert "Nothing matches" in words(kim.get("/dead-letters?q=%25"))
+    assert "Tick some" in kim.submit("/dead-letters/preview", resolution="cancelled").text
+
+    dialog = kim.submit("/dead-letters/preview", resolution="cancelled", scope="all", q="bill")
+    assert "Cancel 2 dead letters?" in words(dialog)
+    app.add_dispatch(gone)
+    app.sweep()
+    answers = {notice(kim.confirm(dialog, notes=MARKUP)) for _ in range(2)}
+    assert answers == {"Cancelled 2 dead letters."}
+    assert [each.resolved_by for each in app.dead_letters()] == ["kim", "kim", None, None]
+    assert len(app.audited("cancelled")) == 2
+    entry = kim.get(f"/dead-letters/DL-{app.dead_letters()[0].id}")
+    assert "Cancelled by kim" in words(entry)
+    assert "HTTP 410 Gone, after" in words(entry)
+    assert "<img src=x" not in entry.text
+
+
+def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, visit, serve):
+    key = app.add_dispatch(serve().url, next_retry_at=ahead(hours=1), http_status=503)
+    OwnLedger(app).fail("A-1", "first")
+    texts = dict.fromkeys(["kind", "recipient", "subject", "body", "summary"], "private")
+    message = app.add("upkeep.outbox", channel="mail", last_error="mailbox full", **texts)
+    kim = visit("kim", "operator")
+    listing = words(kim.get("/failing"))
+    assert all(part in listing for part in ("3 items", "HTTP 503", "A-1", "mailbox full"))
+    assert "private" not in listing + kim.get(f"/failing/item?kind=outbox&id={message}").text
+    assert "1 item" in words(kim.get("/failing?cause=HTTP+503"))
+    assert "Failing order" in words(kim.get("/failing/item?kind=order&id=A-1"))
+
+    notice(kim.confirm(kim.get("/targets/pause?target=billing"), reason="a move"))
+    assert "billing is paused By kim: a move." in words(kim.get("/"))
+    assert "paused by hand" in kim.submit("/targets/probe", target="billing").text
+    assert "waits until its target resumes" in notice(kim.submit("/failing/retry", id=key))
+    assert not app.sweep()
+    notice(kim.submit("/targets/resume", target="billing"))
+    assert app.sweep() == {"delivered": 1}
+    assert "100% of 1" in words(kim.get("/targets"))
+
+
+def test_only_a_privacy_officer_sees_a_payload_or_an_answer_and_it_is_recorded(app, visit, serve):
+    app.configure(dispatch={"targets": {"billing": {"keep_answer": True}}})
+    event = app.add("events", payload='{"to": "x@example.org"}')
+    key = app.add_dispatch(serve((410, b"unknown: y@example.org")).url, event_id=event)
+    app.sweep()
+    admin, officer = visit("admin", "admin"), visit("officer", "privacy_officer")
+    assert "@example.org" not in admin.get("/dead-letters/DL-1").text
+    with app.open() as upkeep:
+        token = {"Authorization": f"Bearer {upkeep.tokens.add('pager', 'admin')}"}
+    by_api = admin.get(admin.base_url.join(f"/dispatches/{key}"), headers=token)
+    assert by_api.status_code == 200
+    assert "@example.org" not in by_api.text
+    assert admin.submit("/payload", kind="dispatch", id=key).status_code == 403
+    assert app.audited("personal_data_viewed") == []
+    shown = words(officer.submit("/payload", kind="dispatch", id=key))
+    assert "x@example.org" in shown
+    assert "unknown: y@example.org" in shown
+    assert app.audited("personal_data_viewed") == [key]
+    assert "There is none" in words(officer.submit("/payload", kind="outbox", id="no number"))
+
+
+def test_the_overview_names_what_needs_a_person_and_is_not_green_before_a_check(app, visit, serve):
+    kim = visit("kim", "viewer")
+    assert "No check has run yet" in words(kim.get("/"))
+    app.add_dispatch(serve(410).url)
+    app.sweep()
+    app.add_dispatch(None, next_retry_at=ago(hours=2))
+    app.check()
+    with app.open(Actor("reprocess_orders", "run-7")) as upkeep:
+        upkeep.alerts.report_failed_run("it broke")
+        upkeep.runs.audit_head()
+    page = kim.get("/")
+    for need in (
+        "Dagster's daemon is silent",
+        "The check no_dispatch_is_overdue is red",
+        "The last run of reprocess_orders failed",
+        "1 dead letter waits for a decision",
+        "Failed attempts 1 Dead letters 1",
+    ):
+        assert need in words(page)
+    assert app.settings.run_url("run-7") in page.text
+
+
+def test_alerts_link_to_the_console_once_its_address_is_known(app):
+    alert = Alert("ORDER DEAD LETTER", {"Entry": "DL-7"})
+    assert "Console" not in alert.text(app.settings, Actor("job"))
+    app.configure(console={"url": "https://upkeep.example.com"})
+    link = "Console: https://upkeep.example.com/console/dead-letters/DL-7"
+    assert link in alert.text(app.settings, Actor("job"))

@@ -1,0 +1,137 @@
+import html
+import io
+import re
+import zipfile
+
+import pytest
+
+from orchestration.audit import Actor, record
+from orchestration.console.diagram import lay_out
+from orchestration.errors import ForbiddenError
+from orchestration.presets.overview import TableOverview
+from orchestration.roles import Login
+from tests.support.application import everything_in
+from tests.support.console import notice, words
+
+ADDRESS = "somebody@example.org"
+
+
+def preview(visitor, type, identifier=ADDRESS, **more):
+    return visitor.submit("/requests/preview", type=type, identifier=identifier, **more)
+
+
+def test_a_request_goes_from_intake_to_receipt_past_a_hold(app, visit):
+    key = app.add_lead(email=ADDRESS)
+    officer = visit("officer", "privacy_officer")
+    download = officer.confirm(preview(officer, "access"))
+    assert ADDRESS in zipfile.ZipFile(io.BytesIO(download.content)).read("data.json").decode()
+    assert f"table=leads&amp;key={key}" in officer.submit("/audit/person", identifier=ADDRESS).text
+    notice(officer.confirm(officer.get("/holds/person"), identifier=ADDRESS, reason="a dispute"))
+
+    dialog = preview(officer, "erasure")
+    assert app.count("upkeep.erasures") == 0
+    [receipt] = {officer.confirm(dialog).headers["HX-Redirect"] for _ in range(2)}
+    receipt = receipt.removeprefix("/console")
+    assert app.count("upkeep.erasures") == 1
+    assert "waits for a legal hold" in words(officer.get(receipt))
+    notice(officer.confirm(officer.get(f"{receipt}/accept"), reason="a court's order"))
+
+    [release] = re.findall(r"/holds/[\w-]+/release", officer.get("/holds").text)
+    assert "completed 1 erasure" in notice(officer.confirm(officer.get(release)))
+    assert "erased leads 1" in words(officer.get(receipt))
+    assert ADDRESS not in everything_in(app.url)
+
+
+def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app, visit):
+    app.configure(console={"erasure_needs_second_person": True})
+    key, other = app.add_lead(email=ADDRESS), app.add_lead(email="other@example.org")
+    first, second = visit("first", "privacy_officer"), visit("second", "privacy_officer")
+    assert "second person" in first.submit("/requests/erase", identifier=ADDRESS).text
+    assert "waits for a second" in notice(first.confirm(preview(first, "erasure")))
+    assert "already waits" in second.confirm(preview(second, "erasure", ADDRESS.upper())).text
+    assert "waits for a second person" in words(second.get("/"))
+    assert everything_in(app.url).count(ADDRESS) == 1
+    with app.open() as upkeep:
+        upkeep.requests.retry()
+        [proposal] = upkeep.proposals.waiting()
+        by_token = upkeep.acting_as(
+            Actor.signed_in("api", Login("t", "token", ["privacy_officer"]))
+        )
+        with pytest.raises(ForbiddenError):
+            by_token.privacy.erase(ADDRESS)
+
+    own = first.submit("/requests/erase", identifier=ADDRESS, proposal=proposal.id)
+    assert "somebody else must approve" in own.text
+    wrong = second.submit("/requests/erase", identifier="other@example.org", proposal=proposal.id)
+    assert "about somebody else" in wrong.text
+    assert app.row("leads", key).email == ADDRESS
+
+    approved = second.confirm(preview(second, "erasure", proposal=proposal.id))
+    assert approved.headers["HX-Redirect"].endswith(proposal.reference)
+    [erasure] = app.sql("SELECT * FROM upkeep.erasures")
+    assert erasure.requested_by == "first"
+    assert erasure.requested_at == proposal.requested_at
+    assert app.column("SELECT operator FROM upkeep.audit_records WHERE action = 'erased'") == [
+        "second"
+    ]
+    assert ADDRESS not in everything_in(app.url)
+
+    notice(first.confirm(preview(first, "erasure", "other@example.org")))
+    [decline] = re.findall(r"/requests/proposals/[\w-]+/decline", second.get("/requests").text)
+    notice(second.confirm(second.get(decline)))
+    assert app.count("upkeep.proposed_erasures") == 0
+    assert app.row("leads", other).email == "other@example.org"
+
+
+def test_previews_change_nothing_and_discovery_shows_no_value(app, visit):
+    key = app.add_old_lead()
+    app.add("users", email=ADDRESS)
+    officer = visit("officer", "privacy_officer")
+    assert "would change 1 row." in words(officer.submit("/rules/pseudonymize_leads/preview"))
+    assert app.row("leads", key).email == "x@example.org"
+    unclassed = words(officer.submit("/data-map/unclassed"))
+    assert "users email" in unclassed
+    assert ADDRESS not in unclassed
+
+
+def test_the_trail_is_searched_paged_verified_and_reported(app, instance, visit):
+    with app.database() as database, database.transaction() as tx:
+        for n in range(120):
+            actor = Actor("job", f"{n:03}a-run", "sam" if n % 2 else None)
+            record(tx, actor, "deleted", table="notes", keys=[f"k{n}"])
+    kim = visit("kim", "viewer")
+
+    def keys(address):
+        page = kim.get(address).text
+        older = re.search(r'href="/console([^"]+)">Older', page)
+        return re.findall(r">k(\d+)<", page) + (keys(html.unescape(older[1])) if older else [])
+
+    assert keys("/audit?table=notes&key=&day=") == [str(n) for n in reversed(range(120))]
+    assert keys("/audit?by=sam") == [str(n) for n in reversed(range(1, 120, 2))]
+    assert keys("/audit?run=007A") == keys("/audit?table=notes&key=k7") == ["7"]
+    assert len(keys(f"/audit?day={app.settings.today()}")) == 120
+    assert keys("/audit?day=2020-01-01") == []
+    assert "sam self-declared" in words(kim.get("/audit?by=sam"))
+    assert "Check the field “day”" in words(kim.get("/audit?day=yesterday"))
+
+    period = {"first": app.settings.today(), "last": app.settings.today()}
+    assert "The audit chain holds" in words(kim.get("/reports/read", params=period))
+    files = zipfile.ZipFile(io.BytesIO(kim.get("/reports/download", params=period).content))
+    assert {name.rpartition(".")[2] for name in files.namelist()} == {"html", "csv"}
+    assert "chain holds" in words(kim.submit("/audit/verification"))
+    app.sql("ALTER TABLE upkeep.audit_records DISABLE TRIGGER append_only")
+    app.sql("UPDATE upkeep.audit_records SET operator = 'kim' WHERE id = 2")
+    assert "Record 2 was changed" in words(kim.submit("/audit/verification"))
+
+
+def test_the_picture_gives_each_table_its_own_place_even_in_a_ring():
+    owners = {"a": [], "b": ["a"], "c": ["a", "b"], "d": ["a"], "e": ["f"], "f": ["e", "f"]}
+    tables = [
+        TableOverview.model_construct(table=name, belongs_to=of, identifiers={})
+        for name, of in owners.items()
+    ]
+    diagram = lay_out(tables)
+    boxes = {box.table.table: box for box in diagram.boxes}
+    assert len({(box.x, box.y) for box in boxes.values()}) == len(owners)
+    assert boxes["a"].x < boxes["b"].x == boxes["d"].x < boxes["c"].x
+    assert len(diagram.curves) == 6
