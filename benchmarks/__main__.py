@@ -9,6 +9,8 @@ from benchmarks.rig import scratch_rig
 PARTS = {
     "peers": draining.against_peers,
     "scale": draining.at_scale,
+    "payloads": draining.large_payloads,
+    "lateness": latency.scheduled_retries,
     "leads": scrubbing.a_million_leads,
     "archive": scrubbing.deleting_with_an_archive,
     "neighbour": scrubbing.beside_the_application,

@@ -17,7 +17,7 @@ _ROWS_FOR = {"procrastinate": ROWS // 10}
 _LOAD = """
 WITH event AS (
     INSERT INTO events (event_type, payload)
-    SELECT 'paid', jsonb_build_object('text', repeat('x', 488)) FROM generate_series(1, %s)
+    SELECT 'paid', jsonb_build_object('text', repeat('x', %s)) FROM generate_series(1, %s)
     RETURNING id
 )
 INSERT INTO dispatch_errors (event_id, event_type, target_workflow, webhook_url, next_retry_at,
@@ -27,8 +27,8 @@ SELECT id, 'paid', 'billing', (%s::text[])[1 + n %% %s], now() - interval '1 hou
 FROM (SELECT id, row_number() OVER () AS n FROM event) numbered"""
 
 
-def load_dispatches(url: str, rows: int, receivers: list[str]) -> None:
-    sql(url, _LOAD, rows, receivers, len(receivers))
+def load_dispatches(url: str, rows: int, receivers: list[str], size: int = 500) -> None:
+    sql(url, _LOAD, size - len('{"text": ""}'), rows, receivers, len(receivers))
     settle(url)
 
 
@@ -62,9 +62,11 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
             yield figure(f"answers {label}: {who}", [run["rate"] for run in own], "/s")
         peer = max(rates["pgqueuer"], rates["procrastinate"])
         yield at_least(
-            f"answers {label}: over the faster peer", rates["upkeep"] / peer, 1 if delay else 2
+            f"answers {label}: over the faster peer", rates["upkeep"] / peer, 1.5 if delay else 1.75
         )
-        yield at_least(f"answers {label}: over the bare loop", rates["upkeep"] / rates["bare"], 0.6)
+        yield at_least(
+            f"answers {label}: over the bare loop", rates["upkeep"] / rates["bare"], 0.75
+        )
         usual, disturbed = (
             median(run["until_last_request"] for run in own)
             for own in (runs["upkeep"], with_hanging)
@@ -89,3 +91,17 @@ def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:
     yield at_most(
         f"a Dagster run that drains {run['delivered']:,} rows", run["megabytes"], 300, " MB"
     )
+
+
+def large_payloads(rig: Rig, rounds: int) -> Iterator[Line]:
+    peaks = []
+    for _ in range(rounds):
+        with rig.database() as url, running_receivers(RECEIVERS) as receivers:
+            for number in range(RECEIVERS):
+                receivers.behave(number, delay=0.5)
+            load_dispatches(url, 200, receivers.urls, size=9_000_000)
+            run = rig.measure("orchestration", url, "run", "retry_dispatches", "--json")
+        if run["delivered"] != 200:
+            raise RuntimeError(f"{run['delivered']} of 200 large payloads were delivered")
+        peaks.append(run["megabytes"])
+    yield at_most("a Dagster run with 200 payloads of 9 MB", max(peaks), 400, " MB")

@@ -14,6 +14,9 @@ from tests.support.stack import UPKEEP, kill_with_children, running_stack
 _INSERT = """
 INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at, created_at)
 SELECT 'paid', 'billing', %s, now(), now() - interval '2 hours' FROM generate_series(1, %s)"""
+_SCHEDULE = """
+INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at)
+VALUES ('paid', 'billing', %s, now() + %s * interval '1 second')"""
 _PLAIN_YAML = """
 storage: {custom: {module: orchestration.local.storage, class: PostgresStorage}}
 telemetry: {enabled: false}"""
@@ -69,3 +72,19 @@ def _samples(url: str, receivers: Receivers, count: int, rest: float, cycle: flo
         seconds.append(last_at() - inserted)
         time.sleep(rest + cycle * (number + 0.5) / count * (number < count))
     return seconds[1:]
+
+
+def scheduled_retries(rig: Rig, rounds: int) -> Iterator[Line]:
+    """Each retry is too far from the last for one sweep to wait for both."""
+    with rig.database() as url, running_receivers(1) as receivers:
+        with running_stack(rig.folder, rig.environment(url)):
+            for number in range(1, 2 * rounds + 1):
+                sql(url, _SCHEDULE, f"{receivers.urls[0]}/retry", number * 21.7)
+            unresolved = "SELECT FROM dispatch_errors WHERE resolved_at IS NULL"
+            eventually(lambda: time.sleep(1) or not sql(url, unresolved), 60 * rounds + 60)
+        due = dict(
+            sql(url, "SELECT id::text, extract(epoch FROM next_retry_at) FROM dispatch_errors")
+        )
+        late = [at - float(due[key]) for key, _, at in receivers.ask("with_path")]
+    yield figure("from next_retry_at to the request", late, "s")
+    yield at_most("its median", median(late), 1, " s")

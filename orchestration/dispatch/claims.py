@@ -56,9 +56,13 @@ def claim(
 ) -> Claimed:
     if not wants:
         return Claimed()
-    give_up_after = source.settings.dispatch.pausing.give_up_after
-    receivers = [want.receiver for want in wants]
-    pauses = tx.fetch(_Pause, SWEEP.pauses, receivers=receivers, give_up_after=give_up_after)
+    pauses = tx.fetch(
+        _Pause,
+        SWEEP.pauses,
+        receivers=[want.receiver for want in wants],
+        wants=json.dumps([vars(want) for want in wants]),
+        give_up_after=source.settings.dispatch.pausing.give_up_after,
+    )
     paused = {(each.receiver, each.target) for each in pauses}
     picks = _pick(tx, wants, pauses, unfinished)[:most]
     due = tx.fetch(DueRow, source.query(SQL.read), ids=[p[0] for p in picks], inline=INLINE_BYTES)

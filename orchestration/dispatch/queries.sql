@@ -77,7 +77,10 @@ GROUP BY receiver;
 SELECT run_id, taking_work FROM upkeep.sweeps WHERE alive_until > now();
 
 -- name: count_new
-SELECT count(*) FROM (SELECT FROM {dispatches} WHERE {is_new} LIMIT %(limit)s) new;
+SELECT count(*) FROM (
+    SELECT FROM {dispatches}
+    WHERE {is_new} AND target NOT IN (SELECT target FROM upkeep.manual_pauses) LIMIT %(limit)s
+) new;
 
 -- name: count_queued
 SELECT count(*) FROM (

@@ -68,20 +68,25 @@ WHERE crashes >= %(alone_after)s
 ORDER BY crashes, since LIMIT 1;
 
 -- name: pauses
-SELECT receiver, target, NULL AS probing
-FROM unnest(%(receivers)s::text[]) AS receiver, upkeep.manual_pauses
+-- The wanted targets may be a moment out of date, so this is asked anew for each claim.
+WITH throttled AS (SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now()),
+held AS (
+    SELECT receiver COLLATE "C", target FROM unnest(%(receivers)s::text[]) AS receiver, upkeep.manual_pauses
+    UNION
+    SELECT receiver COLLATE "C", unnest(targets) COLLATE "C"
+    FROM json_to_recordset(%(wants)s) AS want (receiver text, targets text[])
+    WHERE receiver IN (TABLE throttled)
+)
+SELECT receiver, target, NULL AS probing FROM held
 UNION ALL
 SELECT receiver, target,
-       CASE WHEN next_probe_at > now() OR receiver IN (
-                SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now()
-            ) THEN NULL
+       CASE WHEN next_probe_at > now() OR receiver IN (TABLE throttled) THEN NULL
             WHEN blame <> 'path' AND paused_at <= now() - %(give_up_after)s THEN 'each'
             WHEN probes > 0 THEN 'random'
             WHEN blame = 'path' THEN 'oldest'
             ELSE 'newest' END
 FROM upkeep.failing_paths
-WHERE kind = 'dispatch' AND receiver = ANY (%(receivers)s) AND paused_at IS NOT NULL
-  AND target NOT IN (SELECT target FROM upkeep.manual_pauses);
+WHERE kind = 'dispatch' AND receiver = ANY (%(receivers)s) AND paused_at IS NOT NULL;
 
 -- name: pick_oldest
 SELECT dispatch_id, receiver, target FROM upkeep.dispatch_queue

@@ -47,12 +47,17 @@ def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
             raise ValueError("a header's name may have only letters, digits and -, as in X-Api-Key")
-        if name.lower() in _OWN_HEADERS:
-            raise ValueError(f"Upkeep sets the header {name} itself; remove it")
         if not re.fullmatch(r"[\t -~]*", value.get_secret_value()):
             raise ValueError(f"the value of {name} must be one line of printable ASCII")
     if len({name.lower() for name in headers}) < len(headers):
         raise ValueError("two names differ only in case, and so are the same header")
+    return headers
+
+
+def _webhook_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name in headers:
+        if name.lower() in _OWN_HEADERS:
+            raise ValueError(f"Upkeep sets the header {name} itself; remove it")
     return headers
 
 
@@ -127,5 +132,6 @@ LongSecret = Annotated[Secret, AfterValidator(_long_secret)]
 SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
 SecretHttpUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
 Headers = Annotated[dict[str, Secret], AfterValidator(_headers)]
+WebhookHeaders = Annotated[Headers, AfterValidator(_webhook_headers)]
 DatabaseUrl = Annotated[Secret, AfterValidator(_database_url)]
 SmtpUrl = Annotated[Secret, AfterValidator(_smtp_url)]

@@ -16,7 +16,13 @@ from pydantic import (
 )
 from yarl import URL
 
-from orchestration.settings.credentials import Headers, Secret, SecretHttpUrl, SigningSecret
+from orchestration.settings.credentials import (
+    Headers,
+    Secret,
+    SecretHttpUrl,
+    SigningSecret,
+    WebhookHeaders,
+)
 from orchestration.settings.durations import Duration, Period
 from orchestration.settings.values import Section, Text
 
@@ -72,7 +78,7 @@ class TargetSettings(Section):
     connect_timeout: Period | None = None
     url: SecretHttpUrl | None = None
     receivers: tuple[Annotated[Text, AfterValidator(_receiver)], ...] = ()
-    headers: Headers = Field(default_factory=dict)
+    headers: WebhookHeaders = Field(default_factory=dict)
     signing_secrets: tuple[SigningSecret, ...] = ()
     keep_answer: bool = False
 

@@ -22,7 +22,7 @@ def operators(app, action):
     return app.column("SELECT operator FROM upkeep.audit_records WHERE action = %s", action)
 
 
-def test_a_pause_by_hand_holds_one_target_and_never_gives_up(app, serve, upkeep):
+def test_a_pause_by_hand_holds_one_target_and_never_gives_up(app, serve, upkeep, instance):
     receiver = serve()
     app.add_dispatches(receiver.url, 3)
     other = app.add_dispatch(receiver.url, target_workflow="other")
@@ -33,6 +33,7 @@ def test_a_pause_by_hand_holds_one_target_and_never_gives_up(app, serve, upkeep)
     app.sql("UPDATE upkeep.manual_pauses SET paused_at = now() - interval '1 year'")
     assert app.sweep() == {"delivered": 1}
     assert receiver.ids == [other]
+    assert "Paused, with 3 rows waiting: billing." in upkeep("run", "retry_dispatches").out
     assert "by Kim since" in upkeep("target", "show", "billing").out
     assert upkeep("status", "--json").json["paused_targets"][0]["target"] == "billing"
     assert "already paused" in upkeep("target", "pause", "billing", "--reason", "again").err

@@ -205,8 +205,8 @@ def test_retry_after_holds_for_the_whole_receiver(app, serve, status):
     receiver = serve((status, b"", {"Retry-After": "3600"}))
     app.configure(dispatch={"concurrency": 1})
     app.add_dispatches(receiver.url, 30, attempts=2)
-    assert app.sweep() == {"path_failed": 1}
     app.add_dispatch(receiver.url, target_workflow="another")
+    assert app.sweep() == {"path_failed": 1}
     assert app.sweep() == {}
     assert headlines(app) == [PAUSED]
     wait = app.value("SELECT next_probe_at - now() FROM upkeep.failing_paths")
