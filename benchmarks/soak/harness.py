@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import math
 import random
 import signal
 import subprocess
@@ -47,6 +48,7 @@ _PATH_FAULTS = [*_RECEIVER_FAULTS, *_MAIL_FAULTS, "restarts refused", "alerts re
 _PATH_FAULT_SECONDS = 3
 _HEALTHY = 6
 _SWEEP_LEASE_SECONDS = 4
+_SECONDS_WITHOUT_PROGRESS = 120
 _FREEZE_SECONDS = 10  # past every lease that the settings below lead to
 _SETTINGS = f"""
 [dispatch]
@@ -89,7 +91,7 @@ def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcom
             run.inject(number)
             with Database(url) as database:
                 heads += [seal(database)] if not run.is_any_frozen else []
-        eventually(lambda: time.sleep(1) or sql(url, UNFINISHED) == [(0,)], seconds=300)
+        _wait_until_finished(url)
         run.require_alive()
         ledger = {name: Counter(counts) for name, counts in receivers.ask("ledger").items()}
         evidence = Evidence(
@@ -106,6 +108,17 @@ def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcom
         )
         injected = Counter(fault.kind for fault in run.faults) + run.path_faults
         return Outcome(dict(injected), *reconcile(evidence))
+
+
+def _wait_until_finished(url: str) -> None:
+    """For as long as the work keeps shrinking."""
+    least, shrank_at = math.inf, time.monotonic()
+    while unfinished := dict(sql(url, UNFINISHED)):
+        if (left := sum(unfinished.values())) < least:
+            least, shrank_at = left, time.monotonic()
+        elif time.monotonic() - shrank_at > _SECONDS_WITHOUT_PROGRESS:
+            raise TimeoutError(f"this work is stuck: {unfinished}")
+        time.sleep(1)
 
 
 class _Soak:

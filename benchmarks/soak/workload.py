@@ -35,13 +35,15 @@ CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps
     FOR EACH ROW EXECUTE FUNCTION note_orphans()"""
 
 UNFINISHED = """
-SELECT (SELECT count(*) FROM dispatch_errors WHERE resolved_at IS NULL
-          AND id::text NOT IN (SELECT item_id FROM upkeep.dead_letters WHERE is_open))
-     + (SELECT count(*) FROM leads WHERE pseudonymized_at IS NULL OR NOT protection_expired)
-     + (SELECT count(*) FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled'))
-     + (SELECT count(*) FROM upkeep.order_attempts WHERE step <> 'started')
-     + (SELECT count(*) FROM upkeep.outbox WHERE status = 'waiting')
-     + (SELECT count(*) FROM upkeep.sweeps WHERE alive_until <= now())"""
+SELECT what, count(*) FROM (
+    SELECT 'dispatches' FROM dispatch_errors WHERE resolved_at IS NULL
+      AND id::text NOT IN (SELECT item_id FROM upkeep.dead_letters WHERE is_open)
+    UNION ALL SELECT 'leads' FROM leads WHERE pseudonymized_at IS NULL OR NOT protection_expired
+    UNION ALL SELECT 'orders' FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')
+    UNION ALL SELECT 'restarts' FROM upkeep.order_attempts WHERE step <> 'started'
+    UNION ALL SELECT channel FROM upkeep.outbox WHERE status = 'waiting'
+    UNION ALL SELECT 'dead sweeps' FROM upkeep.sweeps WHERE alive_until <= now()
+) unfinished (what) GROUP BY what"""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,13 @@ def _print_result(result: dict[str, object]) -> None:
             for note in value:
                 typer.echo(one_line(note))
         elif isinstance(value, list):
-            print_start_of_table(value)
+            print_start_of_table(_without_zero_columns(value))
+
+
+def _without_zero_columns(rows: list[dict[str, object]]) -> list[dict[str, object]]:
+    """With every outcome as a column, a table would not fit a terminal."""
+    shown = {name for row in rows for name, value in row.items() if value != 0}
+    return [{name: value for name, value in row.items() if name in shown} for row in rows]
 
 
 @app.command()
@@ -87,7 +93,11 @@ def _print_status(found: Status, settings: Settings) -> None:
     typer.echo(f"Dagster's daemon:   {found.daemon}")
     typer.echo(f"Dispatches due:     {due}{age}")
     typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
-    typer.echo(f"Messages waiting:   {counted(found.messages_waiting)}")
+    waiting_by_channel = {
+        "without a channel" if name == "none" else name: count
+        for name, count in found.messages_waiting.items()
+    }
+    typer.echo(f"Messages waiting:   {counted(waiting_by_channel)}")
     for path in found.paused_paths:
         typer.echo(f"Paused:             {path.target}: {path.cause}")
     typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")

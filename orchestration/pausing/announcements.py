@@ -28,9 +28,10 @@ def put_on_record(
 
 def pause_alert(path: Path, cause: str, settings: PausingSettings) -> Alert:
     facts = _facts(path) | {"Cause": cause}
+    items = {"dispatch": "rows", "outbox": "messages", "order": "orders"}[path.kind]
     advice = (
-        "What is due waits at no cost in attempts, and probes resume it. "
-        f"After {format_duration(settings.give_up_after)} it becomes dead letters."
+        f"Its {items} wait at no cost in attempts, until a probe goes through. "
+        f"If none has after {format_duration(settings.give_up_after)}, they become dead letters."
     )
     return {
         "dispatch": Alert("DISPATCH TARGET PAUSED", facts, advice, "upkeep target list"),
