@@ -35,10 +35,6 @@ class Targets(Operations):
         """Make the next probe due now. A sweep sends it, and resumes the target if it succeeds."""
         return self._change(name, targets.request_probe)
 
-    def paused(self) -> list[dict[str, object]]:
-        with self._session.reading() as tx:
-            return [vars(each) for each in backlog.paused_targets(tx)]
-
     def rows_held_back(self) -> dict[str, int]:
         """By target, the due rows that wait for a pause to end."""
         with self._session.reading() as tx:
