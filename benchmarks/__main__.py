@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import ageing, draining, idling, latency, privacy, scrubbing
+from benchmarks import ageing, console, draining, idling, latency, privacy, scrubbing
 from benchmarks.rig import scratch_rig
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "discover": privacy.discovery,
     "age": ageing.ten_times_the_history,
     "start": ageing.starting_a_command,
+    "console": console.pages_with_much_data,
     "night": scrubbing.a_usual_night,
     "idle": idling.five_million_finished_rows,
     "latency": latency.row_to_request,
