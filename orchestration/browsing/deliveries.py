@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from orchestration.database import Queries, Query, Transaction
-from orchestration.database.queries import join
+from orchestration.database.queries import join, literal
 from orchestration.dead_letters.entries import Entry, Kind, reference
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, NotFoundError
@@ -111,7 +111,8 @@ def restarts(tx: Transaction, order_id: str) -> list[Restart]:
 
 
 def _failing(tx: Transaction, settings: Settings) -> Query:
-    parts: list[Query] = [SQL.failing_orders, SQL.failing_messages]
+    orders = SQL.failing_orders.format(target=literal(settings.orders.workflow_type))
+    parts: list[Query] = [orders, SQL.failing_messages]
     with suppress(NotApplicableError):
         parts.append(Source.find(tx, settings).query(SQL.failing_dispatches))
     return join("\nUNION ALL\n", parts)

@@ -6,7 +6,7 @@ FROM upkeep.dead_letters WHERE is_open = %(is_open)s
 -- name: failing_orders
 -- A workflow's own words could quote a customer, so the reason is left out.
 SELECT NULL::bigint AS number, 'order' AS kind, order_id COLLATE "C" AS item_id,
-       'orders' COLLATE "C" AS target, coalesce(nullif(failure_status, ''), 'unknown') AS cause,
+       {target} COLLATE "C" AS target, coalesce(nullif(failure_status, ''), 'unknown') AS cause,
        '' AS error, retry_count::bigint AS attempts, failed_at AS since,
        NULL::timestamptz AS next_attempt_at, NULL AS resolution
 FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')

@@ -36,13 +36,16 @@ def up(
         str, typer.Option(help="For Dagster's UI, which has no login.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="For Dagster's UI.")] = 3000,
+    read_only_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="For a second UI that cannot launch.")
+    ] = None,
 ) -> None:
     """Migrate, then run Dagster and the console until stopped. It fails if a part dies."""
     from orchestration.local.production import run_production
     from orchestration.local.stack import Ports
 
     with opened() as upkeep:
-        ports = Ports(port, api_port, None)
+        ports = Ports(port, api_port, None, read_only_port)
         run_production(upkeep.settings, ports, (ui_host, host), upkeep.setup.migrate, typer.echo)
 
 

@@ -14,6 +14,7 @@ from orchestration.console.dependencies import NotSignedInError
 from orchestration.console.headers import SECURITY_HEADERS
 from orchestration.console.rendering import is_from_script, redirect, render
 from orchestration.console.wording import sentence
+from orchestration.errors import NotApplicableError
 from orchestration.redaction import clean, describe
 from orchestration.settings.console import CONSOLE_PATH
 
@@ -27,6 +28,10 @@ def answer_errors(app: FastAPI) -> None:
 
     for kind in STATUSES:
         app.add_exception_handler(kind, known)
+
+    @app.exception_handler(NotApplicableError)
+    def not_set_up(request: Request, error: NotApplicableError) -> Response:
+        return _problem(request, 404, f"this part of Upkeep is not in use: {error}")
 
     @app.exception_handler(psycopg.Error)
     def from_database(request: Request, error: psycopg.Error) -> Response:

@@ -30,22 +30,19 @@ def running_services(
     environment: dict[str, str],
     ui_host: str = "127.0.0.1",
     api_host: str = "127.0.0.1",
+    read_only_port: int | None = None,
 ) -> Iterator[Services]:
     dagster = ["-w", str(WORKSPACE_YAML), "--log-level", "warning"]
     # The daemon replaces its code server every minute, and the old one leaves with a warning.
     dagster += ["--code-server-log-level", "error"]
+    web_server = ["dagster-webserver", *dagster, "-h", ui_host, "-p"]
     commands = {
-        "Dagster's web server": [
-            "dagster-webserver",
-            *dagster,
-            "-h",
-            ui_host,
-            "-p",
-            str(ui_port),
-        ],
+        "Dagster's web server": [*web_server, str(ui_port)],
         "Dagster's daemon": ["dagster-daemon", "run", *dagster],
         "the API": ["upkeep", "serve", "--host", api_host, "--port", str(api_port)],
     }
+    if read_only_port:
+        commands["Dagster's read-only server"] = [*web_server, str(read_only_port), "--read-only"]
     services, stopping = {}, threading.Event()
     try:
         for name, (program, *arguments) in commands.items():

@@ -29,6 +29,7 @@ class Ports:
     ui: int
     api: int
     demo: int | None
+    read_only: int | None = None
 
 
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) -> None:
@@ -97,6 +98,7 @@ def only_one(home: Path) -> Iterator[None]:
 
 def require_free(ports: Ports) -> None:
     options = {"--port": ports.ui, "--api-port": ports.api, "--demo-port": ports.demo}
+    options["--read-only-port"] = ports.read_only
     for option, port in options.items():
         if port and (not is_free(port) or list(options.values()).count(port) > 1):
             raise UsageError(f"port {port} is taken; free it, or choose another with {option}")

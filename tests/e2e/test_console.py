@@ -202,3 +202,5 @@ def test_no_page_has_a_serious_axe_finding_or_is_too_wide_for_a_phone(app, page)
             expect(page.get_by_role("dialog")).to_be_visible()
             findings[address, "dialog"] = serious_findings(page)
     assert {where: found for where, found in findings.items() if found} == {}
+    page.evaluate("document.querySelector('h1').append(document.createElement('button'))")
+    assert serious_findings(page) == ["button-name: <button></button>"]
