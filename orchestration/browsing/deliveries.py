@@ -14,6 +14,7 @@ from orchestration.settings import Settings
 SQL = Queries(__file__, "deliveries.sql")
 PER_PAGE = 50
 _MOST_CAUSES = 8
+_PLAIN_CODE = "^[A-Za-z][A-Za-z0-9_.-]{0,60}$"
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,13 @@ def dead_entries(tx: Transaction, search: Search, limit: int) -> list[Entry]:
 
 
 def restarts(tx: Transaction, order_id: str) -> list[Restart]:
-    return tx.fetch(Restart, SQL.restarts, order_id=order_id)
+    return tx.fetch(Restart, SQL.restarts, order_id=order_id, plain_code=_PLAIN_CODE)
 
 
 def _failing(tx: Transaction, settings: Settings) -> Query:
-    orders = SQL.failing_orders.format(target=literal(settings.orders.workflow_type))
+    orders = SQL.failing_orders.format(
+        target=literal(settings.orders.workflow_type), plain_code=literal(_PLAIN_CODE)
+    )
     parts: list[Query] = [orders, SQL.failing_messages]
     with suppress(NotApplicableError):
         parts.append(Source.find(tx, settings).query(SQL.failing_dispatches))

@@ -4,9 +4,10 @@ SELECT id AS number, kind, item_id, target, cause, error, attempts, created_at A
 FROM upkeep.dead_letters WHERE is_open = %(is_open)s
 
 -- name: failing_orders
--- A workflow's own words could quote a customer, so the reason is left out.
+-- A workflow's own words could quote a customer, so the reason is left out, and an odd status too.
 SELECT NULL::bigint AS number, 'order' AS kind, order_id COLLATE "C" AS item_id,
-       {target} COLLATE "C" AS target, coalesce(nullif(failure_status, ''), 'unknown') AS cause,
+       {target} COLLATE "C" AS target,
+       coalesce(substring(failure_status FROM {plain_code}), 'unknown') AS cause,
        '' AS error, retry_count::bigint AS attempts, failed_at AS since,
        NULL::timestamptz AS next_attempt_at, NULL AS resolution
 FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')
@@ -69,7 +70,8 @@ SELECT * FROM upkeep.dead_letters WHERE id IN (SELECT number FROM ({matching}) m
 ORDER BY id LIMIT %(limit)s;
 
 -- name: restarts
-SELECT number, step, failure ->> 'failureStatus' AS cause, created_at AS at
+SELECT number, step, substring(failure ->> 'failureStatus' FROM %(plain_code)s) AS cause,
+       created_at AS at
 FROM upkeep.order_attempts WHERE order_id = %(order_id)s ORDER BY number;
 
 -- name: dispatch_payload

@@ -32,7 +32,9 @@ def run_production(
         environment["DAGSTER_HOME"] = str(dagster_home(settings))
         if not settings.api_token:  # nobody learns it, so only named tokens work
             environment["UPKEEP_API_TOKEN"] = secrets.token_hex(32)
-        with running_services(ports.ui, ports.api, environment, *hosts, ports.read_only) as services:
+        with running_services(
+            ports.ui, ports.api, environment, *hosts, ports.read_only
+        ) as services:
             if wait_until_up(services, stop, [f"{ui}/server_info", f"{api}/healthz"]):
                 say(f"Upkeep is running.\n  Console     {api}/console\n  Dagster UI  {ui}")
             while not stop.wait(1):

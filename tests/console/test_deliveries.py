@@ -44,7 +44,11 @@ def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, v
     assert all(part in listing for part in ("3 items", "HTTP 503", "A-1", "mailbox full"))
     assert "private" not in listing + kim.get(f"/failing/item?kind=outbox&id={message}").text
     assert "1 item" in words(kim.get("/failing?cause=HTTP+503"))
-    assert "Failing order" in words(kim.get("/failing/item?kind=order&id=A-1"))
+    order = "/failing/item?kind=order&id=A-1"
+    app.sql("UPDATE upkeep.orders SET failure_status = 'pick_timeout'")
+    assert "Cause pick timeout" in words(kim.get(order))
+    app.sql("UPDATE upkeep.orders SET failure_status = 'no mail for x@example.org'")
+    assert "Cause unknown" in words(kim.get(order))
 
     notice(kim.confirm(kim.get("/targets/pause?target=billing"), reason="a move"))
     assert "billing is paused By kim: a move." in words(kim.get("/"))
@@ -105,3 +109,15 @@ def test_alerts_link_to_the_console_once_its_address_is_known(app):
     app.configure(console={"url": "https://upkeep.example.com"})
     link = "Console: https://upkeep.example.com/console/dead-letters/DL-7"
     assert link in alert.text(app.settings, Actor("job"))
+
+
+def test_an_order_shows_its_restarts_and_a_part_that_is_off_says_so(app, visit, serve):
+    app.configure(order_restart_url=serve().url, jobs={"retry_dispatches": {"enabled": False}})
+    OwnLedger(app).fail("A-1", "first")
+    app.sql("UPDATE upkeep.orders SET failure_status = 'jammed', failed_at = now() - interval '1d'")
+    app.reprocess()
+    app.sql("UPDATE upkeep.orders SET status = 'failed'")
+    kim = visit("kim", "viewer")
+    assert "After jammed; it is running" in words(kim.get("/failing/item?kind=order&id=A-1"))
+    assert "not in use: retry_dispatches is switched off" in words(kim.get("/targets"))
+    assert kim.get("/").status_code == 200

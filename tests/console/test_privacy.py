@@ -14,6 +14,7 @@ from tests.support.application import everything_in
 from tests.support.console import notice, words
 
 ADDRESS = "somebody@example.org"
+NEARLY_DUE = "no_request_is_near_its_due_date"
 
 
 def preview(visitor, type, identifier=ADDRESS, **more):
@@ -77,9 +78,12 @@ def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app,
     assert ADDRESS not in everything_in(app.url)
 
     notice(first.confirm(preview(first, "erasure", "other@example.org")))
+    app.sql("UPDATE upkeep.proposed_erasures SET requested_at = now() - interval '27 days'")
+    assert app.check(NEARLY_DUE)[NEARLY_DUE].count == 1
     [decline] = re.findall(r"/requests/proposals/[\w-]+/decline", second.get("/requests").text)
     notice(second.confirm(second.get(decline)))
     assert app.count("upkeep.proposed_erasures") == 0
+    assert app.check(NEARLY_DUE)[NEARLY_DUE].passed
     assert app.row("leads", other).email == "other@example.org"
 
 
@@ -89,6 +93,8 @@ def test_previews_change_nothing_and_discovery_shows_no_value(app, visit):
     officer = visit("officer", "privacy_officer")
     assert "would change 1 row." in words(officer.submit("/rules/pseudonymize_leads/preview"))
     assert app.row("leads", key).email == "x@example.org"
+    app.check("nothing_unclassed_looks_personal")
+    assert re.search(r"found \d+ unclassed fields", words(officer.get("/data-map")))
     unclassed = words(officer.submit("/data-map/unclassed"))
     assert "users email" in unclassed
     assert ADDRESS not in unclassed

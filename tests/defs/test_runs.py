@@ -62,6 +62,15 @@ def result_of(execution):
     return first.step_expectation_result_data.expectation_result
 
 
+def test_runs_and_checks_link_to_the_console(app):
+    app.configure(console={"url": "https://upkeep.example.com"})
+    execution = execute(app, "archive_import_jobs", partition_key=day(app, 0))
+    console = "https://upkeep.example.com/console"
+    assert result_of(execution).metadata["console"].url == f"{console}/audit?run={execution.run_id}"
+    check = execution.get_asset_check_evaluations()[0]
+    assert check.metadata["console"].url == f"{console}/checks#{check.check_name}"
+
+
 def test_a_sweep_is_a_real_run_with_counts_that_add_up_a_table_and_the_chains_head(
     app, instance, upkeep, serve
 ):

@@ -129,6 +129,9 @@ def test_the_officer_downloads_and_erases_after_a_preview(app, page):
     page.get_by_label("Erasure").check()
     button(page, "Preview").click()
     expect(page.get_by_role("dialog")).to_contain_text("This cannot be undone")
+    # As if the click on "Preview" had been the first half of a double click.
+    button(page, "Erase for good").dispatch_event("click", {"detail": 2})
+    assert button(page, "Erase for good").get_attribute("aria-busy") is None
     assert app.column("SELECT email FROM leads") == [ADDRESS]
     button(page, "Erase for good").dblclick()
     expect(page.get_by_text("The receipt of an erasure request")).to_be_visible()
@@ -187,6 +190,8 @@ def test_no_page_has_a_serious_axe_finding_or_is_too_wide_for_a_phone(app, page)
     assert len(addresses) == 12
     waiting = app.value("SELECT id::text FROM dispatch_errors WHERE next_retry_at > now()")
     addresses += ["sign-in", "nothing", "dead-letters/DL-1", f"requests/{request.reference}"]
+    today = app.settings.today()
+    addresses += [f"reports/read?first={today}&last={today}"]
     addresses += [f"failing/item?kind=dispatch&id={waiting}"]
     opens_dialog = {"accounts": "Add an account", "dead-letters/DL-1": "Cancel"}
     findings = {}
@@ -202,5 +207,7 @@ def test_no_page_has_a_serious_axe_finding_or_is_too_wide_for_a_phone(app, page)
             expect(page.get_by_role("dialog")).to_be_visible()
             findings[address, "dialog"] = serious_findings(page)
     assert {where: found for where, found in findings.items() if found} == {}
+    button(page, "Menu").click()
+    expect(page.get_by_role("link", name="Reports")).to_be_visible()
     page.evaluate("document.querySelector('h1').append(document.createElement('button'))")
     assert serious_findings(page) == ["button-name: <button></button>"]

@@ -12,8 +12,15 @@ router = APIRouter()
 @router.get("/data-map")
 def data_map(request: Request, upkeep: SignedIn) -> Response:
     tables = upkeep.privacy.data_map()
-    box = (BOX_WIDTH, BOX_HEIGHT)
-    return render(request, "data_map.html", tables=tables, diagram=lay_out(tables), box=box)
+    results = {each.check.name: each.last for each in upkeep.overview.checks()}
+    return render(
+        request,
+        "data_map.html",
+        tables=tables,
+        diagram=lay_out(tables),
+        box=(BOX_WIDTH, BOX_HEIGHT),
+        last_look=results.get("nothing_unclassed_looks_personal"),
+    )
 
 
 @router.post("/data-map/unclassed")

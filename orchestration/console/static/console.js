@@ -44,6 +44,14 @@ function setWaiting(element, isWaiting) {
   button?.setAttribute("aria-busy", isWaiting);
 }
 
+// After a fast answer, the second half of a double click could hit another button.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, { capture: true });
+
 on("htmx:configRequest", (event) => Object.assign(event.detail.headers, headers));
 on("htmx:confirm", (event) => waiting.has(event.detail.elt) && event.preventDefault());
 on("htmx:beforeSend", (event) => setWaiting(event.detail.elt, true));
