@@ -19,7 +19,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "proposals": "waiting",
         "requests": "find get",
         "rules": "all",
-        "targets": "all get paused",
+        "targets": "all get",
         "trail": "search choices",
         "users": "change_own_password",
     },
