@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from orchestration.core import Upkeep
 from orchestration.errors import ConflictError, NotFoundError, UpkeepError, UsageError
-from orchestration.settings import Settings
 
 if TYPE_CHECKING:
     from dagster import Definitions
 
+    from orchestration.core import Upkeep
     from orchestration.defs.component import UpkeepComponent
     from orchestration.defs.resource import UpkeepResource
+    from orchestration.settings import Settings
 
 __all__ = [
     "ConflictError",
@@ -26,10 +26,15 @@ __all__ = [
 ]
 
 # Importing Dagster takes a second, which `upkeep status` and the API need not pay.
-_IMPORTED_ON_USE = {"UpkeepComponent": ".defs.component", "UpkeepResource": ".defs.resource"}
+_IMPORTED_ON_USE = {
+    "Settings": ".settings",
+    "Upkeep": ".core",
+    "UpkeepComponent": ".defs.component",
+    "UpkeepResource": ".defs.resource",
+}
 
 
-def build_definitions(settings: Settings) -> "Definitions":
+def build_definitions(settings: "Settings") -> "Definitions":
     """Return Upkeep's jobs, assets, checks, schedules and sensors for these settings."""
     from orchestration.defs import assemble
 

@@ -1,5 +1,7 @@
 """Errors whose text Upkeep wrote itself, and which is therefore safe to log and store."""
 
+from datetime import timedelta
+
 
 class UpkeepError(Exception):
     """Something could not be done; the message says why."""
@@ -27,3 +29,15 @@ class ServiceError(UpkeepError):
 
 class NotApplicableError(UpkeepError):
     """A duty is switched off or has no table to work on. A reason to skip, not a failure."""
+
+
+class NoAnswerError(ServiceError):
+    def __init__(self, text: str, *, was_sent: bool) -> None:
+        super().__init__(text)
+        self.was_sent = was_sent
+
+
+class StatusError(ServiceError):
+    def __init__(self, text: str, status: int, retry_after: timedelta) -> None:
+        super().__init__(text)
+        self.status, self.retry_after = status, retry_after

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from orchestration import backoff
-from orchestration.errors import ServiceError
+from orchestration.errors import NoAnswerError, ServiceError, StatusError
 from orchestration.redaction import describe_status
 
 # httpx logs each URL, and Telegram's and Slack's hold the token.
@@ -19,19 +19,6 @@ logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL)
-
-
-class NoAnswerError(ServiceError):
-    def __init__(self, text: str, *, was_sent: bool) -> None:
-        super().__init__(text)
-        self.was_sent = was_sent
-
-
-class StatusError(ServiceError):
-    def __init__(self, answer: "Answer") -> None:
-        super().__init__(str(answer))
-        self.status = answer.status
-        self.retry_after = backoff.asked_for(answer.headers)
 
 
 @dataclass(frozen=True)
@@ -48,9 +35,12 @@ class Answer:
     def __str__(self) -> str:
         return f"{self.service} answered {describe_status(self.status)}"
 
+    def as_error(self) -> StatusError:
+        return StatusError(str(self), self.status, backoff.asked_for(self.headers))
+
     def require_ok(self) -> "Answer":
         if not self.ok:
-            raise StatusError(self)
+            raise self.as_error()
         return self
 
     def json(self) -> Any:

@@ -9,7 +9,8 @@ from cronsim import CronSim
 from orchestration.checks import Check
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import Kind
-from orchestration.health.checks import all_checks, red_checks
+from orchestration.health.checks import all_checks
+from orchestration.health.status import red_checks
 from orchestration.settings import Settings
 
 SQL = Queries(__file__, "overview.sql")

@@ -1,5 +1,7 @@
 """Commands about personal data: lookup, access, erase, scrub-again."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -82,14 +84,14 @@ def erase(
     address = read_identifier(address)
     with opened("erase", operator) as upkeep:
         if not yes:
-            progress = Progress(searching=_searching)
+            progress = Progress(searching=_now_and_then())
             _print_preview(
                 upkeep.privacy.erase(address, kind=kind, preview=True, progress=progress), as_json
             )
             if not confirmed("Erase, for good?", yes=False, as_json=as_json):
                 typer.echo("Nothing was changed. --yes carries it out.", err=True)
                 return
-        report = upkeep.privacy.erase(address, kind=kind, progress=PROGRESS)
+        report = upkeep.privacy.erase(address, kind=kind, progress=shown_progress())
     if not upkeep.settings.pseudonym_keys:
         key_file = upkeep.settings.home / LOCAL_KEY_FILE
         typer.echo(f"Back up {key_file}: erasures are matched with it.", err=True)
@@ -132,8 +134,18 @@ def _erased(report: ErasureReport) -> None:
     typer.echo(f"{counted(rows, 'row')} erased so far. Now looking for stray copies.", err=True)
 
 
-def _searching(place: str) -> None:
-    typer.echo(f"  searching {place}", err=True)
+def _now_and_then() -> Callable[[str], None]:
+    """Most tables take no time, and a line for each would bury the result."""
+    next_line = 0.0
+
+    def searching(place: str) -> None:
+        nonlocal next_line
+        if time.monotonic() >= next_line:
+            typer.echo(f"  searching {place} …", err=True)
+            next_line = time.monotonic() + 2
+
+    return searching
 
 
-PROGRESS = Progress(_erased, _searching)
+def shown_progress() -> Progress:
+    return Progress(_erased, _now_and_then())

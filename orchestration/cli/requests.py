@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orchestration.cli.common import Json, Operator, opened, print_json, print_table
-from orchestration.cli.privacy import PROGRESS
+from orchestration.cli.privacy import shown_progress
 from orchestration.cli.receipts import print_report, print_request
 from orchestration.privacy.receipts import Request
 
@@ -56,7 +56,7 @@ def accept(
 def retry(operator: Operator = None, as_json: Json = False) -> None:
     """Take up every unfinished erasure again, without waiting for the night."""
     with opened("request", operator) as upkeep:
-        report = upkeep.requests.retry(PROGRESS)
+        report = upkeep.requests.retry(shown_progress())
     if not (report.requests or as_json):
         typer.echo("No erasure is unfinished.")
     print_report(report, as_json)

@@ -3,7 +3,7 @@
 import psycopg
 
 from orchestration.core.session import Operations
-from orchestration.history.runs import report_failure
+from orchestration.history.failures import report_failure
 from orchestration.notifications.direct import alert_directly, announce_recovery
 from orchestration.outbox import Alert
 from orchestration.redaction import describe

@@ -4,6 +4,7 @@ from datetime import date
 
 from orchestration.archives.files import ArchiveFile, ArchiveFolder
 from orchestration.archives.restoring import RestoreReport, in_restoring_order, restore_file
+from orchestration.core.mapped import privacy_scope
 from orchestration.core.session import Operations
 from orchestration.errors import NotFoundError
 from orchestration.privacy import archived
@@ -24,7 +25,7 @@ class Archives(Operations):
         """Put back the rows that are missing. Whoever has been erased since stays erased."""
         session, folder, report = self._session, self._folder(job), RestoreReport()
         with session.changing() as database:
-            archived.apply_all_erasures(session.privacy_scope)
+            archived.apply_all_erasures(privacy_scope(session))
             for file in in_restoring_order(self.files(job, first, last)):
                 with database.transaction(lock_timeout="0") as tx:
                     tx.lock(archived.LOCK)
@@ -32,7 +33,7 @@ class Archives(Operations):
         return report
 
     def _folder(self, job: str) -> ArchiveFolder:
-        folders = {folder.job: folder for folder in self._session.privacy_scope.archives}
+        folders = {folder.job: folder for folder in privacy_scope(self._session).archives}
         if job not in folders:
             hint = suggestion(job, folders) if folders else "give a rule `archive`"
             raise NotFoundError(f"no rule {job} has an archive; {hint}")

@@ -27,14 +27,21 @@ from orchestration.dispatch.decisions import resolve_dispatches
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, UsageError
 from orchestration.notifications.decisions import resolve_messages
-from orchestration.orders.decisions import resolve_orders
 from orchestration.wording import listed
 
 MOST_AT_ONCE = 100_000
 
+
+def _resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+    # It brings an HTTP client, which merely listing dead letters need not load.
+    from orchestration.orders.decisions import resolve_orders
+
+    return resolve_orders(resolver, entries)
+
+
 _BY_KIND: dict[Kind, Callable[[Resolver, Sequence[Entry]], list[Outcome]]] = {
     "dispatch": resolve_dispatches,
-    "order": resolve_orders,
+    "order": _resolve_orders,
     "outbox": resolve_messages,
 }
 

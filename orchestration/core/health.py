@@ -1,15 +1,14 @@
 """Asking whether all is well."""
 
-import os
 from collections.abc import Sequence
 
 from orchestration.checks import Check, Finding
+from orchestration.core.daemon import find_daemon
 from orchestration.core.session import Operations
 from orchestration.health.checks import evaluate_checks, run_checks
-from orchestration.health.daemon import Daemon, daemon_note, read_daemon
-from orchestration.health.doctor import Note, examine
+from orchestration.health.daemon import Daemon
+from orchestration.health.doctor import Note, daemon_note, examine
 from orchestration.health.metrics import render_metrics
-from orchestration.local.databases import running_dagster_database_url
 from orchestration.notifications.direct import call_heartbeat
 
 
@@ -21,11 +20,7 @@ class Health(Operations):
 
     def daemon(self) -> Daemon:
         """Whether Dagster's daemon is at work. Without it, nothing starts by itself."""
-        if url := running_dagster_database_url(self._session.settings):
-            return read_daemon(url)
-        if os.environ.get("DAGSTER_HOME"):
-            return Daemon("unknown", detail="DAGSTER_POSTGRES_URL is not set")
-        return Daemon("down", detail="its embedded database is not running")
+        return find_daemon(self._session.settings)
 
     def check(
         self, checks: Sequence[Check], *, dry_run: bool = False

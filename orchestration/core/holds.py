@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 
+from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
@@ -33,7 +34,9 @@ class Holds(Operations):
         session, end = self._session, self._end(until)
         with self._transaction() as tx:
             data_map = DataMap.load(tx, map_entries(session.settings))
-            matches = look_up(tx, session.settings, data_map, session.identifier(identifier, kind))
+            matches = look_up(
+                tx, session.settings, data_map, parse_identifier(session, identifier, kind)
+            )
             if not matches:
                 raise NotFoundError("nobody found, so there is nothing to hold")
             rows = [(data_map.entries[each.table], each.key) for each in matches]
@@ -50,7 +53,7 @@ class Holds(Operations):
         with self._transaction() as tx:
             hold = register.release_hold(tx, session.actor, hold_id, map_entries(session.settings))
         with exported_afterwards(session), session.changing():
-            return hold, complete_waiting(session.privacy_scope)
+            return hold, complete_waiting(privacy_scope(session))
 
     def find(self, *, ended_too: bool = False) -> list[Hold]:
         with self._session.reading() as tx:

@@ -1,5 +1,6 @@
 """Requests about a person, and the data map that they follow."""
 
+from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
@@ -16,15 +17,15 @@ from orchestration.privacy.receipts import Request
 class Privacy(Operations):
     def look_up(self, identifier: str, *, kind: str = "email") -> list[Match]:
         """The rows that have this identifier, or its pseudonym."""
-        settings, wanted = self._session.settings, self._session.identifier(identifier, kind)
+        settings, wanted = self._session.settings, parse_identifier(self._session, identifier, kind)
         with self._session.reading() as tx:
             return look_up(tx, settings, DataMap.load(tx, map_entries(settings)), wanted)
 
     def access(self, identifier: str, *, kind: str = "email") -> tuple[Request, bytes]:
         """Register an access request, and return it with the ZIP file that answers it."""
-        wanted = self._session.identifier(identifier, kind)
+        wanted = parse_identifier(self._session, identifier, kind)
         with self._session.changing():
-            return access.hand_over(self._session.privacy_scope, wanted)
+            return access.hand_over(privacy_scope(self._session), wanted)
 
     def erase(
         self,
@@ -37,7 +38,10 @@ class Privacy(Operations):
         """Register an erasure request, and carry it out. This cannot be undone."""
         if not preview:
             self._session.require_erasing_alone()
-        scope, wanted = self._session.privacy_scope, self._session.identifier(identifier, kind)
+        scope, wanted = (
+            privacy_scope(self._session),
+            parse_identifier(self._session, identifier, kind),
+        )
         with (
             exported_afterwards(self._session, unless=preview),
             self._session.changing(unless=preview),
@@ -68,7 +72,7 @@ class Privacy(Operations):
 
         Without `given`, it takes those at UPKEEP_FILES_URL.
         """
-        scope = self._session.privacy_scope
+        scope = privacy_scope(self._session)
         given = given or obligations_file.stored_obligations(scope.settings)
         with exported_afterwards(self._session), self._session.changing() as database:
             with database.transaction(lock_timeout="0") as tx:
@@ -97,7 +101,7 @@ class Requests(Operations):
     def retry(self, progress: Progress | None = None) -> ErasureReport:
         """Take up every unfinished erasure again."""
         with exported_afterwards(self._session), self._session.changing():
-            return erasure.complete_waiting(self._session.privacy_scope, progress)
+            return erasure.complete_waiting(privacy_scope(self._session), progress)
 
     def without_run(self, limit: int = 100) -> list[Request]:
         """Those that Dagster's run history does not show yet."""

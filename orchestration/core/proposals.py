@@ -5,6 +5,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from orchestration.audit import record
+from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.database.leases import Lease, leased
@@ -24,18 +25,18 @@ class Proposals(Operations):
 
     def add(self, identifier: str, *, kind: str = "email") -> Proposal:
         """Nothing is erased yet, and of the identifier only keyed fingerprints are kept."""
-        session, wanted = self._session, self._session.identifier(identifier, kind)
+        session, wanted = self._session, parse_identifier(self._session, identifier, kind)
         with session.changing() as database, database.transaction() as tx:
             return proposals.propose(tx, session.settings, session.actor, wanted)
 
     def preview(self, proposal: UUID, identifier: str, *, kind: str = "email") -> ErasureReport:
-        wanted = self._session.identifier(identifier, kind)
+        wanted = parse_identifier(self._session, identifier, kind)
         self._approvable(proposal, wanted)
-        return erasure.erase(self._session.privacy_scope, wanted, Progress(), preview=True)
+        return erasure.erase(privacy_scope(self._session), wanted, Progress(), preview=True)
 
     def approve(self, proposal: UUID, identifier: str, *, kind: str = "email") -> ErasureReport:
         """Carry the erasure out. This cannot be undone."""
-        session, wanted = self._session, self._session.identifier(identifier, kind)
+        session, wanted = self._session, parse_identifier(self._session, identifier, kind)
         with (
             exported_afterwards(session),
             session.changing() as database,
@@ -44,7 +45,7 @@ class Proposals(Operations):
             proposed = self._approvable(proposal, wanted)
             with lease.transaction() as tx:
                 record(tx, session.actor, "erasure_approved", details={"erasure": proposal})
-            scope = session.privacy_scope
+            scope = privacy_scope(session)
             report = erasure.erase(scope, wanted, Progress(), preview=False, proposed=proposed)
             with database.transaction() as tx:
                 proposals.forget(tx, proposal)

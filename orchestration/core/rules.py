@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from orchestration.core.mapped import privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.errors import NotFoundError
@@ -33,7 +34,7 @@ class Rules(Operations):
         with session.changing(unless=dry_run) as database:
             if rule.destroys and not dry_run:
                 with exported_afterwards(session):
-                    session.renew_holds()
+                    renew_holds(session)
             report = run_rule(
                 database,
                 session.settings,
@@ -45,7 +46,7 @@ class Rules(Operations):
                 progress=progress,
             )
             if rule.completes_erasures and not dry_run:
-                erasures = complete_waiting(session.privacy_scope)
+                erasures = complete_waiting(privacy_scope(session))
                 report.erased = len(erasures.erased)
                 report.refusals |= erasures.refused
         return report

@@ -8,17 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic.alias_generators import to_snake
 
-from orchestration.archives.files import ArchiveFolder
 from orchestration.audit import Actor, record
 from orchestration.audit.chain import Link, seal
 from orchestration.core.permissions import SHOW_PERSONAL_DATA, refusal
 from orchestration.database import Database, Transaction
 from orchestration.database.migrate import require_migrated
 from orchestration.errors import ForbiddenError
-from orchestration.holds.locating import renew_numbers
-from orchestration.presets import all_rules, map_entries
-from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.scope import Scope
 from orchestration.settings import Settings
 
 if TYPE_CHECKING:
@@ -68,19 +63,6 @@ class Session:
         """The newest link of the audit chain, once all that has committed is part of it."""
         self.require_migrated()
         return seal(self.database)
-
-    @property
-    def privacy_scope(self) -> Scope:
-        archives = {job: rule.options.archive for job, rule in all_rules(self.settings).items()}
-        folders = [ArchiveFolder(job, given) for job, given in archives.items() if given]
-        return Scope(self.database, self.settings, self.actor, map_entries(self.settings), folders)
-
-    def identifier(self, typed: str, kind: str) -> Identifier:
-        return Identifier.parse(typed, kind, self.settings.privacy.phone_region)
-
-    def renew_holds(self) -> None:
-        with self.database.transaction(lock_timeout="0") as tx:
-            renew_numbers(tx, map_entries(self.settings))
 
     def noted_heads(self, everything: bool = True) -> list[Link]:
         # Importing Dagster takes a second, which most operations need not pay.

@@ -2,6 +2,7 @@
 
 import psycopg
 
+from orchestration.core.mapped import renew_holds
 from orchestration.core.session import Operations
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
@@ -12,7 +13,7 @@ class Setup(Operations):
     def migrate(self) -> list[str]:
         """Bring the schema `upkeep` up to date, and name the migrations that this took."""
         applied = migrate(self._session.database)
-        self._session.renew_holds()
+        renew_holds(self._session)
         return applied
 
     def migrate_or_ask_for_schema(self) -> list[str]:

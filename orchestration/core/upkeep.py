@@ -1,32 +1,14 @@
 """The one object that offers all that a person or a job can do."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
 
 from orchestration.audit import Actor
-from orchestration.core.accounts import SignIn, Tokens, Users
-from orchestration.core.alerts import Alerts
-from orchestration.core.archives import Archives
-from orchestration.core.audit import Audit
-from orchestration.core.browsing import Deliveries, Overview, Trail
-from orchestration.core.dead_letters import DeadLetters
-from orchestration.core.dispatches import Dispatches
-from orchestration.core.events import Events
-from orchestration.core.health import Health
-from orchestration.core.holds import Holds
-from orchestration.core.idempotency import Idempotency
-from orchestration.core.orders import Orders
-from orchestration.core.outbox import Outbox
-from orchestration.core.privacy import Privacy, Requests
-from orchestration.core.proposals import Proposals
-from orchestration.core.reports import Reports
-from orchestration.core.rules import Rules
-from orchestration.core.runs import Runs
+from orchestration.core.daemon import find_daemon
 from orchestration.core.session import Session
-from orchestration.core.setup import Setup
-from orchestration.core.targets import Targets
 from orchestration.errors import ForbiddenError, UsageError
-from orchestration.health.status import Status, read_status
 from orchestration.local.databases import application_database
 from orchestration.redaction import one_line
 from orchestration.settings import Settings
@@ -34,12 +16,65 @@ from orchestration.settings import Settings
 if TYPE_CHECKING:
     from dagster import DagsterInstance
 
+    from orchestration.core.accounts import SignIn, Tokens, Users
+    from orchestration.core.alerts import Alerts
+    from orchestration.core.archives import Archives
+    from orchestration.core.audit import Audit
+    from orchestration.core.browsing import Deliveries, Overview, Trail
+    from orchestration.core.dead_letters import DeadLetters
+    from orchestration.core.dispatches import Dispatches
+    from orchestration.core.events import Events
+    from orchestration.core.health import Health
+    from orchestration.core.holds import Holds
+    from orchestration.core.idempotency import Idempotency
+    from orchestration.core.orders import Orders
+    from orchestration.core.outbox import Outbox
+    from orchestration.core.privacy import Privacy, Requests
+    from orchestration.core.proposals import Proposals
+    from orchestration.core.reports import Reports
+    from orchestration.core.rules import Rules
+    from orchestration.core.runs import Runs
+    from orchestration.core.setup import Setup
+    from orchestration.core.targets import Targets
+    from orchestration.health.status import Status
+
+
+def _group(path: str) -> Any:
+    """Imported on first use, so that a short command need not load every library."""
+    return cached_property(lambda self: resolve_name(f"orchestration.core.{path}")(self._session))
+
 
 class Upkeep:
     """Connects when first used, and may be shared by threads. Close it, or use it in `with`.
 
     `actor` is the name that the audit trail gives for each change.
     """
+
+    alerts: "Alerts" = _group("alerts:Alerts")
+    archives: "Archives" = _group("archives:Archives")
+    audit: "Audit" = _group("audit:Audit")
+    dead_letters: "DeadLetters" = _group("dead_letters:DeadLetters")
+    deliveries: "Deliveries" = _group("browsing:Deliveries")
+    dispatches: "Dispatches" = _group("dispatches:Dispatches")
+    events: "Events" = _group("events:Events")
+    health: "Health" = _group("health:Health")
+    holds: "Holds" = _group("holds:Holds")
+    idempotency: "Idempotency" = _group("idempotency:Idempotency")
+    orders: "Orders" = _group("orders:Orders")
+    outbox: "Outbox" = _group("outbox:Outbox")
+    overview: "Overview" = _group("browsing:Overview")
+    privacy: "Privacy" = _group("privacy:Privacy")
+    proposals: "Proposals" = _group("proposals:Proposals")
+    reports: "Reports" = _group("reports:Reports")
+    requests: "Requests" = _group("privacy:Requests")
+    rules: "Rules" = _group("rules:Rules")
+    runs: "Runs" = _group("runs:Runs")
+    setup: "Setup" = _group("setup:Setup")
+    sign_in: "SignIn" = _group("accounts:SignIn")
+    targets: "Targets" = _group("targets:Targets")
+    tokens: "Tokens" = _group("accounts:Tokens")
+    trail: "Trail" = _group("browsing:Trail")
+    users: "Users" = _group("accounts:Users")
 
     def __init__(
         self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
@@ -59,36 +94,13 @@ class Upkeep:
         self.actor = session.actor
         self.settings = session.settings
         self.database = session.database
-        self.alerts = Alerts(session)
-        self.archives = Archives(session)
-        self.audit = Audit(session)
-        self.dead_letters = DeadLetters(session)
-        self.deliveries = Deliveries(session)
-        self.dispatches = Dispatches(session)
-        self.events = Events(session)
-        self.health = Health(session)
-        self.holds = Holds(session)
-        self.orders = Orders(session)
-        self.outbox = Outbox(session)
-        self.overview = Overview(session)
-        self.privacy = Privacy(session)
-        self.proposals = Proposals(session)
-        self.reports = Reports(session)
-        self.idempotency = Idempotency(session)
-        self.requests = Requests(session)
-        self.rules = Rules(session)
-        self.runs = Runs(session)
-        self.setup = Setup(session)
-        self.sign_in = SignIn(session)
-        self.targets = Targets(session)
-        self.tokens = Tokens(session)
-        self.trail = Trail(session)
-        self.users = Users(session)
 
-    def status(self) -> Status:
+    def status(self) -> "Status":
+        from orchestration.health.status import read_status
+
         with self._session.reading() as tx:
             found = read_status(tx, self.settings)
-        return replace(found, daemon=self.health.daemon())
+        return replace(found, daemon=find_daemon(self.settings))
 
     def close(self) -> None:
         self.database.close()

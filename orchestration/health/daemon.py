@@ -7,9 +7,7 @@ from typing import Literal
 import psycopg
 
 from orchestration.database import Database
-from orchestration.health.doctor import Note
 from orchestration.redaction import describe
-from orchestration.settings import Settings
 
 _LONGEST_SILENCE = timedelta(minutes=3)  # it beats every 30 seconds
 # The column `timestamp` has no zone, so the time is taken from the body.
@@ -41,16 +39,3 @@ def read_daemon(dagster_database_url: str) -> Daemon:
     if now - last > _LONGEST_SILENCE:
         return Daemon("down", last, f"silent since {last.astimezone():%Y-%m-%d %H:%M %Z}")
     return Daemon("running", last)
-
-
-def daemon_note(daemon: Daemon, settings: Settings) -> Note:
-    if daemon.state == "running":
-        return Note("daemon", "ok", "Dagster's daemon is running")
-    if daemon.state == "unknown":
-        text = f"Whether Dagster's daemon runs is {daemon}"
-        fix = "point DAGSTER_POSTGRES_URL at the database that the daemon uses"
-    else:
-        text = f"Dagster's daemon is {daemon}, so no job starts by itself"
-        fix = "run: upkeep up"
-    # While a database is still being fitted, nobody expects the daemon yet.
-    return Note("daemon", "warning" if settings.live else "info", text, fix)

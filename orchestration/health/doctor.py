@@ -19,6 +19,7 @@ from orchestration.database.problems import (
 from orchestration.database.queries import compose
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.health.daemon import Daemon
 from orchestration.health.delivery import channel_problems, order_findings, sweep_findings
 from orchestration.health.privacy import privacy_findings
 from orchestration.health.rules import meaning_findings, rule_findings
@@ -120,3 +121,16 @@ def _sweep_trial(database: Database, settings: Settings) -> Iterator[Problem]:
                 f"A trial of storing a result failed: {describe(error)}",
                 "see its grants, policies and triggers",
             )
+
+
+def daemon_note(daemon: Daemon, settings: Settings) -> Note:
+    if daemon.state == "running":
+        return Note("daemon", "ok", "Dagster's daemon is running")
+    if daemon.state == "unknown":
+        text = f"Whether Dagster's daemon runs is {daemon}"
+        fix = "point DAGSTER_POSTGRES_URL at the database that the daemon uses"
+    else:
+        text = f"Dagster's daemon is {daemon}, so no job starts by itself"
+        fix = "run: upkeep up"
+    # While a database is still being fitted, nobody expects the daemon yet.
+    return Note("daemon", "warning" if settings.live else "info", text, fix)

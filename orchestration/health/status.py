@@ -8,12 +8,14 @@ from orchestration.dead_letters.entries import open_by_kind
 from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError
-from orchestration.health.checks import red_checks
 from orchestration.health.daemon import Daemon
 from orchestration.history.runs import last_successes
-from orchestration.notifications.delivery import waiting_by_channel
+from orchestration.outbox.messages import waiting_by_channel
 from orchestration.pausing.paths import PausedPath, paused_paths
 from orchestration.settings import Settings
+
+RED_CHECK = "check "  # how its name begins in `upkeep.troubles`
+_RED_CHECKS = "SELECT name FROM upkeep.troubles WHERE name ^@ %(prefix)s ORDER BY 1"
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,8 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
             for job in settings.job_names
         },
     )
+
+
+def red_checks(tx: Transaction) -> list[str]:
+    """The ERROR checks that failed when they last ran."""
+    return [name.removeprefix(RED_CHECK) for name in tx.column(_RED_CHECKS, prefix=RED_CHECK)]

@@ -1,16 +1,12 @@
-"""Puts the end of a run on record, and alerts on failure and recovery."""
+"""Puts the end of a run on record, and alerts when a job has recovered."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
-
-import psycopg
+from datetime import datetime
 
 from orchestration.audit import Actor, record
-from orchestration.database import Database, Queries, Transaction
-from orchestration.notifications.direct import alert_directly
+from orchestration.database import Queries, Transaction
 from orchestration.outbox import Alert, queue_alerts
-from orchestration.outbox.alerts import begin_trouble, end_trouble
-from orchestration.pausing.paths import paused_paths
+from orchestration.outbox.alerts import end_trouble
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -32,23 +28,6 @@ def record_run(
         tx.run(SQL.note_success, job=actor.job, run_id=actor.run_id)
         if end_trouble(tx, f"job {actor.job}"):
             queue_alerts(tx, settings, actor, [Alert("JOB RECOVERED", {"Job": actor.job})])
-
-
-def report_failure(database: Database, settings: Settings, actor: Actor, reason: str) -> None:
-    """A job that keeps failing alerts once an hour."""
-    alert = Alert("RUN FAILED", {"Job": actor.job, "Error": reason}, command="upkeep doctor")
-    goes_directly = actor.job == "deliver_outbox"
-    try:
-        with database.transaction() as tx:
-            record(tx, actor, "run_failed")
-            if any(path.cause in reason for path in paused_paths(tx, "outbox", "order")):
-                return  # that pause has had its alert
-            if not goes_directly and begin_trouble(tx, f"job {actor.job}", timedelta(hours=1)):
-                queue_alerts(tx, settings, actor, [alert])
-    except psycopg.Error:
-        goes_directly = True
-    if goes_directly:
-        alert_directly(settings, actor, f"job-{actor.job}", alert)
 
 
 def last_successes(tx: Transaction) -> dict[str, datetime]:

@@ -10,7 +10,12 @@ from orchestration.database.leases import BusyError, leased
 from orchestration.notifications.channel import ChannelDelivery
 from orchestration.notifications.report import DeliveryReport, LoggedMessage, record_messages
 from orchestration.notifications.senders import sender_for
-from orchestration.outbox.messages import ALERT_CHANNELS, Channel, channels_that_are_set
+from orchestration.outbox.messages import (
+    ALERT_CHANNELS,
+    Channel,
+    channels_that_are_set,
+    waiting_by_channel,
+)
 from orchestration.pausing import Path, Pauses
 from orchestration.pausing.paths import paused_paths, probe_now
 from orchestration.settings import Settings
@@ -23,10 +28,6 @@ _MOST_UNSENT_ALERTS = 100
 
 def has_work(tx: Transaction) -> bool:
     return bool(tx.value(SQL.has_work))
-
-
-def waiting_by_channel(tx: Transaction) -> dict[str, int]:
-    return dict(tx.tuples(SQL.waiting_by_channel))
 
 
 def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryReport:

@@ -7,9 +7,6 @@ SELECT EXISTS (
                           WHERE kind = 'outbox' AND next_probe_at > now())
 );
 
--- name: waiting_by_channel
-SELECT channel, count(*) AS waiting FROM upkeep.outbox WHERE status = 'waiting' GROUP BY channel;
-
 -- name: log_unsendable
 UPDATE upkeep.outbox
 SET status = 'logged', finished_at = now(),

@@ -15,7 +15,14 @@ from orchestration.data_map.links import is_role
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Table, Transaction, catalog
 from orchestration.privacy.detectors import words_of
-from orchestration.privacy.discovery import Examined, Guess, examine
+from orchestration.privacy.discovery import (
+    Examined,
+    Guess,
+    belonging_to,
+    examine,
+    is_named_for_a_part,
+    is_named_for_people,
+)
 from orchestration.settings import Settings
 from orchestration.settings.tables import Constant
 
@@ -75,33 +82,34 @@ def draft_map(tx: Transaction, settings: Settings, entries: Sequence[Entry]) -> 
         each.table.label: each for each in examine(tx, settings.privacy.phone_region, classed)
     }
     keys = [k for k in catalog.foreign_keys(tx) if {k.table.label, k.target.label} <= set(examined)]
-    people = {label for label, each in examined.items() if each.identifiers()}
-    people |= {label for label, entry in known.items() if entry.identifiers and label in examined}
-    belonging = _belonging_to(people, keys)
+    declared = {label for label, entry in known.items() if entry.identifiers and label in examined}
+    people = _starting_tables(examined, keys, declared)
+    belonging = belonging_to(people, keys)
     names = _section_names([each.table for each in examined.values()], known)
+
+    def section_keys(each: Examined) -> dict[str, Any]:
+        if each.table.label in people:
+            identifiers = {
+                kind: v[0] if len(v) == 1 else v for kind, v in each.identifiers().items()
+            }
+            link = _link_of(each, keys, people)
+            return {"identifiers": identifiers} | ({"link": link} if link else {})
+        owners = [
+            f"{names[key.table.label]}.{key.columns[-1]}"
+            for key in _owning_keys(each, keys, belonging)
+        ]
+        return {"owned_by": owners} if owners and each.table.label not in belonging else {}
+
     drafts = []
     for label, each in examined.items():
         entry = known.get(label)
         is_settled = entry and (entry.setting or entry.identifiers or entry.related_to)
         if each.guesses or (label in belonging and not is_settled):
-            pointing = [k for k in keys if k.target.label == label and k.table.label in belonging]
-            owners = [
-                f"{names[k.table.label]}.{k.columns[-1]}"
-                for k in pointing
-                if not is_role(k.columns[-1])
-            ]
-            found = {
-                "identifiers": {
-                    kind: v[0] if len(v) == 1 else v for kind, v in each.identifiers().items()
-                },
-                "link": _link_of(each, keys, people) if label in people else None,
-                "owned_by": owners if label not in belonging else None,
-            }
             proposals = [
                 Proposal(g.field, g.kind, g.reason, _treatment(tx, settings, each, g))
                 for g in each.guesses
             ]
-            own_keys = {} if is_settled else {key: value for key, value in found.items() if value}
+            own_keys = {} if is_settled else section_keys(each)
             is_ruled = bool(entry and _is_scrubbed_by_a_rule(settings, entry))
             drafts.append(
                 TableDraft(
@@ -111,16 +119,35 @@ def draft_map(tx: Transaction, settings: Settings, entries: Sequence[Entry]) -> 
     return MapDraft(drafts, [label for label, each in examined.items() if not each.is_sampled])
 
 
-def _belonging_to(people: set[str], keys: Sequence[catalog.ForeignKey]) -> set[str]:
-    found = set(people)
-    while (
-        more := {
-            k.table.label for k in keys if k.target.label in found and not is_role(k.columns[-1])
-        }
-        - found
-    ):
-        found |= more
-    return found
+def _starting_tables(
+    examined: Mapping[str, Examined], keys: Sequence[catalog.ForeignKey], declared: set[str]
+) -> set[str]:
+    """Those whose rows are people. The phone number in someone's address is no second person."""
+    candidates = {label: each for label, each in examined.items() if each.identifiers()}
+    certain = declared | {
+        label
+        for label, each in candidates.items()
+        if is_named_for_people(each.table)
+        or ("email" in each.identifiers() and not is_named_for_a_part(each.table))
+    }
+    belonging = belonging_to(certain, keys)
+    return certain | {
+        label
+        for label, each in candidates.items()
+        if label not in belonging and not _owning_keys(each, keys, belonging)
+    }
+
+
+def _owning_keys(
+    each: Examined, keys: Sequence[catalog.ForeignKey], belonging: set[str]
+) -> list[catalog.ForeignKey]:
+    """An order owns the address that it points at, but not the warehouse."""
+    return [
+        key
+        for key in keys
+        if key.target.label == each.table.label and is_named_for_a_part(each.table)
+        if key.table.label in belonging and not is_role(key.columns[-1])
+    ]
 
 
 def _link_of(each: Examined, keys: Sequence[catalog.ForeignKey], people: set[str]) -> str | None:

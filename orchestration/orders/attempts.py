@@ -8,8 +8,7 @@ from pydantic import BaseModel
 from orchestration.audit import record
 from orchestration.database import Queries, Transaction
 from orchestration.database.leases import Lease
-from orchestration.errors import ConflictError, NotFoundError
-from orchestration.http import StatusError
+from orchestration.errors import ConflictError, NotFoundError, StatusError
 from orchestration.orders.backend import Backend
 from orchestration.orders.dead import cleaned
 from orchestration.orders.service import TABLE, Failure, has_status, retry_count_of

@@ -46,3 +46,7 @@ def channels_that_are_set(settings: Settings) -> list[Channel]:
 
 def alert_channels(settings: Settings) -> list[Channel]:
     return [each for each in channels_that_are_set(settings) if each in ALERT_CHANNELS]
+
+
+def waiting_by_channel(tx: Transaction) -> dict[str, int]:
+    return dict(tx.tuples(SQL.waiting_by_channel))

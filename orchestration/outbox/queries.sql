@@ -14,3 +14,6 @@ DELETE FROM upkeep.troubles WHERE name = %(name)s;
 
 -- name: announced_within
 SELECT EXISTS (SELECT FROM upkeep.troubles WHERE name = %(name)s AND announced_at > now() - %(period)s);
+
+-- name: waiting_by_channel
+SELECT channel, count(*) AS waiting FROM upkeep.outbox WHERE status = 'waiting' GROUP BY channel;

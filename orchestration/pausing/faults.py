@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from orchestration.errors import ServiceError
-from orchestration.http import NoAnswerError, StatusError
+from orchestration.errors import NoAnswerError, ServiceError, StatusError
 
 Blame = Literal[
     "item",  # the answer is about this item, which shows that the path works

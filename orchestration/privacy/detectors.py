@@ -112,8 +112,8 @@ DETECTORS = [
     Detector(
         "postal address",
         "street|stra(ss|ß)e|hausn|anschrift|address_line",
-        "postcode|postal|postleitzahl|address$|adresse$|"
-        + _word("zip|plz|city|town|ort|wohnort|line"),
+        "postcode|postal|postleitzahl|address$|adresse$|^line$|"
+        + _word("zip|plz|city|town|ort|wohnort"),
     ),
     Detector(
         "trait",
@@ -130,7 +130,7 @@ DETECTORS = [
     Detector(
         "free text",
         "(?!)",
-        "bemerkung|notiz|kommentar|nachricht$|"
+        "bemerkung|notiz|kommentar|nachricht$|search_text|"
         + _word("notes?|comments?|remarks?|bio|body|message"),
     ),
 ]

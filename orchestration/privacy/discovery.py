@@ -23,7 +23,10 @@ _PEOPLE = re.compile(
     r"(^|_)(customer|client|user|member|employee|staff|person|people|contact|patient|guest|lead|"
     r"subscriber|applicant|student|kunde|benutzer|mitarbeiter|mitglied|kontakt|bewerber)(s|n|en|e|er)?$"
 )
-_ADDRESSES = re.compile("address|adresse|anschrift")
+# By the name's end only: `address_country` lists countries.
+_PARTS_OF_PEOPLE = re.compile(
+    r"(address(es)?|adressen?|anschrift(en)?|profile?s?|(bank|credit|payment)_?cards?)(_book)?$"
+)
 _ABOUT_IT = re.compile(
     r"_(id|type|typ|status|count|format|template|verified|confirmed|enabled|at|kind)$"
 )
@@ -73,19 +76,8 @@ def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]
         for label, table in tables.items()
         if _holds_people(table, columns[label], by_value[label])
     }
-    near = people | {
-        label for label, table in tables.items() if _ADDRESSES.search(table.name.lower())
-    }
-    belonging = set(people)
-    while (
-        more := {
-            k.table.label
-            for k in keys
-            if k.target.label in belonging and not is_role(k.columns[-1])
-        }
-        - belonging
-    ):
-        belonging |= more
+    near = people | {label for label, table in tables.items() if is_named_for_a_part(table)}
+    belonging = belonging_to(people, keys)
     links = {(key.table.label, name) for key in keys for name in key.columns}
     examined = []
     for label, table in tables.items():
@@ -106,10 +98,28 @@ def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]
     return examined
 
 
+def belonging_to(people: set[str], keys: Sequence[catalog.ForeignKey]) -> set[str]:
+    """These tables, and all that point at them, at any depth."""
+    links = [key for key in keys if not is_role(key.columns[-1])]
+    found = set(people)
+    while more := {key.table.label for key in links if key.target.label in found} - found:
+        found |= more
+    return found
+
+
+def is_named_for_people(table: Table) -> bool:
+    return bool(_PEOPLE.search(words_of(table.name)))
+
+
+def is_named_for_a_part(table: Table) -> bool:
+    """Such as a person's addresses or cards."""
+    return bool(_PARTS_OF_PEOPLE.search(words_of(table.name)))
+
+
 def _holds_people(
     table: Table, columns: Mapping[str, catalog.Column], by_value: Mapping[str, Guess]
 ) -> bool:
-    if _PEOPLE.search(words_of(table.name)):
+    if is_named_for_people(table):
         return True
     guesses = [
         by_value.get(name) or _by_name(name, column, False, False)

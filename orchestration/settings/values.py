@@ -37,6 +37,7 @@ class Section(BaseModel):
     """A table of `upkeep.toml`."""
 
     model_config = ConfigDict(
+        defer_build=True,  # `Settings` builds them all at once
         frozen=True,
         extra="forbid",
         hide_input_in_errors=True,

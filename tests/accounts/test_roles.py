@@ -4,7 +4,6 @@ import inspect
 
 import pytest
 
-from orchestration import Upkeep
 from orchestration.audit import Actor
 from orchestration.core.permissions import ROLES_NEEDED, SHOW_PERSONAL_DATA
 from orchestration.core.session import Operations
@@ -22,13 +21,13 @@ def public(kind):
 
 def test_every_operation_has_its_roles_stated_in_core_permissions(app):
     with app.open() as upkeep:
-        groups = {name: each for name, each in vars(upkeep).items() if isinstance(each, Operations)}
-        others = set(vars(upkeep)) - set(groups)
+        offered = {name: getattr(upkeep, name) for name in public(upkeep)}
+    groups = {name: each for name, each in offered.items() if isinstance(each, Operations)}
     operations = {f"{name}.{each}" for name in groups for each in public(type(groups[name]))}
     assert operations == set(ROLES_NEEDED)
     assert set(SHOW_PERSONAL_DATA) <= operations
-    assert public(Upkeep) == ["acting_as", "close", "status"]
-    assert others == {"_session", "actor", "settings", "database"}
+    others = set(offered) - set(groups)
+    assert others == {"acting_as", "close", "status", "actor", "settings", "database"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import re
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -17,6 +20,15 @@ def test_status_needs_no_dagster_and_says_how_to_go_live(app, upkeep, serve):
     assert status["paused_targets"][0]["target"] == "billing"
     assert 'live = ["retry_dispatches"]' in upkeep("status").out
     assert not app.settings.home.exists()
+
+
+@pytest.mark.parametrize("command", ["status", "dlq list"])
+def test_the_commands_for_a_quick_look_load_no_large_library_that_they_do_not_need(app, command):
+    run = [sys.executable, "-X", "importtime", "-m", "orchestration", *command.split()]
+    imports = subprocess.run(run, capture_output=True, text=True, check=True).stderr
+    loaded = set(re.findall(r"\| +(\w+)$", imports, re.MULTILINE))
+    assert "psycopg" in loaded
+    assert not loaded & {"dagster", "aiohttp", "httpx", "fastapi", "pyarrow", "phonenumbers"}
 
 
 def test_a_long_table_is_cut_with_a_count_of_the_rest(app, upkeep):

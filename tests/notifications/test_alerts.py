@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestration.audit import Actor
-from orchestration.history.runs import report_failure
+from orchestration.history.failures import report_failure
 from orchestration.notifications import channel
 from tests.support.application import everything_in
 from tests.support.helpers import free_port

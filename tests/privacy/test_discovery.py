@@ -93,6 +93,35 @@ def test_it_keeps_edits_and_comments(empty, upkeep, personal):
     assert "postal address: its name says so" in text
 
 
+def test_an_address_with_a_phone_is_its_owners_and_what_all_share_is_nobodys(empty, upkeep):
+    empty.sql(
+        """
+        CREATE TABLE address_country (code text PRIMARY KEY, name text);
+        CREATE TABLE depot (id int PRIMARY KEY, street text);
+        CREATE TABLE auth_user (id int PRIMARY KEY, email text);
+        CREATE TABLE address_useraddress (
+            id int PRIMARY KEY, user_id int REFERENCES auth_user, line1 text, phone text,
+            country_id text REFERENCES address_country);
+        CREATE TABLE order_shippingaddress (id int PRIMARY KEY, line1 text, phone text);
+        CREATE TABLE order_order (
+            id int PRIMARY KEY, user_id int REFERENCES auth_user, line_reference text,
+            address_id int REFERENCES order_shippingaddress, depot_id int REFERENCES depot);
+        INSERT INTO address_country VALUES ('FR', 'France');
+        INSERT INTO depot VALUES (1, 'Depot Road');
+        INSERT INTO auth_user VALUES (1, 'marker@example.org');
+        INSERT INTO address_useraddress VALUES (1, 1, 'MARKER Road', '+49 30 23125001', 'FR');
+        INSERT INTO order_shippingaddress VALUES (1, 'MARKER Lane', '+49 30 23125002');
+        INSERT INTO order_order VALUES (1, 1, 'sku-1', 1, 1)"""
+    )
+    upkeep("discover", "--write")
+
+    assert upkeep("erase", "marker@example.org", "--yes").status == 0
+
+    left = everything_in(empty.url)
+    assert not re.search("(?i)marker|23125", left)
+    assert all(shared in left for shared in ("France", "Depot Road", "sku-1"))
+
+
 def test_a_guess_for_a_table_that_a_rule_scrubs_is_only_a_comment(app, upkeep):
     app.sql("ALTER TABLE leads ADD birthday date")
     for _ in range(2):

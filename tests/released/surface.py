@@ -7,13 +7,13 @@ from pydantic import BaseModel
 
 from orchestration import Settings, build_definitions
 from orchestration.api.app import create_app
-from orchestration.cli import app
+from orchestration.cli import build_app
 
 OWN_RULE = {"table": "sessions", "counts_from": "at", "period": "1d", "action": "delete"}
 
 
 def surface():
-    commands = _commands(typer.main.get_command(app), "upkeep")
+    commands = _commands(typer.main.get_command(build_app()), "upkeep")
     return sorted({*commands, *_settings(Settings, "setting "), *_routes(), *_definitions()})
 
 

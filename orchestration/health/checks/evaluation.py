@@ -10,12 +10,11 @@ from orchestration.checks import Check, CheckContext, Finding
 from orchestration.database import Database, Transaction
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.checks.catalogue import all_checks
+from orchestration.health.status import RED_CHECK, red_checks
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble, end_trouble
 from orchestration.redaction import describe
 from orchestration.settings import Settings
-
-_TROUBLE = "check "
 
 
 def evaluate_checks(
@@ -59,18 +58,12 @@ def run_checks(
         # One that can no longer turn green would count as red for ever.
         current = {check.name for check in all_checks(settings)} - set(skipped)
         for name in set(red_checks(tx)) - current:
-            end_trouble(tx, _TROUBLE + name)
+            end_trouble(tx, RED_CHECK + name)
     return findings, skipped
 
 
-def red_checks(tx: Transaction) -> list[str]:
-    """The ERROR checks that failed when they last ran."""
-    query = "SELECT name FROM upkeep.troubles WHERE name ^@ %(prefix)s ORDER BY 1"
-    return [name.removeprefix(_TROUBLE) for name in tx.column(query, prefix=_TROUBLE)]
-
-
 def _news(tx: Transaction, check: Check, found: Finding) -> Alert | None:
-    trouble = _TROUBLE + check.name
+    trouble = RED_CHECK + check.name
     if check.severity != "ERROR":
         return None
     if found.passed:
