@@ -87,7 +87,7 @@ def test_a_session_follows_the_roles_and_ends_with_its_time_or_a_new_password(ap
 
 
 def test_the_command_starts_without_the_console_and_its_libraries():
-    code = "import sys, orchestration.cli; print(*sys.modules)"
+    code = "import sys, orchestration.cli; orchestration.cli.build_app(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "orchestration.cli.accounts" in loaded
     assert not loaded & {"orchestration.console", "argon2", "authlib", "asgi_csrf", "itsdangerous"}
