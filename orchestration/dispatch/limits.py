@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from orchestration.settings.delivery import DispatchSettings
 
 _SECONDS_AFTER_INTERRUPT = 5
-_MOST_PAYLOAD_BYTES = 64_000_000
+_MOST_PAYLOAD_BYTES = 40_000_000  # each is held as text, as bytes, and with TLS once more
 
 
 class SweepLimits:
