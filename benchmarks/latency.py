@@ -80,7 +80,7 @@ def scheduled_retries(rig: Rig, rounds: int) -> Iterator[Line]:
         with running_stack(rig.folder, rig.environment(url)):
             for number in range(1, 2 * rounds + 1):
                 sql(url, _SCHEDULE, f"{receivers.urls[0]}/retry", number * 21.7)
-            unresolved = "SELECT FROM dispatch_errors WHERE resolved_at IS NULL"
+            unresolved = "SELECT id FROM dispatch_errors WHERE resolved_at IS NULL"
             eventually(lambda: time.sleep(1) or not sql(url, unresolved), 60 * rounds + 60)
         due = dict(
             sql(url, "SELECT id::text, extract(epoch FROM next_retry_at) FROM dispatch_errors")

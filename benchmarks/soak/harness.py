@@ -22,7 +22,7 @@ from aiosmtpd.controller import Controller
 from benchmarks.rig import Rig, scratch_rig
 from benchmarks.soak.proxy import CommitDropper
 from benchmarks.soak.reconcile import Arrival, Evidence, Fault, reconcile
-from benchmarks.soak.workload import UNFINISHED, WITNESS, Workload
+from benchmarks.soak.workload import HAS_SWEPT, UNFINISHED, WITNESS, Workload
 from orchestration.audit.chain import seal
 from orchestration.database import Database
 from tests.support.helpers import eventually, free_port, sql
@@ -148,7 +148,7 @@ class _Soak:
         receivers.behave(_HEALTHY, status=500)
         receivers.behave(_HEALTHY + 1, delay=0.05)
         self._workers = [self._start(duty) for duty in DUTIES]
-        time.sleep(3)
+        eventually(lambda: sql(url, HAS_SWEPT), seconds=60)
 
     @property
     def is_any_frozen(self) -> bool:

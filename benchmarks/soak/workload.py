@@ -34,6 +34,8 @@ END $$;
 CREATE TRIGGER witness BEFORE DELETE ON upkeep.sweeps
     FOR EACH ROW EXECUTE FUNCTION note_orphans()"""
 
+HAS_SWEPT = "SELECT true FROM pg_stat_user_tables WHERE relname = 'sweeps' AND n_tup_ins > 2"
+
 UNFINISHED = """
 SELECT what, count(*) FROM (
     SELECT 'dispatches' FROM dispatch_errors WHERE resolved_at IS NULL
