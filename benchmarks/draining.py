@@ -65,7 +65,9 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
             f"answers {label}: over the faster peer", rates["upkeep"] / peer, 1.5 if delay else 1.75
         )
         yield at_least(
-            f"answers {label}: over the bare loop", rates["upkeep"] / rates["bare"], 0.6 if delay else 0.75
+            f"answers {label}: over the bare loop",
+            rates["upkeep"] / rates["bare"],
+            0.6 if delay else 0.75,
         )
         usual, disturbed = (
             median(run["until_last_request"] for run in own)
