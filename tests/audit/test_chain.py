@@ -119,7 +119,8 @@ def test_new_records_do_not_hide_a_cut_tail_but_a_known_loss_can_be_put_on_recor
     acknowledge_loss(database, ORIGIN, [lost], "restored a backup")
     seal(database)
     verdict = verify(database, anchors)
-    assert (verdict.problems, verdict.acknowledged_losses) == ([], 1)
+    assert verdict.problems == []
+    assert verdict.acknowledged_losses == 1
 
 
 def test_writers_do_not_wait_for_each_other_and_a_late_commit_is_sealed_later(app, database):
@@ -150,6 +151,7 @@ def test_pruning_cuts_only_an_old_prefix_and_keeps_chain_and_counters_whole(app,
     app.sql("ALTER TABLE upkeep.audit_records ALTER at SET DEFAULT now()")
     assert [prune_chain(database, ORIGIN, timedelta(days=10)) for _ in range(2)] == [2, 0]
     verdict = verify(database, heads)
-    assert (verdict.problems, verdict.records) == ([], 3)
+    assert verdict.problems == []
+    assert verdict.records == 3
     with database.transaction() as tx:
         assert totals(tx)["job", "done"] == 8

@@ -16,7 +16,8 @@ def test_status_needs_no_dagster_and_says_how_to_go_live(app, upkeep, serve):
     app.sweep()
     app.configure(live=[])
     status = upkeep("status", "--json").json
-    assert (status["dispatches_due"], status["open_dead_letters"]["dispatch"]) == (60, 1)
+    assert status["dispatches_due"] == 60
+    assert status["open_dead_letters"]["dispatch"] == 1
     assert status["paused_targets"][0]["target"] == "billing"
     assert 'live = ["retry_dispatches"]' in upkeep("status").out
     assert not app.settings.home.exists()
@@ -45,7 +46,9 @@ def test_dlq_lists_shows_counts_previews_and_resolves(app, upkeep):
     app.add_dispatch(None)
     app.sweep()
     listed = upkeep("dlq", "list").out
-    assert ("[bold]x" in listed, "\x1b" in listed, "3 of 3" in listed) == (True, False, True)
+    assert ("[bold]x" in listed) is True
+    assert ("\x1b" in listed) is False
+    assert ("3 of 3" in listed) is True
     assert upkeep("dlq", "list", "--older-than", "1h", "--json").json == {"data": [], "total": 0}
     assert "Next: upkeep dlq resolve DL-1" in upkeep("dlq", "show", "DL-1").out
     bulk = ("dlq", "resolve", "--as", "cancelled", "--target", "billing")
@@ -53,7 +56,8 @@ def test_dlq_lists_shows_counts_previews_and_resolves(app, upkeep):
     [entry] = upkeep(*bulk, "--json").json["preview"]
     assert upkeep(*bulk, "--yes", "--json").json["resolved"] == [entry]
     again = upkeep("dlq", "resolve", entry, "--as", "escalated")
-    assert (again.status, "already resolved: cancelled" in again.err) == (1, True)
+    assert again.status == 1
+    assert ("already resolved: cancelled" in again.err) is True
     assert "1 cancelled" in upkeep("dlq", "stats").out
 
 
@@ -69,14 +73,16 @@ def test_from_an_address_to_its_records_and_their_runs(app, upkeep):
         ("expired", [key]),
         ("pseudonymized", [key]),
     ]
-    assert (records[1]["settings"]["period"], records[1]["run_id"]) == ("60d", run_id)
+    assert records[1]["settings"]["period"] == "60d"
+    assert records[1]["run_id"] == run_id
     by_run = upkeep("audit", "show", "--run", run_id, "--json").json
     assert [each["action"] for each in by_run] == ["pseudonymized", "run", "checked"]
     assert upkeep("audit", "show", "--run", run_id[:8], "--json").json == by_run
     assert "no run with the id zzz" in upkeep("audit", "show", "--run", "zzz").err
     assert "no table lead; did you mean leads?" in upkeep("audit", "show", "lead", key).err
     by_day = upkeep("audit", "show", "--day", app.settings.today(), "--limit", 5)
-    assert (by_day.out.count("/runs/"), "more than 5" in by_day.err) == (5, True)
+    assert by_day.out.count("/runs/") == 5
+    assert ("more than 5" in by_day.err) is True
 
 
 @pytest.mark.usefixtures("instance")
@@ -113,7 +119,8 @@ def test_order_results_are_printed_for_each_order(app, upkeep, serve):
 )
 def test_wrong_usage_gives_status_2(upkeep, command, told):
     printed = upkeep(*command.split())
-    assert (printed.status, told in printed.err) == (2, True)
+    assert printed.status == 2
+    assert (told in printed.err) is True
 
 
 def test_a_message_is_not_shown_with_the_attempts_of_the_dispatch_that_has_its_id(app, upkeep):
@@ -133,4 +140,5 @@ def test_serve_names_a_taken_port(app, upkeep):
     app.configure(api_token="0123456789abcdef")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         printed = upkeep("serve", "--port", taken.getsockname()[1])
-    assert (printed.status, "already in use" in printed.err) == (2, True)
+    assert printed.status == 2
+    assert ("already in use" in printed.err) is True

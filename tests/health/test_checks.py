@@ -93,7 +93,8 @@ def test_a_check_fails_a_minute_past_its_limit_and_not_before(app, name):
     app.sql("SET TimeZone = 'UTC'")
     for minutes, count in ((-1, 0), (1, 1)):
         app.sql(statement.format(f"now() - interval '{limit}' - interval '{minutes} minutes'"))
-        assert (finding(app, name).count, finding(app, name).error) == (count, None)
+        assert finding(app, name).count == count
+        assert finding(app, name).error is None
 
 
 @pytest.mark.parametrize("name", AT_ONCE)
@@ -122,7 +123,8 @@ def test_a_check_gives_the_count_and_twenty_ids_and_alerts_once_each_way(app):
     for _ in range(25):
         app.add_old_lead()
     found = [app.check()["no_pseudonymization_is_overdue"] for _ in range(2)][-1]
-    assert (found.count, len(found.ids)) == (25, 20)
+    assert found.count == 25
+    assert len(found.ids) == 20
     app.run("pseudonymize_leads")
     app.check()
     app.check()

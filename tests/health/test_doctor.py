@@ -33,7 +33,9 @@ def test_it_says_what_a_first_run_would_do_and_writes_nothing(app, upkeep, serve
         'live = ["pseudonymize_leads"]',
     ):
         assert told in printed.out
-    assert (printed.status, everything_in(app.url), receiver.requests) == (0, before, [])
+    assert printed.status == 0
+    assert everything_in(app.url) == before
+    assert receiver.requests == []
 
 
 @pytest.mark.parametrize(
@@ -95,10 +97,8 @@ def test_it_notices_another_retrier(app, upkeep, serve):
 def test_pending_migrations_do_not_hide_a_wrong_mapping(app, upkeep):
     app.sql("DROP SCHEMA upkeep CASCADE; ALTER TABLE leads ALTER progress_deadline TYPE text")
     first, second = notes(upkeep, "error")
-    assert (first["fix"], second["text"]) == (
-        "run: upkeep migrate",
-        "leads.progress_deadline is text, where Upkeep expects timestamptz",
-    )
+    assert first["fix"] == "run: upkeep migrate"
+    assert second["text"] == "leads.progress_deadline is text, where Upkeep expects timestamptz"
 
 
 def test_unreachable_channels_are_named_without_their_secrets(app, upkeep, serve, mailbox):
@@ -116,17 +116,16 @@ def test_unreachable_channels_are_named_without_their_secrets(app, upkeep, serve
         "UPKEEP_TICKET_WEBHOOK_URL",
         "UPKEEP_TELEGRAM_TOKEN",
     ]
-    assert ("SECRET" in str(errors), slack.requests) == (False, [])
+    assert ("SECRET" in str(errors)) is False
+    assert slack.requests == []
 
 
 def test_an_unreachable_database(app, upkeep):
     app.connect_as(f"postgresql://u:CANARY@127.0.0.1:{free_port()}/gone")
     printed = upkeep("doctor")
-    assert (printed.status, "unreachable" in printed.out, "CANARY" in printed.out) == (
-        1,
-        True,
-        False,
-    )
+    assert printed.status == 1
+    assert ("unreachable" in printed.out) is True
+    assert ("CANARY" in printed.out) is False
 
 
 def test_init_on_the_reference_tables_needs_no_further_edit(app, upkeep, monkeypatch):

@@ -39,7 +39,8 @@ def test_only_what_is_finished_and_old_goes(app, serve, upkeep):
     assert counters.items() <= counters_after.items()
     assert [entry.is_open for entry in app.dead_letters()] == [True]
     assert [message.status for message in app.messages()] == ["waiting"]
-    assert (app.count("upkeep.active_holds"), app.count("upkeep.audit_records")) == (1, 1)
+    assert app.count("upkeep.active_holds") == 1
+    assert app.count("upkeep.audit_records") == 1
 
 
 def test_a_digest_that_may_still_be_sent_keeps_its_members(app, serve):

@@ -18,12 +18,12 @@ def test_a_held_row_survives_and_is_counted_apart_until_released(app, upkeep):
     held, free = app.add_old_lead(), app.add_old_lead()
     placed = upkeep("hold", "add", "leads", f"0{held}", "--reason", "case 1", "--json").json
     report = app.run(SCRUB)
-    assert (report.ids, report.held, app.audited("held")) == ([free], 1, [held])
+    assert report.ids == [free]
+    assert report.held == 1
+    assert app.audited("held") == [held]
     found = app.check()
-    assert (
-        found["no_pseudonymization_is_overdue"].count,
-        found["no_pseudonymization_is_overdue"].held,
-    ) == (0, 1)
+    assert found["no_pseudonymization_is_overdue"].count == 0
+    assert found["no_pseudonymization_is_overdue"].held == 1
     assert found["no_row_is_on_hold"].ids == [f"leads {held}"]
     assert "case 1" in upkeep("hold", "list").out
     assert upkeep("hold", "release", placed["id"]).status == 0
@@ -50,7 +50,8 @@ def test_a_hold_with_an_end_ends(app, upkeep):
 def test_a_hold_that_would_hold_nothing_is_refused(app, upkeep, arguments, status, told):
     app.add_old_lead()
     printed = upkeep("hold", "add", *arguments, "--reason", "x")
-    assert (printed.status, told in printed.err) == (status, True)
+    assert printed.status == status
+    assert (told in printed.err) is True
 
 
 def test_a_hold_in_mid_run_waits_for_the_batch_and_stops_the_next(app):
@@ -68,7 +69,8 @@ def test_a_hold_in_mid_run_waits_for_the_batch_and_stops_the_next(app):
     app.sql("SELECT pg_advisory_unlock(1)")
     for thread in threads:
         thread.join()
-    assert (app.audited("pseudonymized"), app.audited("held")) == ([first], [second])
+    assert app.audited("pseudonymized") == [first]
+    assert app.audited("held") == [second]
 
 
 def test_a_held_row_is_not_reached_by_a_cascade(app):
@@ -85,7 +87,8 @@ def test_a_held_row_is_not_reached_by_a_cascade(app):
     )
     hold(app, "files", files[0])
     report = app.run("purge_import_jobs")
-    assert (report.ids, report.held) == ([parents[1]], 1)
+    assert report.ids == [parents[1]]
+    assert report.held == 1
     assert app.column("SELECT id::text FROM files") == [files[0]]
 
 
@@ -94,4 +97,5 @@ def test_nor_by_a_trigger(app):
     app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
     app.trigger("import_jobs", "DELETE FROM leads", "AFTER DELETE")
     hold(app, "leads", lead)
-    assert (app.run("purge_import_jobs").held, app.count("leads")) == (1, 1)
+    assert app.run("purge_import_jobs").held == 1
+    assert app.count("leads") == 1

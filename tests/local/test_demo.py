@@ -38,5 +38,7 @@ def test_a_taken_port_is_named_and_a_named_database_gets_no_demo(app, upkeep):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         printed = upkeep("dev", "--demo", "--port", port)
-    assert (printed.status, app.count("leads"), "No demo" in printed.out) == (2, 0, True)
+    assert printed.status == 2
+    assert app.count("leads") == 0
+    assert ("No demo" in printed.out) is True
     assert f"port {port} is taken; free it, or choose another with --port" in printed.err

@@ -25,7 +25,8 @@ def ask(server, statement):
 
 def test_it_is_private_and_durable_and_leaves_the_parent_folder_closed(server):
     server.join()
-    assert (ask(server, "SHOW fsync"), ask(server, "SHOW listen_addresses")) == ("on", "127.0.0.1")
+    assert ask(server, "SHOW fsync") == "on"
+    assert ask(server, "SHOW listen_addresses") == "127.0.0.1"
     with pytest.raises(psycopg.OperationalError, match="password"):
         psycopg.connect(re.sub(r":\w+@", ":wrong@", server.url("postgres")))
     assert {path.stat().st_mode & 0o77 for path in (server.folder, server.folder.parent)} == {0}

@@ -54,13 +54,16 @@ def test_it_reaches_plain_and_pseudonymized_leads_related_rows_and_own_copies(
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{ADDRESS}\n"))
     report = upkeep("erase", "-", "--yes", "--json").json
 
-    assert (report["erased"], report["copies"], report["not_reached"]) == (keys, 3, [])
+    assert report["erased"] == keys
+    assert report["copies"] == 3
+    assert report["not_reached"] == []
     assert app.column("SELECT id::text FROM leads WHERE email IS NOT NULL") == [stranger]
     assert app.messages()[0].status == "cancelled"
     assert app.events("LeadProgressWarningIssued") == [{"leadId": int(keys[-1]), "erased": True}]
     assert traces(app) == []
     assert plain_hash(ADDRESS) not in everything_in(app.url)
-    assert (app.audited("erased"), upkeep("lookup", ADDRESS, "--json").json) == (keys, [])
+    assert app.audited("erased") == keys
+    assert upkeep("lookup", ADDRESS, "--json").json == []
 
 
 def test_it_reaches_the_answers_that_were_kept_of_a_receiver(app, upkeep, serve):
@@ -99,14 +102,16 @@ def test_under_a_hold_it_waits_and_completes_on_release(app, upkeep):
     assert f"held leads 1 {key} waits for a legal hold" in upkeep("erase", ADDRESS, "--yes").words
     assert len(traces(app)) == 1
     assert f"erased leads 1 {key}" in upkeep("hold", "release", hold).words
-    assert (traces(app), app.count("upkeep.erasures WHERE completed_at IS NULL")) == ([], 0)
+    assert traces(app) == []
+    assert app.count("upkeep.erasures WHERE completed_at IS NULL") == 0
 
 
 def test_a_refused_erasure_fails_and_stays_open(app, upkeep):
     add_person(app)
     app.trigger("leads", "RAISE 'no %', OLD.email")
     printed = upkeep("erase", ADDRESS, "--yes")
-    assert (printed.status, ADDRESS in printed.out + printed.err) == (1, False)
+    assert printed.status == 1
+    assert (ADDRESS in printed.out + printed.err) is False
     assert app.count("upkeep.erasures WHERE completed_at IS NULL") == 1
 
 

@@ -84,6 +84,7 @@ def test_obligations_in_format_1_apply(app, upkeep):
         for name in ("other", "held", "erased")
     ]
     report = upkeep("obligations", "apply", HERE / "obligations.json", "--json").json
-    assert (report["held"], report["erased"]) == ([keys[1]], [keys[2]])
+    assert report["held"] == [keys[1]]
+    assert report["erased"] == [keys[2]]
     [hold] = json.loads((HERE / "obligations.json").read_text())["holds"]
     assert [each["id"] for each in upkeep("hold", "list", "--json").json] == [hold["id"]]

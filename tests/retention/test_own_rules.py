@@ -34,7 +34,9 @@ def test_a_few_lines_give_a_rule_with_dry_run_audit_and_check(app, due, action):
     app.sql("UPDATE visits SET at = at - interval '1 day' WHERE id = %s", due)
     others = app.column("SELECT visits::text FROM visits WHERE id <> %s", due)
     assert app.check()[f"{JOB}_is_not_overdue"].ids == app.run(JOB, dry_run=True).ids == [due]
-    assert (app.run(JOB).ids, app.run(JOB).due, app.audited(action)) == ([due], 0, [due])
+    assert app.run(JOB).ids == [due]
+    assert app.run(JOB).due == 0
+    assert app.audited(action) == [due]
     assert app.check()[f"{JOB}_is_not_overdue"].passed
     assert app.column("SELECT visits::text FROM visits WHERE id <> %s", due) == others
 

@@ -45,7 +45,8 @@ def test_a_minute_either_side_of_the_cutoff(
     )
     before = [app.row(table, key) for key in (due, *rest)]
     assert app.run(job, dry_run=True).ids == [due]
-    assert (app.row(table, due), app.count("upkeep.audit_records")) == (before[0], 0)
+    assert app.row(table, due) == before[0]
+    assert app.count("upkeep.audit_records") == 0
     assert app.run(job).ids == [due]
     assert app.run(job).due == 0
     assert app.row(table, due) != before[0]
@@ -161,7 +162,8 @@ def test_lookup_finds_leads_under_every_key(app):
     app.add_lead(email="y@example.org")
     kind, _, digest = app.row("leads", keys[2]).email.split(":")
     wanted = hmac.digest(b"new-key-0123456789", b"x@example.org", "sha256")
-    assert (kind, base64.b64decode(digest)) == ("hmac-sha256", wanted)
+    assert kind == "hmac-sha256"
+    assert base64.b64decode(digest) == wanted
     with app.open() as upkeep:
         assert sorted(lead.key for lead in upkeep.privacy.look_up(" x@EXAMPLE.org")) == keys
 

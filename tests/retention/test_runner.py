@@ -33,7 +33,8 @@ def test_batch_size_plus_one_oldest_first(app):
     app.configure(retention={"batch_size": 5})
     keys = overdue_leads(app, 6)
     report = app.run(EXPIRE)
-    assert (report.ids, report.mails) == (keys, {"manager": 6})
+    assert report.ids == keys
+    assert report.mails == {"manager": 6}
     assert app.column("SELECT keys FROM upkeep.audit_records ORDER BY id") == [keys[:5], keys[5:]]
 
 
@@ -42,7 +43,8 @@ def test_the_limit_takes_the_oldest(app):
     keys = overdue_leads(app, 6)
     assert app.run(EXPIRE, limit=3, dry_run=True).ids == keys[:3]
     report = app.run(EXPIRE, limit=3)
-    assert (report.due, report.ids) == (6, keys[:3])
+    assert report.due == 6
+    assert report.ids == keys[:3]
 
 
 def test_two_runs_at_once_do_each_row_once(app):
@@ -80,10 +82,8 @@ def test_a_locked_row_is_reported_and_blocks_no_other(app):
     with app.connect() as other:
         other.execute("SELECT FROM leads WHERE id = %s FOR UPDATE", [locked])
         report = app.run(EXPIRE)
-    assert (report.ids, report.waiting) == (
-        [first, last],
-        {locked: "locked by another transaction"},
-    )
+    assert report.ids == [first, last]
+    assert report.waiting == {locked: "locked by another transaction"}
     assert app.run(EXPIRE).ids == [locked]
 
 
@@ -145,7 +145,8 @@ def test_an_import_that_a_foreign_key_still_holds(app, timing):
     app.sql(f"CREATE TABLE files (job bigint REFERENCES import_jobs {timing})")
     app.sql("INSERT INTO files VALUES (%s)", held)
     report = app.run(PURGE)
-    assert (report.ids, list(report.refusals)) == ([first, last], [held])
+    assert report.ids == [first, last]
+    assert list(report.refusals) == [held]
     assert "constraint files_job_fkey" in report.refusals[held]
 
 
@@ -154,7 +155,8 @@ def test_rows_can_be_deleted_from_a_related_table_that_has_no_key_of_its_own(app
     app.sql(f"CREATE TABLE tags AS SELECT {key} AS job, generate_series(1, 2) AS tag")
     related = {"table": "tags", "key": "job", "link": "job", "action": "delete"}
     app.configure(tables={"import_jobs": {"related": [related]}})
-    assert (app.run(PURGE).done, app.count("tags")) == (1, 0)
+    assert app.run(PURGE).done == 1
+    assert app.count("tags") == 0
 
 
 def test_a_delete_cascades_only_into_declared_tables(app):
@@ -172,7 +174,8 @@ def test_a_delete_cascades_only_into_declared_tables(app):
             app.run(PURGE)
         related.insert(0, {"table": table, "link": link, "action": "delete"})
         app.configure(tables={"import_jobs": {"related": related}})
-    assert (app.run(PURGE).done, app.count("lines")) == (1, 0)
+    assert app.run(PURGE).done == 1
+    assert app.count("lines") == 0
 
 
 @pytest.mark.parametrize("job", [SCRUB, PURGE])

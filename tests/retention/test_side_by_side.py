@@ -41,7 +41,9 @@ def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
     count = f"UPDATE changes SET counted = counted + 1; {slow_at_first}"
     app.trigger("leads", count, "AFTER UPDATE")
     report = app.run(SCRUB)
-    assert (sorted(report.ids), report.waiting, report.refusals) == (sorted(keys), {}, {})
+    assert sorted(report.ids) == sorted(keys)
+    assert report.waiting == {}
+    assert report.refusals == {}
     assert app.value("TABLE changes") == len(app.audited("pseudonymized")) == 60
     assert app.value("SELECT max(city::int) FROM leads WHERE id > %s", keys[11]) == 1
 
@@ -59,8 +61,11 @@ def test_locked_and_refused_rows_block_no_other(app, keys):
     with app.connect() as other:
         other.execute("SELECT FROM leads WHERE id = %s FOR UPDATE", [locked])
         report = app.run(SCRUB)
-    assert (report.done, list(report.waiting), list(report.refusals)) == (58, [locked], [refused])
-    assert (app.audited("locked"), app.audited("refused")) == ([locked], [refused])
+    assert report.done == 58
+    assert list(report.waiting) == [locked]
+    assert list(report.refusals) == [refused]
+    assert app.audited("locked") == [locked]
+    assert app.audited("refused") == [refused]
 
 
 def test_a_lost_connection_fails_the_run_and_leaves_whole_batches(app, keys):

@@ -94,10 +94,13 @@ def test_warning_and_expiry(connected):
     assert app.run("warn_lead_progress").ids == [overdue, soon]
     assert app.run("expire_lead_protection").ids == [overdue]
     expired = lead(app, overdue)
-    assert (expired.Status, expired.Owner, expired.Version) == ("EXPIRED", None, 2)
+    assert expired.Status == "EXPIRED"
+    assert expired.Owner is None
+    assert expired.Version == 2
     assert abs(app.value("SELECT localtimestamp") - expired.WarnedAt).total_seconds() < 3600
     warning, _, expiry = app.messages()
-    assert (warning.recipient, "Partner: Partner" in expiry.body) == ("partner@example.com", True)
+    assert warning.recipient == "partner@example.com"
+    assert ("Partner: Partner" in expiry.body) is True
 
 
 def test_pseudonymization_reaches_related_tables_and_survives_the_triggers(connected):

@@ -18,7 +18,8 @@ FILE = 'timezone = "Europe/Zurich"\n# Köln\n[retention]\ngrace = "3 days"\n'
 def test_the_file_is_read_however_it_was_saved(encoding, newline):
     Path("upkeep.toml").write_text(FILE, encoding=encoding, newline=newline)
     settings = load_settings()
-    assert (settings.timezone, settings.retention.grace) == ("Europe/Zurich", timedelta(days=3))
+    assert settings.timezone == "Europe/Zurich"
+    assert settings.retention.grace == timedelta(days=3)
 
 
 def test_env_file_with_bom_crlf_quotes_and_strangers():
@@ -41,7 +42,8 @@ def test_the_environment_wins_over_the_file_and_may_keep_its_quotes(monkeypatch)
     monkeypatch.setenv("UPKEEP_TIMEZONE", '"UTC"')
     monkeypatch.setenv("UPKEEP_RETENTION__BATCH_SIZE", "7")
     settings = load_settings()
-    assert (settings.timezone, settings.retention.batch_size) == ("UTC", 7)
+    assert settings.timezone == "UTC"
+    assert settings.retention.batch_size == 7
     assert settings.retention.grace == timedelta(days=3)
 
 
