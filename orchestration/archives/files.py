@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, unquote
@@ -31,17 +32,25 @@ class ArchiveFile:
     table: Table
 
 
+@dataclass(frozen=True)
+class DeletedRows:
+    table: Table
+    columns: Sequence[str]
+    rows: list[tuple[str | None, ...]] = field(default_factory=list)
+
+
 class ArchiveFolder:
     def __init__(self, job: str, given: Archive) -> None:
         self.job, self._format = job, given.format
         self._store = FileStore(given.url.get_secret_value(), f"the archive of {job}")
 
-    def add(self, now: datetime, tables: list[tuple[Table, list[ArchivedRow]]]) -> None:
+    def add(self, now: datetime, tables: Iterable[DeletedRows]) -> None:
         stem = f"{self.job}/{now.astimezone(UTC):{_TIME}}-{uuid4().hex[:8]}"
-        for order, (table, rows) in enumerate(tables):
-            name = "+".join(quote(part, safe="") for part in (table.schema, table.name))
-            if rows:
-                self.write(f"{stem}-{order}-{name}.{self._format}", rows)
+        for order, each in enumerate(tables):
+            name = "+".join(quote(part, safe="") for part in (each.table.schema, each.table.name))
+            path = f"{stem}-{order}-{name}.{self._format}"
+            if each.rows:
+                self._store.write(path, _encode(path, each.columns, each.rows))
 
     def files(self) -> list[ArchiveFile]:
         """Oldest first."""
@@ -66,18 +75,21 @@ class ArchiveFolder:
     def write(self, path: str, rows: list[ArchivedRow]) -> None:
         """A file with no rows left is removed."""
         if rows:
-            self._store.write(path, _encode(path, rows))
+            values = [tuple(row[column] for column in rows[0]) for row in rows]
+            self._store.write(path, _encode(path, list(rows[0]), values))
         else:
             self._store.remove(path)
 
 
-def _encode(path: str, rows: list[ArchivedRow]) -> bytes:
+def _encode(path: str, columns: Sequence[str], rows: list[tuple[str | None, ...]]) -> bytes:
     if path.endswith(".jsonl"):
-        return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+        lines = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)
+        return "".join(f"{line}\n" for line in lines).encode()
     import pyarrow.parquet
 
-    schema, content = pyarrow.schema(dict.fromkeys(rows[0], pyarrow.large_string())), io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, schema), content)
+    arrays = [pyarrow.array(values, pyarrow.large_string()) for values in zip(*rows, strict=True)]
+    content = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(arrays, names=list(columns)), content)
     return content.getvalue()
 
 

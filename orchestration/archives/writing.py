@@ -1,11 +1,12 @@
 """Keeps the rows of one batch, from before their deletion until they are in a file."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, ArchiveFolder
+from pydantic_core import to_json
+
+from orchestration.archives.files import KEY, PEOPLE, ArchiveFolder, DeletedRows
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.walk import people_behind, select_keys
@@ -42,7 +43,10 @@ class BatchArchive:
             )
             for change in self._deletions
         }
-        self._rows: dict[str, list[ArchivedRow]] = defaultdict(list)
+        self._kept = {
+            change.table.label: DeletedRows(change.table, (KEY, *change.returns, PEOPLE))
+            for change in self._deletions
+        }
 
     def expected(self, keys: list[str]) -> dict[str, set[str]]:
         """The rows that deleting these will take, by table."""
@@ -58,19 +62,17 @@ class BatchArchive:
                 raise RowRefusedError(
                     f"rows of {label} would go unarchived; list that table earlier"
                 )
-        columns = {change.table.label: (KEY, *change.returns) for change in self._deletions}
         for each in written:
-            label = each.table.label
-            for key, row in zip(each.keys, each.rows, strict=True):
-                if key in expected.get(label, ()):
-                    people = json.dumps(sorted(self._people[label].get(key, ())))
-                    self._rows[label].append(
-                        dict(zip(columns[label], row, strict=True)) | {PEOPLE: people}
-                    )
+            if keys := expected.get(label := each.table.label, set()):
+                people = self._people[label]
+                self._kept[label].rows.extend(
+                    (*row, to_json(sorted(people.get(key, ()))).decode())
+                    for key, row in zip(each.keys, each.rows, strict=True)
+                    if key in keys
+                )
 
     def write(self, folder: ArchiveFolder) -> None:
-        tables = {change.table.label: change.table for change in self._deletions}
-        folder.add(self._tx.now(), [(table, self._rows[label]) for label, table in tables.items()])
+        folder.add(self._tx.now(), self._kept.values())
 
     def _keys_of(self, change: Change, keys: list[str]) -> set[str]:
         if not change.by_link:

@@ -1,4 +1,5 @@
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -20,6 +21,16 @@ def test_120_waiting_or_shipped_orders_do_not_hide_the_130_behind_them(app, outs
             outside.complete(f"O{n}")
     assert changed(app) == {f"O{n}": "restarted" for n in range(120, 250)}
     assert changed(app) == {}
+
+
+def test_an_order_that_is_still_listed_after_it_moved_on_is_not_overdue(app, outside):
+    for order in ("shipped", "picked", "stuck"):
+        outside.fail(order, "first")
+    outside.complete("shipped")
+    outside.advance("picked", "picking")
+    outside.pass_time(timedelta(days=1))
+    [finding] = app.check("no_failed_order_is_overdue").values()
+    assert finding.ids == ["stuck"]
 
 
 def test_a_service_that_caps_its_list_is_searched_further_and_the_rest_reported(

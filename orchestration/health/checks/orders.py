@@ -1,6 +1,6 @@
 """The check on failed orders. It asks the order service, or else Upkeep's own ledger."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor
@@ -8,6 +8,8 @@ from orchestration.checks import Check, CheckContext, Finding
 from orchestration.errors import NotApplicableError
 from orchestration.orders.backend import open_backend
 from orchestration.orders.listing import list_eligible
+from orchestration.orders.service import Order, has_status, last_progress
+from orchestration.settings.delivery import OrderSettings
 
 _SLACK = timedelta(hours=1)
 _LONGEST_WAIT = timedelta(days=365)
@@ -20,17 +22,27 @@ def _overdue(context: CheckContext) -> Finding:
     tx, settings, orders = context.tx, context.settings, context.settings.orders
     if not (settings.order_service_url or tx.value(_LEDGER_IS_USED)):
         raise NotApplicableError("there is no order service, and no order in Upkeep's ledger")
-    with open_backend(context.database, settings, Actor("check_compliance")) as backend:
-        page = list_eligible(backend.service, orders.max_retries, orders.failure_statuses)
     longest_wait = backoff.exponential(orders.backoff_step, orders.max_retries, _LONGEST_WAIT)
     since = tx.now() - longest_wait - _SLACK
     # A service may go on listing an order, with its first failure's time, after it was dealt with.
     dealt_with = {*tx.column(_WITH_DEAD_LETTER), *tx.column(_RESTARTED_SINCE, since=since)}
-    old = [each.order_id for each in page.failures if each.failed_at and each.failed_at < since]
-    overdue = [order for order in [*old, *page.unreadable] if order not in dealt_with]
+    with open_backend(context.database, settings, Actor("check_compliance")) as backend:
+        page = list_eligible(backend.service, orders.max_retries, orders.failure_statuses)
+        overdue = [
+            each.order_id
+            for each in page.failures
+            if each.failed_at and each.failed_at < since and each.order_id not in dealt_with
+            if not _has_moved_on(backend.service.order(each.order_id), each.failed_at, orders)
+        ]
+    overdue += [order for order in page.unreadable if order not in dealt_with]
     if not overdue and any(each.failed_at is None for each in page.failures):
         raise NotApplicableError("the order service does not say when its orders failed")
     return Finding.of(overdue)
+
+
+def _has_moved_on(order: Order, failed_at: datetime, settings: OrderSettings) -> bool:
+    progress = last_progress(order) if has_status(order, settings.running_statuses) else None
+    return has_status(order, settings.finished_statuses) or bool(progress and progress > failed_at)
 
 
 ORDERS_CHECK = Check(
