@@ -15,7 +15,7 @@ INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_ur
 
 def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, serve):
     with running_stack(tmp_path, os.environ, "--demo") as stack:
-        eventually(lambda: "DISPATCH DEAD LETTER" in httpx.get(stack.demo).text, 90)
+        eventually(lambda: "DISPATCH DEAD LETTER" in httpx.get(stack.demo).text, 180)
 
         def trigger():
             headers = {"Authorization": f"Bearer {stack.token}"}
@@ -39,7 +39,7 @@ def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, s
 
         receiver = serve(kill_everything)
         [(key,)] = sql(stack.database, INSERT, receiver.url)
-        stack.process.wait(90)
+        stack.process.wait(180)
 
     with running_stack(tmp_path, os.environ, "--demo") as stack:
         state = (

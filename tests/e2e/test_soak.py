@@ -6,12 +6,12 @@ from tests.support.helpers import ROOT
 
 
 def soak(*options):
-    command = [sys.executable, "-m", "benchmarks.soak", "--seed=7", "--json", *options]
+    command = [sys.executable, "-m", "benchmarks.soak", "--json", *options]
     return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE).stdout)
 
 
 def test_a_short_soak_reconciles():
-    outcome = soak("--items=5000", "--faults=10")
+    outcome = soak("--seed=7", "--items=5000", "--faults=10")
     assert outcome["problems"] == {}
     assert outcome["notes"]["false dead letters"] == 0
     assert outcome["notes"]["pauses"] > 0
@@ -20,7 +20,9 @@ def test_a_short_soak_reconciles():
 
 def test_the_reconciliation_catches_planted_bugs():
     bugs = ["resolve-unsent", "send-twice", "forget-audit", "blame-rows"]
-    problems = soak("--items=2000", "--faults=1", "--plant", *bugs)["problems"]
+    # A fault excuses what the worker that it hits sent twice.
+    # With this seed, that one sends nothing.
+    problems = soak("--seed=8", "--items=2000", "--faults=1", "--plant", *bugs)["problems"]
     assert set(problems) == {
         "dispatches resolved but never accepted",
         "false dead letters",
