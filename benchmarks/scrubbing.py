@@ -113,7 +113,7 @@ def beside_the_application(rig: Rig, rounds: int) -> Iterator[Line]:
             settle(url)
             alone.append(slowest_percent(url))
             with rig.start("benchmarks.scrubbers", url, "upkeep") as run:
-                eventually(lambda url=url: sql(url, "SELECT FROM upkeep.audit_records LIMIT 1"))
+                eventually(lambda url=url: sql(url, "SELECT 1 FROM upkeep.audit_records LIMIT 1"))
                 during.append(slowest_percent(url))
                 run.kill()
     yield figure("the application's updates, p99: no run", alone, "ms")

@@ -47,12 +47,13 @@ class Outcome:
             (self.locked if is_lock_conflict(error) else self.refused)[key] = describe(error)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batcher:
     settings: Settings
     rule: Rule
     actor: Actor
     cutoff: datetime
+    _data_map: DataMap | None = field(default=None, init=False)  # the first batch loads it
 
     def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
         with database.transaction() as tx:
@@ -100,8 +101,9 @@ class Batcher:
         rows = self._read_due(tx, [k for k in keys if k not in blocked], "FOR UPDATE SKIP LOCKED")
         outcome, archive = self._not_taken(tx, keys, rows, blocked), None
         if self._folder:
-            data_map = DataMap.load(tx, self.rule.data_map)
-            archive = BatchArchive(tx, data_map, self.rule.changes, [row.key for row in rows])
+            self._data_map = self._data_map or DataMap.load(tx, self.rule.data_map)
+            taken = [row.key for row in rows]
+            archive = BatchArchive(tx, self._data_map, self.rule.changes, taken)
         changes = archive.changes if archive else self.rule.changes
 
         def change(some: Sequence[DueRow]) -> None:
