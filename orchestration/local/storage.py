@@ -1,6 +1,7 @@
 """Dagster's instance, and the storage class that `dagster.yaml` names."""
 
 import os
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ HEAD_TAG = ".dagster/upkeep_audit_head"
 _NEWEST_RUNS = 100
 DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")
 WORKSPACE_YAML = Path(__file__).with_name("workspace.yaml")
+# Dagster makes the storage itself. Through its config, the URL would show in the UI.
+_given: ContextVar[Settings | None] = ContextVar("settings", default=None)
 
 
 class PostgresStorage(DagsterPostgresStorage):
@@ -27,7 +30,7 @@ class PostgresStorage(DagsterPostgresStorage):
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "PostgresStorage":
-        url = dagster_database_url(load_settings())
+        url = dagster_database_url(_given.get() or load_settings())
         # Dagster creates its tables on first use, and two processes doing so at once collide.
         with Database(url) as database, database.transaction(lock_timeout="0") as tx:
             tx.lock("dagster-tables")
@@ -50,7 +53,11 @@ def dagster_home(settings: Settings) -> Path:
 
 
 def dagster_instance(settings: Settings) -> DagsterInstance:
-    return DagsterInstance.from_config(str(dagster_home(settings)))
+    token = _given.set(settings)
+    try:
+        return DagsterInstance.from_config(str(dagster_home(settings)))
+    finally:
+        _given.reset(token)
 
 
 def noted_heads(instance: DagsterInstance, everything: bool = True) -> list[Link]:

@@ -402,3 +402,13 @@ def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mai
         **{str(path): path.read_text(errors="replace") for path in files},
     }
     assert [place for place, text in places.items() if "canary" in text.lower()] == []
+
+
+def test_settings_made_in_python_decide_which_dagster_vouches_for_the_chain(
+    app, instance, monkeypatch
+):
+    lost = f"7:{'0' * 64}"
+    instance.add_run(dg.DagsterRun(job_name="job", tags={HEAD_TAG: lost}))
+    monkeypatch.delenv("DAGSTER_POSTGRES_URL")
+    with app.open() as core:
+        assert list(map(str, core.audit.verify().lost_anchors)) == [lost]
