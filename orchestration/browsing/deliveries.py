@@ -4,8 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pydantic import TypeAdapter
+
 from orchestration.database import Queries, Query, Transaction
-from orchestration.database.queries import join, literal
+from orchestration.database.queries import Template, join, literal
 from orchestration.dead_letters.entries import Entry, Kind, reference
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, NotFoundError
@@ -87,12 +89,15 @@ class _Group(Cause):
     newest_number: int | None
 
 
+_GROUPS_AND_PAGE = TypeAdapter(tuple[list[_Group], list[Item]])
+
+
 def list_dead(tx: Transaction, search: Search, page: int) -> Listing:
-    return _listing(tx, SQL.dead, SQL.newest_entry_first, search, page)
+    return _listing(tx, SQL.dead_listing, SQL.dead, search, page)
 
 
 def list_failing(tx: Transaction, settings: Settings, search: Search, page: int) -> Listing:
-    return _listing(tx, _failing(tx, settings), SQL.newest_failure_first, search, page)
+    return _listing(tx, SQL.failing_listing, _failing(tx, settings), search, page)
 
 
 def find_failing(tx: Transaction, settings: Settings, kind: Kind, item_id: str) -> Item:
@@ -127,9 +132,12 @@ def _matching(items: Query, search: Search) -> Query:
     return SQL.matching.format(items=items, tests=join(" AND ", [SQL.anything, *tests]))
 
 
-def _listing(tx: Transaction, items: Query, order: Query, search: Search, page: int) -> Listing:
-    matching, values = _matching(items, search), vars(search)
-    groups = tx.fetch(_Group, SQL.groups.format(matching=matching), **values)
+def _listing(
+    tx: Transaction, listing: Template, items: Query, search: Search, page: int
+) -> Listing:
+    query = listing.format(matching=_matching(items, search), groups=SQL.groups)
+    [found] = tx.tuples(query, **vars(search), limit=PER_PAGE, offset=(page - 1) * PER_PAGE)
+    groups, shown = _GROUPS_AND_PAGE.validate_python([part or [] for part in found])
     summary = Summary(
         total=sum(group.count for group in groups),
         newest_number=max((group.newest_number or 0 for group in groups), default=None),
@@ -137,7 +145,4 @@ def _listing(tx: Transaction, items: Query, order: Query, search: Search, page: 
         commonest=list(groups[:_MOST_CAUSES]),
         other_causes=len(groups[_MOST_CAUSES:]),
     )
-    if summary.total <= (offset := (page - 1) * PER_PAGE):
-        return Listing([], summary)
-    query = SQL.page.format(matching=matching, order=order)
-    return Listing(tx.fetch(Item, query, **values, limit=PER_PAGE, offset=offset), summary)
+    return Listing(shown, summary)

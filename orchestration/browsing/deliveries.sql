@@ -49,18 +49,23 @@ number = ANY (%(numbers)s)
 -- name: has_up_to_number
 number <= %(up_to_number)s
 
--- name: newest_entry_first
-number DESC
+-- name: dead_listing
+-- An index finds the page, so keeping all that match would only cost time.
+WITH matching AS NOT MATERIALIZED ({matching}),
+     page AS (SELECT * FROM matching ORDER BY number DESC LIMIT %(limit)s OFFSET %(offset)s)
+SELECT ({groups}), (SELECT json_agg(page ORDER BY number DESC) FROM page);
 
--- name: newest_failure_first
-since DESC NULLS LAST, item_id
-
--- name: page
-{matching} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s;
+-- name: failing_listing
+-- Telling failing rows from dead ones is the costly part, and is done once.
+WITH matching AS MATERIALIZED ({matching}),
+     page AS (SELECT * FROM matching ORDER BY since DESC NULLS LAST, item_id
+              LIMIT %(limit)s OFFSET %(offset)s)
+SELECT ({groups}), (SELECT json_agg(page ORDER BY since DESC NULLS LAST, item_id) FROM page);
 
 -- name: groups
-SELECT kind, target, cause, count(*), max(number) AS newest_number FROM ({matching}) matching
-GROUP BY kind, target, cause ORDER BY count(*) DESC, kind, target, cause;
+SELECT json_agg(grouped ORDER BY count DESC, kind, target, cause)
+FROM (SELECT kind, target, cause, count(*), max(number) AS newest_number FROM matching
+      GROUP BY kind, target, cause) grouped
 
 -- name: one
 SELECT * FROM ({items}) item WHERE kind = %(kind)s AND item_id = %(item_id)s;

@@ -13,7 +13,8 @@ FROM (
                 THEN coalesce(next_retry_at, created_at)::timestamptz END, 0
     FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
     UNION ALL
-    SELECT target COLLATE "C", 0, 0, NULL, 1 FROM upkeep.dead_letters WHERE kind = 'dispatch' AND is_open
+    SELECT target COLLATE "C", 0, 0, NULL, count(*) FROM upkeep.dead_letters
+    WHERE kind = 'dispatch' AND is_open GROUP BY target
     UNION ALL
     SELECT target, 0, 0, NULL, 0 FROM (
         SELECT target FROM upkeep.target_totals
