@@ -37,19 +37,20 @@ SELECT 'dispatch', n, 't', 'gone', '', 1, '{{}}', 'cancelled' FROM generate_seri
 
 
 def ten_times_the_history(rig: Rig, rounds: int) -> Iterator[Line]:
-    measured = []
-    for records in (100_000, 1_000_000):
-        with rig.database() as url:
+    with rig.database() as young_url, rig.database() as old_url:
+        for url, records in ((young_url, 100_000), (old_url, 1_000_000)):
             sql(url, _HISTORY.format(records))
             _seal_in_bulk(url)
             settle(url)
-            measured.append(rig.measure(__name__, url, "often", rounds * 5))
-            whole = rig.measure(__name__, url, "all_history", 1)
-    young, old = measured
+            daily = rig.measure(__name__, url, "first_check")
+        # In turns, so that both see the same drift of the machine.
+        runs = [rig.measure(__name__, url, "often") for url in (young_url, old_url) * rounds]
+        whole = rig.measure(__name__, old_url, "all_history")
     for what in ("a sensor tick", "status", "metrics", "the hourly check", "a 90-day report"):
-        yield figure(f"{what}: 1,000,000 records", [old[what] * 1000], "ms")
-        yield at_most(f"{what}: over 100,000 records", old[what] / young[what], 1.5)
-    yield figure("the daily check of all 1,000,000", [old["the daily check"]], "s")
+        young, old = ([1000 * run[what] for run in runs[turn::2]] for turn in (0, 1))
+        yield figure(f"{what}: 1,000,000 records", old, "ms")
+        yield at_most(f"{what}: over 100,000 records", median(old) / median(young), 1.5)
+    yield figure("the daily check of all 1,000,000", [daily["seconds"]], "s")
     yield figure("a report of all 1,000 days", [whole["seconds"]], "s")
     yield at_most("its memory", whole["megabytes"], 300, " MB")
 
@@ -101,19 +102,23 @@ def _seconds(call: Callable[[], object], times: int = 1) -> float:
     return median(later - earlier for earlier, later in pairwise(ends))
 
 
-def often(upkeep: Upkeep, times: int) -> dict[str, float]:
-    checks, today = all_checks(upkeep.settings), upkeep.settings.today()
+def first_check(upkeep: Upkeep) -> dict[str, float]:
+    """With no checkpoint it verifies the whole chain, as the daily one does."""
+    return {"seconds": _seconds(lambda: upkeep.health.check(all_checks(upkeep.settings)))}
+
+
+def often(upkeep: Upkeep) -> dict[str, float]:
+    checks, today, times = all_checks(upkeep.settings), upkeep.settings.today(), 15
     return {
-        "the daily check": _seconds(lambda: upkeep.health.check(checks)),
         "the hourly check": _seconds(lambda: upkeep.health.check(checks), times),
         "a sensor tick": _seconds(upkeep.dispatches.sweeps_wanted, times),
         "status": _seconds(upkeep.status, times),
         "metrics": _seconds(upkeep.health.metrics, times),
-        "a 90-day report": _seconds(lambda: upkeep.audit.report(today - timedelta(89)), 3),
+        "a 90-day report": _seconds(lambda: upkeep.audit.report(today - timedelta(89))),
     }
 
 
-def all_history(upkeep: Upkeep, _: int) -> dict[str, float]:
+def all_history(upkeep: Upkeep) -> dict[str, float]:
     return {
         "seconds": _seconds(lambda: upkeep.audit.report(upkeep.settings.today() - timedelta(1001)))
     }
@@ -125,4 +130,4 @@ if __name__ == "__main__":
         patch.object(Session, "noted_heads", return_value=[]),
         Upkeep(Settings(), actor="b") as core,
     ):
-        print(json.dumps(globals()[sys.argv[1]](core, int(sys.argv[2]))))
+        print(json.dumps(globals()[sys.argv[1]](core)))

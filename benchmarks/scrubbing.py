@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -106,19 +107,23 @@ def beside_the_application(rig: Rig, rounds: int) -> Iterator[Line]:
         log.unlink()
         return quantiles(milliseconds, n=100)[-1]
 
-    alone, during = [], []
-    for _ in range(rounds):
+    alone, during = [], defaultdict(list)
+    for batches in ("2", "1") * rounds:
         with rig.database() as url:
             sql(url, LOAD_LEADS, ROWS)
             settle(url)
             alone.append(slowest_percent(url))
-            with rig.start("benchmarks.scrubbers", url, "upkeep") as run:
-                eventually(lambda url=url: sql(url, "SELECT 1 FROM upkeep.audit_records LIMIT 1"))
-                during.append(slowest_percent(url))
+            started = "SELECT 1 FROM upkeep.audit_records LIMIT 1"
+            with rig.start(
+                "benchmarks.scrubbers", url, "upkeep", retention__concurrency=batches
+            ) as run:
+                eventually(partial(sql, url, started))
+                during[batches].append(slowest_percent(url))
                 run.kill()
     yield figure("the application's updates, p99: no run", alone, "ms")
-    yield figure("the application's updates, p99: during a run", during, "ms")
-    yield at_most("during a run, over none", median(during) / median(alone), 2)
+    for batches, some in during.items():
+        yield figure(f"during a run with concurrency {batches}", some, "ms")
+        yield at_most(f"with concurrency {batches}, over no run", median(some) / median(alone), 2)
 
 
 def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:
