@@ -59,7 +59,6 @@ def all_targets(tx: Transaction, source: Source, name: str | None = None) -> lis
     """Those that are paused come first, and then those with the longest backlog."""
     declared = [name] if name is not None else [*source.settings.dispatch.targets]
     query = SQL.targets.format(loads=source.query(SQL.loads))
-    tx.configure(work_mem="32MB")  # the percentiles sort a day's attempts
     return tx.fetch(Target, query, name=name, declared=declared, recent=RECENT)
 
 
