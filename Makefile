@@ -12,8 +12,9 @@ install: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 -m "not e2e" $(ARGS)
 
+# Tests that start Dagster form a group and take turns: two at once starve each other on two cores.
 test-e2e: $(READY)
-	$(BIN)/pytest -n 2 -m e2e $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m e2e $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

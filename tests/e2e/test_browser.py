@@ -13,6 +13,8 @@ from orchestration import Settings
 from tests.support.helpers import eventually, sql
 from tests.support.stack import UPKEEP, running_stack
 
+pytestmark = pytest.mark.xdist_group("dagster")
+
 PATIENCE = 120_000
 CHECK = "/assets/upkeep/pseudonymized_leads?view=checks&checkDetail=no_pseudonymization_is_overdue"
 OVERDUE = """INSERT INTO leads (company_name, email, protection_until, protection_expired)

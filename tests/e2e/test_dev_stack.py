@@ -3,11 +3,14 @@ from urllib.parse import urlsplit
 
 import httpx
 import psutil
+import pytest
 
 from orchestration.local.postgres import is_free
 from tests.support.helpers import eventually, sql
 from tests.support.processes import at_once
 from tests.support.stack import kill_with_children, running_stack
+
+pytestmark = pytest.mark.xdist_group("dagster")
 
 INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at)
             VALUES ('paid', 'test', %s, now()) RETURNING id::text"""

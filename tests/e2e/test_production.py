@@ -19,6 +19,8 @@ from tests.support.receivers import running_receivers
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
 from tests.support.stack import kill_with_children
 
+pytestmark = pytest.mark.xdist_group("dagster")
+
 DEPLOY = ROOT / "deploy"
 
 
