@@ -29,9 +29,9 @@ def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, s
         answers = at_once(*[trigger] * 6)
         assert {answer.status_code for answer in answers} == {202}
         assert len({answer.json()["runId"] for answer in answers}) == 1
-        assert not any(
-            word in stack.log.read_text().lower() for word in ("warning", "error", "traceback")
-        )
+        # The orders' run may be over by now, and its counts name errors even if there are none.
+        log = stack.log.read_text().lower().replace(", 0 with an error", "")
+        assert not any(word in log for word in ("warning", "error", "traceback"))
 
         def kill_everything(_):
             receiver.answer = 200
