@@ -1,4 +1,4 @@
-"""What release 0.1.0 offered and stored still works. The files beside this one came from it."""
+"""The released names still work, and what release 0.1 stored, in the folder 0.1, still opens."""
 
 import json
 import re
@@ -23,7 +23,7 @@ def upgraded(app, upkeep, instance):
     """Leads 1 to 4 are pseudonymized, held with an erasure waiting, erased, and warned."""
     app.sql("DROP SCHEMA upkeep, public CASCADE; CREATE SCHEMA public")
     with app.connect() as connection:
-        connection.execute((HERE / "database.sql").read_text())
+        connection.execute((HERE / "0.1/database.sql").read_text())
     app.configure(pseudonym_keys="released-key-0123456789")
     assert upkeep("migrate").status == 0
 
@@ -83,8 +83,8 @@ def test_obligations_in_format_1_apply(app, upkeep):
         app.add_lead(email=f"{name}@example.org", registered_at="2020-01-01")
         for name in ("other", "held", "erased")
     ]
-    report = upkeep("obligations", "apply", HERE / "obligations.json", "--json").json
+    report = upkeep("obligations", "apply", HERE / "0.1/obligations.json", "--json").json
     assert report["held"] == [keys[1]]
     assert report["erased"] == [keys[2]]
-    [hold] = json.loads((HERE / "obligations.json").read_text())["holds"]
+    [hold] = json.loads((HERE / "0.1/obligations.json").read_text())["holds"]
     assert [each["id"] for each in upkeep("hold", "list", "--json").json] == [hold["id"]]

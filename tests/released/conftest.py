@@ -1,0 +1,20 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+STORED = Path(__file__).with_name("0.2")
+
+
+@pytest.fixture
+def stored_by_0_2(app, upkeep, instance):
+    """The shop and its archives, with customer 3 erased, 4 held and waiting, and 5 proposed."""
+    app.sql("DROP SCHEMA upkeep, public CASCADE; CREATE SCHEMA public")
+    with app.connect() as connection:
+        connection.execute((STORED / "database.sql").read_text())
+    shutil.copytree(STORED / "archive", "archive")
+    Path("files").mkdir()
+    shutil.copy(STORED / "obligations.json", "files")
+    app.configure((STORED / "settings.toml").read_text())
+    assert upkeep("migrate").status == 0
+    return app

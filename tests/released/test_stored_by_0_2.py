@@ -1,0 +1,49 @@
+"""What release 0.2 stored, in the folder 0.2, still opens."""
+
+HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
+TOKEN = "upk_yqEtpk8HBxmopXhySbx6F8NU-tkc4TG96yfoQaX9XX4"
+
+
+def test_the_chain_and_the_pseudonyms_are_whole(stored_by_0_2, upkeep):
+    assert upkeep("audit", "verify", "--head", HEAD).status == 0
+    [lead] = upkeep("lookup", "pseudonymized@example.org", "--json").json
+    assert lead["key"] == "1"
+    [record] = upkeep("audit", "show", "logins", "old-token-0123456789abcdef", "--json").json
+    assert record["action"] == "deleted"
+
+
+def test_requests_and_their_receipts_open(stored_by_0_2):
+    with stored_by_0_2.open() as upkeep:
+        held, erased, access = upkeep.requests.find()
+        assert len(upkeep.proposals.waiting()) == 1
+    assert [each.state for each in (held, erased, access)] == ["held", "done", "done"]
+    assert {line.table for line in erased.receipt.erased} >= {"customer", "orders", "visits"}
+    assert access.receipt.handed_over[0].keys == ["2"]
+
+
+def test_accounts_and_tokens_sign_in(stored_by_0_2):
+    with stored_by_0_2.open() as upkeep:
+        secret = upkeep.sign_in.with_password("officer", "released-password", "127.0.0.1")
+        assert upkeep.sign_in.login_of_session(secret).has("privacy_officer")
+        assert upkeep.sign_in.login_of_token(TOKEN).name.endswith("grafana")
+
+
+def test_the_obligations_agree_with_the_database(stored_by_0_2, upkeep):
+    assert stored_by_0_2.check("obligations_are_exported")["obligations_are_exported"].passed
+    [hold] = upkeep("hold", "list", "--json").json
+    assert upkeep("hold", "release", hold["id"], "--json").json["erased"] == ["4"]
+
+
+def test_archives_in_both_formats_are_restored(stored_by_0_2, upkeep):
+    def restore(job):
+        return upkeep("archive", "restore", job, "--yes", "--json").json["restored"]
+
+    assert restore("tidy_orders") == {"orders": 3, "items": 3}
+    assert restore("tidy_visits") == {"visits": 2}
+    assert stored_by_0_2.column("SELECT note FROM orders ORDER BY id") == [
+        "=ONE note",
+        "TWO note",
+        None,
+        "FOUR note",
+    ]
+    assert stored_by_0_2.value("SELECT doc::text FROM visits WHERE id = 1") == '{"price": 1.10}'
