@@ -9,9 +9,10 @@ from pydantic_core import to_json
 from orchestration.archives.files import KEY, PEOPLE, ArchiveFolder, DeletedRows
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.walk import people_behind, select_keys
+from orchestration.data_map.walk import people_behind
 from orchestration.database import Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
+from orchestration.database.selecting import select_keys
 
 # Whoever reads a value back must not depend on this session's formats.
 PORTABLE_TEXT = {"DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digits": "3"}
@@ -75,6 +76,7 @@ class BatchArchive:
         folder.add(self._tx.now(), self._kept.values())
 
     def _keys_of(self, change: Change, keys: list[str]) -> set[str]:
-        if not change.by_link:
+        if not change.link:
             return set(keys)
-        return select_keys(self._tx, change.table, change.table.row_key, change.chosen_by, keys)
+        tx, table = self._tx, change.table
+        return select_keys(tx, table, table.row_key, change.chosen_by, change.choose(tx, keys))

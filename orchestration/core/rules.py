@@ -59,7 +59,9 @@ class Rules(Operations):
 
     def scrub_again(self, *, dry_run: bool = False) -> Report:
         """Remove personal data from the leads that are already marked as pseudonymized."""
-        session, rule = self._session, scrubbing_again(self._find("pseudonymize_leads"))
+        session = self._session
+        with session.reading() as tx:
+            rule = scrubbing_again(self._find("pseudonymize_leads").linked(tx))
         with session.changing(unless=dry_run) as database:
             return run_rule(database, session.settings, rule, session.actor, dry_run=dry_run)
 

@@ -10,6 +10,7 @@ from typing import Self
 import psycopg
 
 from orchestration.data_map.fields import AnyTreatment, Field
+from orchestration.data_map.link_ends import RelatedLink
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
 from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
@@ -38,18 +39,19 @@ class Change:
     stamps: Mapping[str, str] = field(default_factory=dict)  # SQL, by reference column
     set: Mapping[str, str] = field(default_factory=dict)  # SQL, by real column; replaces stamps
     returns: tuple[str, ...] = ()  # columns, as text
-    by_link: bool = False  # it takes the keys of the rows that its table's `link` refers to
+    link: RelatedLink | None = None  # to a rule's table; it chooses the rows in place of their key
 
     @classmethod
-    def related(cls, setting: str, given: Sequence[RelatedTable]) -> tuple[Self, ...]:
+    def related(cls, owner: Table, given: Sequence[RelatedTable]) -> tuple[Self, ...]:
+        tables = [Table.own(f"{owner.setting}.related", each) for each in given]
         return tuple(
             cls(
-                Table.own(f"{setting}.related", each, link=each.link),
+                table,
                 deletes=each.action == "delete",
                 personal=each.personal,
-                by_link=True,
+                link=RelatedLink(table, owner, each.link),
             )
-            for each in given
+            for table, each in zip(tables, given, strict=True)
         )
 
     @property
@@ -58,7 +60,11 @@ class Change:
 
     @cached_property
     def chosen_by(self) -> Key:
-        return Key((self.table.read("link"),)) if self.by_link else self.table.row_key
+        return self.link.ends.member_key if self.link else self.table.row_key
+
+    def choose(self, tx: Transaction, keys: Collection[str]) -> Collection[str]:
+        """The values of `chosen_by` for these keys of a rule's table. Ask before any write."""
+        return self.link.values_of(tx, keys) if self.link else keys
 
     def fields_with(self, treatment: str) -> list[str]:
         return [name for name, how in self.personal.items() if how == treatment]
@@ -145,7 +151,7 @@ class Change:
     def _write(self, tx: Transaction, keys: Collection[str], new: Values) -> Written:
         rows = tx.tuples(self.statement, **self.chosen_by.parameters(keys), new=json.dumps(new))
         changed = [row[0] for row in rows]
-        by_own_key = not (self.by_link or self.table.key_is_shared)
+        by_own_key = not (self.link or self.table.key_is_shared)
         if by_own_key and len(changed) > len(set(changed) & set(keys)):
             raise RowRefusedError(f"its key names more than one row of {self.table.label}")
         return Written(self.table, changed, rows)

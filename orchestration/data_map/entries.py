@@ -8,6 +8,7 @@ from typing import Literal
 
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import AnyTreatment
+from orchestration.data_map.link_ends import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
 from orchestration.errors import UsageError
@@ -27,7 +28,7 @@ class Entry:
     stamps_instead: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, str] = field(default_factory=dict)
     classed: frozenset[str] = frozenset()  # further columns that the settings know of
-    related_to: tuple[tuple[str, Query], ...] = ()  # by a rule's `related`: the table, and the link
+    related_to: tuple[RelatedLink, ...] = ()  # by a rule's `related`
     name: str | None = None  # in [map]
     setting: MapEntry | None = None
 
@@ -57,14 +58,13 @@ class Entry:
 
 def entries_of_rule(change: Change, related: Sequence[Change]) -> list[Entry]:
     """What a rule says about its tables."""
-    owner = change.table.label
     return [
         _entry_of(change),
         *(
             replace(
                 _entry_of(each),
                 on_erasure="delete" if each.deletes else "scrub",
-                related_to=((owner, each.table.read("link")),),
+                related_to=(each.link,) if each.link else (),
                 # A row with an address of its own, such as a contact, is a person of its own.
                 identifiers={"email": mails} if (mails := _mail_fields(each)) else {},
             )
@@ -111,6 +111,7 @@ def _entry_of(change: Change) -> Entry:
     table = change.table
     known = {*map(table.column_name, table.sources), *table.unused, *table.compound_key}
     known |= {*table.not_personal, *table.on_update, *change.set}
+    known |= {*change.link.given.column} if change.link else set()
     classed = frozenset(name for name in known if isinstance(name, str))
     return Entry(table, personal=change.personal, classed=classed)
 

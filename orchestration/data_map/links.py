@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.link_ends import Ends, find_ends, foreign_key_with
 from orchestration.database import Query
 from orchestration.database.catalog import ForeignKey
 from orchestration.database.keys import Key
-from orchestration.database.queries import compose, expression, join
+from orchestration.database.queries import compose, join
 from orchestration.errors import UsageError
-from orchestration.settings.data_map import LinkSetting
+from orchestration.settings.tables import LinkSetting
 from orchestration.settings.values import suggestion
 
 # A column with such a name points at somebody who has to do with a row, and not at its owner.
@@ -45,7 +46,7 @@ class Link:
 
 def find_links(entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey]) -> list[Link]:
     inside = [key for key in foreign_keys if {key.table.label, key.target.label} <= set(entries)]
-    links = [link for entry in entries.values() for link in _declared(entry, entries, inside)]
+    links = [link for entry in entries.values() for link in _declared(entry, entries, foreign_keys)]
     owning = {(link.owner, link.member) for link in links if link.owner_points}
     candidates = [
         _along(key)
@@ -84,8 +85,11 @@ def _follows_foreign_keys(entry: Entry) -> bool:
 
 
 def _along(key: ForeignKey) -> Link:
-    owner_key, member_key = Key.of(*key.target_columns), Key.of(*key.columns)
-    return Link(key.target.label, owner_key, key.table.label, member_key, tuple(key.columns))
+    return _between(key.target.label, key.table.label, Ends.along(key))
+
+
+def _between(owner: str, member: str, ends: Ends) -> Link:
+    return Link(owner, ends.owner_key, member, ends.member_key, ends.columns)
 
 
 def _ranked(links: list[Link], entries: Mapping[str, Entry]) -> list[Link]:
@@ -110,11 +114,10 @@ def _is_named_after(link: Link, owner: Entry) -> bool:
 def _declared(
     entry: Entry, entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey]
 ) -> Iterator[Link]:
-    for owner, link in entry.related_to:
-        if owner in entries:
-            owner_key = entries[owner].table.row_key
-            columns = tuple(filter(None, [entry.table.column_name("link")]))
-            yield Link(owner, owner_key, entry.label, Key((link,)), columns, from_rule=True)
+    for related in entry.related_to:
+        if related.owner.label in entries:
+            link = _between(related.owner.label, entry.label, related.completed(foreign_keys).ends)
+            yield replace(link, from_rule=True)
     if entry.setting:
         for given in entry.setting.link or ():
             yield _from_link(entry, given, entries, foreign_keys)
@@ -125,7 +128,8 @@ def _declared(
 def _from_link(
     entry: Entry, given: LinkSetting, entries: Mapping[str, Entry], keys: Sequence[ForeignKey]
 ) -> Link:
-    if not given.to and (key := _foreign_key_with(keys, entry.label, given.column)):
+    inside = [key for key in keys if key.target.label in entries]
+    if not given.to and (key := foreign_key_with(inside, entry.table, given.column)):
         return _along(key)
     people = [each for each in entries.values() if each.identifiers and each is not entry]
     if not given.to and len(people) != 1:
@@ -133,14 +137,8 @@ def _from_link(
             f'{entry.table.setting}.link: say where it leads, as {{ column = "…", to = "NAME" }}'
         )
     places = [_place(entry, place, entries) for place in given.to] or [(people[0], "")]
-    owner, fields = places[0][0], [Field.parse(name).value for _, name in places if name]
-    owner_key = Key(tuple(fields)) if fields else owner.table.row_key
-    parts = [expression(given.sql)] if given.sql else [Field.parse(c).value for c in given.column]
-    if len(parts) != len(owner_key.parts):
-        raise UsageError(
-            f"{entry.table.setting}.link: its two ends have unequal numbers of columns"
-        )
-    return Link(owner.label, owner_key, entry.label, Key(tuple(parts)), given.column)
+    owner, to = places[0][0], [name for _, name in places if name]
+    return _between(owner.label, entry.label, find_ends(entry.table, owner.table, given, to, keys))
 
 
 def _from_owned_by(
@@ -148,20 +146,13 @@ def _from_owned_by(
 ) -> Link:
     owner, column = _place(entry, place, entries)
     into_here = [key for key in keys if key.target.label == entry.label]
-    if key := _foreign_key_with(into_here, owner.label, [column]):
+    if key := foreign_key_with(into_here, owner.table, [column]):
         owner_key, columns = Key.of(*key.columns), tuple(key.target_columns)
     elif column and len(entry.table.key_columns) == 1:
         owner_key, columns = Key((Field.parse(column).value,)), entry.table.key_columns
     else:
         raise UsageError(f'{entry.table.setting}.owned_by: write "NAME.column", not "{place}"')
     return Link(owner.label, owner_key, entry.label, Key.of(*columns), columns, owner_points=True)
-
-
-def _foreign_key_with(
-    keys: Sequence[ForeignKey], label: str, columns: Sequence[str]
-) -> ForeignKey | None:
-    found = [key for key in keys if key.table.label == label and {*columns} <= {*key.columns}]
-    return min(found, key=lambda key: len(key.columns)) if found and columns else None
 
 
 def _place(entry: Entry, place: str, entries: Mapping[str, Entry]) -> tuple[Entry, str]:

@@ -11,7 +11,7 @@ from orchestration.data_map.links import Link
 from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.keys import Key
 from orchestration.database.queries import compose
-from orchestration.errors import UpkeepError
+from orchestration.database.selecting import select_keys
 
 Rows = dict[str, set[str]]  # keys, by table
 # Which of these rows, reached by this link, are somebody else's by their own identifiers.
@@ -58,25 +58,6 @@ def rows_of_person(
             return walk
         for label, keys in found.items():
             shared[label] |= keys
-
-
-def select_keys(
-    tx: Transaction,
-    table: Table,
-    wanted: Key,
-    by: Key,
-    keys: Collection[str],
-    also: Query | None = None,
-    **parameters: object,
-) -> set[str]:
-    """`wanted` of the rows whose `by` is one of `keys`."""
-    if not keys:
-        return set()
-    if not (wanted.parts and by.parts):
-        raise UpkeepError(f"{table.label} has no key. Fix: give it `key` in [{table.setting}]")
-    where = compose("{} AND {}", by.matches(), also or compose("true"))
-    query = compose("SELECT {} FROM {} WHERE {}", wanted.text, table.sql, where)
-    return set(tx.column(query, **by.parameters(keys), **parameters)) - {None}
 
 
 def _follow(

@@ -1,7 +1,7 @@
 """Finds where a table does not fit what a job needs of it. Nothing here writes."""
 
 import difflib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -84,11 +84,21 @@ def index_problems(
     tx: Transaction, table: Table, column: str, where: str = ""
 ) -> Iterator[Problem]:
     real = table.column_name(column)
-    if real and not catalog.columns(tx, table)[real].is_indexed:
-        target = f"{quoted(tx, table.schema, table.name)} ({quoted(tx, real)})"
+    return missing_index(tx, table, [real] if real else [], where)
+
+
+def missing_index(
+    tx: Transaction, table: Table, names: Sequence[str], where: str = ""
+) -> Iterator[Problem]:
+    """Unless an index begins with one of these columns."""
+    columns = catalog.columns(tx, table)
+    if names and {*names} <= {*columns} and not any(columns[name].is_indexed for name in names):
+        parts = ", ".join(quoted(tx, name) for name in names)
         yield Problem(
-            f"{table.label}.{real} has no index, so Upkeep reads the whole table again and again",
-            f"run: CREATE INDEX CONCURRENTLY ON {target}{where};",
+            f"{table.label}.{', '.join(names)} has no index, "
+            "so Upkeep reads the whole table again and again",
+            f"run: CREATE INDEX CONCURRENTLY ON {quoted(tx, table.schema, table.name)} "
+            f"({parts}){where};",
             "warning",
         )
 

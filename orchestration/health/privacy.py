@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.database import Database, Transaction, catalog
-from orchestration.database.problems import Problem, has_error, missing_rights, quoted
+from orchestration.database import Database, Transaction
+from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
 from orchestration.holds.locating import locate_holds
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
@@ -60,11 +60,6 @@ def _missing_indexes(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
         if key.target.label in owned
     ]
     for table, names in {(table.label, names): (table, names) for table, names in wanted}.values():
-        columns = catalog.columns(tx, table)
         if table.label not in entries:
             yield from missing_rights(tx, table, ["SELECT"])
-        if names and {*names} <= {*columns} and not any(columns[name].is_indexed for name in names):
-            parts = ", ".join(quoted(tx, name) for name in names)
-            target = f"{quoted(tx, table.schema, table.name)} ({parts})"
-            text = f"{table.label}.{parts} has no index, so each request reads the whole table"
-            yield Problem(text, f"run: CREATE INDEX CONCURRENTLY ON {target};", "warning")
+        yield from missing_index(tx, table, names)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import psycopg
 
 from orchestration.data_map.entries import Entry
-from orchestration.data_map.walk import select_keys
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
+from orchestration.database.selecting import select_keys
 from orchestration.holds.register import point_at
 
 SQL = Queries(__file__)

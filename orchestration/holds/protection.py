@@ -9,10 +9,11 @@ from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import reachable
-from orchestration.data_map.walk import everything_of, select_keys
+from orchestration.data_map.walk import everything_of
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
+from orchestration.database.selecting import select_keys
 from orchestration.errors import ConflictError
 from orchestration.holds.locating import HeldRows, LostHold, locate_holds
 
@@ -67,10 +68,10 @@ class Protection:
         blocked = set[str]()
         for change in changes:
             table, keys = change.table, self.keys_in(tx, change.table)
-            by_link = change.by_link
-            blocked |= (
-                select_keys(tx, table, change.chosen_by, table.row_key, keys) if by_link else keys
-            )
+            if link := change.link:
+                values = select_keys(tx, table, link.ends.member_key, table.row_key, keys)
+                keys = link.owners_with(tx, values)
+            blocked |= keys
         return blocked
 
     def require_no_lost_hold(self, tx: Transaction, tables: Sequence[Table]) -> None:

@@ -54,7 +54,7 @@ def _purge(settings: Settings) -> Rule:
         condition=compose("item.archived"),
         needs=("archived_at",),
         change=Change(imports, deletes=True),
-        related=Change.related(imports.setting, settings.tables.import_jobs.related),
+        related=Change.related(imports, settings.tables.import_jobs.related),
         destroys=True,
         events=counting_event("ImportJobsPurged", "jobCount", "purgedAt"),
         terms=terms_of(settings, job, "import_jobs"),

@@ -84,13 +84,14 @@ def is_personal(rule: Rule) -> Query:
     """True for a lead that holds personal data, itself or in a related row."""
     in_related = [
         compose(
-            "{} IN (SELECT {} FROM {} WHERE {})",
-            rule.table.key,
-            change.table.read("link"),
+            "({}) IN (SELECT {} FROM {} WHERE {})",
+            join(", ", change.link.ends.owner_key.parts),
+            join(", ", change.link.ends.member_key.parts),
             change.table.sql,
             _holds_data(change),
         )
         for change in rule.related
+        if change.link
     ]
     return compose("({})", join(" OR ", [_holds_data(rule.change), *in_related]))
 
@@ -106,7 +107,7 @@ def _holds_data(change: Change) -> Query:
 
 def _left_in_pseudonymized_leads(rule: Rule, context: CheckContext) -> Finding:
     require_readable(context.tx, rule)
-    rows = rule.table.view(is_personal=is_personal(rule))
+    rows = rule.table.view(is_personal=is_personal(rule.linked(context.tx)))
     return context.find(SQL.pseudonymized_but_personal.format(rows=rows), held_keys(rule, context))
 
 

@@ -150,7 +150,7 @@ def _pseudonymize(settings: Settings) -> Rule:
             stamps={"pseudonymized_at": "now()"},
             set=settings.job(job).set,
         ),
-        related=Change.related(leads.setting, mapping.related),
+        related=Change.related(leads, mapping.related),
         destroys=True,
         completes_erasures=True,
         events=counting_event("LeadsPseudonymized", "leadCount", "processedAt"),

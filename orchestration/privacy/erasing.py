@@ -11,12 +11,13 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import AnyTreatment
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, Walk, select_keys
+from orchestration.data_map.walk import Rows, Walk
 from orchestration.database import Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.keys import Key
 from orchestration.database.problems import Problem, has_error
 from orchestration.database.queries import compose, join
+from orchestration.database.selecting import select_keys
 from orchestration.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.privacy.people import Person
 from orchestration.redaction import describe

@@ -152,21 +152,23 @@ class Batcher:
         self, tx: Transaction, changes: Sequence[Change], rows: Sequence[DueRow]
     ) -> list[Written]:
         rule, keys, pseudonyms = self.rule, [row.key for row in rows], Pseudonyms(self.settings)
-        related = changes[:-1]
-        old = [*(change.read(tx, keys) for change in related), rule.old_values(rows)]
+        related = [(change, change.choose(tx, keys)) for change in changes[:-1]]
+        old = [*(change.read(tx, chosen) for change, chosen in related), rule.old_values(rows)]
         if rule.bookkeeping:
             tx.run(rule.query(rule.bookkeeping), **self._chosen(keys))
         written = []
-        for change, values in zip(changes, old, strict=True):
-            written += change.apply(tx, keys, values, pseudonyms)
+        for (change, chosen), values in zip([*related, (changes[-1], keys)], old, strict=True):
+            written += change.apply(tx, chosen, values, pseudonyms)
         # A trigger may have copied what was just removed into a table that had its turn before.
         for rounds_left in reversed(range(len(changes))):
-            if not (undone := [change for change in related if not change.is_done(tx, keys)]):
+            undone = [(each, chosen) for each, chosen in related if not each.is_done(tx, chosen)]
+            if not undone:
                 break
             if not rounds_left:
-                raise RowRefusedError(f"data was still in {undone[0].table.label} after the change")
-            for change in undone:
-                written += change.apply(tx, keys, change.read(tx, keys), pseudonyms)
+                label = undone[0][0].table.label
+                raise RowRefusedError(f"data was still in {label} after the change")
+            for change, chosen in undone:
+                written += change.apply(tx, chosen, change.read(tx, chosen), pseudonyms)
         if tx.value(rule.query(SQL.unfinished), **self._chosen(keys)):
             raise RowRefusedError("still due or not scrubbed after the change; a trigger undid it?")
         return written

@@ -21,7 +21,9 @@ def warning_check(rule: Rule, name: str, description: str, offenders: Template) 
 
 
 def held_keys(rule: Rule, context: CheckContext) -> list[str]:
-    return list(Protection(context.tx, rule.data_map).blocking(context.tx, rule.changes))
+    return list(
+        Protection(context.tx, rule.data_map).blocking(context.tx, rule.linked(context.tx).changes)
+    )
 
 
 def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excuse: bool) -> Finding:

@@ -43,7 +43,7 @@ def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:
         computed={"pending": change.is_unscrubbed if scrubs else compose("true"), **for_mail},
         options=given,
         change=change,
-        related=Change.related(table.setting, given.related),
+        related=Change.related(table, given.related),
         destroys=True,
         reads=tuple(for_mail),
         mail=_Mail(settings, table, given.notify) if given.notify else None,

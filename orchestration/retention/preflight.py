@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from orchestration.data_map.change_problems import access_problems, change_problems
+from orchestration.data_map.change_problems import access_problems, change_problems, field_problems
 from orchestration.data_map.changes import Change
+from orchestration.data_map.link_ends import Ends, link_setting
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.problems import (
     Problem,
     has_error,
-    index_problems,
+    missing_index,
     quoted,
     refuse_on_errors,
     require_present,
@@ -30,10 +31,14 @@ def rule_problems(tx: Transaction, settings: Settings, rule: Rule) -> list[Probl
     require_present(tx, rule.table)
     problems = list(_absent_needs(rule))
     for change in rule.changes:
-        problems += access_problems(tx, change, locks=not change.by_link)
+        problems += access_problems(tx, change, locks=not change.link)
     of_mail = rule.mail.problems(tx, rule.reads) if rule.mail else []
     if has_error(problems):
         return problems + [each for each in of_mail if each.grant]
+    rule = rule.linked(tx)
+    problems += [each for change in rule.related for each in _link_problems(tx, change)]
+    if has_error(problems):
+        return problems
     anything = {"cutoff": datetime.now(UTC), "slack": timedelta(), "zone": "UTC"}
     problems += statement_problems(
         tx,
@@ -47,8 +52,6 @@ def rule_problems(tx: Transaction, settings: Settings, rule: Rule) -> list[Probl
         problems += _change_problems(tx, settings, rule, change)
         if change.deletes:
             problems += _cascade_problems(tx, rule, change.table, seen=set())
-        if change.by_link:
-            problems += index_problems(tx, change.table, "link")
     return problems + of_mail
 
 
@@ -92,7 +95,7 @@ def _change_problems(
     tx: Transaction, settings: Settings, rule: Rule, change: Change
 ) -> list[Problem]:
     fix = f"change what is written in [{change.table.setting}]"
-    if rule.job not in settings.rules and not change.by_link:
+    if rule.job not in settings.rules and not change.link:
         fix += f" or in `set` under [jobs.{rule.job}]"
     if not (change.deletes or change.assignments):
         return [
@@ -101,15 +104,35 @@ def _change_problems(
     return change_problems(tx, change, Pseudonyms(settings), fix)
 
 
+def _link_problems(tx: Transaction, change: Change) -> Iterator[Problem]:
+    if not (link := change.link):
+        return
+    ends, owner, fix = link.ends, link.owner, f"correct `link` in [[{change.table.setting}]]"
+    unknown = [
+        *field_problems(tx, change.table, list(ends.columns), fix),
+        *field_problems(tx, owner, list(ends.owner_columns), fix),
+    ]
+    keys = [owner.key_columns, *catalog.unique_keys(tx, owner)]
+    if unknown:
+        yield from unknown
+    elif not any({*key} <= {*ends.owner_columns} for key in keys):
+        place = f"{owner.label}.{', '.join(ends.owner_columns)}"
+        yield Problem(f"{place} is not unique, so the link would reach other rows' data", fix)
+    else:
+        yield from missing_index(tx, change.table, ends.columns)
+
+
 def _cascade_problems(
     tx: Transaction, rule: Rule, table: Table, seen: set[str]
 ) -> Iterator[Problem]:
     seen.add(table.label)
     for child in catalog.foreign_keys_to(tx, table):
         name = quoted(tx, child.schema, child.name)
+        further = f'link = {{ sql = "…" }} that gives the key of {rule.table.label},'
+        link = link_setting(child) if table is rule.table else further
         declare = (
             f'add [[{rule.table.setting}.related]] with schema = "{child.schema}", '
-            f'table = "{child.name}", link = "{child.columns[0]}" and an action'
+            f'table = "{child.name}", {link} and an action'
         )
         listed = next(
             (each for each in rule.related if _covers(each, child, table is rule.table)), None
@@ -130,7 +153,5 @@ def _cascade_problems(
 
 def _covers(related: Change, key: catalog.ForeignKey, is_direct: bool) -> bool:
     """A second foreign key of a listed table leads to rows that its link does not."""
-    link = related.table.column_name("link")
-    return related.table.place == key.table.place and (
-        not is_direct or link in (None, *key.columns)
-    )
+    is_along_it = related.link is not None and related.link.ends == Ends.along(key)
+    return related.table.place == key.table.place and (is_along_it or not is_direct)

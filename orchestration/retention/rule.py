@@ -1,16 +1,16 @@
 """A rule says which rows, what change, and whom to tell. The runner does the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from orchestration.audit.events import Event
 from orchestration.data_map.changes import Change, Values
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.database import Queries, Query, Table, Transaction
+from orchestration.database import Queries, Query, Table, Transaction, catalog
 from orchestration.database.problems import Problem
 from orchestration.database.queries import Template, compose, expression, identifier, join, literal
 from orchestration.outbox import Message
@@ -84,6 +84,12 @@ class Rule:
         )
         own = {"rule": self.description, "table": self.table.label}
         return own | {"period": format_duration(self.period), **options, **self.terms}
+
+    def linked(self, tx: Transaction) -> Self:
+        """The same rule, with both ends of each related table's link, as the catalogue has them."""
+        keys = catalog.foreign_keys(tx) if self.related else []
+        related = (replace(c, link=c.link and c.link.completed(keys)) for c in self.related)
+        return replace(self, related=tuple(related))
 
     def rows(self, **more: Query) -> Query:
         """All rows that the rule's filter admits."""

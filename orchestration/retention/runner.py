@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Queries
-from orchestration.database.problems import refuse_on_errors
+from orchestration.database.problems import has_error, refuse_on_errors
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
 from orchestration.retention.limits import paced, require_allowed_share
@@ -43,6 +43,7 @@ def run_rule(
     """Take the rows that had fallen due by `until`, or by now if that is earlier."""
     with database.transaction(read_only=True) as tx:
         problems, now = rule_problems(tx, settings, rule), tx.now()
+        rule = rule if has_error(problems) else rule.linked(tx)
     if rule.destroys and not dry_run and not settings.is_live(rule.job):
         raise UpkeepError(settings.how_to_go_live(rule.job))
     refuse_on_errors(problems)

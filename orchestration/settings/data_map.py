@@ -4,27 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from orchestration.settings.tables import AS_LIST, Constant, KeyedTable
-from orchestration.settings.values import FieldName, Name, Section, Sql, Text
-
-Fields = Annotated[tuple[FieldName, ...], AS_LIST]
-
-
-class LinkSetting(Section):
-    column: Fields = ()
-    sql: Sql | None = None
-    to: Fields = ()  # "customer", "customer.number", or one of those for each column
-
-    @model_validator(mode="before")
-    @classmethod
-    def _column_alone(cls, given: Any) -> Any:
-        return {"column": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if bool(self.column) == bool(self.sql):
-            raise ValueError('write { column = "customer_id", to = "customer" }, or sql for column')
-        return self
+from orchestration.settings.tables import AS_LIST, Constant, Fields, KeyedTable, LinkSetting
+from orchestration.settings.values import Name, Sql, Text
 
 
 class MapEntry(KeyedTable):

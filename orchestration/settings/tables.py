@@ -45,6 +45,26 @@ Treatment = Annotated[
 ]
 
 
+Fields = Annotated[tuple[FieldName, ...], AS_LIST]
+
+
+class LinkSetting(Section):
+    column: Fields = ()
+    sql: Sql | None = None
+    to: Fields = ()  # "customer", "customer.number", or one of those for each column
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_alone(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str | list) else given
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.column) == bool(self.sql):
+            raise ValueError('write { column = "customer_id", to = "customer" }, or sql for column')
+        return self
+
+
 class _Table(Section):
     schema_name: Name = Field("public", alias="schema")
     only: bool = False
@@ -67,7 +87,7 @@ class KeyedTable(_Table):
 
 
 class RelatedTable(KeyedTable):
-    link: Source
+    link: LinkSetting
     action: Literal["scrub", "delete"]
 
     @model_validator(mode="after")
@@ -129,8 +149,6 @@ class OwnRule(KeyedTable, RuleOptions):
     def _says_what_to_change(self) -> Self:
         if self.action == "scrub" and self.personal:
             self._require_something_to_scrub()
-        if self.related and len(self.key_columns) > 1:
-            raise ValueError("related needs a key of one column")
         if self.archive and self.action != "delete":
             raise ValueError('only action "delete" takes archive')
         if self.action == "update" and (not self.set or self.filter == "true"):
