@@ -1,10 +1,12 @@
 """A folder behind an fsspec URL. No error quotes the URL, which may hold a password."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from orchestration.errors import ServiceError, UpkeepError, UsageError
+from orchestration.local_files import write_file
+from orchestration.settings import Settings
 
 
 class FileStore:
@@ -40,18 +42,16 @@ class FileStore:
     def write(self, name: str, content: bytes) -> None:
         """The file appears, or replaces its old self, only once it has been read back."""
         path, is_local = self._root + name, "file" in self._storage.protocol
-        draft, folder = f"{path}.draft", path.rpartition("/")[0]
         with self._reaching():
-            self._storage.makedirs(folder, exist_ok=True)
+            self._storage.makedirs(path.rpartition("/")[0], exist_ok=True)
+            if is_local:
+                write_file(Path(path), content)
+                return
+            draft = f"{path}.draft"
             self._storage.pipe_file(draft, content)
             if self._storage.cat_file(draft) != content:
                 raise ServiceError(f"{self._name} did not keep what was written")
-            if is_local:
-                self._storage.chmod(draft, 0o600)
-                _flush_to_disk(draft)
             self._storage.mv(draft, path)
-            if is_local:
-                _flush_to_disk(folder)
 
     def remove(self, name: str) -> None:
         with self._reaching():
@@ -67,10 +67,14 @@ class FileStore:
             raise ServiceError(f"{self._name} cannot be used ({type(error).__name__})") from None
 
 
-def _flush_to_disk(path: str) -> None:
-    """A commit outlasts a power cut, so the file that it relies on must too."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def files_url(settings: Settings) -> str:
+    """Where the reports and the obligations are kept."""
+    given = settings.files_url.get_secret_value() if settings.files_url else str(settings.home)
+    return given if "://" in given else str(Path(given).expanduser().resolve())
+
+
+def own_files(settings: Settings) -> FileStore:
+    if settings.files_url:
+        return FileStore(files_url(settings), "UPKEEP_FILES_URL")
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileStore(files_url(settings), "UPKEEP_HOME")

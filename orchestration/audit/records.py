@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose, join
 from orchestration.roles import Login
@@ -55,11 +56,14 @@ def record(
     actor: Actor,
     action: str,
     *,
-    table: str | None = None,
+    table: KeyMask | str | None = None,
     keys: Sequence[str] = (),
     settings: Mapping[str, object] | None = None,
     details: Mapping[str, object] | None = None,
 ) -> None:
+    """Give an application's table as its mask. A bare name is for ids that Upkeep hands out."""
+    if isinstance(table, KeyMask):
+        keys, table = table.each(keys), table.table
     # Whoever finishes another person's decision acts under that name, and does not vouch for it.
     if actor.login and actor.login.name == actor.operator:
         details = {**(details or {}), _AUTHENTICATED_BY: actor.login.method}
@@ -80,16 +84,16 @@ def find_records(
     tx: Transaction,
     *,
     table: str | None = None,
-    key: str | None = None,
+    keys: list[str] | None = None,
     run_id: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> Generator[Record, None, None]:
-    """Records that match all that is given, oldest first."""
-    given = {"table": table, "key": key, "run_id": run_id, "since": since, "until": until}
+    """Records that match all that is given, and name any of `keys`, oldest first."""
+    given = {"table": table, "keys": keys, "run_id": run_id, "since": since, "until": until}
     tests = {
         "table": "table_name = %(table)s",
-        "key": "keys @> ARRAY[%(key)s::text]",
+        "keys": "keys && %(keys)s::text[]",
         "run_id": "run_id = %(run_id)s",
         "since": "at >= %(since)s",
         "until": "at < %(until)s",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
+from orchestration.audit.masking import spellings
 from orchestration.audit.records import Record
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import identifier, join
@@ -49,7 +50,7 @@ class Choices:
 @dataclass(frozen=True)
 class NamedRow:
     table: str
-    key: str | None  # None: it is personal data, and so must stay out of a URL
+    key: str  # as the trail has it, so perhaps masked
 
 
 def search_trail(tx: Transaction, settings: Settings, search: TrailSearch) -> TrailPage:
@@ -59,7 +60,10 @@ def search_trail(tx: Transaction, settings: Settings, search: TrailSearch) -> Tr
     ids = plan.format(tests=join(" AND ", [SQL.anything, *tests]))
     since, until = settings.day_bounds(search.day, search.day) if search.day else (None, None)
     limits = {"since": since, "until": until, "limit": PER_PAGE + 1, "most_keys": _MOST_KEYS}
-    found = tx.fetch(Excerpt, SQL.excerpts.format(ids=ids), **vars(search), **limits)
+    names = spellings(settings, [search.key or ""])
+    found = tx.fetch(
+        Excerpt, SQL.excerpts.format(ids=ids), **vars(search), **limits, spellings=names
+    )
     return TrailPage(found[:PER_PAGE], len(found) > PER_PAGE)
 
 

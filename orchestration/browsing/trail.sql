@@ -20,7 +20,7 @@ true
 table_name = %(table)s
 
 -- name: has_key
-keys @> ARRAY[%(key)s::text]
+keys && %(spellings)s::text[]
 
 -- name: has_operator
 operator = %(operator)s

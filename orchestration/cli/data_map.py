@@ -6,6 +6,7 @@ import typer
 
 from orchestration.cli.common import Json, opened, print_json, print_table
 from orchestration.errors import UsageError
+from orchestration.local_files import write_file
 from orchestration.settings.files import settings_path, text_of
 from orchestration.wording import counted, listed
 
@@ -45,9 +46,9 @@ def discover(
     if write and draft.tables:
         try:
             merged = draft.merged_into(text_of(path.read_bytes()) if path.exists() else "")
-            path.write_text(merged, encoding="utf-8", newline="")
         except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        write_file(path, merged.encode(), mode=0o644)
     if as_json:
         return print_json(draft)
     if unread := draft.not_sampled:

@@ -10,6 +10,7 @@ from orchestration.cli.accounts import read_password
 from orchestration.cli.common import Json, opened, print_json
 from orchestration.core import Upkeep
 from orchestration.errors import UsageError
+from orchestration.local_files import write_file
 from orchestration.onboarding import secrets_file
 from orchestration.settings import load_settings
 from orchestration.settings.files import settings_path
@@ -79,9 +80,9 @@ def _write_files(path: Path, database: str | None, may_ask: bool) -> list[str]:
     if settings.database_url and not known:
         variables["UPKEEP_DATABASE_URL"] = settings.database_url.get_secret_value()
     secrets_file.store(variables)
-    path.write_text(draft, encoding="utf-8")
+    write_file(path, draft.encode())
     with opened() as upkeep:
-        path.write_text(upkeep.privacy.discover().merged_into(draft), encoding="utf-8")
+        write_file(path, upkeep.privacy.discover().merged_into(draft).encode())
     return list(variables)
 
 

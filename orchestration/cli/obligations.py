@@ -13,35 +13,37 @@ from orchestration.cli.common import (
 )
 from orchestration.cli.receipts import print_report
 from orchestration.errors import UsageError
+from orchestration.local_files import write_file
 from orchestration.privacy.obligations import (
+    MOST_BYTES,
     Obligations,
     parse_obligations,
 )
-from orchestration.privacy.obligations_file import require_nothing_lost
-from orchestration.settings import Settings
-from orchestration.wording import counted
+from orchestration.privacy.obligations_file import require_nothing_lost, where
+from orchestration.wording import counted, listed
 
 app = typer.Typer(help="Carry holds and erasures over a restore.", no_args_is_help=True)
 
 
-_DEFAULT = "Default: obligations.json at UPKEEP_FILES_URL."
+_DEFAULT = "Default: obligations.json at UPKEEP_FILES_URL, or else in UPKEEP_HOME."
 
 
 @app.command("export")
 def export(
     file: Annotated[Path | None, typer.Argument(help=_DEFAULT)] = None, as_json: Json = False
 ) -> None:
-    """Write all holds and erasures to a file. It holds no identifier."""
+    """Write all holds and erasures to a file. An erasure's identifier is not in it."""
     with opened() as upkeep:
-        _require_a_place(upkeep.settings, file)
         found = upkeep.privacy.export_obligations() if file else upkeep.privacy.store_obligations()
     if file:
-        _write(file, found)
+        if file.is_file() and file.stat().st_size:
+            require_nothing_lost(_read(file), found, str(file))
+        write_file(file, found.as_file())
     if as_json:
         print_json({"holds": len(found.holds), "erasures": len(found.erasures)})
     else:
         holds, erasures = counted(len(found.holds), "hold"), counted(len(found.erasures), "erasure")
-        typer.echo(f"Wrote {holds} and {erasures} to {file or 'UPKEEP_FILES_URL'}.")
+        typer.echo(f"Wrote {holds} and {erasures} to {file or where(upkeep.settings)}.")
 
 
 @app.command("apply")
@@ -50,25 +52,25 @@ def apply(
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
-    """Restore the holds in a file, and carry out its erasures again."""
-    given = parse_obligations(file.read_bytes()) if file else None
+    """Restore the holds in a file, and carry out the erasures that the database has lost."""
+    given = _read(file) if file else None
     with opened("obligations", operator) as upkeep:
-        _require_a_place(upkeep.settings, file)
         restored, report = upkeep.privacy.apply_obligations(given)
     typer.echo(f"Restored {counted(restored, 'hold')}.", err=as_json)
+    for reference, lines in report.left_alone.items():
+        rows = "; ".join(f"{line.table} {listed(line.keys, 5)}" for line in lines)
+        typer.echo(
+            f"{reference} was finished, and these rows have its identifier again: {rows}. "
+            "They are left alone. If a restore brought them back, erase that person anew.",
+            err=as_json,
+        )
     print_report(report, as_json)
+    raise typer.Exit(int(any(each.state == "copies_remain" for each in report.requests)))
 
 
-def _require_a_place(settings: Settings, file: Path | None) -> None:
-    if not (file or settings.files_url):
-        raise UsageError("name a file, or set UPKEEP_FILES_URL")
-
-
-def _write(file: Path, found: Obligations) -> None:
+def _read(file: Path) -> Obligations:
     try:
-        if file.exists() and file.stat().st_size:
-            require_nothing_lost(parse_obligations(file.read_bytes()), found, str(file))
-        file.touch(mode=0o600)
-        file.write_text(found.model_dump_json(indent=2), encoding="utf-8")
+        with file.open("rb") as content:
+            return parse_obligations(content.read(MOST_BYTES + 1), str(file))
     except OSError as error:
-        raise UsageError(f"cannot write {file}: {error.strerror}") from None
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None

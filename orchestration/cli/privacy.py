@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from orchestration.audit.hashing_keys import LOCAL_KEY_FILE
 from orchestration.cli.common import (
     Json,
     Kind,
@@ -20,8 +22,8 @@ from orchestration.cli.common import (
 )
 from orchestration.cli.receipts import print_receipt, print_report, print_request
 from orchestration.errors import UpkeepError, UsageError
+from orchestration.local_files import write_file
 from orchestration.privacy.erasure import ErasureReport, Progress
-from orchestration.privacy.fingerprints import LOCAL_KEY_FILE
 from orchestration.wording import counted, listed
 
 app = typer.Typer()
@@ -33,7 +35,7 @@ Address = Annotated[
 
 @app.command()
 def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> None:
-    """Find the rows that have an identifier, pseudonymized or not."""
+    """Find the rows that have an identifier, pseudonymized or not, or a masked key."""
     with opened() as upkeep:
         found = upkeep.privacy.look_up(read_identifier(address), kind=kind)
     rows = [{"table": m.table, "key": m.key, "pseudonymized": m.pseudonymized} for m in found]
@@ -55,14 +57,13 @@ def access(
 ) -> None:
     """Write a copy of a person's data: a page to read, JSON and CSV."""
     try:
-        # Made first, so that no request is on record as answered without its file.
         file.touch(mode=0o600, exist_ok=False)
     except OSError as error:
         raise UsageError(f"cannot write {file}: {error.strerror}") from None
     try:
         with opened("access", operator) as upkeep:
-            request, content = upkeep.privacy.access(read_identifier(address), kind=kind)
-        file.write_bytes(content)
+            identifier, save = read_identifier(address), partial(write_file, file)
+            request, _ = upkeep.privacy.access(identifier, kind=kind, save=save)
     except BaseException:
         file.unlink()
         raise

@@ -19,6 +19,11 @@ _STATES = {
     ),
     "done": "It is complete.",
 }
+_UNDECIDED = (
+    "Upkeep cannot tell whether the undecided rows are old, or the person has come back.\n"
+    "Erase those that are old: upkeep request erase {reference} TABLE KEY…\n"
+    "Then keep the others, with all in {places}: upkeep request accept {reference} --reason …"
+)
 
 
 def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
@@ -53,7 +58,13 @@ def print_request(request: Request) -> None:
     if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
         print_receipt(request.receipt)
     places = listed(request.receipt.unaccepted)
-    typer.echo(_STATES[request.state].format(places=places, reference=request.reference))
+    is_undecided = any(
+        line.place in request.receipt.unaccepted for line in request.receipt.undecided
+    )
+    advice = (
+        _UNDECIDED if is_undecided and request.state == "copies_remain" else _STATES[request.state]
+    )
+    typer.echo(advice.format(places=places, reference=request.reference))
 
 
 def print_report(report: ErasureReport, as_json: bool) -> None:

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from orchestration.cli.common import Json, Operator, opened, print_json, print_table
+from orchestration.cli.common import Json, Operator, Yes, confirmed, opened, print_json, print_table
 from orchestration.cli.privacy import shown_progress
 from orchestration.cli.receipts import print_report, print_request
 from orchestration.privacy.receipts import Request
+from orchestration.wording import counted
 
 app = typer.Typer(help="The register of access and erasure requests.", no_args_is_help=True)
 
@@ -61,6 +62,28 @@ def retry(operator: Operator = None, as_json: Json = False) -> None:
         typer.echo("No erasure is unfinished.")
     print_report(report, as_json)
     raise typer.Exit(int(any(each.state == "copies_remain" for each in report.requests)))
+
+
+@app.command()
+def erase(
+    reference: Reference,
+    table: Annotated[str, typer.Argument(help="As on the receipt.")],
+    keys: Annotated[list[str], typer.Argument(help="The rows that are older than the request.")],
+    yes: Yes = False,
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Erase rows that a receipt lists as undecided. This cannot be undone."""
+    question = (
+        f"Erase {counted(len(keys), 'row')} of {table} and all that belongs to them, for good?"
+    )
+    if not confirmed(question, yes=yes, as_json=as_json):
+        typer.echo("Nothing was changed. --yes carries it out.", err=True)
+        return
+    with opened("request", operator) as upkeep:
+        report = upkeep.requests.erase_undecided(reference, table, *keys, progress=shown_progress())
+    print_report(report, as_json)
+    raise typer.Exit(int(report.requests[0].state == "copies_remain"))
 
 
 def _line(request: Request) -> dict[str, object]:

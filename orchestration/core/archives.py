@@ -8,6 +8,7 @@ from orchestration.core.mapped import privacy_scope
 from orchestration.core.session import Operations
 from orchestration.errors import NotFoundError
 from orchestration.privacy import archived
+from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.settings.values import suggestion
 
 
@@ -25,6 +26,8 @@ class Archives(Operations):
         """Put back the rows that are missing. Whoever has been erased since stays erased."""
         session, folder, report = self._session, self._folder(job), RestoreReport()
         with session.changing() as database:
+            with session.reading() as tx:
+                require_database_knows_all(tx, session.settings)
             archived.apply_all_erasures(privacy_scope(session))
             for file in in_restoring_order(self.files(job, first, last)):
                 with database.transaction(lock_timeout="0") as tx:

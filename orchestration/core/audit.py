@@ -8,12 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from orchestration.audit import chain, records
+from orchestration.audit.masking import spellings
 from orchestration.audit.records import Record
 from orchestration.audit.verification import Verdict, remember, verify
 from orchestration.core.reports import gather_evidence
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.errors import NotFoundError, UsageError
+from orchestration.local_files import write_file
 from orchestration.presets import map_entries
 from orchestration.reports.files import report_files
 from orchestration.settings.values import suggestion
@@ -34,10 +36,11 @@ class Audit(Operations):
             raise UsageError("name a table and a key, or a run, or a day")
         self._session.sealed_head()
         since, until = self._session.settings.day_bounds(day, day) if day else (None, None)
+        keys = None if key is None else spellings(self._session.settings, [key])
         with self._session.reading() as tx:
             run_id = run_id and _whole_run_id(tx, run_id)
             matches = records.find_records(
-                tx, table=table, key=key, run_id=run_id, since=since, until=until
+                tx, table=table, keys=keys, run_id=run_id, since=since, until=until
             )
             with closing(matches):
                 found = list(islice(matches, limit))
@@ -76,10 +79,10 @@ class Audit(Operations):
         files = {folder / name: content for name, content in self.report(first, last).items()}
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            for path, content in files.items():
-                path.write_bytes(content)
         except OSError as error:
             raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+        for path, content in files.items():
+            write_file(path, content, mode=0o644)
         return list(files)
 
     def _require_known(self, tx: Transaction, table: str) -> None:

@@ -23,9 +23,10 @@ from orchestration.settings.values import suggestion
 class Holds(Operations):
     def place(self, table: str, key: str, reason: str, *, until: date | None = None) -> Hold:
         """Protect a row and all that belongs to it, through the day `until` or for good."""
+        settings, actor, end = self._session.settings, self._session.actor, self._end(until)
         with self._transaction() as tx:
-            entry, actor = self._entry(tx, table), self._session.actor
-            return register.place_hold(tx, actor, entry, key, reason, self._end(until))
+            entry = self._entry(tx, table)
+            return register.place_hold(tx, settings, actor, entry, key, reason, end)
 
     def place_on_person(
         self, identifier: str, reason: str, *, kind: str = "email", until: date | None = None
@@ -40,18 +41,22 @@ class Holds(Operations):
             if not matches:
                 raise NotFoundError("nobody found, so there is nothing to hold")
             rows = [(data_map.entries[each.table], each.key) for each in matches]
-            return [register.place_hold(tx, session.actor, *row, reason, end) for row in rows]
+            return [
+                register.place_hold(tx, session.settings, session.actor, *row, reason, end)
+                for row in rows
+            ]
 
     def move(self, which: str, table: str, key: str | None = None) -> list[Hold]:
         """Point a hold, or all that were placed on a table, at where their rows are now."""
+        settings, actor = self._session.settings, self._session.actor
         with self._transaction() as tx:
-            return register.move_holds(tx, self._session.actor, which, self._entry(tx, table), key)
+            return register.move_holds(tx, settings, actor, which, self._entry(tx, table), key)
 
     def release(self, hold_id: str) -> tuple[Hold, ErasureReport]:
         """Also completes the erasures that waited for it."""
         session = self._session
         with self._transaction() as tx:
-            hold = register.release_hold(tx, session.actor, hold_id, map_entries(session.settings))
+            hold = register.release_hold(tx, session.settings, session.actor, hold_id)
         with exported_afterwards(session), session.changing():
             return hold, complete_waiting(privacy_scope(session))
 

@@ -8,7 +8,7 @@ import psycopg
 
 from orchestration.core.session import Session
 from orchestration.errors import UpkeepError
-from orchestration.privacy.obligations_file import store_obligations
+from orchestration.privacy.obligations_file import update_file
 from orchestration.redaction import describe
 
 log = logging.getLogger("upkeep")
@@ -21,9 +21,9 @@ def exported_afterwards(session: Session, *, unless: bool = False) -> Iterator[N
         yield
     finally:
         try:
-            if session.settings.files_url and not unless:
+            if not unless:
                 with session.database.transaction() as tx:
-                    store_obligations(tx, session.settings)
+                    update_file(tx, session.settings)
         except (UpkeepError, psycopg.Error) as error:
             # The change itself stands, and a check stays red until the file has caught up.
             log.warning("The obligations were not exported: %s", describe(error))

@@ -1,5 +1,9 @@
 """Requests about a person, and the data map that they follow."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
+from orchestration.audit.masking import MASKED
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
@@ -10,22 +14,34 @@ from orchestration.presets.overview import TableOverview, overview
 from orchestration.privacy import access, erasure, obligations, obligations_file, receipts
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.obligations import Obligations
-from orchestration.privacy.people import Match, look_up
+from orchestration.privacy.people import Match, look_up, rows_with_masked_key
 from orchestration.privacy.receipts import Request
 
 
 class Privacy(Operations):
     def look_up(self, identifier: str, *, kind: str = "email") -> list[Match]:
-        """The rows that have this identifier, or its pseudonym."""
-        settings, wanted = self._session.settings, parse_identifier(self._session, identifier, kind)
-        with self._session.reading() as tx:
-            return look_up(tx, settings, DataMap.load(tx, map_entries(settings)), wanted)
+        """The rows that have this identifier or its pseudonym, or the key behind this mask."""
+        session, settings = self._session, self._session.settings
+        with session.reading() as tx:
+            data_map = DataMap.load(tx, map_entries(settings))
+            if MASKED.fullmatch(identifier.strip()):
+                return rows_with_masked_key(tx, settings, data_map, identifier.strip())
+            return look_up(tx, settings, data_map, parse_identifier(session, identifier, kind))
 
-    def access(self, identifier: str, *, kind: str = "email") -> tuple[Request, bytes]:
-        """Register an access request, and return it with the ZIP file that answers it."""
+    def access(
+        self,
+        identifier: str,
+        *,
+        kind: str = "email",
+        save: Callable[[bytes], None] = lambda _: None,
+    ) -> tuple[Request, bytes]:
+        """Register an access request, and return it with the ZIP file that answers it.
+
+        `save` gets the file first. If that fails, no request is on record as answered.
+        """
         wanted = parse_identifier(self._session, identifier, kind)
         with self._session.changing():
-            return access.hand_over(privacy_scope(self._session), wanted)
+            return access.hand_over(privacy_scope(self._session), wanted, save)
 
     def erase(
         self,
@@ -63,21 +79,24 @@ class Privacy(Operations):
             return obligations.export_obligations(tx)
 
     def store_obligations(self) -> Obligations:
-        """Write them to UPKEEP_FILES_URL. Each change does that by itself."""
-        with self._session.reading() as tx:
+        """Write them to their usual file. Each change does that by itself."""
+        with self._session.changing() as database, database.transaction() as tx:
             return obligations_file.store_obligations(tx, self._session.settings)
 
     def apply_obligations(self, given: Obligations | None = None) -> tuple[int, ErasureReport]:
         """After a restore: the number of holds put right, and the erasures carried out again.
 
-        Without `given`, it takes those at UPKEEP_FILES_URL.
+        Without `given`, it takes those in the usual file.
         """
         scope = privacy_scope(self._session)
         given = given or obligations_file.stored_obligations(scope.settings)
         with exported_afterwards(self._session), self._session.changing() as database:
             with database.transaction(lock_timeout="0") as tx:
                 restored = obligations.register_obligations(tx, scope, given)
-            return restored, erasure.complete_waiting(scope)
+            with database.transaction() as tx:
+                obligations_file.update_file(tx, scope.settings, may_be_missing=True)
+                left_alone = obligations.rows_of_finished(tx, scope, given)
+            return restored, replace(erasure.complete_waiting(scope), left_alone=left_alone)
 
 
 class Requests(Operations):
@@ -102,6 +121,14 @@ class Requests(Operations):
         """Take up every unfinished erasure again."""
         with exported_afterwards(self._session), self._session.changing():
             return erasure.complete_waiting(privacy_scope(self._session), progress)
+
+    def erase_undecided(
+        self, reference: str, table: str, *keys: str, progress: Progress | None = None
+    ) -> ErasureReport:
+        """Erase rows that a receipt lists as undecided, and that you know to be old."""
+        scope = privacy_scope(self._session)
+        with exported_afterwards(self._session), self._session.changing():
+            return erasure.erase_undecided(scope, reference, table, keys, progress or Progress())
 
     def without_run(self, limit: int = 100) -> list[Request]:
         """Those that Dagster's run history does not show yet."""

@@ -6,7 +6,7 @@ from datetime import date
 
 from orchestration.audit.verification import Verdict, verify_recent
 from orchestration.core.session import Operations, Session
-from orchestration.file_store import FileStore
+from orchestration.file_store import own_files
 from orchestration.presets.overview import overview
 from orchestration.privacy.receipts import requests_open_between
 from orchestration.reports.figures import build_report
@@ -23,7 +23,7 @@ class Reports(Operations):
 
     def write_daily(self, days: Sequence[date]) -> dict[date, FiguresByJob]:
         """Write each day's page and CSV files, and return its figures."""
-        session, store, figures = self._session, _store(self._session), {}
+        session, store, figures = self._session, own_files(self._session.settings), {}
         chain = _verified(session, days[0], days[-1])
         for day in days:
             evidence = gather_evidence(session, day, day, chain)
@@ -49,7 +49,10 @@ def gather_evidence(
 
 def prune_reports(session: Session) -> int:
     """They stay as long as the audit records that they were made from."""
-    store, oldest = _store(session), session.settings.today() - session.settings.history.audit
+    store, oldest = (
+        own_files(session.settings),
+        session.settings.today() - session.settings.history.audit,
+    )
     found = (
         re.fullmatch(r"reports/compliance-([\d-]{10})[-.][a-z.]+", n)
         for n in store.names("reports")
@@ -64,10 +67,3 @@ def _verified(session: Session, first: date, last: date) -> Verdict:
     session.sealed_head()
     period = session.settings.day_bounds(first, last)
     return verify_recent(session.database, session.noted_heads, period)
-
-
-def _store(session: Session) -> FileStore:
-    settings = session.settings
-    if settings.files_url:
-        return FileStore(settings.files_url.get_secret_value(), "UPKEEP_FILES_URL")
-    return FileStore(str(settings.home), "UPKEEP_HOME")

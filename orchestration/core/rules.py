@@ -10,6 +10,7 @@ from orchestration.errors import NotFoundError
 from orchestration.presets import all_rules
 from orchestration.presets.leads import scrubbing_again
 from orchestration.privacy.erasure import complete_waiting
+from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
 from orchestration.retention.runner import run_rule
@@ -33,8 +34,7 @@ class Rules(Operations):
         session, rule = self._session, self._find(job)
         with session.changing(unless=dry_run) as database:
             if rule.destroys and not dry_run:
-                with exported_afterwards(session):
-                    renew_holds(session)
+                self._prepare_to_destroy()
             report = run_rule(
                 database,
                 session.settings,
@@ -63,7 +63,16 @@ class Rules(Operations):
         with session.reading() as tx:
             rule = scrubbing_again(self._find("pseudonymize_leads").linked(tx))
         with session.changing(unless=dry_run) as database:
+            if not dry_run:
+                self._prepare_to_destroy()
             return run_rule(database, session.settings, rule, session.actor, dry_run=dry_run)
+
+    def _prepare_to_destroy(self) -> None:
+        session = self._session
+        with session.reading() as tx:
+            require_database_knows_all(tx, session.settings)
+        with exported_afterwards(session):
+            renew_holds(session)
 
     def _find(self, job: str) -> Rule:
         rules = all_rules(self._session.settings)

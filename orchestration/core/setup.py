@@ -3,6 +3,7 @@
 import psycopg
 
 from orchestration.core.mapped import renew_holds
+from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
@@ -13,7 +14,8 @@ class Setup(Operations):
     def migrate(self) -> list[str]:
         """Bring the schema `upkeep` up to date, and name the migrations that this took."""
         applied = migrate(self._session.database)
-        renew_holds(self._session)
+        with exported_afterwards(self._session):
+            renew_holds(self._session)
         return applied
 
     def migrate_or_ask_for_schema(self) -> list[str]:

@@ -1,6 +1,5 @@
 """The entries, completed from the catalogue."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,13 +7,7 @@ from typing import Self
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import Link, find_links, reachable
 from orchestration.database import Transaction, catalog
-from orchestration.database.queries import identifier
 from orchestration.errors import UpkeepError
-
-_CREATED = re.compile(
-    r"(created?|inserted|registered|signed_?up|erstellt|angelegt)(_?(at|on|date|time|am))?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -55,13 +48,7 @@ def _completed(tx: Transaction, entry: Entry) -> Entry:
     is_doubtful = entry.related_to and table.key_columns not in catalog.unique_keys(tx, table)
     if is_doubtful or not table.key_columns:
         table = table.keyed_by(*catalog.best_key(tx, table))
-    times = [
-        c.name
-        for c in catalog.columns(tx, table).values()
-        if c.base_type.startswith(("date", "timestamp"))
-    ]
-    created = next(map(identifier, filter(_CREATED.fullmatch, times)), None)
-    return replace(entry, table=table, created=entry.created or created)
+    return replace(entry, table=table)
 
 
 def _keyed(entry: Entry, links: Sequence[Link]) -> Entry:

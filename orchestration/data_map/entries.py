@@ -50,11 +50,6 @@ class Entry:
         secret = self.setting.secret if self.setting else ()
         return {*self.classed, *self.personal, *self.identifier_fields, *secret}
 
-    @property
-    def has_personal_key(self) -> bool:
-        """If so, its keys stay out of records and receipts."""
-        return bool({*self.personal, *self.identifier_fields} & {*self.table.key_columns})
-
 
 def entries_of_rule(change: Change, related: Sequence[Change]) -> list[Entry]:
     """What a rule says about its tables."""

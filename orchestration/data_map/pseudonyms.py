@@ -6,15 +6,12 @@ import hmac
 import re
 from collections.abc import Mapping
 
+from orchestration.audit.hashing_keys import pseudonym_keys
 from orchestration.settings import Settings
 
 PSEUDONYM = re.compile(r"((?:sha256|hmac-sha256:[0-9a-f]{8}):[A-Za-z0-9+/]{43}=)(?:#[^@]*)?")
 # What an erasure leaves in a column that may not be NULL.
 ERASED = "erased#"
-
-
-def key_id(key: bytes) -> str:
-    return hmac.digest(key, b"upkeep key id", "sha256").hex()[:8]
 
 
 def plain_hash(address: str) -> str:
@@ -23,8 +20,7 @@ def plain_hash(address: str) -> str:
 
 class Pseudonyms:
     def __init__(self, settings: Settings) -> None:
-        secrets = [key.get_secret_value().encode() for key in settings.pseudonym_keys]
-        self.keys = {key_id(key): key for key in secrets}
+        self.keys = pseudonym_keys(settings)
         self._current = next(iter(self.keys), None)
 
     def of(self, value: str | None) -> str | None:

@@ -2,20 +2,22 @@
 
 import csv
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
 import psycopg
-from pydantic import AwareDatetime, TypeAdapter
+from pydantic import AwareDatetime, Field, TypeAdapter
 
 from orchestration.audit import Actor, record
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.queries import compose, join
 from orchestration.errors import NotFoundError, UsageError
+from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 # Changes share this lock and a new hold takes it alone, so none slips past a batch under way.
@@ -36,12 +38,23 @@ class Hold:
     # Unknown for a hold from release 0.1 whose table the settings no longer name.
     schema_name: str | None = None
     relation_name: str | None = None
-    key_columns: list[str] | None = None
+    key_columns: Annotated[list[str], Field(fail_fast=True)] | None = None
     active: bool = True
+
+    @property
+    def table(self) -> Table:
+        name = self.relation_name or self.table_name
+        return Table.named(self.schema_name or "public", name, *self.key_columns or ())
 
 
 def place_hold(
-    tx: Transaction, actor: Actor, entry: Entry, key: str, reason: str, ends_at: datetime | None
+    tx: Transaction,
+    settings: Settings,
+    actor: Actor,
+    entry: Entry,
+    key: str,
+    reason: str,
+    ends_at: datetime | None,
 ) -> Hold:
     if not reason.strip():
         raise UsageError("a hold needs a reason")
@@ -51,12 +64,12 @@ def place_hold(
     key = _exact_key(tx, entry.table, key)
     hold_id = tx.value(SQL.place, key=key, reason=reason, by=actor.operator, ends_at=ends_at)
     [hold] = point_at(tx, [hold_id], entry.table)
-    _record(tx, actor, "hold_placed", hold, show_key=not entry.has_personal_key)
+    _record(tx, settings, actor, "hold_placed", hold)
     return hold
 
 
 def move_holds(
-    tx: Transaction, actor: Actor, which: str, entry: Entry, key: str | None
+    tx: Transaction, settings: Settings, actor: Actor, which: str, entry: Entry, key: str | None
 ) -> list[Hold]:
     """`which` is a hold's id, or the table name that holds were placed under."""
     tx.lock(LOCK)
@@ -73,18 +86,16 @@ def move_holds(
             raise UsageError(f"{table.label} has no column {was[0]}; give the row's new key")
         keyed = table if key else table.keyed_by(*was)
         moved += point_at(tx, [str(hold.id)], keyed, _exact_key(tx, keyed, key or hold.row_key))
-        _record(tx, actor, "hold_moved", moved[-1], show_key=not entry.has_personal_key)
+        _record(tx, settings, actor, "hold_moved", moved[-1])
     return moved
 
 
-def release_hold(tx: Transaction, actor: Actor, hold_id: str, entries: Sequence[Entry]) -> Hold:
+def release_hold(tx: Transaction, settings: Settings, actor: Actor, hold_id: str) -> Hold:
     query = SQL.release.format(fields=SQL.fields)
     hold = tx.fetch_first(Hold, query, id=hold_id.strip().lower(), by=actor.operator)
     if hold is None:
         raise NotFoundError(f"there is no unreleased hold {hold_id}; see `upkeep hold list`")
-    known = next((entry for entry in entries if entry.label == hold.table_name), None)
-    personal = {*known.personal, *known.identifier_fields} if known else set()
-    _record(tx, actor, "hold_released", hold, show_key=not personal & {*(hold.key_columns or ())})
+    _record(tx, settings, actor, "hold_released", hold)
     return hold
 
 
@@ -136,8 +147,7 @@ def _exact_key(tx: Transaction, table: Table, typed: str) -> str:
     raise NotFoundError(f"{table.label} has no row with the key {typed}")
 
 
-def _record(tx: Transaction, actor: Actor, action: str, hold: Hold, *, show_key: bool) -> None:
+def _record(tx: Transaction, settings: Settings, actor: Actor, action: str, hold: Hold) -> None:
     # The reason stays out: it may name a person, and audit records cannot be erased.
-    details = {"hold": hold.id, "ends_at": hold.ends_at}
-    key = hold.row_key if show_key else f"hold {hold.id}"
-    record(tx, actor, action, table=hold.table_name, keys=[key], details=details)
+    details, mask = {"hold": hold.id, "ends_at": hold.ends_at}, mask_of(tx, settings, hold.table)
+    record(tx, actor, action, table=mask, keys=[hold.row_key], details=details)

@@ -7,7 +7,7 @@ from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Query
 from orchestration.database.queries import compose, join, literal
-from orchestration.retention.checks import held_keys, overdue_check, warning_check
+from orchestration.retention.checks import find_rows, held_keys, overdue_check, warning_check
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
 
@@ -108,7 +108,8 @@ def _holds_data(change: Change) -> Query:
 def _left_in_pseudonymized_leads(rule: Rule, context: CheckContext) -> Finding:
     require_readable(context.tx, rule)
     rows = rule.table.view(is_personal=is_personal(rule.linked(context.tx)))
-    return context.find(SQL.pseudonymized_but_personal.format(rows=rows), held_keys(rule, context))
+    offenders = SQL.pseudonymized_but_personal.format(rows=rows)
+    return find_rows(rule, context, offenders, held_keys(rule, context))
 
 
 def _unkeyed_pseudonyms(rule: Rule, context: CheckContext) -> Finding:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.errors import UsageError
@@ -60,7 +61,9 @@ class LeadMail:
     def recipient_id(self, lead: Lead) -> str:
         if self.to == "manager":
             return "manager"
-        return "nobody" if lead["assigned_to"] is None else f"user {lead['assigned_to']}"
+        if (owner := lead["assigned_to"]) is None:
+            return "nobody"
+        return f"user {owner if owner.isdecimal() else self._owner_mask.shown(owner)}"
 
     def problems(self, tx: Transaction, reads: Sequence[str]) -> list[Problem]:
         try:
@@ -77,6 +80,11 @@ class LeadMail:
     @cached_property
     def _templates(self) -> Templates:
         return Templates(self.settings)
+
+    @cached_property
+    def _owner_mask(self) -> KeyMask:
+        """Some tables name a lead's owner by login or by address."""
+        return KeyMask("users", self.settings, "all but UUIDs")
 
     def _users(self, tx: Transaction) -> Table | None:
         users = Table.reference(self.settings, "users")

@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +20,7 @@ from orchestration.audit import record
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.walk import row_name
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.problems import refuse_on_errors
@@ -57,7 +58,10 @@ class _Section:
     json_rows: list[str] = field(default_factory=list)
 
 
-def hand_over(scope: Scope, wanted: Identifier) -> tuple[Request, bytes]:
+def hand_over(
+    scope: Scope, wanted: Identifier, save: Callable[[bytes], None]
+) -> tuple[Request, bytes]:
+    """The request goes on record only once `save` has taken the file."""
     matcher, request = Matcher.for_looking_up(scope.settings, wanted), uuid4()
     [looked_up] = matcher.erasures
     with scope.database.transaction(read_only=True, idle_in_transaction_session_timeout="0") as tx:
@@ -69,6 +73,7 @@ def hand_over(scope: Scope, wanted: Identifier) -> tuple[Request, bytes]:
             person.confirm(as_rows(find_matches(tx, data_map, matcher)[looked_up.id]))
         )
         entries, now = data_map.entries, tx.now()
+        masks = {k: mask_of(tx, scope.settings, entry.table) for k, entry in entries.items()}
         sections = [
             _read(tx, entry, keys)
             for label, entry in entries.items()
@@ -82,19 +87,20 @@ def hand_over(scope: Scope, wanted: Identifier) -> tuple[Request, bytes]:
     in_archives = _archived(list(archives.rows_of(looked_up.id)))
     receipt = Receipt(
         handed_over=[
-            Line.of(s.entry, walk.rows[s.entry.label], _without(s)).model_copy(
+            Line.of(masks[s.entry.label], walk.rows[s.entry.label], _without(s)).model_copy(
                 update={"rows": len(s.cells)}
             )
             for s in sections
         ]
         + [Line(table=s.title, rows=len(s.cells), note=_without(s)) for s in in_archives],
         shared=[
-            Line.of(entries[k], keys, "somebody else's too, and left out")
+            Line.of(masks[k], keys, "somebody else's too, and left out")
             for k, keys in walk.shared.items()
             if keys
         ],
     )
     content = _zipped([*sections, *in_archives], receipt, receipts.reference(request), now)
+    save(content)
     with scope.database.transaction() as tx:
         by = scope.actor.operator or "unknown"
         tx.run(

@@ -3,21 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from uuid import UUID
 
 from orchestration.audit import record
+from orchestration.audit.masking import in_order, spellings
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import everything_of, row_name
+from orchestration.data_map.walk import Rows, everything_of, row_name
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.triggers import observed_writes
+from orchestration.errors import ConflictError
 from orchestration.holds import register
 from orchestration.holds.protection import Protection
 from orchestration.privacy import own_copies, receipts
 from orchestration.privacy.erasing import Eraser, Result, erasing_problems
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.privacy.people import (
     Match,
     Person,
@@ -26,7 +31,8 @@ from orchestration.privacy.people import (
     reading_problems,
     require_known_kind,
 )
-from orchestration.privacy.receipts import Line, Receipt, Request, shown_keys
+from orchestration.privacy.receipts import Line, Receipt, Request
+from orchestration.privacy.row_ages import content_names, sort_by_age
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
@@ -46,6 +52,8 @@ class ErasureReport:
     not_searched: list[str] = field(default_factory=list)
     reached_by_triggers: list[str] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
+    # By finished request, the rows that have its identifier again. Only `apply` looks for them.
+    left_alone: dict[str, list[Line]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -74,10 +82,14 @@ def erase(
         if proposed:  # the month in which to answer began with the proposal
             origin = proposed.model_dump(include={"id", "requested_by", "requested_at"})
             erasure = erasure.model_copy(update=origin)
+        erasures = _Erasures(scope, data_map, [erasure], preview, is_old=lambda _: True)
+        matches = erasures.find(tx)
         if not preview:
             receipts.register_erasures(tx, [erasure])
+            # Noted with the request, so that a retry after a crash still knows the rows.
+            erasures.note_contents(tx, erasure, matches[erasure.id])
             record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
-    return _Erasures(scope, data_map, [erasure], preview, is_new=True).carry_out(progress)
+    return erasures.carry_out(matches, progress)
 
 
 def complete_waiting(scope: Scope, progress: Progress | None = None) -> ErasureReport:
@@ -85,13 +97,39 @@ def complete_waiting(scope: Scope, progress: Progress | None = None) -> ErasureR
     with scope.database.transaction(read_only=True) as tx:
         if not (waiting := receipts.list_erasures(tx, completed_too=False)):
             return ErasureReport()
-        data_map = _checked_map(tx, scope)
-    return _Erasures(scope, data_map, waiting, False, is_new=False).carry_out(
-        progress or Progress()
-    )
+        erasures = _Erasures(scope, _checked_map(tx, scope), waiting, False)
+        matches = erasures.find(tx)
+    return erasures.carry_out(matches, progress or Progress())
+
+
+def erase_undecided(
+    scope: Scope, reference: str, table: str, keys: Sequence[str], progress: Progress
+) -> ErasureReport:
+    """A person has found these undecided rows to be older than the request."""
+    with scope.database.transaction() as tx:
+        request = receipts.find_request(tx, reference)
+        listed = {
+            key for line in request.receipt.undecided if line.table == table for key in line.keys
+        }
+        for key in keys:
+            if request.state == "done" or listed.isdisjoint(spellings(scope.settings, [key])):
+                raise ConflictError(
+                    f"{request.reference} lists no such row of {table} as undecided"
+                )
+
+        def is_old(match: Match) -> bool:
+            names = spellings(scope.settings, [match.key])
+            return match.table == table and not {*keys}.isdisjoint(names)
+
+        waiting = [e for e in receipts.list_erasures(tx, completed_too=False) if e.id == request.id]
+        erasures = _Erasures(scope, _checked_map(tx, scope), waiting, False, is_old)
+        matches = erasures.find(tx)
+        record(tx, scope.actor, "erasure_decided", details={"erasure": request.id})
+    return erasures.carry_out(matches, progress)
 
 
 def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
+    require_database_knows_all(tx, scope.settings)
     data_map = DataMap.load(tx, scope.entries)
     refuse_on_errors(reading_problems(tx, data_map))
     refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
@@ -105,17 +143,23 @@ class _Erasures:
         data_map: DataMap,
         erasures: Sequence[Erasure],
         preview: bool,
-        *,
-        is_new: bool,
+        is_old: Callable[[Match], bool] = lambda _: False,
     ) -> None:
-        self._scope, self._map, self._preview, self._is_new = scope, data_map, preview, is_new
+        """`is_old` names the rows that a person has ordered to be erased, whatever their age."""
+        self._scope, self._map, self._preview, self._is_old = scope, data_map, preview, is_old
         self._matcher = Matcher(scope.settings, erasures)
         self._report = ErasureReport()
 
-    def carry_out(self, progress: Progress) -> ErasureReport:
+    def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
+        return find_matches(tx, self._map, self._matcher)
+
+    def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:
+        """By these fingerprints the rows are known as old if a restore brings them back."""
+        if names := content_names(tx, self._map, matches).values():
+            tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, names))
+
+    def carry_out(self, matches: Mapping[UUID, list[Match]], progress: Progress) -> ErasureReport:
         scope, report = self._scope, self._report
-        with scope.database.transaction(read_only=True) as tx:
-            matches = find_matches(tx, self._map, self._matcher)
         cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
         report.requests = [case.as_request(searched=False) for case in cases]
         progress.erased(report)
@@ -131,13 +175,12 @@ class _Erasures:
         with scope.database.transaction() as tx, tx.savepoint(undo=self._preview):
             tx.lock(register.LOCK, shared=True)
             receipt = receipts.locked_receipt(tx, erasure.id)
-            # Someone who comes back after their erasure has given their data anew.
-            later = (
-                []
-                if self._is_new
-                else [m for m in matches if m.created and m.created > erasure.requested_at]
+            others = [match for match in matches if not self._is_old(match)]
+            ages = sort_by_age(
+                tx, scope.settings, self._map, self._matcher, erasure, receipt, others
             )
-            due = [m for m in matches if m not in later and m.table not in receipt.finished_tables]
+            due = [*filter(self._is_old, matches), *ages.old]
+            self.note_contents(tx, erasure, due)
             protection = Protection(tx, scope.entries)
             eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
             with observed_writes(tx) as written:
@@ -149,29 +192,33 @@ class _Erasures:
                 k for k in changed if changed[k]
             }
             self._report.reached_by_triggers = [] if result.refusal else sorted(reached)
-            copies = own_copies.copies_about(tx, changed)
+            copies = own_copies.copies_about(tx, scope.settings, changed)
             blanked = own_copies.blank_copies(tx, scope.actor, copies)
             self._report.copies += blanked
             receipt.own_copies += blanked
-            self._fill_in(tx, erasure, receipt, result)
+            self._fill_in(tx, erasure, receipt, result, as_rows(ages.undecided))
             receipts.store_receipt(tx, erasure.id, receipt, searched=False)
             self._record(tx, erasure, result)
-            newer = everything_of(tx, self._map, as_rows(later))
+            newer = everything_of(tx, self._map, as_rows([*ages.new, *ages.undecided]))
         return Case(erasure, receipt, result, newer, blanked=copies)
 
-    def _fill_in(self, tx: Transaction, erasure: Erasure, receipt: Receipt, result: Result) -> None:
+    def _fill_in(
+        self, tx: Transaction, erasure: Erasure, receipt: Receipt, result: Result, undecided: Rows
+    ) -> None:
         entries, walk = self._map.entries, result.walk
 
         def lines(rows: Mapping[str, set[str]], note: Callable[[Entry], str | None]) -> list[Line]:
             chosen = ((entry, note(entry)) for label, entry in entries.items() if rows.get(label))
             return [
-                Line.of(entry, rows[entry.label], text)
+                Line.of(mask_of(tx, self._scope.settings, entry.table), rows[entry.label], text)
                 for entry, text in chosen
                 if text is not None
             ]
 
         receipt.held = lines(result.held, lambda _: "waits for a legal hold")
         receipt.refused = lines(result.starts, lambda _: result.refusal)
+        undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
+        receipt.undecided = lines(undecided, lambda _: "may be newer than the request")
         if result.refusal:
             return
         for line in lines(walk.rows, _what_was_done):
@@ -180,7 +227,9 @@ class _Erasures:
         receipt.kept += lines(walk.rows, lambda entry: entry.keep_reason)
         receipt.shared += lines(walk.shared, lambda _: "somebody else's too, and left as it is")
         receipt.finished_tables = [
-            k for k, e in entries.items() if e.identifiers and not result.held.get(k)
+            k
+            for k, e in entries.items()
+            if e.identifiers and not (result.held.get(k) or undecided.get(k))
         ]
         if not receipt.held and (result.starts or not receipt.erased_at):
             receipt.erased_at = tx.now()
@@ -195,7 +244,7 @@ class _Erasures:
             tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, own))
 
     def _record(self, tx: Transaction, erasure: Erasure, result: Result) -> None:
-        report, entries = self._report, self._map.entries
+        scope, report, entries = self._scope, self._report, self._map.entries
         done = {} if result.refusal else result.walk.rows
         by_action: dict[str, Mapping[str, set[str]]] = {
             "erasure_refused" if result.refusal else "erased": result.starts,
@@ -207,12 +256,13 @@ class _Erasures:
         named = defaultdict[str, list[str]](list)
         for action, rows in by_action.items():
             for label, keys in rows.items():
-                shown = shown_keys(entries[label], keys)
-
-                named[action] += shown
                 if keys:
+                    mask = mask_of(tx, scope.settings, entries[label].table)
+                    named[action] += mask.in_order(keys)
                     details = {"erasures": [erasure.id]}
-                    record(tx, self._scope.actor, action, table=label, keys=shown, details=details)
+                    record(
+                        tx, scope.actor, action, table=mask, keys=in_order(keys), details=details
+                    )
         report.erased += named["erased"]
         report.held += named["erasure_waits"]
         report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")

@@ -4,17 +4,17 @@ import hmac
 import secrets
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Self
+from typing import Annotated, Self
 from uuid import UUID, uuid4
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, FailFast, Field
 
-from orchestration.data_map.pseudonyms import Pseudonyms, key_id
+from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id, known_keys
+from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.errors import UpkeepError
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 
-LOCAL_KEY_FILE = "erasure.key"
 _MOST_HINTS = 200  # more would make a slow pattern that narrows little
 _WITHOUT_HINTS = {"email": "@|sha256:", "phone": "[0-9]{2}|sha256:"}
 
@@ -22,20 +22,15 @@ _WITHOUT_HINTS = {"email": "@|sha256:", "phone": "[0-9]{2}|sha256:"}
 class Erasure(BaseModel, frozen=True):
     id: UUID
     key_id: str
-    fingerprints: tuple[str, ...]
+    fingerprints: Annotated[tuple[str, ...], FailFast()]
     requested_by: str
     requested_at: AwareDatetime
     identifier_kind: str = "email"
-    hints: tuple[str, ...] = Field((), exclude=True)
+    hints: Annotated[tuple[str, ...], FailFast()] = Field((), exclude=True)
 
 
 def new_erasure(settings: Settings, identifier: Identifier, by: str, now: datetime) -> Erasure:
-    # A request must not wait for someone to configure a key.
-    if not _keys(settings):
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (settings.home / LOCAL_KEY_FILE).touch(mode=0o600)
-        (settings.home / LOCAL_KEY_FILE).write_text(secrets.token_hex(32))
-    return _under_key(next(iter(_keys(settings).values())), settings, identifier, by, now)
+    return _under_key(current_key(settings), settings, identifier, by, now)
 
 
 class Matcher:
@@ -44,7 +39,7 @@ class Matcher:
     def __init__(
         self, settings: Settings, erasures: Sequence[Erasure], keys: dict[str, bytes] | None = None
     ) -> None:
-        keys, needed = keys or _keys(settings), {erasure.key_id for erasure in erasures}
+        keys, needed = keys or known_keys(settings), {erasure.key_id for erasure in erasures}
         if missing := ", ".join(sorted(needed - set(keys))):
             raise UpkeepError(
                 f"erasures were recorded under the key {missing}; put it back into "
@@ -105,12 +100,6 @@ def _under_key(
         identifier_kind=identifier.kind,
         hints=tuple(identifier.hints(pseudonyms)),
     )
-
-
-def _keys(settings: Settings) -> dict[str, bytes]:
-    file = settings.home / LOCAL_KEY_FILE
-    local = file.read_bytes().strip() if file.exists() else b""
-    return Pseudonyms(settings).keys | ({key_id(local): local} if local else {})
 
 
 def _fingerprint(key: bytes, identity: str) -> str:

@@ -1,30 +1,52 @@
 """Holds and erasures as a file, so that they outlive a restored backup."""
 
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FailFast, ValidationError
 
 from orchestration.audit import record
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
+from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import UsageError
 from orchestration.holds.locating import renew_numbers
 from orchestration.holds.register import Hold, list_holds, restore_holds
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.receipts import list_erasures, register_erasures
+from orchestration.privacy.people import as_rows, find_matches, reading_problems
+from orchestration.privacy.receipts import Line, list_erasures, reference, register_erasures
 from orchestration.privacy.scope import Scope
 from orchestration.settings.files import text_of
+
+# Room for some 150,000 entries. Parsing takes memory for each value, however short it is.
+MOST_BYTES = 100_000_000
+_MOST_VALUES = 4_000_000
 
 
 class Obligations(BaseModel):
     # Format 2 adds each hold's key columns, and each erasure's kind of identifier.
     format: Literal[1, 2]
-    holds: list[Hold]
-    erasures: list[Erasure]
+    holds: Annotated[list[Hold], FailFast()]
+    erasures: Annotated[list[Erasure], FailFast()]
 
     @property
     def ids(self) -> set[UUID]:
         return {hold.id for hold in self.holds} | {erasure.id for erasure in self.erasures}
+
+    def as_file(self) -> bytes:
+        return self.model_dump_json(indent=2).encode()
+
+    def with_newer(self, newer: "Obligations") -> "Obligations":
+        """All entries of both. A release or a fingerprint that `newer` lacks is kept."""
+        holds = {hold.id: hold for hold in [*self.holds, *newer.holds]}
+        holds |= {h.id: h for h in self.holds if h.released_at and not holds[h.id].released_at}
+        erasures = {erasure.id: erasure for erasure in self.erasures}
+        for each in newer.erasures:
+            both = {*each.fingerprints, *erasures.get(each.id, each).fingerprints}
+            update = {"fingerprints": tuple(sorted(both)), "hints": ()}
+            erasures[each.id] = each.model_copy(update=update)
+        return Obligations(format=2, holds=[*holds.values()], erasures=[*erasures.values()])
 
 
 def export_obligations(tx: Transaction) -> Obligations:
@@ -32,8 +54,12 @@ def export_obligations(tx: Transaction) -> Obligations:
     return Obligations(format=2, holds=holds, erasures=erasures)
 
 
-def parse_obligations(content: bytes) -> Obligations:
-    not_ours = "not a file from `upkeep obligations export`"
+def parse_obligations(content: bytes, name: str) -> Obligations:
+    not_ours = f"{name} is not a file from `upkeep obligations export`"
+    if len(content) > MOST_BYTES or content.count(b",") + content.count(b"[") > _MOST_VALUES:
+        raise UsageError(
+            f"{name} is over the limit of {MOST_BYTES // 10**6} MB and {_MOST_VALUES:,} values"
+        )
     try:
         return Obligations.model_validate_json(text_of(content))
     except UnicodeError:
@@ -45,7 +71,7 @@ def parse_obligations(content: bytes) -> Obligations:
 
 
 def register_obligations(tx: Transaction, scope: Scope, given: Obligations) -> int:
-    """Restore the holds, and open the erasures again. Return the number of holds changed."""
+    """Add the holds and erasures that the database lacks. Return the number of holds changed."""
     Matcher(scope.settings, given.erasures)  # a missing key must stop it before anything is written
     restored = restore_holds(tx, given.holds)
     renew_numbers(tx, scope.entries)
@@ -53,3 +79,26 @@ def register_obligations(tx: Transaction, scope: Scope, given: Obligations) -> i
     details = {"holds": restored, "erasures": [erasure.id for erasure in given.erasures]}
     record(tx, scope.actor, "obligations_applied", details=details)
     return len(restored)
+
+
+def rows_of_finished(tx: Transaction, scope: Scope, given: Obligations) -> dict[str, list[Line]]:
+    """By request, the rows that have the identifier of an erasure which is known to be finished.
+
+    They came after it, unless the application's tables were restored without Upkeep's.
+    """
+    waiting = {each.id for each in list_erasures(tx, completed_too=False)}
+    if not (finished := [each for each in given.erasures if each.id not in waiting]):
+        return {}
+    data_map = DataMap.load(tx, scope.entries)
+    refuse_on_errors(reading_problems(tx, data_map))
+    found = {
+        reference(request): [
+            Line.of(mask_of(tx, scope.settings, data_map.entries[label].table), keys)
+            for label, keys in as_rows(matches).items()
+            if data_map.entries[label].on_erasure != "keep"
+        ]
+        for request, matches in find_matches(
+            tx, data_map, Matcher(scope.settings, finished)
+        ).items()
+    }
+    return {request: lines for request, lines in found.items() if lines}

@@ -1,27 +1,45 @@
-"""Keeps `obligations.json` at UPKEEP_FILES_URL up to date."""
+"""Keeps `obligations.json` up to date, and holds the database against it."""
 
-from orchestration.database import Transaction
-from orchestration.errors import ConflictError, NotApplicableError
-from orchestration.file_store import FileStore
+import hashlib
+import re
+
+from orchestration.database import Queries, Transaction
+from orchestration.errors import ConflictError, NotFoundError
+from orchestration.file_store import files_url, own_files
 from orchestration.privacy.obligations import Obligations, export_obligations, parse_obligations
 from orchestration.settings import Settings
 
+SQL = Queries(__file__)
 NAME = "obligations.json"
+_NONE = Obligations(format=2, holds=[], erasures=[])
+
+
+def where(settings: Settings) -> str:
+    """How messages speak of the file."""
+    return f"{NAME} at UPKEEP_FILES_URL" if settings.files_url else str(settings.home / NAME)
 
 
 def stored_obligations(settings: Settings) -> Obligations:
-    store = _store(settings)
-    if not store.exists(NAME):
-        return Obligations(format=2, holds=[], erasures=[])
-    return parse_obligations(store.read(NAME))
+    if (stored := _read(settings)) is None:
+        raise NotFoundError(f"{where(settings)} does not exist; name the file that you have kept")
+    return stored
 
 
 def store_obligations(tx: Transaction, settings: Settings) -> Obligations:
+    """On a person's order, so a file that has gone missing is made anew."""
     tx.lock(NAME)
     current = export_obligations(tx)
-    require_nothing_lost(stored_obligations(settings), current, NAME)
-    _store(settings).write(NAME, current.model_dump_json(indent=2).encode())
+    require_nothing_lost(_read(settings) or _NONE, current, where(settings))
+    _write(tx, settings, current)
     return current
+
+
+def update_file(tx: Transaction, settings: Settings, *, may_be_missing: bool = False) -> None:
+    """After a change. What only the file knows stays in it, until somebody applies it."""
+    tx.lock(NAME)
+    stored = (_read(settings) or _NONE) if may_be_missing else _expected(tx, settings)
+    if (merged := stored.with_newer(export_obligations(tx))) != stored:
+        _write(tx, settings, merged)
 
 
 def require_nothing_lost(stored: Obligations, current: Obligations, name: str) -> None:
@@ -32,6 +50,16 @@ def require_nothing_lost(stored: Obligations, current: Obligations, name: str) -
         )
 
 
+def require_database_knows_all(tx: Transaction, settings: Settings) -> None:
+    """Call it before destroying data. A restored database may have forgotten a hold."""
+    if unknown := _expected(tx, settings).ids - export_obligations(tx).ids:
+        raise ConflictError(
+            f"{where(settings)} has holds or erasures that the database lacks ({len(unknown):,}), "
+            "as after a restore, so nothing is destroyed. Fix: run `upkeep obligations apply`, "
+            "or move the file away if it belongs to another database"
+        )
+
+
 def differences(tx: Transaction, settings: Settings) -> list[str]:
     """The ids of the holds and erasures that the file and the database do not agree on."""
 
@@ -39,11 +67,32 @@ def differences(tx: Transaction, settings: Settings) -> list[str]:
         holds = {(h.id, h.table_name, h.row_key, h.released_at) for h in obligations.holds}
         return holds | {(erasure.id,) for erasure in obligations.erasures}
 
-    differing = facts(stored_obligations(settings)) ^ facts(export_obligations(tx))
+    differing = facts(_expected(tx, settings)) ^ facts(export_obligations(tx))
     return sorted({str(fact[0]) for fact in differing})
 
 
-def _store(settings: Settings) -> FileStore:
-    if not settings.files_url:
-        raise NotApplicableError("UPKEEP_FILES_URL is not set")
-    return FileStore(settings.files_url.get_secret_value(), "UPKEEP_FILES_URL")
+def _expected(tx: Transaction, settings: Settings) -> Obligations:
+    """A missing file counts as empty only where none has ever been written."""
+    was_written = tx.value(SQL.was_exported_to, place=_place(settings))
+    if (stored := _read(settings)) is None and was_written:
+        raise ConflictError(
+            f"{where(settings)} is gone, so Upkeep cannot tell whether the database has lost a "
+            "hold, and destroys nothing. Fix: put the file back, or, if the database has not been "
+            "restored, run `upkeep obligations export`"
+        )
+    return stored or _NONE
+
+
+def _read(settings: Settings) -> Obligations | None:
+    store = own_files(settings)
+    return parse_obligations(store.read(NAME), where(settings)) if store.exists(NAME) else None
+
+
+def _write(tx: Transaction, settings: Settings, obligations: Obligations) -> None:
+    own_files(settings).write(NAME, obligations.as_file())
+    tx.run(SQL.note_export, place=_place(settings))
+
+
+def _place(settings: Settings) -> str:
+    without_password = re.sub(r"//[^/]*@", "//", files_url(settings))
+    return hashlib.sha256(without_password.rstrip("/").encode()).hexdigest()

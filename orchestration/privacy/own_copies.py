@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection
 
 from orchestration.audit import Actor
+from orchestration.audit.masking import spellings
 from orchestration.data_map.walk import Rows
 from orchestration.database import Queries, Table, Transaction
 from orchestration.dead_letters.resolution import close_recovered
+from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 
@@ -26,13 +28,15 @@ RECORDS = [
 ]
 
 
-def copies_about(tx: Transaction, rows: Rows) -> Rows:
+def copies_about(tx: Transaction, settings: Settings, rows: Rows) -> Rows:
     return {
         table.label: {
             copy
             for label, keys in rows.items()
             for copy in tx.column(
-                SQL.copies_about.format(table=table.sql), table=label, keys=list(keys)
+                SQL.copies_about.format(table=table.sql),
+                table=label,
+                keys=spellings(settings, keys),
             )
         }
         for table in (_OUTBOX, _EVENTS)
@@ -40,12 +44,12 @@ def copies_about(tx: Transaction, rows: Rows) -> Rows:
 
 
 def copies_of_held_rows(
-    tx: Transaction, label: str, ids: Collection[str], is_held: Callable[[str, str], bool]
+    tx: Transaction, label: str, ids: Collection[str], held_in: Callable[[str], set[str]]
 ) -> set[str]:
     if label not in (_OUTBOX.label, _EVENTS.label):
         return set()
     rows = tx.tuples(SQL.subjects_of_copies.format(table=COPIES[label].sql), ids=list(ids))
-    return {copy for copy, table, key in rows if table and is_held(table, key)}
+    return {copy for copy, table, key in rows if table and key in held_in(table)}
 
 
 def blank_copies(tx: Transaction, actor: Actor, copies: Rows) -> int:

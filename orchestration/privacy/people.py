@@ -1,15 +1,17 @@
 """Finds a person's rows. Python compares, so the identifier never reaches the database."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from orchestration.audit.masking import behind
 from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM
 from orchestration.data_map.walk import Rows, Walk, rows_of_person
@@ -38,7 +40,7 @@ class Match:
     table: str
     key: str
     pseudonymized: bool
-    created: datetime | None
+    created: datetime | None  # only where the settings say which column that is
 
 
 def require_known_kind(data_map: DataMap, kind: str) -> None:
@@ -100,7 +102,25 @@ def look_up(
     return find_matches(tx, data_map, matcher)[matcher.erasures[0].id]
 
 
-def as_rows(matches: list[Match]) -> Rows:
+def rows_with_masked_key(
+    tx: Transaction, settings: Settings, data_map: DataMap, masked: str
+) -> list[Match]:
+    """A mask cannot be reversed, so each key of each table is masked and compared."""
+    found = []
+    for entry in data_map.entries.values():
+        table = entry.table
+        if table.key_columns and mask_of(tx, settings, table).hides != "addresses":
+            query = compose(
+                "SELECT {0} FROM {1} WHERE {0} IS NOT NULL", table.row_key.text, table.sql
+            )
+            for keys in tx.stream_column(query, 10_000):
+                found += [
+                    Match(entry.label, key, False, None) for key in behind(settings, masked, keys)
+                ]
+    return found
+
+
+def as_rows(matches: Iterable[Match]) -> Rows:
     rows = defaultdict(set)
     for match in matches:
         rows[match.table].add(match.key)

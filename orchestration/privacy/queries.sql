@@ -4,6 +4,10 @@ SELECT {key}, {value},
             THEN ({created})::timestamptz END
 FROM {table} WHERE {value} COLLATE "C" ~* %(pattern)s;
 
+-- name: row_digests
+SELECT {key}, encode(sha256(convert_to(upkeep_row::text, 'UTF8')), 'hex')
+FROM {table} upkeep_row WHERE {chosen};
+
 -- name: requests
 (SELECT *, requested_at + interval '1 month' AS due_at FROM (
     SELECT id, 'erasure' AS type, identifier_kind, requested_by, requested_at, completed_at, state,
@@ -42,8 +46,7 @@ INSERT INTO upkeep.erasures AS known
 SELECT id, key_id, fingerprints, requested_by, requested_at, identifier_kind, hints
 FROM json_populate_recordset(NULL::upkeep.erasures, %(erasures)s)
 ON CONFLICT (id) DO UPDATE
-SET completed_at = NULL, state = 'open', receipt = known.receipt - 'finishedTables',
-    fingerprints = ARRAY(SELECT DISTINCT unnest(known.fingerprints || excluded.fingerprints));
+SET fingerprints = ARRAY(SELECT DISTINCT unnest(known.fingerprints || excluded.fingerprints));
 
 -- name: register_access
 INSERT INTO upkeep.access_requests (id, identifier_kind, requested_by, receipt)
@@ -102,3 +105,9 @@ SELECT id::text FROM {table} WHERE about_table = %(table)s AND about_key = ANY (
 
 -- name: subjects_of_copies
 SELECT id::text, about_table, about_key FROM {table} WHERE id = ANY (%(ids)s::bigint[]);
+
+-- name: was_exported_to
+SELECT true FROM upkeep.obligations_files WHERE place = %(place)s;
+
+-- name: note_export
+INSERT INTO upkeep.obligations_files (place) VALUES (%(place)s) ON CONFLICT DO NOTHING;

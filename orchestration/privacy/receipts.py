@@ -10,8 +10,8 @@ from dateutil.relativedelta import relativedelta
 from pydantic import Field, computed_field
 
 from orchestration.audit import Actor, record
+from orchestration.audit.masking import KeyMask, in_order
 from orchestration.camel_case import CamelModel
-from orchestration.data_map.entries import Entry
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, NotFoundError, UsageError
 from orchestration.privacy.fingerprints import Erasure, Matcher
@@ -20,7 +20,6 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 MOST_KEYS = 100
-UNNAMED_KEY = "(personal key)"
 
 State = Literal["open", "held", "refused", "copies_remain", "done"]
 
@@ -36,10 +35,10 @@ class Line(CamelModel):
 
     @classmethod
     def of(
-        cls, entry: Entry, keys: Collection[str], note: str = "", column: str | None = None
+        cls, mask: KeyMask, keys: Collection[str], note: str = "", column: str | None = None
     ) -> Self:
-        shown = [key for key in shown_keys(entry, keys)[:MOST_KEYS] if key != UNNAMED_KEY]
-        return cls(table=entry.label, rows=len(keys), keys=shown, note=note, column=column)
+        shown = mask.each(in_order(keys)[:MOST_KEYS])
+        return cls(table=mask.table, rows=len(keys), keys=shown, note=note, column=column)
 
     @property
     def place(self) -> str:
@@ -61,6 +60,8 @@ class Receipt(CamelModel):
     shared: list[Line] = Field(default_factory=list)
     refused: list[Line] = Field(default_factory=list)
     not_reached: list[Line] = Field(default_factory=list)
+    # Rows with the identifier that may be newer than the request, so that a person must decide.
+    undecided: list[Line] = Field(default_factory=list)
     not_searched: list[str] = Field(default_factory=list)
     own_copies: int = 0
     accepted: list[Acceptance] = Field(default_factory=list)
@@ -71,7 +72,8 @@ class Receipt(CamelModel):
     @property
     def lines(self) -> list[tuple[str, Line]]:
         """Each with what became of its rows."""
-        parts = ("erased", "handed_over", "kept", "held", "shared", "refused", "not_reached")
+        parts = ["erased", "handed_over", "kept", "held", "shared", "refused"]
+        parts += ["undecided", "not_reached"]
         return [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
 
     @property
@@ -81,7 +83,10 @@ class Receipt(CamelModel):
     @property
     def unaccepted(self) -> list[str]:
         accepted = {place for each in self.accepted for place in each.places}
-        places = [*(line.place for line in self.not_reached), *self.not_searched]
+        places = [
+            *(line.place for line in (*self.undecided, *self.not_reached)),
+            *self.not_searched,
+        ]
         return [place for place in places if place not in accepted]
 
     def state(self, *, searched: bool) -> State:
@@ -133,17 +138,6 @@ def as_request(erasure: Erasure, receipt: Receipt, state: State) -> Request:
     )
 
 
-def shown_keys(entry: Entry, keys: Collection[str]) -> list[str]:
-    """Receipts and audit records cannot be erased, so a key that may be personal stays out."""
-    is_personal = entry.has_personal_key or entry.table.key_is_shared
-    return [UNNAMED_KEY if is_personal or "@" in key else key for key in in_order(keys)]
-
-
-def in_order(keys: Collection[str]) -> list[str]:
-    """Numbers come out in their own order."""
-    return sorted(keys, key=lambda key: (len(key), key))
-
-
 def list_requests(
     tx: Transaction, *, state: str | None = None, limit: int | None = None, offset: int = 0
 ) -> list[Request]:
@@ -177,7 +171,7 @@ def note_run(tx: Transaction, requests: Sequence[Request], run_id: str | None) -
 
 
 def register_erasures(tx: Transaction, erasures: Sequence[Erasure]) -> None:
-    """One that is known already is opened again."""
+    """One that is known already only gains the fingerprints that it lacks."""
     rows = [each.model_dump(mode="json") | {"hints": each.hints} for each in erasures]
     tx.run(SQL.register_erasures, erasures=json.dumps(rows))
 

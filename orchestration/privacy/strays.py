@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 from orchestration.audit import record
+from orchestration.audit.masking import KeyMask, in_order, spellings
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Rows
 from orchestration.database import Table, Transaction, catalog
@@ -22,7 +24,7 @@ from orchestration.holds.protection import HeldRowError, LostHoldError, Protecti
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.receipts import Line, Receipt, Request, in_order, shown_keys
+from orchestration.privacy.receipts import Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention, mentions
 from orchestration.settings.reference import REFERENCE
@@ -37,7 +39,7 @@ class Case:
     erasure: Erasure
     receipt: Receipt
     result: Result
-    newer: Rows  # which the person gave after the request
+    newer: Rows  # which the person gave after the request, or may have
     blanked: Rows  # Upkeep's own copies
     found: Places = field(default_factory=lambda: defaultdict(set))
     in_archives: dict[str, Places] = field(
@@ -62,6 +64,7 @@ class StraySearch:
     ) -> None:
         self._scope, self._map, self._matcher, self._preview = scope, data_map, matcher, preview
         self._cases = {case.erasure.id: case for case in cases}
+        self._searched: dict[str, Table] = {}
         self.copies = 0
         self.not_reached: list[Mention] = []
         self.not_searched: list[str] = []
@@ -70,8 +73,8 @@ class StraySearch:
         """`also` names tables that the erasure was seen to write to."""
         database = self._scope.database
         with database.transaction(read_only=True) as tx:
-            tables = list(self._tables(tx, also))
-        for table in tables:
+            self._searched = {table.label: table for table in self._tables(tx, also)}
+        for table in self._searched.values():
             progress(table.label)
             with database.transaction(read_only=True, statement_timeout="0") as tx:
                 if has_error(table_problems(tx, Table.named(table.schema, table.name))):
@@ -115,7 +118,9 @@ class StraySearch:
         if not (entry := self._map.entries.get(label)):
             return False
         if entry.on_erasure == "keep":
-            return key in result.walk.rows.get(label, ()) or _was_kept(case.receipt, label, key)
+            return key in result.walk.rows.get(label, ()) or _was_kept(
+                case.receipt, label, spellings(self._scope.settings, [key])
+            )
         fields = map(Field.parse, [*entry.identifier_fields, *entry.personal])
         would_go = entry.on_erasure == "delete" or any(f.column == mention.column for f in fields)
         is_still_there = self._preview or result.refusal
@@ -144,17 +149,20 @@ class StraySearch:
         receipt.not_reached, receipt.not_searched = [], self.not_searched
         for (label, column), keys in case.found.items():
             entry = self._entry(label)
-            if label in own_copies.COPIES:
-                self._blank(tx, protection, receipt, entry, keys)
+            mask = self._mask(tx, label)
+            if any(case.newer.values()):  # the copy may be one of the person's new data
+                self._leave(receipt, mask, column, keys)
+            elif label in own_copies.COPIES:
+                self._blank(tx, protection, receipt, mask, keys)
             elif left := self._scrub_if_declared(tx, protection, case, entry, column, keys):
-                self._leave(receipt, entry, column, left)
+                self._leave(receipt, mask, column, left)
         for verdict, places in case.in_archives.items():
             for (label, column), keys in places.items():
                 if verdict == "not_reached":
-                    self._leave(receipt, self._entry(label), column, keys, " (archived)")
-                elif (line := Line.of(self._entry(label), keys, "in the archive")) not in getattr(
-                    receipt, verdict
-                ):
+                    self._leave(receipt, self._mask(tx, label), column, keys, " (archived)")
+                elif (
+                    line := Line.of(self._mask(tx, label), keys, "in the archive")
+                ) not in getattr(receipt, verdict):
                     getattr(receipt, verdict).append(line)
         receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
         details = {
@@ -165,16 +173,23 @@ class StraySearch:
         record(tx, self._scope.actor, "erasure_searched", details=details)
 
     def _blank(
-        self, tx: Transaction, protection: Protection, receipt: Receipt, entry: Entry, ids: set[str]
+        self,
+        tx: Transaction,
+        protection: Protection,
+        receipt: Receipt,
+        mask: KeyMask,
+        ids: set[str],
     ) -> None:
-        def is_held(label: str, key: str) -> bool:
+        @cache
+        def held_in(label: str) -> set[str]:
             known = self._map.entries.get(label)
-            return bool(known and key in protection.keys_in(tx, known.table))
+            keys = protection.keys_in(tx, known.table) if known else ()
+            return set(spellings(self._scope.settings, keys))
 
-        held = own_copies.copies_of_held_rows(tx, entry.label, ids, is_held)
-        if held and (line := Line.of(entry, held, "a copy of a held row")) not in receipt.held:
+        held = own_copies.copies_of_held_rows(tx, mask.table, ids, held_in)
+        if held and (line := Line.of(mask, held, "a copy of a held row")) not in receipt.held:
             receipt.held.append(line)
-        count = own_copies.blank_copies(tx, self._scope.actor, {entry.label: ids - held})
+        count = own_copies.blank_copies(tx, self._scope.actor, {mask.table: ids - held})
         self.copies += count
         receipt.own_copies += count
 
@@ -207,39 +222,43 @@ class StraySearch:
         except LostHoldError:
             errors = dict.fromkeys(keys, HeldRowError())
         held = {key for key, error in errors.items() if isinstance(error, HeldRowError)}
+        mask = self._mask(tx, entry.label)
         if held:
-            case.receipt.held.append(Line.of(entry, held, "waits for a legal hold", column))
+            case.receipt.held.append(Line.of(mask, held, "waits for a legal hold", column))
         if done := keys - set(errors):
-            line = Line.of(entry, done, "a text that named the person", column)
+            line = Line.of(mask, done, "a text that named the person", column)
             case.receipt.erased.append(line)
-            shown = shown_keys(entry, done)
             details = {"erasures": [case.erasure.id]}
             record(
                 tx,
                 self._scope.actor,
                 "erased_along",
-                table=entry.label,
-                keys=shown,
+                table=mask,
+                keys=in_order(done),
                 details=details,
             )
         return set(errors) - held
 
     def _leave(
-        self, receipt: Receipt, entry: Entry, column: str, keys: set[str], where: str = ""
+        self, receipt: Receipt, mask: KeyMask, column: str, keys: set[str], where: str = ""
     ) -> None:
-        label, shown = entry.label + where, shown_keys(entry, keys)
+        label, shown = mask.table + where, mask.in_order(keys)
         self.not_reached += [Mention(label, column, key) for key in shown]
         receipt.not_reached.append(
-            Line.of(entry, keys, column=column).model_copy(update={"table": label})
+            Line.of(mask, keys, column=column).model_copy(update={"table": label})
         )
 
     def _entry(self, label: str) -> Entry:
-        return self._map.entries.get(label) or Entry(Table.named("public", label))
+        table = self._searched.get(label) or Table.named("public", label)
+        return self._map.entries.get(label) or Entry(table)
+
+    def _mask(self, tx: Transaction, label: str) -> KeyMask:
+        return mask_of(tx, self._scope.settings, self._entry(label).table)
 
 
-def _was_kept(receipt: Receipt, label: str, key: str) -> bool:
+def _was_kept(receipt: Receipt, label: str, names: list[str]) -> bool:
     """In an earlier pass. Past its first keys, a receipt vouches for the table as a whole."""
     return any(
-        line.table == label and (key in line.keys or line.rows > len(line.keys))
+        line.table == label and ({*names} & {*line.keys} or line.rows > len(line.keys))
         for line in receipt.kept
     )

@@ -1,14 +1,16 @@
 """One transaction of a rule: locks, holds, bad rows, the change, and its mail, events and audit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
+from typing import TypeVar
 
 from orchestration.archives.files import ArchiveFolder
 from orchestration.archives.writing import BatchArchive
 from orchestration.audit import Actor, record
-from orchestration.audit.events import publish
+from orchestration.audit.events import Event, publish
+from orchestration.audit.masking import KeyMask
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -18,13 +20,14 @@ from orchestration.database.queries import compose
 from orchestration.database.triggers import observed_writes
 from orchestration.holds import register
 from orchestration.holds.protection import HeldRowError, Protection, ProtectionOfRun
-from orchestration.outbox import queue
+from orchestration.outbox import Message, queue
 from orchestration.redaction import describe
 from orchestration.retention.rule import DueRow, Rule
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 ON_HOLD = "on hold"
+_About = TypeVar("_About", Message, Event)
 
 
 class CrowdedError(Exception):
@@ -53,6 +56,7 @@ class Batcher:
     rule: Rule
     actor: Actor
     cutoff: datetime
+    mask: KeyMask
     _data_map: DataMap | None = field(default=None, init=False)  # the first batch loads it
 
     def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
@@ -181,13 +185,18 @@ class Batcher:
             return
         rule, now = self.rule, tx.now()
         if rule.mail:
-            queue(tx, rule.mail.messages(tx, list(map(rule.columns_of, rows)), now))
-        publish(tx, rule.events(rule, rows, now), rule.table.label)
+            mails = rule.mail.messages(tx, list(map(rule.columns_of, rows)), now)
+            queue(tx, list(map(self._masked, mails)))
+        publish(tx, list(map(self._masked, rule.events(rule, rows, now))), rule.table.label)
         details = {"cutoff": self.cutoff, "late": sum(row.is_late for row in rows)}
         self._record(tx, rule.action, [row.key for row in rows], details)
 
     def _record(
         self, tx: Transaction, action: str, keys: list[str], details: dict[str, object]
     ) -> None:
-        table, in_force = self.rule.table.label, self.rule.in_force
-        record(tx, self.actor, action, table=table, keys=keys, settings=in_force, details=details)
+        mask, in_force = self.mask, self.rule.in_force
+        record(tx, self.actor, action, table=mask, keys=keys, settings=in_force, details=details)
+
+    def _masked(self, each: _About) -> _About:
+        """The key of the row that a mail is about goes on record when the mail is sent."""
+        return replace(each, about_key=each.about_key and self.mask.shown(each.about_key))

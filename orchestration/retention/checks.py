@@ -1,9 +1,12 @@
 """Checks on a rule's table."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from orchestration.checks import Check, CheckContext, Finding
-from orchestration.database.queries import Template
+from orchestration.data_map.key_masks import mask_of
+from orchestration.database.queries import Query, Template
 from orchestration.holds.protection import Protection
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
@@ -26,7 +29,15 @@ def held_keys(rule: Rule, context: CheckContext) -> list[str]:
     )
 
 
+def find_rows(
+    rule: Rule, context: CheckContext, offenders: Query, held: Sequence[str] = ()
+) -> Finding:
+    """For a query that selects the `id` of rows of the rule's table."""
+    found = context.find(offenders, held, period=rule.period)
+    return replace(found, ids=mask_of(context.tx, context.settings, rule.table).each(found.ids))
+
+
 def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excuse: bool) -> Finding:
     require_readable(context.tx, rule)
     held = held_keys(rule, context) if holds_excuse else []
-    return context.find(offenders.format(rows=rule.rows()), held, period=rule.period)
+    return find_rows(rule, context, offenders.format(rows=rule.rows()), held)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import islice
 
-from orchestration.retention.batch import Outcome
-from orchestration.retention.rule import Rule
+from orchestration.retention.batch import Batcher, Outcome
 
 MOST_IDS = 1000
 
@@ -37,16 +36,18 @@ class Report:
     def counts(self) -> dict[str, int]:
         return {name: count for name, count in vars(self).items() if isinstance(count, int)}
 
-    def add(self, rule: Rule, outcome: Outcome) -> None:
+    def add(self, batcher: Batcher, outcome: Outcome) -> None:
+        rule, mask = batcher.rule, batcher.mask
         self.done += len(outcome.done)
         self.done_by_day.update(row.due_on for row in outcome.done)
         self.late += sum(row.is_late for row in outcome.done)
         self.held += len(outcome.held)
         self.locked += len(outcome.locked)
         self.refused += len(outcome.refused)
-        self.ids += [row.key for row in outcome.done[: MOST_IDS - len(self.ids)]]
+        self.ids += mask.each(row.key for row in outcome.done[: MOST_IDS - len(self.ids)])
         waiting = outcome.held | outcome.locked
-        self.waiting.update(islice(waiting.items(), MOST_IDS - len(self.waiting)))
-        self.refusals.update(islice(outcome.refused.items(), MOST_IDS - len(self.refusals)))
+        for listed, more in ((self.waiting, waiting), (self.refusals, outcome.refused)):
+            first = islice(more.items(), MOST_IDS - len(listed))
+            listed.update((mask.shown(key), reason) for key, reason in first)
         if rule.mail:
             self.mails.update(rule.mail.recipient_id(rule.columns_of(row)) for row in outcome.done)

@@ -11,6 +11,7 @@ from datetime import datetime
 from itertools import chain, islice
 
 from orchestration.audit import Actor
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Database, Queries
 from orchestration.database.problems import has_error, refuse_on_errors
 from orchestration.errors import UpkeepError
@@ -43,15 +44,16 @@ def run_rule(
     """Take the rows that had fallen due by `until`, or by now if that is earlier."""
     with database.transaction(read_only=True) as tx:
         problems, now = rule_problems(tx, settings, rule), tx.now()
+        mask = mask_of(tx, settings, rule.table)
         rule = rule if has_error(problems) else rule.linked(tx)
     if rule.destroys and not dry_run and not settings.is_live(rule.job):
         raise UpkeepError(settings.how_to_go_live(rule.job))
     refuse_on_errors(problems)
     report = Report(cutoff=min(until or now, now))
-    batcher = Batcher(settings, rule, actor, report.cutoff)
+    batcher = Batcher(settings, rule, actor, report.cutoff, mask)
     with closing(Spool()) as due:
         held = _list_due(database, batcher, due, limit, report)
-        report.add(rule, Outcome(held=held))
+        report.add(batcher, Outcome(held=held))
         if dry_run:
             outcomes = rehearse(database, batcher, due, report)
         else:
@@ -62,7 +64,7 @@ def run_rule(
             outcomes = _take_all(database, batcher, due)
         with closing(outcomes):
             for outcome in outcomes:
-                report.add(rule, outcome)
+                report.add(batcher, outcome)
                 progress(report)
     return report
 

@@ -23,6 +23,7 @@ def stored(url):
 
 
 def test_each_change_is_exported_and_a_restored_database_takes_it_back(shop, upkeep, url):
+    shop.configure(map={"customer": {"created": "created"}})
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")
     upkeep("erase", ADDRESS, "--yes")
     assert [len(stored(url)[part]) for part in ("holds", "erasures")] == [1, 1]
@@ -31,8 +32,8 @@ def test_each_change_is_exported_and_a_restored_database_takes_it_back(shop, upk
     shop.sql("DELETE FROM upkeep.holds; DELETE FROM upkeep.erasures")
     shop.sql("UPDATE customer SET email = %s WHERE id = 1", ADDRESS)
     assert upkeep("hold", "add", "orders", 2, "--reason", "case 2").status == 0
-    assert len(stored(url)["erasures"]) == 1, "a file that knows more is not overwritten"
-    assert shop.check(EXPORTED)[EXPORTED].count == 3
+    assert [len(stored(url)[part]) for part in ("holds", "erasures")] == [2, 1]
+    assert shop.check(EXPORTED)[EXPORTED].count == 2
     assert upkeep("obligations", "apply", "--json").json["erased"] == ["1"]
     assert shop.check(EXPORTED)[EXPORTED].passed
 

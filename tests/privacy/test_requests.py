@@ -299,6 +299,7 @@ def test_a_key_that_is_the_address_stays_out_of_every_record(app, upkeep):
 
 
 def test_someone_who_comes_back_is_not_erased_by_a_retry_or_a_replay(shop, upkeep):
+    shop.configure(map={"customer": {"created": "created"}})
     shop.add("events", payload=json.dumps(ADDRESS))
     assert erase(upkeep)["state"] == "copies_remain"
     upkeep("obligations", "export", "kept.json")

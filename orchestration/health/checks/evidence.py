@@ -5,10 +5,13 @@ from functools import partial
 
 from orchestration.audit.verification import remember, verify_recent
 from orchestration.checks import Check, CheckContext, Finding, rows_of
+from orchestration.checks.check import MOST_IDS
 from orchestration.data_map.fields import Field
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, catalog
 from orchestration.errors import NotApplicableError
 from orchestration.holds.locating import locate_holds
+from orchestration.holds.register import list_holds
 from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.detectors import looks_personal
 from orchestration.privacy.discovery import examine
@@ -35,7 +38,7 @@ def evidence_checks() -> list[Check]:
             rows_of(SQL.nearly_overdue),
         ),
         "obligations_are_exported": (
-            "The file at UPKEEP_FILES_URL has the same holds and erasures as the database.",
+            "The file obligations.json has the same holds and erasures as the database.",
             lambda context: Finding.of(differences(context.tx, context.settings)),
         ),
         "every_hold_names_a_row": (
@@ -46,7 +49,7 @@ def evidence_checks() -> list[Check]:
     yellow = {
         "no_row_is_on_hold": (
             "Rows on legal hold keep their data, and are counted here instead of as overdue.",
-            rows_of(SQL.active_holds),
+            _held_rows,
         ),
         "every_column_is_classed": (
             "Every column of a ruled table is classed as personal or not.",
@@ -70,6 +73,15 @@ def evidence_checks() -> list[Check]:
 def _broken_links(context: CheckContext) -> Finding:
     verdict = verify_recent(context.database, context.anchors)
     return replace(Finding.of(verdict.problems), remember=partial(remember, verdict=verdict))
+
+
+def _held_rows(context: CheckContext) -> Finding:
+    tx, holds = context.tx, list_holds(context.tx)
+    names = [
+        f"{hold.table_name} {mask_of(tx, context.settings, hold.table).shown(hold.row_key)}"
+        for hold in holds[:MOST_IDS]
+    ]
+    return Finding(len(holds), names)
 
 
 def _lost_holds(context: CheckContext) -> Finding:

@@ -1,6 +1,3 @@
--- name: active_holds
-SELECT table_name || ' ' || row_key AS id FROM upkeep.active_holds
-
 -- name: erasure_overdue
 -- Each night's run finds anew whether a hold still makes an erasure wait.
 SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) AS id FROM upkeep.erasures erasure

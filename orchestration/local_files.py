@@ -1,0 +1,40 @@
+"""Writes a local file whole or not at all, so that a full disk or a crash keeps the old one."""
+
+import os
+import stat
+from pathlib import Path
+from tempfile import mkstemp
+
+from orchestration.errors import ServiceError
+
+DRAFT_SUFFIX = ".draft"
+
+
+def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
+    """A file that exists keeps its mode. The content is on the disk when this returns."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            path.write_bytes(content)
+        else:
+            _replace(path.resolve(), content, mode)
+    except OSError as error:
+        raise ServiceError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    descriptor, name = mkstemp(DRAFT_SUFFIX, f"{path.name}.", path.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(descriptor, stat.S_IMODE(path.stat().st_mode) if path.exists() else mode)
+            os.fsync(descriptor)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,91 @@
+"""A key that is an address, a phone number or a token reaches no record, receipt or run."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from orchestration.audit.masking import MASKED
+from orchestration.data_map.key_masks import mask_of
+from orchestration.database import Table
+from tests.support.application import everything_in
+from tests.support.shop import ADDRESS
+
+UUID = "0b8f6c1e-5a0d-4c57-9d57-0f6f3f1f7a11"
+TOKEN = "sess-4f9a1c77e0b2"
+EVIDENCE = ("audit_records", "erasures", "access_requests", "events")
+
+
+def evidence(app):
+    return "\n".join(
+        row for table in EVIDENCE for row in app.column(f"SELECT t::text FROM upkeep.{table} t")
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "key", "stated", "is_shown"),
+    [
+        ("visits", "id bigint", "4930231250", {}, True),
+        ("visits", "id uuid", UUID, {}, True),
+        ("visits", "id text", UUID, {}, True),
+        ("sessions", "id int", "7", {}, True),
+        ("visits", "id text", "T-1001", {"not_personal": ["id"]}, True),
+        ("visits", "id text", "T-1001", {}, False),
+        ("visits", "id text", "4930231250", {}, False),
+        ("visits", "id text", ADDRESS, {"not_personal": ["id"]}, False),
+        ("visits", "id inet", "192.0.2.1", {}, False),
+        ("visits", "msisdn bigint", "4930231250", {}, False),
+        ("visits", "id bigint", "4930231250", {"identifiers": {"phone": "id"}}, False),
+        ("visits", "id uuid", UUID, {"secret": "id"}, False),
+        ("visits", "token uuid", UUID, {}, False),
+        ("password_resets", "id uuid", UUID, {}, False),
+    ],
+)
+def test_which_keys_are_shown(app, table, column, key, stated, is_shown):
+    app.sql(f"CREATE TABLE {table} ({column} PRIMARY KEY)")
+    app.configure(map={table: stated})
+    with app.database() as database, database.transaction() as tx:
+        shown = mask_of(tx, app.settings, Table.named("public", table)).shown(key)
+    assert shown == key if is_shown else MASKED.fullmatch(shown)
+
+
+def test_a_rule_leaves_no_such_key_and_each_can_still_be_looked_up(app, upkeep, instance):
+    keys = [f"{name}@example.org" for name in ("gone", "held", "refused")]
+    app.sql("CREATE TABLE subscribers (email text PRIMARY KEY, at date DEFAULT '2020-01-01')")
+    app.sql("INSERT INTO subscribers SELECT unnest(%s::text[])", keys)
+    app.trigger("subscribers", "IF OLD.email ^@ 'refused' THEN RAISE 'no'; END IF", "BEFORE DELETE")
+    Path("templates").mkdir()
+    Path("templates/bye.txt").write_text("Subject: Bye\nSummary: Bye\n\nBye")
+    rule = {"table": "subscribers", "key": "email", "counts_from": "at", "period": "1y"}
+    rule |= {"action": "delete", "notify": {"to": "email", "template": "bye"}}
+    app.configure(rules={"tidy": rule}, outbox={"templates": "templates", "mail": "table"})
+    upkeep("hold", "add", "subscribers", keys[1], "--reason", "case 1")
+
+    printed = [upkeep("run", "tidy", *how, "--json") for how in (["--dry-run"], [])]
+    printed.append(upkeep("run", "check_compliance", "--json"))
+    app.deliver()
+
+    kept = evidence(app) + everything_in(app.dagster_url) + str(printed)
+    assert [key for key in keys if key in kept] == []
+    app.configure(pseudonym_keys="a-later-key-0123456789")
+    records = upkeep("audit", "show", "subscribers", keys[0], "--json").json
+    assert [each["action"] for each in records] == ["deleted", "message_sent"]
+    refused, _ = (row["id"] for row in printed[1].json["left_undone"])
+    assert [row["key"] for row in upkeep("lookup", refused, "--json").json] == [keys[2]]
+
+
+def test_receipts_mask_a_token_that_is_a_primary_key(shop, upkeep):
+    shop.sql("CREATE TABLE logins (id text PRIMARY KEY, customer_id int REFERENCES customer)")
+    shop.sql("CREATE TABLE carts (id text PRIMARY KEY, note text, at date)")
+    shop.sql("INSERT INTO logins VALUES (%s, 1)", TOKEN)
+    shop.sql("INSERT INTO carts VALUES (%s, %s)", TOKEN, f"for {ADDRESS}")
+    shop.configure(map={"logins": {"on_erasure": "delete", "secret": "id"}, "carts": {}})
+
+    access = upkeep("access", ADDRESS, "--out", "copy.zip", "--json")
+    erasure = upkeep("erase", ADDRESS, "--yes", "--json")
+
+    assert TOKEN not in evidence(shop) + access.out + erasure.out
+    [stray] = erasure.json["requests"][0]["receipt"]["notReached"]
+    assert MASKED.fullmatch(*stray["keys"])
+    records = json.loads(upkeep("audit", "show", "logins", TOKEN, "--json").out)
+    assert [each["action"] for each in records] == ["handed_over", "erased_along"]
