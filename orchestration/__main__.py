@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+from contextlib import suppress
 
 
 def main() -> None:
@@ -9,7 +11,12 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from orchestration import cli
+    from orchestration.errors import UsageError
+    from orchestration.settings.files import environment
 
+    # Libraries read variables such as SSL_CERT_FILE themselves, and jobs get those from `.env`.
+    with suppress(UsageError):  # the command reports a file that cannot be read
+        os.environ.update(environment())
     cli.main()
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from orchestration.cli.common import Json, opened, print_json
+from orchestration.local.pinning import pin_settings
+from orchestration.onboarding import secrets_file
 from orchestration.settings import load_settings
 
 app = typer.Typer()
@@ -21,11 +23,22 @@ def dev(
     """Run everything on this machine, until Ctrl-C."""
     from orchestration.local.stack import Ports, run_stack
 
-    settings = load_settings()
+    if _needs_pseudonym_key():
+        secrets_file.store(secrets_file.fresh_secrets("pseudonym_keys"))
+        typer.echo(f"Wrote UPKEEP_PSEUDONYM_KEYS to {secrets_file.FILE}.")
+    settings = pin_settings()
     if demo and settings.database_url:
         typer.echo("No demo: UPKEEP_DATABASE_URL is set, and sample data never goes in there.")
         demo = False
     run_stack(settings, Ports(port, api_port, demo_port if demo else None), typer.echo)
+
+
+def _needs_pseudonym_key() -> bool:
+    settings = load_settings()
+    if settings.pseudonym_keys or not settings.database_url:
+        return not settings.pseudonym_keys
+    with opened() as upkeep:  # on a database that is in use, another machine may have the key
+        return not upkeep.setup.has_history()
 
 
 @app.command()
@@ -44,6 +57,7 @@ def up(
     from orchestration.local.production import run_production
     from orchestration.local.stack import Ports
 
+    pin_settings()
     with opened() as upkeep:
         ports = Ports(port, api_port, None, read_only_port)
         run_production(upkeep.settings, ports, (ui_host, host), upkeep.setup.migrate, typer.echo)

@@ -11,6 +11,7 @@ from orchestration.dispatch.backlog import live_sweeps
 from orchestration.history.pruning import prune_tables
 from orchestration.history.runs import last_successes, record_run
 from orchestration.presets.leads import prune_warnings
+from orchestration.privacy.same_settings import note_for_run
 
 
 class Runs(Operations):
@@ -34,6 +35,7 @@ class Runs(Operations):
         caught_up: bool = True,
     ) -> None:
         settings, actor = self._session.settings, self._session.actor
+        in_force = {**in_force, **note_for_run(settings)}
         with self._session.changing() as database, database.transaction() as tx:
             record_run(
                 tx, settings, actor, counts, in_force, succeeded=succeeded, caught_up=caught_up

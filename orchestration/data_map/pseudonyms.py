@@ -21,14 +21,14 @@ def plain_hash(address: str) -> str:
 class Pseudonyms:
     def __init__(self, settings: Settings) -> None:
         self.keys = pseudonym_keys(settings)
-        self._current = next(iter(self.keys), None)
+        self.current_key = None if settings.retention.plain_hash else next(iter(self.keys), None)
 
     def of(self, value: str | None) -> str | None:
         if value is None or not value.strip():
             return None
         if "@" not in value and (PSEUDONYM.fullmatch(value) or value.startswith(ERASED)):
             return value
-        return self._keyed(value, self._current) if self._current else plain_hash(value)
+        return self._keyed(value, self.current_key) if self.current_key else plain_hash(value)
 
     def of_each(self, values: Mapping[str, str | None]) -> dict[str, str | None]:
         return {key: self.of(value) for key, value in values.items()}

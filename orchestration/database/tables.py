@@ -122,6 +122,11 @@ class Table:
     def read(self, column: str) -> Query:
         return _read(self.sources[column], self.kinds.get(column, "key"))
 
+    def meaning_as_text(self, name: str) -> str:
+        """As a person would write it in the settings."""
+        sql = self.meanings[name].as_string().replace("%%", "%")
+        return " ".join(sql.split()).replace(" ::", "::")
+
     def view(self, where: Query | None = None, /, **extra: Query) -> Query:
         columns = {"id": self.row_key.text} if self.compound_key else {}
         columns |= {column: self.read(column) for column in self.sources}

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Table
@@ -10,6 +11,7 @@ from orchestration.database.problems import Problem, has_error, table_problems
 from orchestration.errors import NotApplicableError
 from orchestration.presets import leads
 from orchestration.presets.meanings import meanings_of
+from orchestration.retention.decisions import open_decisions
 from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rule import Rule
 from orchestration.retention.runner import run_rule
@@ -25,7 +27,11 @@ def rule_findings(database: Database, settings: Settings, rule: Rule) -> Iterato
     if has_error(problems):
         return
     trial = run_rule(database, settings, rule, Actor(rule.job), dry_run=True)
-    yield from trial.notes
+    with database.transaction(read_only=True) as tx:
+        decisions = open_decisions(tx, settings, rule, trial.due)
+    for each in decisions:  # until the job is live, they stop nothing
+        yield each if settings.is_live(rule.job) else replace(each, severity="warning")
+    yield from (note for note in trial.notes if not any(each.text in note for each in decisions))
     for reason, rows in Counter(trial.refusals.values()).most_common(5):
         text = f"{counted(rows, 'row')} of the next batch would be refused: {reason}"
         fix = "correct those rows, or the constraint, policy, trigger or grant that refuses them"

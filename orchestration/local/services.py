@@ -16,6 +16,7 @@ import httpx
 
 from orchestration.errors import UpkeepError
 from orchestration.local.storage import WORKSPACE_YAML
+from orchestration.settings.files import pinned
 
 _SECONDS_TO_START = 180
 _SECONDS_TO_STOP = 20
@@ -49,7 +50,7 @@ def running_services(
             # Each leads a group of its own, so that its runs and code servers stop with it.
             services[name] = subprocess.Popen(
                 [Path(sysconfig.get_path("scripts"), program), *arguments],
-                env=environment,
+                env=pinned(environment),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

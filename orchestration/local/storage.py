@@ -12,6 +12,7 @@ from orchestration.audit.chain import Link
 from orchestration.database import Database
 from orchestration.local.databases import dagster_database_url
 from orchestration.settings import Settings, load_settings
+from orchestration.settings.files import environment
 
 HEAD_TAG = ".dagster/upkeep_audit_head"
 _NEWEST_RUNS = 100
@@ -41,7 +42,7 @@ class PostgresStorage(DagsterPostgresStorage):
 
 def dagster_home(settings: Settings) -> Path:
     """The user's own DAGSTER_HOME, or one that is kept in step with this release."""
-    if own := os.environ.get("DAGSTER_HOME"):
+    if own := environment().get("DAGSTER_HOME"):
         return Path(own)
     home = settings.home / "dagster"
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,28 +2,36 @@
 
 import base64
 import secrets
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 from dotenv import set_key
 
+from orchestration.errors import UsageError
 from orchestration.settings import Settings
+from orchestration.settings.files import ENV_FILE
 
-FILE = Path(".env")
+FILE = ENV_FILE
+_SECRETS: dict[str, Callable[[], str]] = {
+    "api_token": lambda: secrets.token_hex(32),
+    "pseudonym_keys": lambda: secrets.token_hex(32),
+    "signing_secrets": lambda: "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode(),
+}
+
+
+def fresh_secrets(*names: str) -> dict[str, str]:
+    return {f"UPKEEP_{name.upper()}": _SECRETS[name]() for name in names}
 
 
 def missing_secrets(settings: Settings) -> dict[str, str]:
     """One that is set is never replaced: pseudonyms and signatures depend on it."""
-    fresh = {
-        "api_token": secrets.token_hex(32),
-        "pseudonym_keys": secrets.token_hex(32),
-        "signing_secrets": "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode(),
-    }
-    return {f"UPKEEP_{name.upper()}": fresh[name] for name in fresh if not getattr(settings, name)}
+    return fresh_secrets(*(name for name in _SECRETS if not getattr(settings, name)))
 
 
 def store(variables: Mapping[str, str]) -> None:
-    for name, value in variables.items():
-        FILE.touch(mode=0o600)
-        FILE.chmod(0o600)
-        set_key(FILE, name, value, quote_mode="never")
+    try:
+        for name, value in variables.items():
+            FILE.touch(mode=0o600)
+            FILE.chmod(0o600)
+            set_key(FILE, name, value, quote_mode="never")
+    except OSError as error:
+        raise UsageError(f"cannot write {FILE}: {error.strerror}") from None

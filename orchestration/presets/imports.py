@@ -6,9 +6,10 @@ from orchestration.checks import Check
 from orchestration.data_map.changes import Change
 from orchestration.database import Queries, Table
 from orchestration.database.queries import compose
-from orchestration.presets.mapped import stamping, terms_of
+from orchestration.presets.mapped import assumed, could_remove_data, stamping, terms_of
 from orchestration.retention.checks import overdue_check, warning_check
 from orchestration.retention.rule import Rule, counting_event
+from orchestration.retention.times import times_of
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 
@@ -21,6 +22,7 @@ def rules(settings: Settings) -> list[Rule]:
 
 def _archive(settings: Settings) -> Rule:
     job = "archive_import_jobs"
+    change = stamping(settings, job, "import_jobs", status="'ARCHIVED'", archived_at="now()")
     return Rule(
         job=job,
         options=settings.job(job),
@@ -31,7 +33,10 @@ def _archive(settings: Settings) -> Rule:
         period=timedelta(),
         condition=compose("item.completed AND NOT item.archived"),
         needs=("ttl_expires_at",),
-        change=stamping(settings, job, "import_jobs", status="'ARCHIVED'", archived_at="now()"),
+        assumes=assumed(settings, "import_jobs", "completed", "archived"),
+        computed=times_of(settings, settings.job(job), change.table, "ttl_expires_at"),
+        change=change,
+        destroys=could_remove_data(change, "archived"),
         events=counting_event("ImportJobsArchived", "jobCount", "archivedAt"),
         terms=terms_of(settings, job, "import_jobs"),
     )
@@ -53,6 +58,8 @@ def _purge(settings: Settings) -> Rule:
         period=period,
         condition=compose("item.archived"),
         needs=("archived_at",),
+        assumes=assumed(settings, "import_jobs", "archived"),
+        computed=times_of(settings, settings.job(job), imports, "archived_at"),
         change=Change(imports, deletes=True),
         related=Change.related(imports, settings.tables.import_jobs.related),
         destroys=True,

@@ -7,7 +7,14 @@ from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Query
 from orchestration.database.queries import compose, join, literal
-from orchestration.retention.checks import find_rows, held_keys, overdue_check, warning_check
+from orchestration.retention.checks import (
+    find_rows,
+    held_keys,
+    in_row_or_related,
+    keyed_check,
+    overdue_check,
+    warning_check,
+)
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
 
@@ -51,14 +58,7 @@ def checks(rules: dict[str, Rule]) -> list[Check]:
             partial(_left_in_pseudonymized_leads, scrub),
             scrub.job,
         ),
-        Check(
-            "pseudonyms_are_keyed",
-            scrub.asset,
-            "WARN",
-            "UPKEEP_PSEUDONYM_KEYS is set. A plain hash of an address can be guessed.",
-            partial(_unkeyed_pseudonyms, scrub),
-            scrub.job,
-        ),
+        keyed_check(scrub, "pseudonyms_are_keyed"),
         warning_check(
             scrub,
             "no_lead_is_spared_as_being_worked",
@@ -82,18 +82,7 @@ def checks(rules: dict[str, Rule]) -> list[Check]:
 
 def is_personal(rule: Rule) -> Query:
     """True for a lead that holds personal data, itself or in a related row."""
-    in_related = [
-        compose(
-            "({}) IN (SELECT {} FROM {} WHERE {})",
-            join(", ", change.link.ends.owner_key.parts),
-            join(", ", change.link.ends.member_key.parts),
-            change.table.sql,
-            _holds_data(change),
-        )
-        for change in rule.related
-        if change.link
-    ]
-    return compose("({})", join(" OR ", [_holds_data(rule.change), *in_related]))
+    return in_row_or_related(rule, _holds_data)
 
 
 def _holds_data(change: Change) -> Query:
@@ -110,13 +99,3 @@ def _left_in_pseudonymized_leads(rule: Rule, context: CheckContext) -> Finding:
     rows = rule.table.view(is_personal=is_personal(rule.linked(context.tx)))
     offenders = SQL.pseudonymized_but_personal.format(rows=rows)
     return find_rows(rule, context, offenders, held_keys(rule, context))
-
-
-def _unkeyed_pseudonyms(rule: Rule, context: CheckContext) -> Finding:
-    require_readable(context.tx, rule)
-    columns = [
-        f"{change.table.label}.{name}"
-        for change in rule.changes
-        for name in change.fields_with("pseudonym")
-    ]
-    return Finding.of([] if context.settings.pseudonym_keys else columns)

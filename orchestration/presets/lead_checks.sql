@@ -4,7 +4,7 @@
 SELECT id FROM {rows} lead LEFT JOIN upkeep.lead_warnings ON lead_key = id::text
 WHERE NOT (converted OR expired) AND clock_stopped_at IS NULL
   AND progress_deadline < now() + %(warn_before)s - %(nightly_slack)s
-  AND (progress_warning_sent_at IS NULL OR progress_deadline > lead_warnings.deadline)
+  AND (progress_warning_sent_at IS NULL OR stored_deadline > lead_warnings.deadline)
 
 -- name: expiry_overdue
 SELECT id FROM {rows} lead LEFT JOIN upkeep.lead_warnings ON lead_key = id::text
@@ -12,7 +12,7 @@ WHERE NOT (converted OR expired) AND clock_stopped_at IS NULL
   AND progress_deadline < now() - %(nightly_slack)s
   AND (%(grace)s = interval '0'
        OR (progress_warning_sent_at < now() - %(grace)s - %(nightly_slack)s
-           AND (progress_deadline > lead_warnings.deadline) IS NOT TRUE))
+           AND (stored_deadline > lead_warnings.deadline) IS NOT TRUE))
 
 -- name: pseudonymization_overdue
 SELECT id FROM {rows} lead LEFT JOIN upkeep.lead_warnings ON lead_key = id::text
@@ -22,7 +22,7 @@ WHERE NOT converted AND clock_stopped_at IS NULL AND pseudonymized_at IS NULL
        OR (progress_deadline < now() - %(nightly_slack)s
            AND (%(grace)s = interval '0'
                 OR (progress_warning_sent_at < now() - %(grace)s - %(nightly_slack)s
-                    AND (progress_deadline > lead_warnings.deadline) IS NOT TRUE))))
+                    AND (stored_deadline > lead_warnings.deadline) IS NOT TRUE))))
 
 -- name: spared_as_being_worked
 SELECT id FROM {rows} lead

@@ -15,8 +15,9 @@ from orchestration.database.problems import has_error, table_problems
 from orchestration.database.queries import compose, literal
 from orchestration.presets.lead_checks import is_personal
 from orchestration.presets.lead_mail import LeadMail
-from orchestration.presets.mapped import stamping, terms_of
+from orchestration.presets.mapped import assumed, could_remove_data, stamping, terms_of
 from orchestration.retention.rule import DueRow, Rule, counting_event
+from orchestration.retention.times import times_of
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 from orchestration.settings.tables import Constant, Treatment
@@ -59,6 +60,7 @@ def scrubbing_again(rule: Rule) -> Rule:
         clock=compose("'-infinity'::timestamptz"),
         period=timedelta(),
         condition=compose("item.pseudonymized_at IS NOT NULL AND item.is_personal"),
+        assumes={},
         computed={"is_personal": is_personal(rule)},
         change=replace(rule.change, stamps={}, set={}),
         events=lambda *_: [],
@@ -82,6 +84,7 @@ def prune_warnings(tx: Transaction, settings: Settings) -> int:
 
 def _warn(settings: Settings) -> Rule:
     job, notice = "warn_lead_progress", settings.retention.warn_before
+    change = stamping(settings, job, "leads", progress_warning_sent_at="now()")
     return Rule(
         job=job,
         options=settings.job(job),
@@ -92,7 +95,10 @@ def _warn(settings: Settings) -> Rule:
         period=-notice,
         condition=SQL.needs_warning.format(protected=SQL.protected, warned=SQL.warned),
         needs=("progress_deadline", "progress_warning_sent_at"),
-        change=stamping(settings, job, "leads", progress_warning_sent_at="now()"),
+        assumes=assumed(settings, "leads", "converted"),
+        computed=_times(settings, job),
+        change=change,
+        destroys=could_remove_data(change),
         bookkeeping=SQL.remember_warning,
         reads=("company_name", "city", "assigned_to", "progress_deadline", "last_activity_at"),
         mail=LeadMail(settings, "lead_progress_warning", to="partner", path="/leads/{id}"),
@@ -103,6 +109,7 @@ def _warn(settings: Settings) -> Rule:
 
 def _expire(settings: Settings) -> Rule:
     job, grace = "expire_lead_protection", settings.retention.grace
+    change = stamping(settings, job, "leads", protection_expired="true")
     return Rule(
         job=job,
         options=settings.job(job),
@@ -113,7 +120,10 @@ def _expire(settings: Settings) -> Rule:
         period=timedelta(),
         condition=SQL.protected,
         needs=("progress_deadline", *(["progress_warning_sent_at"] if grace else [])),
-        change=stamping(settings, job, "leads", protection_expired="true"),
+        assumes=assumed(settings, "leads", "converted"),
+        computed=_times(settings, job),
+        change=change,
+        destroys=could_remove_data(change, "expired"),
         reads=("company_name", "city", "assigned_to", "progress_deadline", "registered_at"),
         mail=LeadMail(
             settings, "lead_protection_expired", to="manager", path="/admin/expired-leads"
@@ -144,6 +154,8 @@ def _pseudonymize(settings: Settings) -> Rule:
         period=period,
         condition=SQL.needs_pseudonym.format(protection_ends=_protection_ends(settings)),
         needs=("protection_until", "pseudonymized_at"),
+        assumes=assumed(settings, "leads", "converted"),
+        computed=_times(settings, job),
         change=Change(
             leads,
             personal=personal,
@@ -156,10 +168,18 @@ def _pseudonymize(settings: Settings) -> Rule:
         events=counting_event("LeadsPseudonymized", "leadCount", "processedAt"),
         terms={
             "columns": sorted(personal),
-            "key_id": next(iter(Pseudonyms(settings).keys), None),
+            "key_id": Pseudonyms(settings).current_key,
             **terms_of(settings, job, "leads"),
         },
     )
+
+
+def _times(settings: Settings, job: str) -> dict[str, Query]:
+    """A warning is noted with its deadline as the table has it."""
+    leads, options = Table.reference(settings, "leads"), settings.job(job)
+    columns = "progress_deadline", "progress_warning_sent_at", "protection_until"
+    stored = {"stored_deadline": leads.read("progress_deadline")}
+    return times_of(settings, options, leads, *columns) | stored
 
 
 def _protection_ends(settings: Settings) -> Query:

@@ -5,7 +5,7 @@ NOT item.converted AND item.clock_stopped_at IS NULL AND NOT item.expired
 -- A warning by Upkeep counts only for the deadline that it named.
 (item.progress_warning_sent_at IS NOT NULL AND NOT EXISTS (
     SELECT FROM upkeep.lead_warnings
-    WHERE lead_key = item.id::text AND deadline < item.progress_deadline
+    WHERE lead_key = item.id::text AND deadline < item.stored_deadline
 ))
 
 -- name: needs_warning
@@ -13,7 +13,7 @@ NOT item.converted AND item.clock_stopped_at IS NULL AND NOT item.expired
 
 -- name: remember_warning
 INSERT INTO upkeep.lead_warnings (lead_key, deadline)
-SELECT id::text, progress_deadline FROM {chosen} item
+SELECT id::text, stored_deadline FROM {chosen} item
 ON CONFLICT (lead_key) DO UPDATE SET deadline = excluded.deadline;
 
 -- name: after_grace

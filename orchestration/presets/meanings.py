@@ -38,7 +38,7 @@ def meanings_of(tx: Transaction, table: Table, reference: str) -> Iterator[Meani
     for name, test in table.meanings.items():
         count = "SELECT count(*) FILTER (WHERE {}), count(*) FROM {}"
         [(rows, total)] = tx.tuples(compose(count, test, table.sql))
-        sql = " ".join(test.as_string().replace("%%", "%").split()).replace(" ::", "::")
+        sql = table.meaning_as_text(name)
         source = REFERENCE[reference].meanings[name][0]
         yield Meaning(name, sql, rows, total, list(_rivals(tx, table, name, sql, source)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, timedelta
 
 from orchestration.audit.masking import spellings
 from orchestration.data_map.data_map import DataMap
@@ -52,10 +53,19 @@ def sort_by_age(
         is_known = (content and erasure.id in matcher.requests_of(content)) or any(
             (match.table, name) in waiting for name in spellings(settings, [match.key])
         )
-        if not is_known and match.created and match.created > erasure.requested_at:
+        created = _if_telling(match.created, erasure.requested_at)
+        if not is_known and created and created > erasure.requested_at:
             ages.new.append(match)
         elif match.table not in receipt.finished_tables:
-            (ages.old if is_known or match.created else ages.undecided).append(match)
+            (ages.old if is_known or created else ages.undecided).append(match)
         elif not is_known and data_map.entries[match.table].on_erasure != "keep":
             ages.undecided.append(match)  # it has gained the identifier since the erasure
     return ages
+
+
+def _if_telling(created: datetime | None, requested: datetime) -> datetime | None:
+    """A placeholder tells nothing, and neither does a mere date near the request's day."""
+    if created is None or created.year <= 1970:
+        return None
+    is_date = created.astimezone(UTC).time() == time()
+    return None if is_date and abs(requested - created) < timedelta(days=2) else created

@@ -1,15 +1,19 @@
 """Checks on a rule's table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from orchestration.checks import Check, CheckContext, Finding
+from orchestration.data_map.changes import Change
+from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
-from orchestration.database.queries import Query, Template
+from orchestration.database.queries import Queries, Query, Template, compose, join
 from orchestration.holds.protection import Protection
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
+
+SQL = Queries(__file__)
 
 
 def overdue_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
@@ -21,6 +25,27 @@ def overdue_check(rule: Rule, name: str, description: str, offenders: Template) 
 def warning_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
     look = partial(_look, rule, offenders, holds_excuse=False)
     return Check(name, rule.asset, "WARN", description, look, rule.job)
+
+
+def keyed_check(rule: Rule, name: str) -> Check:
+    fact = "No row holds a plain hash, against which anyone could test a guessed address."
+    return Check(name, rule.asset, "WARN", fact, partial(_plain_hashes, rule), rule.job)
+
+
+def in_row_or_related(rule: Rule, test: Callable[[Change], Query]) -> Query:
+    """True for a row of a linked rule if it passes the test, or one of its related rows does."""
+    in_related = [
+        compose(
+            "({}) IN (SELECT {} FROM {} WHERE {})",
+            join(", ", change.link.ends.owner_key.parts),
+            join(", ", change.link.ends.member_key.parts),
+            change.table.sql,
+            test(change),
+        )
+        for change in rule.related
+        if change.link
+    ]
+    return compose("({})", join(" OR ", [test(rule.change), *in_related]))
 
 
 def held_keys(rule: Rule, context: CheckContext) -> list[str]:
@@ -41,3 +66,15 @@ def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excus
     require_readable(context.tx, rule)
     held = held_keys(rule, context) if holds_excuse else []
     return find_rows(rule, context, offenders.format(rows=rule.rows()), held)
+
+
+def _plain_hashes(rule: Rule, context: CheckContext) -> Finding:
+    def has_one(change: Change) -> Query:
+        fields = map(Field.parse, change.fields_with("pseudonym"))
+        return join(
+            " OR ", [compose("false"), *(compose("{} ^@ 'sha256:'", f.text) for f in fields)]
+        )
+
+    require_readable(context.tx, rule)
+    rows = rule.table.view(has_plain_hash=in_row_or_related(rule.linked(context.tx), has_one))
+    return find_rows(rule, context, SQL.unkeyed.format(rows=rows))

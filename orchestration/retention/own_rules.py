@@ -15,8 +15,9 @@ from orchestration.database.queries import compose, expression, identifier, lite
 from orchestration.errors import UsageError
 from orchestration.outbox import Message
 from orchestration.outbox.templates import Rendered, Templates
-from orchestration.retention.checks import overdue_check
+from orchestration.retention.checks import keyed_check, overdue_check, warning_check
 from orchestration.retention.rule import Rule, counting_event
+from orchestration.retention.times import times_of
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 from orchestration.settings.tables import Expression, Notification, OwnRule
@@ -40,7 +41,11 @@ def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:
         clock=compose("item.counts_from"),
         period=given.period,
         condition=compose("item.pending"),
-        computed={"pending": change.is_unscrubbed if scrubs else compose("true"), **for_mail},
+        computed={
+            "pending": change.is_unscrubbed if scrubs else compose("true"),
+            **times_of(settings, given, table, "counts_from"),
+            **for_mail,
+        },
         options=given,
         change=change,
         related=Change.related(table, given.related),
@@ -54,9 +59,26 @@ def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:
     )
 
 
-def own_rule_check(rule: Rule) -> Check:
-    fact = "No row has been due for longer than a night."
-    return overdue_check(rule, f"{rule.job}_is_not_overdue", fact, SQL.own_rule_overdue)
+def own_rule_checks(rule: Rule) -> list[Check]:
+    return [
+        overdue_check(
+            rule,
+            f"{rule.job}_is_not_overdue",
+            "No row has been due for longer than a night.",
+            SQL.own_rule_overdue,
+        ),
+        warning_check(
+            rule,
+            f"{rule.job}_has_a_time_for_every_row",
+            "A row whose time is NULL, or a placeholder such as 1970-01-01, is never due.",
+            SQL.own_rule_without_time,
+        ),
+        *(
+            [keyed_check(rule, f"{rule.job}_pseudonyms_are_keyed")]
+            if rule.writes_pseudonyms
+            else []
+        ),
+    ]
 
 
 def _columns_for(notify: Notification) -> dict[str, Query]:

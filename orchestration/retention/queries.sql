@@ -1,6 +1,15 @@
 -- name: is_due
 item.selected AND ({condition}) AND {clock} < %(cutoff)s::timestamptz - {period}
 
+-- name: time_as_meant
+-- The zero of a clock is 0001-01-01, 1753-01-01, 1899-12-30, 1900-01-01 or 1970-01-01, in any zone.
+-- The coalesce turns a domain into its base type.
+CASE WHEN {spares_placeholders} AND ({time} < timestamptz '1900-01-02'
+          OR ({time} > timestamptz '1969-12-31' AND {time} < timestamptz '1970-01-02')) THEN NULL
+     WHEN pg_typeof(coalesce({time}, NULL)) = 'date'::regtype
+     THEN (({time}::date + 1)::timestamp AT TIME ZONE {zone}) - interval '1 microsecond'
+     ELSE {time}::timestamptz END
+
 -- name: python_time
 CASE WHEN {time} BETWEEN '0002-01-01' AND '9998-01-01' THEN {time}::timestamptz END
 
@@ -31,3 +40,12 @@ FROM pg_stat_replication;
 -- name: own_rule_overdue
 -- This restates the rule's condition on purpose, so that it cannot share the runner's mistake.
 SELECT id FROM {rows} item WHERE pending AND counts_from < now() - %(period)s - %(nightly_slack)s
+
+-- name: own_rule_without_time
+SELECT id FROM {rows} item WHERE pending AND counts_from IS NULL
+
+-- name: without_time
+SELECT count(*) FROM {items} item WHERE item.selected AND ({condition}) AND {clock} IS NULL;
+
+-- name: unkeyed
+SELECT id FROM {rows} item WHERE has_plain_hash

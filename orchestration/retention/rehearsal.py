@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from orchestration.database import Database, Queries, Transaction
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import Batcher, Outcome
+from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import replica_lag, require_allowed_share, rows_in_table
 from orchestration.retention.preflight import unlisted_copies, writes_by_triggers
 from orchestration.retention.report import Report
@@ -24,7 +25,7 @@ def rehearse(
     rule, batches = batcher.rule, iter(due)
     with database.transaction(read_only=True) as tx:
         report.notes.append(_extent(tx, batcher, report))
-        report.notes += _obstacles(tx, rule, due.size)
+        report.notes += _rows_without_time(tx, rule, report) + _obstacles(tx, batcher, due.size)
         reached = {write.table.label for write in writes_by_triggers(tx, rule)}
         warnings = copy_warnings(tx, rule)
     for keys in islice(batches, 1):
@@ -57,11 +58,20 @@ def _extent(tx: Transaction, batcher: Batcher, report: Report) -> str:
     )
 
 
-def _obstacles(tx: Transaction, rule: Rule, rows: int) -> list[str]:
+def _rows_without_time(tx: Transaction, rule: Rule, report: Report) -> list[str]:
+    rows = tx.value(rule.query(SQL.without_time), cutoff=report.cutoff)
+    cause = "their time is NULL or a placeholder such as 1970-01-01"
+    return [f"Never due, because {cause}: {counted(rows, 'row')}."] if rows else []
+
+
+def _obstacles(tx: Transaction, batcher: Batcher, rows: int) -> list[str]:
+    rule = batcher.rule
+    problems = open_decisions(tx, batcher.settings, rule, rows)
+    causes = [str(problem) for problem in problems if problem.severity == "error"]
     try:
         require_allowed_share(tx, rule, rows)
         if rule.options.max_replica_lag:
             replica_lag(tx)
     except UpkeepError as error:
-        return [f"A real run would be refused: {error}."]
-    return []
+        causes.append(str(error))
+    return [f"A real run would be refused: {cause}." for cause in causes]

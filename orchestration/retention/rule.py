@@ -54,6 +54,7 @@ class Rule:
     period: timedelta
     condition: Query
     needs: tuple[str, ...] = ()  # optional columns without which it makes no sense
+    assumes: Mapping[str, str] = field(default_factory=dict)  # default meanings, with their columns
     computed: Mapping[str, Query] = field(default_factory=dict)  # further columns of `item`
     options: RuleOptions
 
@@ -76,6 +77,10 @@ class Rule:
     @property
     def changes(self) -> tuple[Change, ...]:
         return (*self.related, self.change)
+
+    @property
+    def writes_pseudonyms(self) -> bool:
+        return any(change.fields_with("pseudonym") for change in self.changes)
 
     @property
     def in_force(self) -> dict[str, object]:
@@ -122,6 +127,7 @@ class Rule:
         return timing | {
             "items": self.table.view(**columns),
             "chosen": self.table.view(self.table.row_key.matches(), **columns),
+            "condition": self.condition,
             "is_due": SQL.is_due.format(condition=self.condition, **timing),
             "due_on": SQL.due_on.format(**timing),
             "reads": join("", (compose(", {}", read) for read in reads)),

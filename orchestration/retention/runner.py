@@ -16,6 +16,7 @@ from orchestration.database import Database, Queries
 from orchestration.database.problems import has_error, refuse_on_errors
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
+from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import paced, require_allowed_share
 from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rehearsal import copy_warnings, rehearse
@@ -58,6 +59,7 @@ def run_rule(
             outcomes = rehearse(database, batcher, due, report)
         else:
             with database.transaction() as tx:
+                refuse_on_errors(open_decisions(tx, settings, rule, due.size))
                 require_allowed_share(tx, rule, due.size)
                 report.notes += copy_warnings(tx, rule)
                 batcher.record_left(tx, "held", held)

@@ -1,7 +1,10 @@
-"""Reads `upkeep.toml`, however an editor saved it."""
+"""Reads the environment, `.env` and `upkeep.toml`, however an editor saved them."""
 
+import io
 import os
+import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +12,29 @@ import webencodings
 from dotenv import dotenv_values
 
 from orchestration.errors import UsageError
+from orchestration.settings.snapshot import Snapshot
 
 DEFAULT_FILE = Path("upkeep.toml")
+ENV_FILE = Path(".env")
+_MOST_BYTES = 2_000_000
+# The parser's memory grows with the square of a key's parts. The deepest real key has six.
+_MOST_PARTS = 20
+_DEEP_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_MOST_PARTS}}}"""
+)
 
 
 def environment() -> dict[str, str]:
     """The process's variables, over those in `.env`."""
-    try:
-        from_file = dotenv_values(".env", encoding="utf-8-sig")
-    except UnicodeError:
-        raise UsageError(".env is not UTF-8 text; save it as UTF-8") from None
-    return {name: value for name, value in from_file.items() if value} | dict(os.environ)
+    if snapshot := Snapshot.inherited():
+        return snapshot.variables
+    return env_file() | {name: value for name, value in os.environ.items() if value}
+
+
+def env_file() -> dict[str, str]:
+    text = _read(ENV_FILE) if ENV_FILE.exists() and not ENV_FILE.is_dir() else ""
+    found = dotenv_values(stream=io.StringIO(text, newline=None))
+    return {name: value for name, value in found.items() if value}
 
 
 def settings_path() -> Path:
@@ -32,14 +47,39 @@ def text_of(content: bytes) -> str:
 
 
 def read_settings_file() -> dict[str, Any]:
-    path = settings_path()
-    if path == DEFAULT_FILE and not path.exists():
-        return {}
+    path, text = settings_path(), _settings_text()
+    if _DEEP_KEY.search(text):
+        raise UsageError(f"{path} has a key with more than {_MOST_PARTS} parts")
     try:
-        return tomllib.loads(text_of(path.read_bytes()))
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{path} nests its brackets too deeply") from None
+
+
+def pinned(variables: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which a process goes on seeing these variables and the file as it is."""
+    return Snapshot.of(variables, _settings_text()).as_environment()
+
+
+def _settings_text() -> str:
+    if snapshot := Snapshot.inherited():
+        return snapshot.settings_text
+    path = settings_path()
+    return (
+        "" if path == DEFAULT_FILE and not path.exists() else _read(path, "; check UPKEEP_CONFIG")
+    )
+
+
+def _read(path: Path, advice: str = "") -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise UsageError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB")
+        return text_of(content)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}; check UPKEEP_CONFIG") from None
+        raise UsageError(f"{path}: {error.strerror}{advice}") from None
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None

@@ -1,7 +1,7 @@
 """Loads the settings, and words each mistake as the key and its likely fix."""
 
 import difflib
-import json
+import os
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,38 +11,31 @@ from pydantic_settings import SettingsError
 from orchestration.errors import UsageError
 from orchestration.settings.files import environment
 from orchestration.settings.root import Settings
+from orchestration.settings.snapshot import Snapshot
+from orchestration.settings.sources import DEV_FILE as DEV_FILE
 from orchestration.settings.values import suggestion
 
-# What `upkeep dev` chose, so that commands in another terminal use the same token and demo.
-DEV_FILE = "dev.json"
+_MOST_MISTAKES = 30
+_LONGEST_MISTAKE = 1000
 
 
 def load_settings(**given: Any) -> Settings:
     """What is `given` wins over the environment and the files."""
+    if snapshot := Snapshot.inherited():
+        os.environ.update(snapshot.variables)  # for libraries, which Dagster's copy would mislead
     mistakes = _misspelt_variables()
     try:
-        settings = _with_dev_defaults(given)
+        settings = Settings(**given)
     except ValidationError as error:
-        mistakes += map(_word, error.errors())
+        mistakes += map(_word, error.errors(include_url=False)[:_MOST_MISTAKES])
     except SettingsError as error:
         mistakes.append(str(error))
+    except RecursionError:
+        mistakes.append("a value is nested too deeply")
     if mistakes:
-        raise UsageError("\n  ".join(["The settings are not valid:", *dict.fromkeys(mistakes)]))
+        lines = dict.fromkeys(mistake[:_LONGEST_MISTAKE] for mistake in mistakes)
+        raise UsageError("\n  ".join(["The settings are not valid:", *lines]))
     return settings
-
-
-def _with_dev_defaults(given: dict[str, Any]) -> Settings:
-    settings = Settings(**given)
-    file = settings.home / DEV_FILE
-    if settings.database_url or not file.exists():
-        return settings
-    taken = set(settings.model_fields_set)
-    if settings.temporal_address:
-        taken.add("order_restart_url")
-    defaults = json.loads(file.read_text())
-    return Settings(
-        **{name: value for name, value in defaults.items() if name not in taken} | given
-    )
 
 
 def _misspelt_variables() -> list[str]:

@@ -1,17 +1,17 @@
 """The settings class: arguments, then the environment, then `.env`, then `upkeep.toml`."""
 
+import hashlib
 import json
 import keyword
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
-    InitSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
@@ -30,7 +30,6 @@ from orchestration.settings.credentials import (
     SmtpUrl,
 )
 from orchestration.settings.data_map import MapEntry, with_table_names
-from orchestration.settings.files import read_settings_file
 from orchestration.settings.jobs import (
     ALWAYS_LIVE,
     OP_NAMES,
@@ -39,6 +38,7 @@ from orchestration.settings.jobs import (
     WITH_ASSIGNMENTS,
 )
 from orchestration.settings.rule_options import RuleOptions
+from orchestration.settings.sources import DEFAULT_HOME, sources_below_arguments
 from orchestration.settings.tables import OwnRule, Tables
 from orchestration.settings.values import (
     MailAddress,
@@ -49,6 +49,7 @@ from orchestration.settings.values import (
 )
 
 _COMMAS = BeforeValidator(split_commas)
+_OF_THE_MAP = {"map", "rules", "tables"}
 
 
 class Settings(BaseSettings):
@@ -58,9 +59,6 @@ class Settings(BaseSettings):
         env_prefix="UPKEEP_",
         env_nested_delimiter="__",
         env_ignore_empty=True,
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
-        dotenv_filtering="only_existing",
         populate_by_name=True,
         hide_input_in_errors=True,
         frozen=True,
@@ -69,9 +67,7 @@ class Settings(BaseSettings):
     database_url: DatabaseUrl | None = None
     dagster_postgres_url: DatabaseUrl | None = Field(None, validation_alias="DAGSTER_POSTGRES_URL")
     live: Annotated[tuple[str, ...], NoDecode, _COMMAS] = ()
-    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = Path(
-        ".upkeep"
-    )
+    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = DEFAULT_HOME
     files_url: Secret | None = None
     timezone: TimeZone = "Europe/Berlin"
 
@@ -111,6 +107,12 @@ class Settings(BaseSettings):
         default_factory=dict
     )
 
+    _has_map_in_code: bool = False
+
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**given)
+        self._has_map_in_code = not _OF_THE_MAP.isdisjoint(given)
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -120,8 +122,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        from_file = InitSettingsSource(settings_cls, read_settings_file())
-        return init_settings, env_settings, dotenv_settings, from_file
+        return init_settings, *sources_below_arguments(settings_cls)
 
     @field_validator("rules")
     @classmethod
@@ -173,6 +174,16 @@ class Settings(BaseSettings):
     @property
     def job_names(self) -> list[str]:
         return [*SCHEDULES, *self.rules]
+
+    @property
+    def has_map_in_code(self) -> bool:
+        """Whether arguments shape the data map, which the command and the console cannot see."""
+        return self._has_map_in_code
+
+    @property
+    def map_digest(self) -> str:
+        parts = self.model_dump(mode="json", include=_OF_THE_MAP, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     def job(self, name: str) -> sections.JobSettings:
         return self.jobs.get(name, sections.JobSettings())

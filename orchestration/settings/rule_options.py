@@ -31,6 +31,7 @@ class Archive(Section):
 
 class RuleOptions(Section):
     filter: Sql = "true"
+    placeholder_times: Literal["never", "due"] = "never"
     rate: Annotated[float, Field(ge=0.1, allow_inf_nan=False)] | None = None
     max_replica_lag: Period | None = None
     max_share: Annotated[float, BeforeValidator(_share)] | None = None

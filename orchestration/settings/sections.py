@@ -28,6 +28,7 @@ class RetentionSettings(Section):
     grace: Duration = timedelta()
     pseudonymize_after: Lifetime = timedelta(days=60)
     purge_after: Lifetime = timedelta(days=90)
+    plain_hash: bool = False
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
     concurrency: Annotated[int, Field(ge=1, le=8)] = 2
     first_day: date = date(2025, 1, 1)

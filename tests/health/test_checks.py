@@ -104,9 +104,10 @@ def test_a_check_fails_on_what_it_looks_for(app, name):
     assert finding(app, name).count == 1
 
 
-def test_unkeyed_pseudonyms_warn(app):
-    assert finding(app, "pseudonyms_are_keyed").ids == ["leads.email"]
-    app.configure(pseudonym_keys="a-key-0123456789abcdef")
+def test_unkeyed_pseudonyms_warn_though_a_key_is_set(app):
+    key = app.add_lead(email="sha256:n4bQgYhMfWWaL+qgxVrQFaO/TxsrC4Is0V1sFbDwCgg=")
+    assert finding(app, "pseudonyms_are_keyed").ids == [key]
+    app.sql("DELETE FROM leads")
     assert finding(app, "pseudonyms_are_keyed").passed
 
 

@@ -18,7 +18,7 @@ def test_a_run_that_would_take_more_than_its_share_takes_nothing(app):
     app.configure(jobs={SCRUB: {"max_share": "50%"}})
     with pytest.raises(UpkeepError, match="2 of the 3 rows of leads, and max_share allows 50%"):
         app.run(SCRUB)
-    assert "A real run would be refused" in app.run(SCRUB, dry_run=True).notes[1]
+    assert "A real run would be refused" in app.run(SCRUB, dry_run=True).notes[2]
     assert app.run(SCRUB, limit=1).ids == keys[:1]
 
 

@@ -50,7 +50,7 @@ def test_a_key_of_two_columns_in_a_partitioned_table(app, upkeep):
         "CREATE TABLE b PARTITION OF notes DEFAULT; INSERT INTO notes VALUES"
         f" ('a', 1, {OLD}), ('a', 2, now()), ('b', 1, now()), ('b', 2, {OLD}), ('b', 3, {OLD})"
     )
-    declare(app, key=["shop", "id"])
+    declare(app, key=["shop", "id"], not_personal=["shop"])
     assert upkeep("hold", "add", "notes", "b, 3", "--reason", "case 1").status == 0
     assert app.run("tidy").ids == ['["a", "1"]', '["b", "2"]']
     assert app.column("SELECT shop || id FROM notes ORDER BY 1") == ["a2", "b1", "b3"]
@@ -155,7 +155,7 @@ def test_paths_into_json_and_columns_from_the_map(app):
     declare(app, action="scrub")
     assert app.run("tidy").ids == ["0"]
     doc = app.value("SELECT doc::text FROM notes WHERE id = 0")
-    assert doc.startswith('{"n": 1.10, "to": {"mail": "sha256:')
+    assert doc.startswith('{"n": 1.10, "to": {"mail": "hmac-sha256:')
     assert doc.endswith('"name": null}}')
 
 

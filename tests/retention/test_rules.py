@@ -106,12 +106,15 @@ def test_a_grace_period_holds_expiry_until_the_warning_is_old_enough(app):
     assert app.run("expire_lead_protection").ids == [old]
 
 
-def test_a_deadline_of_minus_infinity_is_due_and_breaks_nothing(app):
+def test_a_deadline_of_minus_infinity_breaks_nothing_where_it_counts_as_due(app):
+    due = {"placeholder_times": "due"}
+    app.configure(jobs={"warn_lead_progress": due, "expire_lead_protection": due})
     app.add_lead(progress_deadline="-infinity", last_activity_at="infinity")
     assert app.run("warn_lead_progress").done == app.run("expire_lead_protection").done == 1
 
 
 def test_pseudonymization_keeps_the_companys_data(app):
+    app.configure(retention={"plain_hash": True})
     kept = {"city": "Köln", "business_type": "hotel", "assigned_to": 3, "source_campaign": "fair"}
     key = app.add_old_lead(**kept)
     app.run("pseudonymize_leads")
@@ -135,6 +138,7 @@ def test_a_lead_that_is_still_being_worked_keeps_its_contact_data(app):
 
 
 def test_addresses_as_people_type_them(app):
+    app.configure(retention={"plain_hash": True})
     expected = {
         "Test": "sha256:n4bQgYhMfWWaL+qgxVrQFaO/TxsrC4Is0V1sFbDwCgg=",
         "": None,
@@ -155,7 +159,7 @@ def test_addresses_as_people_type_them(app):
 def test_lookup_finds_leads_under_every_key(app):
     keys = []
     for secrets in (None, "old-key-0123456789", "new-key-0123456789,old-key-0123456789"):
-        app.configure(pseudonym_keys=secrets)
+        app.configure(pseudonym_keys=secrets, retention={"plain_hash": not secrets})
         keys.append(app.add_old_lead())
         app.run("pseudonymize_leads")
     keys.append(app.add_lead(email="X@example.org"))

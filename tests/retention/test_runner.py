@@ -119,8 +119,8 @@ def test_two_leads_with_one_address_under_a_unique_index(app):
 @pytest.mark.parametrize(
     ("change", "told"),
     [
-        ("ALTER email TYPE varchar(50)", "leads.email holds 50 characters, but needs 51"),
-        ("ALTER email TYPE varchar(51), ADD UNIQUE (email)", "but needs 53"),
+        ("ALTER email TYPE varchar(64)", "leads.email holds 64 characters, but needs 65"),
+        ("ALTER email TYPE varchar(65), ADD UNIQUE (email)", "but needs 67"),
         ("ALTER phone SET NOT NULL", "ALTER TABLE public.leads ALTER phone DROP NOT NULL;"),
         ("ADD CONSTRAINT has_at CHECK (email LIKE '%@%')", "constraint has_at on leads refuses"),
         ("DROP CONSTRAINT leads_pkey", "leads.id is not unique"),

@@ -27,7 +27,7 @@ def test_each_row_is_changed_once_in_as_many_batches_at_once_as_allowed(app, key
     assert app.run(SCRUB).ids == keys
     assert sorted(app.audited("pseudonymized")) == sorted(keys)
     assert app.value("SELECT max(city::int) FROM leads") == concurrency
-    assert app.value("SELECT count(DISTINCT email) FROM leads WHERE email ^@ 'sha256:'") == 60
+    assert app.value("SELECT count(DISTINCT email) FROM leads WHERE email ^@ 'hmac-'") == 60
 
 
 def test_a_short_run_takes_one_batch_at_a_time(app, keys):
@@ -52,7 +52,7 @@ def test_one_address_in_every_batch_under_a_unique_index(app, keys):
     app.sql("UPDATE leads SET email = 'same@example.org' || repeat(' ', id::int)")
     app.sql("CREATE UNIQUE INDEX ON leads (email)")
     assert app.run(SCRUB).done == 60
-    assert app.count("leads WHERE email NOT LIKE 'sha256:%#%'") == 1
+    assert app.count("leads WHERE email NOT LIKE 'hmac-%#%'") == 1
 
 
 def test_locked_and_refused_rows_block_no_other(app, keys):

@@ -105,7 +105,7 @@ def test_warning_and_expiry(connected):
 
 def test_pseudonymization_reaches_related_tables_and_survives_the_triggers(connected):
     app = connected
-    app.configure(retention={"batch_size": 2})
+    app.configure(retention={"batch_size": 2, "plain_hash": True})
     addresses = ["marker@example.org", " marker@example.org", "marker2@example.org"]
     keys = [add_lead(app, "-1 year", 12 - n, "EXPIRED", email) for n, email in enumerate(addresses)]
     kept = add_lead(app, "-1 year", 7, "EXPIRED", "kept@example.org")
@@ -138,6 +138,7 @@ def test_imports_without_an_archived_status_and_an_own_rule(connected):
            ('NULL', 'done', '2020-01-01', '2020-01-01');
            INSERT INTO "Events" VALUES (1, '{}', '2020-01-01'), (2, '{}', now())"""
     )
+    app.configure(tables={"import_jobs": {"not_personal": ["Code"]}})
     assert app.run("archive_import_jobs").ids == ['a,"{1}']
     assert app.run("purge_import_jobs").ids == ["NULL"]
     assert app.run("delete_old_events").ids == ["1"]
@@ -191,7 +192,8 @@ def test_init_drafts_what_it_can_match_and_leaves_the_rest_to_a_person(crm, upke
         'columns.id = "LeadId"',
         'columns.assigned_to = "Owner"',
         '# TODO: looks personal: personal."EmailNormalised" = "null"',
-        '# TODO: "Contacts" refers to it by "LeadId"',
+        '# TODO: "Contacts" refers to it; scrub or delete its rows with [[tables.leads.related]] '
+        'and link = "LeadId"',
         "# No table looks like dispatch_errors.",
         "# max_age",
     ):

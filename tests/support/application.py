@@ -97,7 +97,7 @@ class Application:
         self.url = cluster.server.url(self.name)
         self._names = [self.name]
         self._monkeypatch = monkeypatch
-        self._file = {"live": "all"}
+        self._file = {"live": "all", "pseudonym_keys": "a-test-key-0123456789"}
         self._connection = self.connect(autocommit=True)
         monkeypatch.setenv("UPKEEP_DATABASE_URL", self.url)
         self.configure()

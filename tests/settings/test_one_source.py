@@ -1,0 +1,76 @@
+"""Every process works from the same settings, or says that two differ."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestration import Settings, UpkeepComponent, UsageError
+from orchestration.settings import load_settings
+from orchestration.settings.files import environment, pinned
+
+RULE = {"table": "users", "counts_from": {"sql": "now()"}, "period": "1d", "action": "delete"}
+
+
+def test_a_process_that_was_started_sees_no_later_edit_and_no_copy_of_the_env_file(monkeypatch):
+    Path(".env").write_text("UPKEEP_LIVE=all\nPGAPPNAME=old\nUPKEEP_BASE_URL=https://a.example")
+    filler = "".join(f"# {os.urandom(32).hex()}\n" for _ in range(5000))
+    Path("upkeep.toml").write_text(f'timezone = "Asia/Tokyo"\n{filler}')
+    monkeypatch.setenv("UPKEEP_LIVE", "retry_dispatches")
+    monkeypatch.setenv("PGAPPNAME", "exported")
+    started = pinned(environment())
+
+    Path("upkeep.toml").write_text("a typo")
+    Path(".env").write_text("UPKEEP_BASE_URL=https://b.example")
+    as_dagster_leaves_it = started | {"UPKEEP_LIVE": "all", "PGAPPNAME": "old"}
+    script = (
+        "import os; from orchestration.settings import load_settings; s = load_settings();"
+        "print(*s.live, s.timezone, s.base_url, os.environ['PGAPPNAME'])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], env=as_dagster_leaves_it)
+    assert printed == b"retry_dispatches Asia/Tokyo https://a.example exported\n"
+
+
+def test_up_refuses_two_dagster_homes(upkeep, monkeypatch):
+    Path(".env").write_text("DAGSTER_HOME=/srv/one")
+    monkeypatch.setenv("DAGSTER_HOME", "/srv/other")
+    assert "Remove one of the two" in upkeep("up").err
+
+
+def test_the_component_refuses_a_rule_that_the_command_cannot_see(app):
+    component = UpkeepComponent(settings={"rules": {"tidy": RULE}, "timezone": "UTC"})
+    with pytest.raises(UsageError, match=r"differ .* in: rules\. Move"):
+        component.build_defs(None)
+    app.configure(rules={"tidy": RULE})
+    assert component.build_defs(None).get_schedule_def("tidy_schedule")
+
+
+def test_python_sees_what_dev_chose_for_the_embedded_database_alone():
+    Path(".upkeep").mkdir()
+    Path(".upkeep/dev.json").write_text('{"manager_email": "a@example.org", "timezone": "UTC"}')
+    settings = Settings(timezone="Asia/Tokyo")
+    assert (settings.manager_email, settings.timezone) == ("a@example.org", "Asia/Tokyo")
+    assert Settings(database_url="postgresql://127.0.0.1/x").manager_email is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a." * 30_000 + "a = 1", "more than 20 parts"),
+        ("[" + "'a' . \"b\"." * 10_000 + "a]", "more than 20 parts"),
+        ("a = " + "[" * 10_000, "too deeply"),
+        ("a = " + "{a = " * 10_000, "too deeply"),
+        ("[orders]\nworkflow_fields.a = " + "[" * 300 + "]" * 300, "orders.workflow_fields"),
+        ("a = " + "9" * 10_000, "not valid TOML"),
+        ("#" * 2_000_001, "over the limit of 2 MB"),
+        ("".join(f"[rules.a{n}]\n" for n in range(5000)), "rules.a0.table: is required"),
+    ],
+    ids=range(8),
+)
+def test_a_hostile_file_gets_a_short_error(text, cause):
+    Path("upkeep.toml").write_text(text)
+    with pytest.raises(UsageError, match=cause) as refusal:
+        load_settings()
+    assert len(str(refusal.value)) < 5000
