@@ -1,6 +1,7 @@
 # docker compose -f deploy/compose.yaml run --rm upkeep init
 # docker compose -f deploy/compose.yaml run --rm upkeep doctor
 # docker compose -f deploy/compose.yaml up -d
+# Any other command runs as doctor does, also while Upkeep is up.
 name: upkeep
 services:
   upkeep:

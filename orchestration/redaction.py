@@ -9,6 +9,7 @@ from orchestration.errors import UpkeepError
 
 # PostgreSQL words these classes itself, from names of objects and never from a row's values.
 _VALUE_FREE_SQLSTATES = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "55", "57")
+PLAIN_CODE = "^[A-Za-z][A-Za-z0-9_.-]{0,60}$"
 _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 _MASKS = (
     (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://\S+", re.IGNORECASE), "[url]"),
@@ -30,6 +31,11 @@ def clean(text: str, limit: int = 200) -> str:
         text = pattern.sub(mask, text)
     text = text.strip()
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def plain_code(status: str) -> str:
+    """A status from outside if it is one word, such as `pick_timeout`. Prose may name a person."""
+    return status if re.fullmatch(PLAIN_CODE, status) else "unknown"
 
 
 def describe(error: BaseException) -> str:
@@ -56,6 +62,8 @@ def _describe_database_error(error: psycopg.Error) -> str:
         if isinstance(error, psycopg.OperationalError):
             return f"the database is unreachable: {clean(str(error).partition(chr(10))[0])}"
         return type(error).__name__
+    if isinstance(error, psycopg.errors.UntranslatableCharacter):
+        return "the text has a character that the database's encoding lacks (22P05)"
     found = error.diag
     name = f"{type(error).__name__} ({error.sqlstate})"
     raised_by_user_code = found.source_function == "exec_stmt_raise"

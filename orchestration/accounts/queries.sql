@@ -3,11 +3,11 @@ SELECT lower(%(name)s) IN (SELECT lower(name) FROM upkeep.users
                            UNION ALL SELECT lower(name) FROM upkeep.api_tokens);
 
 -- name: add_user
-INSERT INTO upkeep.users (name, roles, password_hash, oidc_subject)
-VALUES (%(name)s, %(roles)s, %(hash)s, %(subject)s);
+INSERT INTO upkeep.users (name, roles, password_hash, oidc_subject, set_up_by)
+VALUES (%(name)s, %(roles)s, %(hash)s, %(subject)s, %(admin)s);
 
 -- name: users
-SELECT name, roles, created_at, signed_in_at, disabled_at,
+SELECT name, roles, created_at, signed_in_at, disabled_at, set_up_by,
        CASE WHEN oidc_subject IS NOT NULL THEN 'oidc'
             WHEN password_hash IS NOT NULL THEN 'password'
             ELSE 'link' END AS signs_in_with
@@ -15,16 +15,23 @@ FROM upkeep.users WHERE %(name)s::text IS NULL OR lower(name) = lower(%(name)s)
 ORDER BY disabled_at IS NOT NULL, lower(name);
 
 -- name: password_hash
-SELECT password_hash FROM upkeep.users WHERE name = %(name)s;
+SELECT password_hash FROM upkeep.users WHERE name = %(name)s FOR NO KEY UPDATE;
 
 -- name: name_of_subject
 SELECT name FROM upkeep.users WHERE oidc_subject = %(subject)s;
 
 -- name: set_roles
-UPDATE upkeep.users SET roles = %(roles)s WHERE name = %(name)s;
+UPDATE upkeep.users
+SET roles = %(roles)s,
+    set_up_by = CASE WHEN 'privacy_officer' = ANY (%(roles)s) AND 'privacy_officer' <> ALL (roles)
+                     THEN coalesce(%(admin)s, set_up_by) ELSE set_up_by END
+WHERE name = %(name)s;
 
 -- name: set_password
-UPDATE upkeep.users SET password_hash = %(hash)s WHERE name = %(name)s;
+-- Whoever knew the old password can choose the new one, so an owner's own change clears nothing.
+UPDATE upkeep.users
+SET password_hash = %(hash)s, set_up_by = CASE WHEN %(admin)s = name THEN set_up_by ELSE %(admin)s END
+WHERE name = %(name)s;
 
 -- name: set_disabled
 UPDATE upkeep.users SET disabled_at = CASE WHEN %(disabled)s THEN now() END
@@ -46,15 +53,6 @@ DELETE FROM upkeep.sessions WHERE secret_hash = %(hash)s;
 
 -- name: end_sessions
 DELETE FROM upkeep.sessions WHERE user_name = %(name)s;
-
--- name: replace_link
-WITH earlier AS (DELETE FROM upkeep.sign_in_links WHERE user_name = %(name)s)
-INSERT INTO upkeep.sign_in_links VALUES (%(hash)s, %(name)s, now() + %(lifetime)s);
-
--- name: use_link
-DELETE FROM upkeep.sign_in_links USING upkeep.users
-WHERE name = user_name AND secret_hash = %(hash)s AND expires_at > now()
-RETURNING name, 'link' AS method, roles;
 
 -- name: forget_old_attempts
 DELETE FROM upkeep.sign_in_attempts WHERE at < now() - %(window)s;

@@ -21,6 +21,8 @@ class User:
     created_at: datetime
     signed_in_at: datetime | None
     disabled_at: datetime | None
+    # The admin who, signed in, set its password or made it an officer's, and so may be behind it.
+    set_up_by: str | None
 
 
 def is_usable_name(name: str) -> bool:
@@ -45,7 +47,8 @@ def add_user(
     oidc_subject: str | None = None,
 ) -> User:
     require_free_name(tx, name)
-    tx.run(SQL.add_user, name=name, roles=roles, hash=password_hash, subject=oidc_subject)
+    login = {"hash": password_hash, "subject": oidc_subject}
+    tx.run(SQL.add_user, name=name, roles=roles, admin=_signed_in_name(actor), **login)
     record(tx, actor, "user_added", details={"user": name, "roles": roles})
     return get_user(tx, name)
 
@@ -65,20 +68,21 @@ def get_user(tx: Transaction, name: str) -> User:
 
 
 def password_hash_of(tx: Transaction, user: User) -> str | None:
+    """It stays so until the transaction ends."""
     stored: str | None = tx.value(SQL.password_hash, name=user.name)
     return stored
 
 
 def set_roles(tx: Transaction, actor: Actor, user: User, roles: list[Role]) -> None:
     if roles != user.roles:
-        tx.run(SQL.set_roles, name=user.name, roles=roles)
+        tx.run(SQL.set_roles, name=user.name, roles=roles, admin=_signed_in_name(actor))
         record(tx, actor, "roles_changed", details={"user": user.name, "roles": roles})
 
 
 def set_password(tx: Transaction, actor: Actor, user: User, password_hash: str) -> None:
     if user.signs_in_with == "oidc":
         raise ConflictError(f"{user.name} signs in through OpenID Connect, and has no password")
-    tx.run(SQL.set_password, name=user.name, hash=password_hash)
+    tx.run(SQL.set_password, name=user.name, hash=password_hash, admin=_signed_in_name(actor))
     tx.run(SQL.end_sessions, name=user.name)
     record(tx, actor, "password_changed", details={"user": user.name})
 
@@ -101,3 +105,17 @@ def user_from_provider(
         return add_user(tx, actor, name, roles, oidc_subject=subject)
     set_roles(tx, actor, get_user(tx, known), roles)
     return get_user(tx, known)
+
+
+def require_own_person(tx: Transaction, name: str) -> None:
+    """Refuse an account that an admin could be using as one of an erasure's two people."""
+    if (user := find_user(tx, name)) and user.set_up_by:
+        raise ForbiddenError(
+            f"{user.set_up_by} gave the account {user.name} its password or its role, so it does "
+            f"not count as one of an erasure's two people until its owner has chosen a password "
+            f"on the server, with `upkeep user password`"
+        )
+
+
+def _signed_in_name(actor: Actor) -> str | None:
+    return actor.login.name if actor.login else None

@@ -118,7 +118,7 @@ def read_statistics(upkeep: CurrentUpkeep) -> Stats:
 
 @router.get("/{entry_id}")
 def read_dead_letter(entry_id: Id, upkeep: CurrentUpkeep) -> One:
-    """An entry by its id, such as `DL-17`, or by its order's or dispatch's id."""
+    """An entry by its id, such as `DL-17`, or by its item's id, such as `17` or `order:17`."""
     return One.of(entry_id, upkeep)
 
 
@@ -135,7 +135,8 @@ def resolve_dead_letter(
         [outcome] = given.apply_to(upkeep.dead_letters.select(Selection([entry_id])), upkeep)
         if outcome.error:
             raise outcome.error
-        return OneResolved.of(outcome.entry.reference, upkeep, not_told=outcome.untold)
+        name = entries.exact_name(outcome.entry.reference)
+        return OneResolved.of(name, upkeep, not_told=outcome.untold)
 
     return once(carry_out, atomic=False)
 

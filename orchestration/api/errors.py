@@ -23,6 +23,7 @@ STATUSES: dict[type[Exception], int] = {
     NotFoundError: 404,
     ConflictError: 409,
     UsageError: 422,
+    psycopg.errors.UntranslatableCharacter: 422,
     UpkeepError: 503,
     psycopg.OperationalError: 503,
 }

@@ -58,6 +58,7 @@ async def _start(
     },
 )
 async def stream_events(
+    request: Request,
     feed: Feed,
     last: Annotated[int, Depends(_start)],
     follow: Annotated[
@@ -67,10 +68,11 @@ async def stream_events(
     """Events from now on, or all after `Last-Event-ID`, with no gaps."""
     # An id without data tells a client where to resume, even if no event comes.
     yield ServerSentEvent(id=str(last))
-    read = feed.wait_for_those_after if follow else feed.stored_after
+    read = feed.wait_for_those_after if follow else feed.catch_up_after
+    is_valid = request.state.is_login_valid  # from the gate
     # After a lost connection or a gap the client reconnects, and then learns of the gap.
     with suppress(psycopg.OperationalError):
-        while (events := await read(last)) and last in (0, events[0].number - 1):
+        while (events := await read(last, is_valid)) and last in (0, events[0].number - 1):
             for event in events:
                 yield ServerSentEvent(
                     id=str(event.number), event=event.type, raw_data=event.payload

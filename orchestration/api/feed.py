@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from fastapi.concurrency import run_in_threadpool
 
@@ -11,6 +12,10 @@ from orchestration.core import Upkeep
 _BATCH = 500
 _POLL_SECONDS = 0.5
 _REMEMBERED_SECONDS = 2  # long enough for every stream that keeps up to come by
+_SECONDS_BETWEEN_LOGIN_CHECKS = 2  # while no event comes
+
+# Whether a reader's login is still what it was. None stands for a login that cannot end.
+LoginCheck = Callable[[], bool] | None
 
 
 class EventFeed:
@@ -30,10 +35,26 @@ class EventFeed:
         async with self._turn:
             return await run_in_threadpool(self._events.after, number, limit)
 
-    async def wait_for_those_after(self, number: int) -> list[StoredEvent]:
+    async def wait_for_those_after(self, number: int, is_valid: LoginCheck) -> list[StoredEvent]:
+        """None are returned once the reader's login has ended or changed."""
+        checked_at = time.monotonic()
         while not (events := await self._shared_after(number)):
+            if time.monotonic() - checked_at > _SECONDS_BETWEEN_LOGIN_CHECKS:
+                if not await self._check(is_valid):
+                    return []
+                checked_at = time.monotonic()
             await asyncio.sleep(_POLL_SECONDS)
-        return events
+        return events if await self._check(is_valid) else []
+
+    async def catch_up_after(self, number: int, is_valid: LoginCheck) -> list[StoredEvent]:
+        events = await self.stored_after(number)
+        return events if await self._check(is_valid) else []
+
+    async def _check(self, is_valid: LoginCheck) -> bool:
+        if is_valid is None:
+            return True
+        async with self._turn:
+            return await run_in_threadpool(is_valid)
 
     async def _shared_after(self, number: int) -> list[StoredEvent]:
         async with self._turn:

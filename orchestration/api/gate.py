@@ -15,9 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestration.accounts import tokens
 from orchestration.api.errors import problem
+from orchestration.api.feed import LoginCheck
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
 from orchestration.redaction import describe
+from orchestration.roles import Login
 from orchestration.settings.console import CONSOLE_PATH
 
 MOST_BODY_BYTES = 1_000_000
@@ -58,10 +60,17 @@ class Gate:
         except psycopg.Error:  # its text names the host and the role, and the caller is unknown
             return problem(503, "the database does not answer")
         if state.upkeep:
+            state.is_login_valid = self._login_check(given, state.upkeep.actor.login)
             return None
         refusal = problem(401, "the token is missing or wrong")
         refusal.headers["WWW-Authenticate"] = 'Basic realm="Upkeep"' if is_docs else "Bearer"
         return refusal
+
+    def _login_check(self, token: bytes, login: Login | None) -> LoginCheck:
+        """For an answer that lasts, such as a stream."""
+        if login is None:
+            return None
+        return lambda: self._upkeep.sign_in.login_of_token(token.decode("latin-1")) == login
 
     async def _owner_of(self, token: bytes) -> Upkeep | None:
         if secrets.compare_digest(token, self._token):

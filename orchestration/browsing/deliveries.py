@@ -11,12 +11,13 @@ from orchestration.database.queries import Template, join, literal
 from orchestration.dead_letters.entries import Entry, Kind, reference
 from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError, NotFoundError
+from orchestration.outbox.messages import conditions
+from orchestration.redaction import PLAIN_CODE
 from orchestration.settings import Settings
 
 SQL = Queries(__file__, "deliveries.sql")
 PER_PAGE = 50
 _MOST_CAUSES = 8
-_PLAIN_CODE = "^[A-Za-z][A-Za-z0-9_.-]{0,60}$"
 
 
 @dataclass(frozen=True)
@@ -113,14 +114,14 @@ def dead_entries(tx: Transaction, search: Search, limit: int) -> list[Entry]:
 
 
 def restarts(tx: Transaction, order_id: str) -> list[Restart]:
-    return tx.fetch(Restart, SQL.restarts, order_id=order_id, plain_code=_PLAIN_CODE)
+    return tx.fetch(Restart, SQL.restarts, order_id=order_id, plain_code=PLAIN_CODE)
 
 
 def _failing(tx: Transaction, settings: Settings) -> Query:
     orders = SQL.failing_orders.format(
-        target=literal(settings.orders.workflow_type), plain_code=literal(_PLAIN_CODE)
+        target=literal(settings.orders.workflow_type), plain_code=literal(PLAIN_CODE)
     )
-    parts: list[Query] = [orders, SQL.failing_messages]
+    parts: list[Query] = [orders, SQL.failing_messages.format(**conditions(settings))]
     with suppress(NotApplicableError):
         parts.append(Source.find(tx, settings).query(SQL.failing_dispatches))
     return join("\nUNION ALL\n", parts)

@@ -13,8 +13,11 @@ SELECT NULL::bigint AS number, 'order' AS kind, order_id COLLATE "C" AS item_id,
 FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')
 
 -- name: failing_messages
-SELECT NULL, 'outbox', id::text, channel, last_error, '', attempts, created_at, next_attempt_at, NULL
-FROM upkeep.outbox WHERE status = 'waiting' AND last_error IS NOT NULL
+SELECT NULL, 'outbox', id::text, channel, coalesce({lack}, last_error), '', attempts, created_at,
+       CASE WHEN {lack} IS NULL THEN next_attempt_at END, NULL
+FROM upkeep.outbox
+WHERE status = 'waiting'
+  AND CASE WHEN {lack} IS NULL THEN last_error IS NOT NULL ELSE NOT {is_alert} END
 
 -- name: failing_dispatches
 -- The application's own error text could hold anything, so the status stands for the cause.
@@ -80,7 +83,7 @@ SELECT number, step, substring(failure ->> 'failureStatus' FROM %(plain_code)s) 
 FROM upkeep.order_attempts WHERE order_id = %(order_id)s ORDER BY number;
 
 -- name: dispatch_payload
-SELECT left(payload, %(most)s) FROM {dispatches} {events} WHERE key = %(id)s;
+SELECT {readable}(left(payload, %(most)s)) FROM {dispatches} {events} WHERE key = %(id)s;
 
 -- name: order_payload
 SELECT left(coalesce(

@@ -37,6 +37,7 @@ class Result:
     name: str
     passed: bool
     count: int
+    error: str | None  # why it could not look
     at: datetime
     run_id: str | None
 

@@ -7,7 +7,7 @@ SELECT last.* FROM unnest(%(jobs)s::text[]) AS wanted (job), LATERAL (
 -- name: last_results
 -- A record has only the checks that one run looked at, and all of them run each hour.
 SELECT DISTINCT ON (key) key AS name, (value ->> 'passed')::boolean AS passed,
-       (value ->> 'count')::bigint AS count, at, run_id
+       (value ->> 'count')::bigint AS count, value ->> 'error' AS error, at, run_id
 FROM (SELECT * FROM upkeep.audit_records WHERE action = 'checked' ORDER BY at DESC LIMIT 100) recent,
      jsonb_each(details)
 ORDER BY key, at DESC;
@@ -16,7 +16,7 @@ ORDER BY key, at DESC;
 SELECT DISTINCT ON (kind, target) * FROM (
     SELECT kind, target, cause, paused_at FROM upkeep.failing_paths WHERE paused_at IS NOT NULL
     UNION ALL
-    SELECT 'dispatch', target, 'by ' || paused_by || ': ' || reason, paused_at FROM upkeep.manual_pauses
+    SELECT 'dispatch', target, 'paused by ' || paused_by, paused_at FROM upkeep.manual_pauses
 ) pause ORDER BY kind, target, paused_at;
 
 -- name: activity

@@ -64,8 +64,14 @@ def enable(name: Name, operator: Operator = None) -> None:
 def password(name: Name, operator: Operator = None) -> None:
     """Give an account a new password, and end its sessions."""
     with opened("user", operator) as upkeep:
-        upkeep.users.set_password(upkeep.users.get(name).name, read_password())
+        user = upkeep.users.get(name)
+        upkeep.users.set_password(user.name, read_password())
     typer.echo(f"Changed the password of {name}.")
+    if user.set_up_by and "privacy_officer" in user.roles:
+        typer.echo(
+            f"{user.set_up_by} had set this privacy officer up. "
+            "From now on it counts as one of an erasure's two people."
+        )
 
 
 @tokens.command("add")

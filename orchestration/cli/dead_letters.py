@@ -106,7 +106,7 @@ def list_entries(
 
 @app.command()
 def show(
-    entry_id: Annotated[str, typer.Argument(help="DL-17, or an order or dispatch id.")],
+    entry_id: Annotated[str, typer.Argument(help="DL-17, or an item's id: 17, order:17.")],
     as_json: Json = False,
 ) -> None:
     """Show an entry with its history and attempts."""

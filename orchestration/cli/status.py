@@ -30,10 +30,12 @@ def _print_status(found: Status, settings: Settings) -> None:
     typer.echo(f"Dispatches due:     {due}{age}")
     typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
     waiting_by_channel = {
-        "without a channel" if name == "none" else name: count
+        "alerts without a channel" if name == "none" else name: count
         for name, count in found.messages_waiting.items()
     }
     typer.echo(f"Messages waiting:   {counted(waiting_by_channel)}")
+    for each in found.unsendable_messages:
+        typer.echo(f"{f'No {each.lacks}:':20}{each.count} {each.channel}; {each.fix}")
     for path in found.paused_paths:
         typer.echo(f"Paused:             {path.target}: {path.cause}")
     typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")

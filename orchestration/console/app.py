@@ -12,6 +12,7 @@ from starlette.middleware.sessions import SessionMiddleware
 from orchestration.api.app import create_app
 from orchestration.audit import Actor
 from orchestration.console import oidc
+from orchestration.console.cookies import CSRF_COOKIE, SESSION_COOKIE, with_own_cookies_only
 from orchestration.console.dependencies import signed_in
 from orchestration.console.errors import answer_errors, refuse_forgery
 from orchestration.console.headers import with_security_headers
@@ -77,7 +78,7 @@ def _protect(console: FastAPI, settings: Settings) -> None:
     console.add_middleware(
         asgi_csrf,
         signing_secret=key,
-        cookie_name="upkeep_csrf",
+        cookie_name=CSRF_COOKIE,
         cookie_path=CONSOLE_PATH,
         cookie_secure=https_only,
         always_protect={f"{CONSOLE_PATH}/sign-in", f"{CONSOLE_PATH}/sign-in/link"},
@@ -87,8 +88,9 @@ def _protect(console: FastAPI, settings: Settings) -> None:
     console.add_middleware(
         SessionMiddleware,
         secret_key=key,
-        session_cookie="upkeep_session",
+        session_cookie=SESSION_COOKIE,
         max_age=int(settings.console.session_lifetime.total_seconds()),
         https_only=https_only,
     )
+    console.add_middleware(with_own_cookies_only)
     console.add_middleware(with_security_headers)

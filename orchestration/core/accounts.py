@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestration.accounts import attempts, sessions, tokens, users
+from orchestration.accounts import attempts, developer, sessions, tokens, users
 from orchestration.accounts.hashing import hash_password, is_right
 from orchestration.accounts.tokens import Token
 from orchestration.accounts.users import User
+from orchestration.audit import Actor, record
 from orchestration.core.session import Operations, Session
 from orchestration.database import Transaction
 from orchestration.errors import ConflictError, ForbiddenError
@@ -42,8 +43,7 @@ class Users(Operations):
 
     def change_own_password(self, old: str, new: str, address: str) -> None:
         session, hashed = self._session, hash_password(new)
-        user = _user_with_password(session, session.actor.operator or "", old, address)
-        with _transaction(session) as tx:
+        with _with_password(session, session.actor.operator or "", old, address) as (tx, user):
             users.set_password(tx, session.actor, user, hashed)
 
     def disable(self, name: str) -> None:
@@ -84,8 +84,7 @@ class SignIn(Operations):
     """Each `with_…` returns the secret of a new session."""
 
     def with_password(self, name: str, password: str, address: str) -> str:
-        user = _user_with_password(self._session, name.strip(), password, address)
-        with _transaction(self._session) as tx:
+        with _with_password(self._session, name.strip(), password, address) as (tx, user):
             return self._begin(tx, Login(user.name, "password", user.roles))
 
     def with_provider(self, subject: str, name: str, roles: list[Role]) -> str:
@@ -96,11 +95,13 @@ class SignIn(Operations):
 
     def with_link(self, secret: str) -> str:
         with _transaction(self._session) as tx:
-            return self._begin(tx, sessions.use_link(tx, secret))
+            record(tx, Actor.signed_in(self._session.actor.job, developer.LOGIN), "signed_in")
+            return developer.use_link(self._session.settings, secret)
 
     def login_of_session(self, secret: str) -> Login | None:
         with self._session.database.transaction(read_only=True) as tx:
-            return sessions.login_of_session(tx, secret)
+            login = sessions.login_of_session(tx, secret)
+        return login or developer.login_of_session(self._session.settings, secret)
 
     def login_of_token(self, secret: str) -> Login | None:
         with self._session.database.transaction() as tx:
@@ -109,22 +110,31 @@ class SignIn(Operations):
     def end_session(self, secret: str) -> None:
         with self._session.database.transaction() as tx:
             sessions.end_session(tx, secret)
+        developer.end_session(self._session.settings, secret)
 
     def _begin(self, tx: Transaction, login: Login) -> str:
         lifetime = self._session.settings.console.session_lifetime
         return sessions.begin_session(tx, self._session.actor.job, login, lifetime)
 
 
-def _user_with_password(session: Session, name: str, password: str, address: str) -> User:
+@contextmanager
+def _with_password(
+    session: Session, name: str, password: str, address: str
+) -> Iterator[tuple[Transaction, User]]:
+    """A transaction in which this is still the password, even if it is being reset right now."""
     with session.database.transaction() as tx:
         attempts.count_attempt(tx, name, address)
         user = users.find_user(tx, name)
         stored_hash = users.password_hash_of(tx, user) if user else None
+    wrong = ForbiddenError("the name or the password is wrong")
     if not (is_right(password, stored_hash) and user):
-        raise ForbiddenError("the name or the password is wrong")
+        raise wrong
     with session.database.transaction() as tx:
         attempts.forget_attempts(tx, name, address)
-    return user
+    with _transaction(session) as tx:
+        if users.password_hash_of(tx, user) != stored_hash:
+            raise wrong
+        yield tx, user
 
 
 @contextmanager

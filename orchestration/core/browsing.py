@@ -1,5 +1,7 @@
 """Looking around: the lists, summaries and previews that the console shows."""
 
+from datetime import timedelta
+
 from orchestration.browsing import deliveries, overview, payloads, trail
 from orchestration.browsing.deliveries import Item, Listing, Restart, Search
 from orchestration.core.dead_letters import MOST_AT_ONCE
@@ -8,6 +10,7 @@ from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.dead_letters.entries import Entry, Kind
 from orchestration.errors import UsageError
+from orchestration.outbox.alerts import UnsentAlert, unsent_alerts
 from orchestration.presets import map_entries
 
 
@@ -61,6 +64,13 @@ class Overview(Operations):
     def pauses(self) -> list[overview.Pause]:
         with self._session.reading() as tx:
             return overview.pauses(tx)
+
+    def unsent_alerts(
+        self, limit: int, offset: int = 0, within: timedelta | None = None
+    ) -> list[UnsentAlert]:
+        """The alerts that had no channel, newest first."""
+        with self._session.reading() as tx:
+            return unsent_alerts(tx, self._session.settings, limit, offset, within)
 
     def activity(self) -> overview.Activity:
         """The rows that were changed on each of the last 14 days."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from orchestration.camel_case import CamelModel
+from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.dead_letters import views
@@ -106,11 +107,25 @@ class DeadLetters(Operations):
         wanted = wanted or Filter()
         self._prepare_for(wanted)
         with self._session.reading() as tx:
-            return list_entries(tx, wanted, limit, offset), count_entries(tx, wanted)
+            page, total = list_entries(tx, wanted, limit, offset), count_entries(tx, wanted)
+        if not self._session.actor.login:
+            page = [entry.with_reported_reason() for entry in page]
+        return page, total
 
     def get(self, name: str) -> views.EntryWithHistory:
-        with self._session.reading() as tx:
-            return views.with_history(tx, find_entry(tx, name))
+        """An entry by its reference, or by its item's id. An ambiguous name is refused."""
+        session = self._session
+        with session.reading() as tx:
+            entry = find_entry(tx, name)
+            view = views.with_history(tx, entry)
+        others = [s for s in view.history if s.has_free_text and s.by != session.actor.operator]
+        if (others or entry.reported_reason) and may_read_free_text(session, "dead_letters.get"):
+            return views.EntryWithHistory.of(entry.with_reported_reason(), history=view.history)
+        history = [
+            step.model_copy(update={"notes": WITHHELD}) if step in others else step
+            for step in view.history
+        ]
+        return views.EntryWithHistory.of(entry, history=history)
 
     def attempts(self, entry: views.EntryView) -> list[LoggedAttempt]:
         if entry.kind != "dispatch":  # an order or a message may share a dispatch's id

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from orchestration.camel_case import CamelModel
 from orchestration.core.session import Operations
+from orchestration.database.problems import refuse_on_errors
 from orchestration.dispatch import backlog, failing
 from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
 from orchestration.dispatch.bursts import alert_on_burst, unreported_burst
 from orchestration.dispatch.dead import settle
 from orchestration.dispatch.failing import DispatchView
 from orchestration.dispatch.model import Tally
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.source import JOB, Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.dispatch.targets import require_known
 from orchestration.errors import UsageError
+from orchestration.health.known_tables import lost_tables
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Dispatches(Operations):
     ) -> Tally:
         """Send what is due, and count the outcomes by target."""
         with self._session.reading() as tx:
+            refuse_on_errors(lost_tables(tx, self._session.settings, JOB))
             source, actor = Source.checked(tx, self._session.settings), self._session.actor
         with self._session.changing() as database:
             settled = settle(database, source, actor)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from orchestration.checks import Check, Finding
 from orchestration.core.daemon import find_daemon
 from orchestration.core.session import Operations
+from orchestration.database.problems import refuse_on_errors
 from orchestration.health.checks import evaluate_checks, run_checks
 from orchestration.health.daemon import Daemon
 from orchestration.health.doctor import Note, daemon_note, examine
+from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.metrics import render_metrics
 from orchestration.notifications.direct import call_heartbeat
 
@@ -16,7 +18,18 @@ class Health(Operations):
     def doctor(self) -> list[Note]:
         """Each problem with its fix, and what a first run would do. It changes nothing."""
         settings = self._session.settings
-        return [*examine(self._session.database, settings), daemon_note(self.daemon(), settings)]
+        notes = examine(self._session.database, settings)
+        if not any(note.area == "database" and note.level == "error" for note in notes):
+            notes = self._with_lost_tables(notes)
+        return [*notes, daemon_note(self.daemon(), settings)]
+
+    def require_tables(self, job: str, *, dry_run: bool = False) -> None:
+        """Refuse if a table of the job has gone. Otherwise note the tables that are there."""
+        self._session.require_migrated()
+        with self._session.database.transaction() as tx:
+            refuse_on_errors(lost_tables(tx, self._session.settings, job))
+            if not dry_run:
+                remember_tables(tx, self._session.settings)
 
     def daemon(self) -> Daemon:
         """Whether Dagster's daemon is at work. Without it, nothing starts by itself."""
@@ -47,3 +60,14 @@ class Health(Operations):
     def ping(self) -> None:
         with self._session.database.transaction(read_only=True):
             pass
+
+    def _with_lost_tables(self, notes: list[Note]) -> list[Note]:
+        settings = self._session.settings
+        with self._session.reading() as tx:
+            lost = [
+                Note(job, "error", problem.text, problem.fix)
+                for job in settings.job_names
+                for problem in lost_tables(tx, settings, job)
+            ]
+        jobs = {note.area for note in lost}
+        return [*lost, *(note for note in notes if note.area not in jobs)]

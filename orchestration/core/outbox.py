@@ -12,4 +12,4 @@ class Outbox(Operations):
 
     def has_work(self) -> bool:
         with self._session.reading() as tx:
-            return delivery.has_work(tx)
+            return delivery.has_work(tx, self._session.settings)

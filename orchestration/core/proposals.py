@@ -4,10 +4,12 @@ from contextlib import AbstractContextManager
 from datetime import timedelta
 from uuid import UUID
 
+from orchestration.accounts.users import require_own_person
 from orchestration.audit import record
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
+from orchestration.database import Transaction
 from orchestration.database.leases import Lease, leased
 from orchestration.errors import ForbiddenError, UsageError
 from orchestration.privacy import erasure, proposals
@@ -27,6 +29,7 @@ class Proposals(Operations):
         """Nothing is erased yet, and of the identifier only keyed fingerprints are kept."""
         session, wanted = self._session, parse_identifier(self._session, identifier, kind)
         with session.changing() as database, database.transaction() as tx:
+            self._require_a_person(tx)
             return proposals.propose(tx, session.settings, session.actor, wanted)
 
     def preview(self, proposal: UUID, identifier: str, *, kind: str = "email") -> ErasureReport:
@@ -66,4 +69,16 @@ class Proposals(Operations):
             raise UsageError(f"{reference(proposal)} is about somebody else, or no longer waits")
         if proposed.requested_by == self._session.actor.operator:
             raise ForbiddenError("you proposed this erasure, so somebody else must approve it")
+        with self._session.reading() as tx:
+            self._require_a_person(tx, proposed.requested_by)
         return proposed
+
+    def _require_a_person(self, tx: Transaction, proposer: str | None = None) -> None:
+        """An admin can make accounts and tokens, and must not be either of the two by them."""
+        login = self._session.actor.login
+        if not (login and self._session.settings.console.erasure_needs_second_person):
+            return
+        if login.method == "token":
+            raise ForbiddenError("a token can neither propose nor approve an erasure")
+        for name in filter(None, [login.name, proposer]):
+            require_own_person(tx, name)

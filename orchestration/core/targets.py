@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from orchestration.audit import Actor
+from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.dispatch import backlog, targets
@@ -17,11 +18,15 @@ class Targets(Operations):
     def all(self) -> list[Target]:
         """Those that are paused come first, and then those with the longest backlog."""
         with self._session.reading() as tx:
-            return targets.all_targets(tx, Source.find(tx, self._session.settings))
+            found = targets.all_targets(tx, Source.find(tx, self._session.settings))
+        return [self._without_others_reasons(target) for target in found]
 
     def get(self, name: str) -> Target:
         with self._session.reading() as tx:
-            return targets.find_target(tx, Source.find(tx, self._session.settings), name)
+            target = targets.find_target(tx, Source.find(tx, self._session.settings), name)
+        hidden = self._without_others_reasons(target)
+        may_read = hidden != target and may_read_free_text(self._session, "targets.get")
+        return target if may_read else hidden
 
     def pause(self, name: str, reason: str) -> Target:
         """Send nothing to it until it is resumed. Its rows wait, and are never given up."""
@@ -45,4 +50,15 @@ class Targets(Operations):
         with session.changing() as database, database.transaction() as tx:
             targets.require_known(tx, source := Source.find(tx, session.settings), name)
             change(tx, session.actor, name)
-            return targets.all_targets(tx, source, name)[0]
+            return self._without_others_reasons(targets.all_targets(tx, source, name)[0])
+
+    def _without_others_reasons(self, target: Target) -> Target:
+        if not (login := self._session.actor.login):
+            return target
+        pauses = [
+            pause
+            if pause.paused_by in (None, login.name)
+            else pause.model_copy(update={"cause": WITHHELD})
+            for pause in target.pauses
+        ]
+        return target.model_copy(update={"pauses": pauses})

@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import RowFactory, class_row, tuple_row
 from psycopg_pool import ConnectionPool
 
+from orchestration.database.encoding import Encoding
 from orchestration.database.queries import Query
 from orchestration.settings.durations import Months
 from orchestration.settings.sections import DatabaseSettings
@@ -56,16 +57,6 @@ def milliseconds(duration: timedelta) -> str:
     return str(min(max(1, duration // timedelta(milliseconds=1)), 2**31 - 1))
 
 
-def _adapted(parameters: dict[str, object]) -> dict[str, object]:
-    """Lists of text as array literals. psycopg is slow over a batch of keys."""
-    return {
-        name: _array(value)
-        if isinstance(value, list) and value and isinstance(value[0], str)
-        else value
-        for name, value in parameters.items()
-    }
-
-
 def _array(texts: list[str]) -> str:
     escaped = "\0".join(texts).replace("\\", "\\\\").replace('"', '\\"')
     if escaped.count("\0") != len(texts) - 1:
@@ -76,6 +67,7 @@ def _array(texts: list[str]) -> str:
 class Transaction:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
+        self.encoding = Encoding(connection)
 
     def run(self, query: Query | str, /, **parameters: object) -> int:
         """Return the number of rows affected."""
@@ -129,7 +121,8 @@ class Transaction:
 
         The transaction can run nothing else until the last row has been taken.
         """
-        return self.connection.cursor(row_factory=tuple_row).stream(query, _adapted(parameters))
+        adapted = self._adapted(query, parameters)
+        return self.connection.cursor(row_factory=tuple_row).stream(query, adapted)
 
     def now(self) -> datetime:
         now: datetime = self.value("SELECT now()")
@@ -155,13 +148,23 @@ class Transaction:
         parameters: dict[str, object],
         shape: RowFactory[Any] = tuple_row,
     ) -> psycopg.Cursor[Any]:
-        return self.connection.cursor(row_factory=shape).execute(query, _adapted(parameters))
+        adapted = self._adapted(query, parameters)
+        return self.connection.cursor(row_factory=shape).execute(query, adapted)
+
+    def _adapted(self, query: Query | str, parameters: dict[str, object]) -> dict[str, object]:
+        """Lists of text as array literals. psycopg is slow over a batch of keys."""
+        return {
+            name: _array(value)
+            if isinstance(value, list) and value and isinstance(value[0], str)
+            else value
+            for name, value in self.encoding.fit_parameters(query, parameters).items()
+        }
 
     def _stream(
         self, query: Query | str, size: int, parameters: dict[str, object], shape: RowFactory[Any]
     ) -> Iterator[list[Any]]:
         with self.connection.cursor(f"upkeep_{uuid4().hex}", row_factory=shape) as cursor:
-            cursor.execute(query, _adapted(parameters))
+            cursor.execute(query, self._adapted(query, parameters))
             while rows := cursor.fetchmany(size):
                 yield rows
 

@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from orchestration.audit import Actor, record
 from orchestration.audit.events import Event, publish
 from orchestration.database import Queries, Transaction
-from orchestration.errors import NotFoundError
+from orchestration.errors import ConflictError, NotFoundError
 
 SQL = Queries(__file__)
 
@@ -44,6 +44,14 @@ class Entry(NewEntry):
     @property
     def reference(self) -> str:
         return reference(self.id)
+
+    @property
+    def reported_reason(self) -> str:
+        """Why an order failed, in its workflow's own words, which may name a person."""
+        return str(self.details.get("failure", {}).get("failureReason", ""))
+
+    def with_reported_reason(self) -> Self:
+        return replace(self, error=self.reported_reason or self.error)
 
     @property
     def last_status(self) -> int | None:
@@ -102,15 +110,35 @@ def event(name: str, entry_id: str, kind: Kind, entry: NewEntry, **more: object)
     return Event(name, {"deadLetterId": entry_id, **facts, **more}, entry.item_id)
 
 
+def exact_name(name: str) -> str:
+    """For a reference that Upkeep wrote: the form in which no item's id is taken for it."""
+    return re.sub(r"(?i)^DL-(?=[0-9]+$)", "entry:", name)
+
+
 def find_entry(tx: Transaction, name: str) -> Entry:
-    """Find an entry by its reference, or the newest one for an order or dispatch id."""
-    if match := re.fullmatch(r"DL-([0-9]{1,18})", name, re.IGNORECASE):
-        entry = tx.fetch_first(Entry, SQL.by_id, id=int(match[1]))
-    else:
-        entry = tx.fetch_first(Entry, SQL.newest_for_item, item_id=name)
-    if not entry:
+    """Find an entry by its reference, or an item's newest one. `order:17` says which is meant."""
+    readings = {
+        f"{entry.kind}:{name}": entry for entry in tx.fetch(Entry, SQL.newest_by_kind, item_id=name)
+    }
+    if all(entry.kind == "outbox" for entry in readings.values()):
+        readings.clear()  # a message's number is too easily a reference that lacks its prefix
+    prefix, _, item_id = name.partition(":")
+    if prefix in get_args(Kind):
+        of_item = tx.fetch(Entry, SQL.newest_by_kind, item_id=item_id)
+        readings |= {f"{prefix}:{item_id}": entry for entry in of_item if entry.kind == prefix}
+    elif match := re.fullmatch(r"(?:DL-|entry:)([0-9]{1,18})", name, re.IGNORECASE):
+        numbered = tx.fetch(Entry, SQL.by_id, id=int(match[1]))
+        readings |= {f"entry:{entry.id}": entry for entry in numbered}
+    if not readings:
         raise NotFoundError(f"there is no dead letter {name}; ids look like DL-17")
-    return entry
+    if len({entry.id for entry in readings.values()}) > 1:
+        choices = " or ".join(
+            f"{exact} ({entry.reference}, {entry.kind} {entry.item_id}, "
+            f"{entry.resolution or 'open'})"
+            for exact, entry in readings.items()
+        )
+        raise ConflictError(f"{name} names several dead letters; write {choices}")
+    return next(iter(readings.values()))
 
 
 def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> Entry | None:

@@ -40,8 +40,9 @@ def escalate(
         ]
     queue(tx, messages)
     channels = channels_that_are_set(settings)
+    sends_mail = "mail" in channels and settings.outbox.mail != "log"
     reachable = {
         "the ticket system: UPKEEP_TICKET_WEBHOOK_URL is not set": "ticket" in channels,
-        "the manager: mail or UPKEEP_MANAGER_EMAIL is not set": manager and "mail" in channels,
+        "the manager: mail or UPKEEP_MANAGER_EMAIL is not set": manager and sends_mail,
     }
     return [who for who, can_be_told in reachable.items() if not can_be_told]

@@ -14,9 +14,9 @@ SELECT id, item_id FROM opened;
 -- name: by_id
 SELECT * FROM upkeep.dead_letters WHERE id = %(id)s;
 
--- name: newest_for_item
-SELECT * FROM upkeep.dead_letters WHERE item_id = %(item_id)s AND kind <> 'outbox'
-ORDER BY kind = 'order' DESC, id DESC LIMIT 1;
+-- name: newest_by_kind
+SELECT DISTINCT ON (kind) * FROM upkeep.dead_letters WHERE item_id = %(item_id)s
+ORDER BY kind, id DESC;
 
 -- name: open_for_item
 SELECT * FROM upkeep.dead_letters WHERE kind = %(kind)s AND item_id = %(item_id)s AND is_open;

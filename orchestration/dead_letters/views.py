@@ -1,11 +1,12 @@
 """Entries and statistics as the API and `--json` present them."""
 
 from datetime import datetime
-from typing import Self
+from typing import Self, get_args
 
 from orchestration.camel_case import CamelModel
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import Entry, Kind
+from orchestration.dead_letters.resolution import Resolution
 
 SQL = Queries(__file__)
 
@@ -56,6 +57,11 @@ class Step(CamelModel):
     by: str | None
     notes: str
     not_told: list[str]
+
+    @property
+    def has_free_text(self) -> bool:
+        """Upkeep words the notes of all steps but a person's decision."""
+        return bool(self.notes) and self.action in get_args(Resolution)
 
 
 class EntryWithHistory(EntryView):

@@ -40,7 +40,7 @@ class ResolveOptions(dg.Config):
     resolution: Resolution = Field(description="manual_retry, cancelled or escalated.")
     operator: str = Field(description="Your name, for the entry's history and the audit trail.")
     notes: str = Field("", description="Why. Dagster stores this, so name no person here.")
-    ids: list[str] = Field([], description="Entries such as DL-17, or order or dispatch ids.")
+    ids: list[str] = Field([], description="Entries such as DL-17, order:17 or dispatch:17.")
     kind: Literal["any", "dispatch", "order", "outbox"] = Field(
         "any", description="Instead of ids: all open entries of this kind."
     )

@@ -10,6 +10,7 @@ from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.settings import Settings
+from orchestration.wording import counted
 
 JOB = "deliver_outbox"
 _OUTCOMES = ("sent", "logged", "postponed", "dead")
@@ -53,8 +54,13 @@ def _deliver(upkeep: Upkeep) -> Summary:
     report = upkeep.outbox.deliver()
     counts = totals(report.counts, _OUTCOMES)
     outcomes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    waiting = [
+        f"{counted(each.count, f'{each.channel} message')} without a {each.lacks}"
+        for each in report.unsendable
+    ]
     return Summary(
-        f"Messages: {outcomes or 'none were waiting'}.",
+        f"Messages: {outcomes or 'none could go'}."
+        + (f" Still waiting: {', '.join(waiting)}." if waiting else ""),
         counts,
         {
             "by_channel": by_group(report.counts, _OUTCOMES, "channel"),

@@ -115,6 +115,7 @@ def _work(
 ) -> Summary:
     resource.settings.require_enabled(actor.job)
     with resource.open(actor, context.instance) as upkeep:
+        upkeep.health.require_tables(actor.job, dry_run=dry_run)
         summary = work(upkeep)
         if dry_run:
             return summary

@@ -119,6 +119,8 @@ def _objection(row: DueRow, receiver: str, source: Source) -> NewEntry | None:
     settings = source.settings.dispatch
     if row.too_old:
         return too_old(row)
+    if row.is_garbled:
+        return new_entry(row, "not_utf8", "its URL, event type or payload is not UTF-8 text")
     if objection := objection_to(receiver, settings.allowed_hosts):
         return new_entry(row, "unusable_url", objection)
     if row.size > settings.max_body_bytes:

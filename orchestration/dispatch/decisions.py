@@ -25,7 +25,8 @@ def resolve_dispatches(resolver: Resolver, entries: Sequence[Entry]) -> list[Out
     def effect(tx: Transaction, some: Sequence[Entry]) -> None:
         ids = [entry.item_id for entry in some]
         unresolved = tx.column(source.query(SQL.lock_unresolved), ids=ids)
-        if tx.run(update, ids=unresolved, items=unresolved, by=resolver.decision.by) != len(ids):
+        by = tx.encoding.fit(resolver.decision.by)
+        if tx.run(update, ids=unresolved, items=unresolved, by=by) != len(ids):
             raise RowRefusedError("the application has already resolved or deleted the row")
 
     return resolver.in_transactions(entries, source.table.label, effect)

@@ -70,7 +70,8 @@ def require_retryable(found: DispatchView) -> None:
     if found.state == "resolved":
         raise ConflictError(f"dispatch {found.id} is already resolved")
     if found.state in ("dead", "exhausted"):
-        command = f"upkeep dlq resolve {found.dead_letter or found.id} --as manual_retry"
+        name = found.dead_letter or f"dispatch:{found.id}"
+        command = f"upkeep dlq resolve {name} --as manual_retry"
         raise ConflictError(f"dispatch {found.id} has no attempt left; run `{command}`")
 
 

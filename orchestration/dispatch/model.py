@@ -27,6 +27,7 @@ class DueRow(RowSummary):
     url: str
     origin: str
     too_old: bool
+    is_garbled: bool  # some of its text is not UTF-8, and so was not read as it is stored
     crashes: int
     size: int
     payload: str | None  # also None if it is too large to wait in memory

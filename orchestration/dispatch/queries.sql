@@ -1,11 +1,12 @@
 -- name: dispatches
 -- NULL in a nullable column means its default.
-(SELECT id AS key, id::text COLLATE "C" AS id, event_id, coalesce(event_type::text, '') AS event_type,
-        left(coalesce(target_workflow::text, ''), 200) COLLATE "C" AS target,
+(SELECT id AS key, id::text COLLATE "C" AS id, event_id, event_type::text AS stored_event_type,
+        {readable}(coalesce(event_type::text, '')) AS event_type,
+        {readable}(left(coalesce(target_workflow::text, ''), 200)) COLLATE "C" AS target,
         webhook_url::text AS url,
-        coalesce(own_receiver, array_to_string(
+        {readable}(coalesce(own_receiver, array_to_string(
             (string_to_array(coalesce(webhook_url::text, ''), '/'))[1:3], '/'
-        )) AS origin,
+        ))) AS origin,
         hashtext(coalesce(own_receiver, webhook_url::text, '') COLLATE "C") AS url_hash,
         coalesce(attempt_count, 1) AS attempts, coalesce(max_attempts, 3) AS max_attempts,
         http_status, last_attempt_at, next_retry_at, resolved_at, created_at,
@@ -41,10 +42,14 @@ LEFT JOIN LATERAL (
 -- name: no_events
 CROSS JOIN (SELECT NULL::text AS project_id, NULL::text AS payload) event
 
+-- name: is_garbled
+(SELECT upkeep.readable(sent) <> sent FROM concat_ws(' ', stored_event_type, url, project_id, payload) sent)
+
 -- name: read
-SELECT dispatch.id, event_id::text, event_type, target, url, origin, attempts, max_attempts, too_old,
-       project_id, coalesce(octet_length(payload), 0) AS size,
-       CASE WHEN octet_length(payload) <= %(inline)s THEN payload END AS payload,
+SELECT dispatch.id, event_id::text, event_type, target, {readable}(url) AS url, origin, attempts,
+       max_attempts, too_old, {is_garbled} AS is_garbled, {readable}(project_id) AS project_id,
+       coalesce(octet_length(payload), 0) AS size,
+       CASE WHEN octet_length(payload) <= %(inline)s THEN {readable}(payload) END AS payload,
        coalesce((SELECT crashes FROM upkeep.dispatch_crashes WHERE dispatch_id = dispatch.id), 0)
            AS crashes
 FROM {dispatches} {events}
@@ -148,7 +153,7 @@ WHERE attempts > 1 AND last_attempt_at > now() - interval '24 hours'
 SELECT receiver, target, paused_at, next_probe_at, cause FROM upkeep.failing_paths
 WHERE kind = 'dispatch' AND paused_at IS NOT NULL
 UNION ALL
-SELECT NULL, target, paused_at, NULL, 'by hand: ' || reason FROM upkeep.manual_pauses
+SELECT NULL, target, paused_at, NULL, 'by hand' FROM upkeep.manual_pauses
 ORDER BY paused_at;
 
 -- name: rows_held_back

@@ -46,6 +46,7 @@ class ResultStore:
         self._actor = actor
         self._settings = source.settings.dispatch
         self._in_force = self._settings.in_force
+        self._resolved_by = tx.encoding.fit(self._settings.resolved_by)
         self._pauses = TargetPauses(source, actor)
         message = catalog.columns(tx, source.table).get(
             source.table.column_name("error_message") or ""
@@ -130,19 +131,19 @@ class ResultStore:
     def _write(self, tx: Transaction, results: Sequence[Result]) -> None:
         written = 0
         if delivered := [result.dispatch.row.id for result in results if not result.fault]:
-            written += tx.run(self._store_success, ids=delivered, by=self._settings.resolved_by)
-        if failures := [self._failure(result, result.fault) for result in results if result.fault]:
+            written += tx.run(self._store_success, ids=delivered, by=self._resolved_by)
+        if failures := [self._failure(tx, each, each.fault) for each in results if each.fault]:
             ids = [failure["upkeep_id"] for failure in failures]
             written += tx.run(self._store_failure, ids=ids, failures=json.dumps(failures))
         if written != len(results):
             raise RowRefusedError("a trigger or a policy skipped the update")
 
-    def _failure(self, result: Result, fault: Fault) -> dict[str, object]:
+    def _failure(self, tx: Transaction, result: Result, fault: Fault) -> dict[str, object]:
         row = result.dispatch.row
         wait = wait_after(row.attempts + 1, fault.wait, self._settings.backoff)
         return {
             "upkeep_id": row.id,
-            "upkeep_error": fault.cause[: self._message_room],
+            "upkeep_error": tx.encoding.fit(fault.cause)[: self._message_room],
             "upkeep_status": result.status,
             "upkeep_wait": wait.total_seconds(),
         }

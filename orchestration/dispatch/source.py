@@ -28,6 +28,7 @@ class Source:
     settings: Settings
     table: Table
     events: Table | None
+    takes_any_bytes: bool  # the database's encoding is SQL_ASCII
 
     @classmethod
     def find(cls, tx: Transaction, settings: Settings) -> Self:
@@ -36,7 +37,7 @@ class Source:
         require_present(tx, table)
         events = Table.reference(settings, "events")
         has_events = table.has("event_id") and (events.declared or events.exists(tx))
-        return cls(settings, table, events if has_events else None)
+        return cls(settings, table, events if has_events else None, tx.encoding.name == "SQL_ASCII")
 
     @classmethod
     def checked(cls, tx: Transaction, settings: Settings) -> Self:
@@ -48,14 +49,18 @@ class Source:
     def _parts(self) -> dict[str, Query]:
         max_age = literal(self.settings.dispatch.max_age)
         targets = self.settings.dispatch.targets
-        own = literal(json.dumps({name: each.own_receiver for name, each in targets.items()}))
+        receivers = {name: each.own_receiver for name, each in targets.items()}
+        own = literal(json.dumps(receivers, ensure_ascii=False))
+        readable = compose("upkeep.readable" if self.takes_any_bytes else "")
         dispatches = SQL.dispatches.format(
-            rows=self.table.view(), max_age=max_age, own_receivers=own
+            rows=self.table.view(), max_age=max_age, own_receivers=own, readable=readable
         )
         events = SQL.join_events.format(events=self.events.view()) if self.events else SQL.no_events
         return {
             "dispatches": dispatches,
             "events": events,
+            "readable": readable,
+            "is_garbled": SQL.is_garbled if self.takes_any_bytes else compose("false"),
             "table": self.table.sql,
             "key": self.table.key,
             "is_due": SQL.is_due,

@@ -80,7 +80,6 @@ def pause(tx: Transaction, actor: Actor, name: str, reason: str) -> None:
         raise UsageError("give a reason for the pause")
     if not tx.run(SQL.pause, name=name, reason=reason, by=actor.operator or actor.job):
         raise ConflictError(f"{one_line(name)} is already paused by hand")
-    # The audit trail can never be corrected, so addresses and the like are masked there.
     put_on_record(tx, actor, Path("dispatch", name), "paused", clean(reason), by_hand=True)
 
 

@@ -3,10 +3,11 @@
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from urllib.parse import urlsplit
 
+import psycopg
 from pydantic import SecretStr
 
 from orchestration.audit import Actor
@@ -20,9 +21,15 @@ from orchestration.notifications.smtp import Smtp
 from orchestration.notifications.web import Telegram
 from orchestration.orders.backend import Backend, open_backend
 from orchestration.orders.reprocessing import reprocess
-from orchestration.outbox.messages import alert_channels, channels_that_are_set
+from orchestration.outbox.messages import (
+    HOW_TO_SET,
+    alert_channels,
+    channels_that_are_set,
+    unsendable,
+)
 from orchestration.settings import Settings
 from orchestration.settings.credentials import signing_key
+from orchestration.settings.durations import format_duration
 from orchestration.wording import counted
 
 _URLS = ("slack_webhook_url", "ticket_webhook_url", "customer_webhook_url", "heartbeat_url")
@@ -94,12 +101,8 @@ def order_findings(database: Database, settings: Settings) -> Iterator[Problem |
 def channel_problems(database: Database, settings: Settings) -> Iterator[Problem]:
     if not alert_channels(settings):
         fix = "set UPKEEP_SLACK_WEBHOOK_URL, or UPKEEP_TELEGRAM_TOKEN and UPKEEP_TELEGRAM_CHAT_ID"
-        yield Problem("Alerts have no channel, and will only be logged", fix, "warning")
-    if "mail" not in channels_that_are_set(settings):
-        fix = 'set UPKEEP_SMTP_URL and UPKEEP_MAIL_FROM, or outbox.mail = "table"'
-        yield Problem("Mail has no channel, and will only be logged", fix, "warning")
-    elif not settings.manager_email:
-        yield Problem("Mail to the manager has no recipient", "set UPKEEP_MANAGER_EMAIL", "warning")
+        yield Problem("Alerts have no channel, and show only in the console", fix, "warning")
+    yield from _unsendable_problems(database, settings)
     yield from _signing_problems(settings)
     for name in _URLS:
         if url := getattr(settings, name):
@@ -110,9 +113,26 @@ def channel_problems(database: Database, settings: Settings) -> Iterator[Problem
     if settings.outbox.mail == "table":
         with database.transaction() as tx:
             yield from MailTable(settings, database).problems(tx)
-    elif settings.smtp_url:
+    elif settings.smtp_url and settings.outbox.mail == "smtp":
         with closing(Smtp(settings, settings.smtp_url)) as smtp:
             yield from _answers("UPKEEP_SMTP_URL", smtp.connect)
+
+
+def _unsendable_problems(database: Database, settings: Settings) -> Iterator[Problem]:
+    period = format_duration(settings.outbox.pausing.give_up_after)
+    fate = f"waits for {period}, and then becomes a dead letter"
+    if settings.outbox.mail == "log":
+        yield Problem("Mail is logged, and never sent", 'remove outbox.mail = "log"', "warning")
+    elif "mail" not in channels_that_are_set(settings):
+        yield Problem(f"Mail has no channel. Each {fate}", HOW_TO_SET["mail"], "warning")
+    elif not settings.manager_email:
+        text = f"Mail to the manager has no recipient. Each {fate}"
+        yield Problem(text, "set UPKEEP_MANAGER_EMAIL", "warning")
+    # Trouble with the database has its own note.
+    with suppress(psycopg.Error), database.transaction(read_only=True) as tx:
+        for each in unsendable(tx, settings):
+            waiting = counted(each.count, f"{each.channel} message")
+            yield Problem(f"Waiting for a {each.lacks}: {waiting}", each.fix, "warning")
 
 
 def _order_problems(backend: Backend) -> Iterator[Problem]:

@@ -67,6 +67,8 @@ class _Metrics:
 
     def _gauges(self) -> Iterator[Metric]:
         status = self.status
+        # An alert without a channel is in the console, and waits for nothing that is broken.
+        messages = sum(n for channel, n in status.messages_waiting.items() if channel != "none")
         plain = {
             "dispatch_backlog": ("Dispatches that are due.", status.dispatches_due),
             "dispatch_backlog_age_seconds": (
@@ -74,7 +76,7 @@ class _Metrics:
                 status.oldest_due_seconds,
             ),
             "paused_targets": ("Targets that are paused.", len(status.paused_targets)),
-            "outbox_waiting": ("Messages not yet sent.", sum(status.messages_waiting.values())),
+            "outbox_waiting": ("Messages not yet sent.", messages),
             "red_checks": ("ERROR checks that failed last time.", len(status.red_checks)),
         }
         for name, (text, value) in plain.items():

@@ -10,7 +10,7 @@ from orchestration.dispatch.source import Source
 from orchestration.errors import NotApplicableError
 from orchestration.health.daemon import Daemon
 from orchestration.history.runs import last_successes
-from orchestration.outbox.messages import waiting_by_channel
+from orchestration.outbox.messages import Unsendable, unsendable, waiting_by_channel
 from orchestration.pausing.paths import PausedPath, paused_paths
 from orchestration.settings import Settings
 
@@ -31,7 +31,8 @@ class Status:
     oldest_due_seconds: float | None
     paused_targets: list[dict[str, object]]
     paused_paths: list[PausedPath]  # channels, and orders
-    messages_waiting: dict[str, int]
+    messages_waiting: dict[str, int]  # by channel; alerts that have none are under "none"
+    unsendable_messages: list[Unsendable]
     open_dead_letters: dict[str, int]
     red_checks: list[str]
     jobs: dict[str, JobStatus]
@@ -50,6 +51,7 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
         paused_targets=[vars(row) for row in backlog.paused_targets(tx)],
         paused_paths=paused_paths(tx, "outbox", "order"),
         messages_waiting=waiting_by_channel(tx),
+        unsendable_messages=unsendable(tx, settings),
         open_dead_letters=open_by_kind(tx),
         red_checks=red_checks(tx),
         jobs={

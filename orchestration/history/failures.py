@@ -9,6 +9,7 @@ from orchestration.database import Database
 from orchestration.notifications.direct import alert_directly
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble
+from orchestration.outbox.messages import alert_channels
 from orchestration.pausing.paths import paused_paths
 from orchestration.settings import Settings
 
@@ -16,7 +17,7 @@ from orchestration.settings import Settings
 def report_failure(database: Database, settings: Settings, actor: Actor, reason: str) -> None:
     """A job that keeps failing alerts once an hour."""
     alert = Alert("RUN FAILED", {"Job": actor.job, "Error": reason}, command="upkeep doctor")
-    goes_directly = actor.job == "deliver_outbox"
+    goes_directly = actor.job == "deliver_outbox" and bool(alert_channels(settings))
     try:
         with database.transaction() as tx:
             record(tx, actor, "run_failed")

@@ -35,7 +35,7 @@ def running_dagster_database_url(settings: Settings) -> str | None:
     if settings.dagster_postgres_url:
         return settings.dagster_postgres_url.get_secret_value()
     server = EmbeddedPostgres(settings.home / "postgres")
-    return server.url("dagster") if (server.folder / "data/postmaster.pid").exists() else None
+    return server.url("dagster") if server.is_running() else None
 
 
 @cache
@@ -43,5 +43,6 @@ def _embedded(home: Path) -> EmbeddedPostgres:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     server = EmbeddedPostgres(home / "postgres")
     server.join()
+    server.restart_when_gone()
     atexit.register(server.leave)
     return server

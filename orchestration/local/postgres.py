@@ -7,10 +7,11 @@ import secrets
 import shutil
 import socket
 import subprocess
-import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,10 +20,13 @@ from psycopg import sql
 
 from orchestration.errors import UpkeepError
 from orchestration.local.binaries import find_binaries
+from orchestration.local.server_lock import ServerLock
 
+_SECONDS_TO_WAIT = 60
 _OPTIONS = {
     "listen_addresses": "127.0.0.1",
-    "unix_socket_directories": "''",
+    # Another container has a loopback of its own. The path counts from the data, and so is short.
+    "unix_socket_directories": "..",
     "max_connections": "200",
     "max_wal_size": "2GB",
     "shared_buffers": "256MB",
@@ -48,19 +52,19 @@ class EmbeddedPostgres:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._lock = ServerLock(folder)
         self._membership: IO[str] | None = None
+        self._is_on_loopback = True
 
     def url(self, database: str) -> str:
-        password, port = (self.folder / "password").read_text(), (self.folder / "port").read_text()
-        return f"postgresql://postgres:{password}@127.0.0.1:{port}/{database}"
+        return self._url(database, on_loopback=self._is_on_loopback)
 
     def join(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._alone():
             if not (self.folder / "data").exists():
                 self._initialise()
-            if not self._answers():
-                self.start()
+            self.start()
             self._membership = (self.folder / "members.lock").open("w")
             fcntl.flock(self._membership, fcntl.LOCK_SH)
 
@@ -72,6 +76,23 @@ class EmbeddedPostgres:
             fcntl.flock(membership, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self.stop()
 
+    def restart_when_gone(self) -> None:
+        """A server ends with the container that started it, though others may still need it."""
+
+        def watch() -> None:
+            with suppress(OSError, UpkeepError):  # whoever needs the server next reports it
+                while self._lock.is_held():
+                    self._lock.wait_until_free()
+                    with self._alone():
+                        if self._membership is None:
+                            return
+                        self.start()
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    def is_running(self) -> bool:
+        return self._answers() or self._lock.is_held() or self._lock.may_run_without_it()
+
     def ensure_database(self, name: str) -> str:
         with self._alone(), psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             if not connection.execute(
@@ -81,32 +102,62 @@ class EmbeddedPostgres:
         return self.url(name)
 
     def start(self) -> None:
-        port_file = self.folder / "port"
-        port = int(port_file.read_text()) if port_file.exists() else _any_port()
-        # A server that is still recovering, or still shutting down, holds its port and its folder.
-        for _ in range(60):
-            if not self._control("status", check=False):
-                break
-            if self._answers():
-                return
-            time.sleep(1)
-        while not is_free(port):
-            port = _any_port()
-        port_file.write_text(str(port))
-        options = " ".join(f"-c {name}={value}" for name, value in _OPTIONS.items())
-        self._control(
-            "start", "--timeout=300", "-l", "{folder}/server.log", "-o", f"-p {port} {options}"
-        )
+        """Start a server, unless one is at work on the folder."""
+        deadline = time.monotonic() + _SECONDS_TO_WAIT
+        while not self._answers():
+            if not self._lock.is_held():
+                return self._start_anew()
+            # A server that is still recovering, or still shutting down, holds its folder.
+            if time.monotonic() > deadline:
+                raise UpkeepError(
+                    f"a PostgreSQL is at work on {self.folder}, and does not answer; "
+                    "see server.log there, and stop it from where it was started"
+                )
+            time.sleep(0.2)
+        return None
 
     def stop(self, mode: str = "fast") -> None:
-        self._control("stop", "-m", mode, check=False)
+        """A server that another container started is left running."""
+        if self._lock.is_held_here():
+            self._control("stop", "-m", mode, check=False)
+
+    def _start_anew(self) -> None:
+        if self._lock.may_run_without_it():
+            raise UpkeepError(
+                f"a PostgreSQL that an earlier Upkeep started may be at work on {self.folder}, "
+                "and cannot be reached from here. Run this command where that Upkeep runs, or "
+                "stop it. If you are sure that none runs, remove data/postmaster.pid there"
+            )
+        port_file = self.folder / "port"
+        port = int(port_file.read_text()) if port_file.exists() else _any_port()
+        while not is_free(port):
+            port = _any_port()
+        options = " ".join(f"-c {name}={value}" for name, value in _OPTIONS.items())
+        arguments = "--timeout=300", "-l", "{folder}/server.log", "-o", f"-p {port} {options}"
+        with self._lock.taken() as lock:
+            # PostgreSQL would take any process that now has the id in these for a living server.
+            for stale in (self.folder / "data/postmaster.pid", *self.folder.glob(".s.PGSQL.*")):
+                stale.unlink(missing_ok=True)
+            port_file.write_text(str(port))
+            self._control("start", *arguments, inherited=[lock])
+        self._is_on_loopback = True
 
     def _answers(self) -> bool:
-        try:
-            psycopg.connect(self.url("postgres"), connect_timeout=5).close()
-        except (FileNotFoundError, psycopg.OperationalError):
-            return False
-        return True
+        """Try loopback, and then the socket in the folder. `url` keeps to the one that answers."""
+        for on_loopback in (True, False):
+            with suppress(FileNotFoundError, psycopg.OperationalError):
+                url = self._url("postgres", on_loopback=on_loopback)
+                psycopg.connect(url, connect_timeout=5).close()
+                self._is_on_loopback = on_loopback
+                return True
+        return False
+
+    def _url(self, database: str, *, on_loopback: bool) -> str:
+        password, port = (self.folder / "password").read_text(), (self.folder / "port").read_text()
+        if on_loopback:
+            return f"postgresql://postgres:{password}@127.0.0.1:{port}/{database}"
+        where = f"host={_short_path(self.folder)}&port={port}"
+        return f"postgresql://postgres:{password}@/{database}?{where}"
 
     def _initialise(self) -> None:
         password = self.folder / "password"
@@ -123,20 +174,20 @@ class EmbeddedPostgres:
         )
         (self.folder / "unfinished").rename(self.folder / "data")
 
-    def _control(self, *arguments: str, check: bool = True) -> bool:
+    def _control(self, *arguments: str, check: bool = True, inherited: Sequence[int] = ()) -> None:
         major = int((self.folder / "data" / "PG_VERSION").read_text())
-        return self._run(
-            find_binaries(major) / "pg_ctl", "-D", "{folder}/data", *arguments, check=check
-        )
+        program = find_binaries(major) / "pg_ctl"
+        self._run(program, "-D", "{folder}/data", *arguments, check=check, inherited=inherited)
 
-    def _run(self, program: Path, *arguments: str, check: bool = True) -> bool:
+    def _run(
+        self, program: Path, *arguments: str, check: bool = True, inherited: Sequence[int] = ()
+    ) -> None:
         folder, handle = str(self.folder), os.open(self.folder, os.O_RDONLY)
         as_user: dict[str, Any] = {}
         if user := _unprivileged_user():
             as_user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-            if sys.platform == "linux":
-                # An open handle reaches the folder even if only root may enter its parents.
-                folder, as_user["pass_fds"] = f"/proc/self/fd/{handle}", [handle]
+            # An open handle reaches the folder even if only root may enter its parents.
+            folder, inherited = f"/proc/self/fd/{handle}", [*inherited, handle]
         try:
             result = subprocess.run(
                 [program, *(argument.replace("{folder}", folder) for argument in arguments)],
@@ -145,6 +196,7 @@ class EmbeddedPostgres:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
+                pass_fds=inherited,
                 **as_user,
             )
         finally:
@@ -152,13 +204,18 @@ class EmbeddedPostgres:
         if check and result.returncode:
             log = self.folder / "server.log"
             raise UpkeepError(f"{program.name} failed: {result.stderr.strip()} (see {log})")
-        return result.returncode == 0
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
         with (self.folder / "control.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+
+@cache
+def _short_path(folder: Path) -> str:
+    """A socket's path may have 107 bytes. This one lasts as long as the process."""
+    return f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}"
 
 
 def _any_port() -> int:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestration.accounts.sessions import developer_link
+from orchestration.accounts.developer import developer_link
 from orchestration.database.migrate import migrate
 from orchestration.errors import UsageError
 from orchestration.local.databases import application_database
@@ -65,8 +65,8 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
                 if "api_token" in chosen
                 else "log in with your API token"
             )
-            with database.transaction() as tx:
-                link = f"{api}{CONSOLE_PATH}/sign-in/link#{developer_link(tx)}"
+            secret = stack.enter_context(developer_link(settings))
+            link = f"{api}{CONSOLE_PATH}/sign-in/link#{secret}"
             say(f"\nUpkeep is running. Ctrl-C stops it.\n\n  Console     {link} (signs in once)")
             say(f"  Dagster UI  {ui}")
             say(f"  API         {api}/docs ({shown_token})")

@@ -9,7 +9,7 @@ from orchestration import backoff
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
 from orchestration.database.leases import Lease
-from orchestration.dead_letters.entries import NewEntry, open_entries
+from orchestration.dead_letters.entries import open_entries
 from orchestration.dead_letters.resolution import withdraw
 from orchestration.errors import ServiceError, UsageError
 from orchestration.notifications import digests
@@ -17,8 +17,8 @@ from orchestration.notifications.direct import alert_directly
 from orchestration.notifications.mail_table import MailTable
 from orchestration.notifications.report import DeliveryReport, record_messages
 from orchestration.notifications.sending import ChannelSender, WaitingMessage
-from orchestration.outbox import Alert
-from orchestration.outbox.messages import TABLE, Channel
+from orchestration.outbox import Alert, queue_alerts
+from orchestration.outbox.messages import TABLE, Channel, alert_channels
 from orchestration.pausing import Assessment, Attempt, Fault, Path, Pauses, fault_of
 from orchestration.pausing.paths import least_recently_tried, state_of
 from orchestration.settings import Settings
@@ -104,9 +104,17 @@ class ChannelDelivery:
         if dead:
             facts = {"Channel": self.channel, "Message": message.kind, "Error": fault.cause}
             alert = Alert("OUTBOX DEAD LETTER", facts, "A person must act.", "upkeep dlq list")
-            alert_directly(self.settings, self.actor, f"outbox-dead-{self.channel}", alert)
+            self._raise(alert)
         else:
             self.report.counts[self.channel, "postponed"] += 1
+
+    def _raise(self, alert: Alert) -> None:
+        """Directly, since the outbox is the trouble. Without a channel it is for the console."""
+        if alert_channels(self.settings):
+            alert_directly(self.settings, self.actor, f"outbox-dead-{self.channel}", alert)
+        else:
+            with self.lease.transaction() as tx:
+                queue_alerts(tx, self.settings, self.actor, [alert])
 
     def _refund(self, tx: Transaction, ids: list[str]) -> None:
         for key, attempts in Counter(ids).items():
@@ -127,17 +135,7 @@ class ChannelDelivery:
         self, tx: Transaction, messages: list[WaitingMessage], cause: str, error: str
     ) -> int:
         entries = [
-            NewEntry(
-                str(each.id),
-                self.channel,
-                cause,
-                error,
-                each.attempts,
-                {"template": each.kind, "recipient": each.recipient_id},
-                each.created_at,
-            )
-            for each in messages
-            if self._finish(tx, each, "dead")
+            each.as_entry(cause, error) for each in messages if self._finish(tx, each, "dead")
         ]
         return len(open_entries(tx, self.actor, "outbox", TABLE, entries))
 

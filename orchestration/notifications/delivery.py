@@ -8,14 +8,11 @@ from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.leases import BusyError, leased
 from orchestration.notifications.channel import ChannelDelivery
-from orchestration.notifications.report import DeliveryReport, LoggedMessage, record_messages
+from orchestration.notifications.report import DeliveryReport, record_messages
 from orchestration.notifications.senders import sender_for
-from orchestration.outbox.messages import (
-    ALERT_CHANNELS,
-    Channel,
-    channels_that_are_set,
-    waiting_by_channel,
-)
+from orchestration.notifications.unsendable import needs_a_run, review
+from orchestration.outbox.alerts import unsent_alerts
+from orchestration.outbox.messages import Channel, conditions, unsendable
 from orchestration.pausing import Path, Pauses
 from orchestration.pausing.paths import paused_paths, probe_now
 from orchestration.settings import Settings
@@ -26,17 +23,20 @@ _SHORTEST_LEASE = timedelta(seconds=5)
 _MOST_UNSENT_ALERTS = 100
 
 
-def has_work(tx: Transaction) -> bool:
-    return bool(tx.value(SQL.has_work))
+def has_work(tx: Transaction, settings: Settings) -> bool:
+    return tx.value(SQL.has_work.format(**conditions(settings))) or needs_a_run(tx, settings)
 
 
 def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryReport:
     settings.require_enabled(JOB)
-    channels = channels_that_are_set(settings)
-    report = _log_the_unsendable(database, actor, channels)
+    report = DeliveryReport()
+    review(database, settings, actor, report)
     with database.transaction() as tx:
-        _review_pauses(tx, settings, actor)
-        waiting = waiting_by_channel(tx)
+        channels = tx.column(SQL.channels_in_demand.format(**conditions(settings)))
+        _review_pauses(tx, settings, actor, channels)
+    if settings.outbox.mail == "log" and "mail" in channels:
+        channels.remove("mail")
+        _log_mail(database, actor, report)
 
     def drain(channel: Channel) -> DeliveryReport:
         lease_time = max(3 * settings.outbox.timeout, _SHORTEST_LEASE)
@@ -50,34 +50,35 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
         return own
 
     with ThreadPoolExecutor() as threads:
-        for part in threads.map(drain, [channel for channel in channels if channel in waiting]):
+        for part in threads.map(drain, channels):
             report.counts += part.counts
             report.settings_faults += part.settings_faults
+    with database.transaction(read_only=True) as tx:
+        wait = settings.outbox.pausing.give_up_after
+        report.unsent_alerts = unsent_alerts(tx, settings, _MOST_UNSENT_ALERTS, within=wait)
+        report.unsendable = unsendable(tx, settings)
     return report
 
 
-def _review_pauses(tx: Transaction, settings: Settings, actor: Actor) -> None:
+def _review_pauses(
+    tx: Transaction, settings: Settings, actor: Actor, in_demand: list[Channel]
+) -> None:
     pauses = Pauses(settings, settings.outbox.pausing, actor)
     for paused in paused_paths(tx, "outbox"):
         path = Path("outbox", paused.target)
         if not pauses.limits.enabled:
             pauses.end(tx, path, "pausing is switched off")
-        elif paused.target not in waiting_by_channel(tx):
+        elif paused.target not in in_demand:
             pauses.end(tx, path, "no message waits for it any more")
         elif actor.operator:  # whoever starts a run by hand has most likely fixed the channel
             probe_now(tx, path)
 
 
-def _log_the_unsendable(
-    database: Database, actor: Actor, channels: list[Channel]
-) -> DeliveryReport:
-    report = DeliveryReport()
+def _log_mail(database: Database, actor: Actor, report: DeliveryReport) -> None:
     while True:
         with database.transaction() as tx:
-            logged = tx.fetch(LoggedMessage, SQL.log_unsendable, channels=channels, limit=1000)
-            record_messages(tx, actor, "logged", [message.id for message in logged])
+            logged = tx.column(SQL.log_mail, limit=1000)
+            record_messages(tx, actor, "logged", logged)
         if not logged:
-            return report
-        report.counts.update((message.channel, "logged") for message in logged)
-        alerts = [message for message in logged if message.channel in (*ALERT_CHANNELS, "none")]
-        report.unsent_alerts += alerts[: _MOST_UNSENT_ALERTS - len(report.unsent_alerts)]
+            return
+        report.counts["mail", "logged"] += len(logged)

@@ -35,7 +35,9 @@ class MailTable:
     def send(self, message: OutgoingMessage) -> None:
         try:
             with self._database.transaction() as tx:
-                tx.run(self._insert(), **vars(message))
+                # A digest is worded only now, so the outbox has not fitted its text.
+                texts = {name: tx.encoding.fit(text) for name, text in vars(message).items()}
+                tx.run(self._insert(), **texts)
         except psycopg.ProgrammingError as error:
             cause = f"{describe(error)}; run `upkeep doctor`"
             raise FaultError(Fault("path", cause, needs_a_person=True)) from None

@@ -1,23 +1,22 @@
 -- name: has_work
 SELECT EXISTS (
     SELECT FROM upkeep.outbox
-    WHERE status = 'waiting' AND next_attempt_at <= now()
+    WHERE status = 'waiting' AND next_attempt_at <= now() AND {lack} IS NULL
       AND 'outbox:' || channel NOT IN (SELECT name FROM upkeep.leases WHERE held_until > now())
       AND channel NOT IN (SELECT target FROM upkeep.failing_paths
                           WHERE kind = 'outbox' AND next_probe_at > now())
 );
 
--- name: log_unsendable
-UPDATE upkeep.outbox
-SET status = 'logged', finished_at = now(),
-    last_error = CASE WHEN channel = ANY (%(channels)s) THEN 'no recipient' ELSE 'no channel' END
+-- name: channels_in_demand
+SELECT DISTINCT channel FROM upkeep.outbox WHERE status = 'waiting' AND {lack} IS NULL;
+
+-- name: log_mail
+UPDATE upkeep.outbox SET status = 'logged', finished_at = now()
 WHERE id = ANY (ARRAY(
-    SELECT id FROM upkeep.outbox
-    WHERE status = 'waiting'
-      AND (channel <> ALL (%(channels)s) OR (channel = 'mail' AND recipient = ''))
+    SELECT id FROM upkeep.outbox WHERE status = 'waiting' AND channel = 'mail'
     LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 ))
-RETURNING id, channel, subject, summary;
+RETURNING id;
 
 -- name: subjects
 -- The rows that these messages are about. A digest is about those of its members.
@@ -48,6 +47,7 @@ SELECT id, message_id::text, channel, kind, recipient, recipient_id, subject, bo
        attempts, attempts_before_retry, created_at
 FROM upkeep.outbox
 WHERE status = 'waiting' AND channel = %(channel)s AND (%(only)s::bigint IS NULL OR id = %(only)s)
+  AND (channel <> 'mail' OR recipient <> '')
 ORDER BY id;
 
 -- name: waiting_ids

@@ -5,16 +5,10 @@ from dataclasses import dataclass, field
 
 from orchestration.audit import Actor, record
 from orchestration.database import Queries, Transaction
+from orchestration.outbox.alerts import UnsentAlert
+from orchestration.outbox.messages import Unsendable
 
 SQL = Queries(__file__)
-
-
-@dataclass(frozen=True)
-class LoggedMessage:
-    id: int
-    channel: str
-    subject: str
-    summary: str
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,8 @@ class _Subjects:
 class DeliveryReport:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by channel and outcome
     settings_faults: list[str] = field(default_factory=list)
-    unsent_alerts: list[LoggedMessage] = field(default_factory=list)  # the first few
+    unsent_alerts: list[UnsentAlert] = field(default_factory=list)  # the newest few
+    unsendable: list[Unsendable] = field(default_factory=list)
 
 
 def record_messages(tx: Transaction, actor: Actor, outcome: str, ids: list[int]) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from orchestration.dead_letters.entries import NewEntry
+
 
 @dataclass(frozen=True)
 class OutgoingMessage:
@@ -28,6 +30,12 @@ class WaitingMessage:
     attempts: int
     attempts_before_retry: int  # and others that do not count towards the limit
     created_at: datetime
+
+    def as_entry(self, cause: str, error: str) -> NewEntry:
+        details = {"template": self.kind, "recipient": self.recipient_id}
+        return NewEntry(
+            str(self.id), self.channel, cause, error, self.attempts, details, self.created_at
+        )
 
 
 class ChannelSender(Protocol):

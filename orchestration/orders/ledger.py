@@ -11,7 +11,7 @@ from orchestration.audit import Actor, record
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.dead_letters.resolution import Decision, close_recovered
-from orchestration.errors import ConflictError, NotFoundError
+from orchestration.errors import ConflictError, NotFoundError, UsageError
 from orchestration.orders.dead import dead_letter
 from orchestration.orders.service import TABLE, Failure, Order, Page, RetryCount
 from orchestration.settings import Settings
@@ -73,6 +73,9 @@ class Ledger:
 
     def report_failure(self, failure: Failure, order: Order | None) -> None:
         with self.database.transaction() as tx:
+            _require_storable(tx, failure.order_id, order)
+            if tx.value(SQL.was_pruned, order_id=failure.order_id):
+                raise ConflictError(f"order {failure.order_id} has ended, and cannot become failed")
             if order is not None:
                 tx.run(SQL.add_order, order_id=failure.order_id, content=json.dumps(order))
             row = self._find(tx, failure.order_id)
@@ -125,6 +128,7 @@ class Ledger:
         return row
 
     def _fail(self, tx: Transaction, row: _StoredOrder, failure: Failure) -> None:
+        _require_storable(tx, failure.workflow_id, failure.run_id)
         self._move(tx, row, "failed")
         tx.run(SQL.note_failure, **failure.model_dump(by_alias=False))
 
@@ -144,6 +148,15 @@ class Ledger:
         record(tx, self.actor, f"order_{status}", table=TABLE, keys=[row.order_id])
         if leaves_queue:
             close_recovered(tx, self.actor, "order", TABLE, [row.order_id])
+
+
+def _require_storable(tx: Transaction, *values: object) -> None:
+    """An order and its ids go back to the workflow, so they are kept exactly or not at all."""
+    if not tx.encoding.can_store(json.dumps(values, ensure_ascii=False)):
+        raise UsageError(
+            f"the order or one of its ids has a character that {tx.encoding.name}, "
+            "the database's encoding, lacks; send it without"
+        )
 
 
 def _is_known(failure: Failure, row: _StoredOrder) -> bool:

@@ -1,6 +1,7 @@
 """Gets every eligible order out of a list that has a limit but no offset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from orchestration.errors import ServiceError
 from orchestration.orders.service import OrderService, Page
@@ -15,7 +16,7 @@ def list_eligible(service: OrderService, max_retries: int, statuses: Sequence[st
     page, limit = _longest_page(service, statuses)
     length = _length(page)
     if length >= page.total:
-        return page
+        return replace(page, may_be_cut=length == limit)
     # A service that drops orders after it has applied the limit also shortens a shorter page.
     # One that caps its list does not.
     if limit >= page.total and (

@@ -79,7 +79,9 @@ class OrderPause:
                 update={"failure_status": "target_down", "failure_reason": why}
             )
             with lease.transaction() as tx:
-                dead_letter(tx, backend.settings, backend.actor, failure, service_knows=True)
+                dead_letter(
+                    tx, backend.settings, backend.actor, failure, service_knows=True, error=why
+                )
                 entry = open_entry_for(tx, "order", order_id)
                 # Its start may have gone through, so a manual retry must use the same workflow id.
                 tx.run(SQL.attach_attempt, order_id=order_id, entry=entry and entry.id)

@@ -7,6 +7,14 @@ WHERE status = 'failed' AND retry_count < %(below)s
   AND (cardinality(%(statuses)s::text[]) = 0 OR failure_status = ANY (%(statuses)s::text[]))
 ORDER BY failed_at, order_id LIMIT %(limit)s;
 
+-- name: was_pruned
+-- The audit trail outlasts the ledger. Taken for new, a cancelled order would be shipped after all.
+SELECT NOT EXISTS (SELECT FROM upkeep.orders WHERE order_id = %(order_id)s) AND EXISTS (
+    SELECT FROM (SELECT action, table_name FROM upkeep.audit_records
+                 WHERE keys @> ARRAY[%(order_id)s::text] OFFSET 0) about_it
+    WHERE action IN ('order_completed', 'order_cancelled') AND table_name = 'orders'
+);
+
 -- name: add_order
 INSERT INTO upkeep.orders (order_id, status, content) VALUES (%(order_id)s, 'processing', %(content)s)
 ON CONFLICT (order_id) DO UPDATE SET content = excluded.content WHERE orders.status = 'processing';

@@ -83,6 +83,7 @@ def _candidates(backend: Backend) -> tuple[dict[str, Failure | None], list[Order
     page = list_eligible(backend.service, settings.max_retries, settings.failure_statuses)
     candidates: dict[str, Failure | None] = {each.order_id: each for each in page.failures}
     with backend.database.transaction(read_only=True) as tx:
+        unstorable = [key for key in candidates if not tx.encoding.can_store(key)]
         unlisted = tx.column(
             SQL.unfinished_orders,
             watch_workflows=bool(backend.workflows and backend.workflows.reports_states),
@@ -91,6 +92,9 @@ def _candidates(backend: Backend) -> tuple[dict[str, Failure | None], list[Order
     candidates |= {order_id: candidates.get(order_id) for order_id in unlisted}
     unreadable = "its line in the list of eligible orders cannot be read"
     problems = [_error(order_id, unreadable) for order_id in page.unreadable]
+    for order_id in unstorable:
+        del candidates[order_id]
+        problems.append(_error(order_id, "the database's encoding lacks a character of its id"))
     if page.hidden:
         hidden = counted(page.hidden, "failed order")
         problems.append(_error("(unlisted)", f"the service will not list {hidden}"))

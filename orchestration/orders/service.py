@@ -45,6 +45,7 @@ class Page:
     total: int
     unreadable: list[str] = field(default_factory=list)
     hidden: int = 0  # orders that the service has, and will not list
+    may_be_cut: bool = False  # the longest list that the service gives was full
 
 
 class OrderService(Protocol):

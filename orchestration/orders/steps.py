@@ -15,7 +15,7 @@ from orchestration.orders.service import (
     last_progress,
     retry_count_of,
 )
-from orchestration.redaction import clean
+from orchestration.redaction import plain_code
 from orchestration.settings.delivery import OrderSettings
 
 _LONGEST_WAIT = timedelta(days=365)
@@ -154,8 +154,9 @@ def _objection(
     """A second workflow could ship an order twice, so a restart needs positive evidence."""
     if has_status(order, (*settings.restartable_statuses, failure.failure_status)):
         return None
-    status = clean(str(order.get("status")), 50)
+    status = str(order.get("status"))
     if not has_status(order, settings.running_statuses):
+        status = status if plain_code(status) == status else "(free text)"
         return LeaveAlone(
             f"its status {status} is unknown; add it to orders.running_statuses, "
             "finished_statuses or restartable_statuses"

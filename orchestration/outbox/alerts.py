@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
-from orchestration.outbox.messages import Channel, Message, alert_channels, queue
+from orchestration.outbox.messages import Channel, Message, alert_channels, conditions, queue
 from orchestration.redaction import one_line
 from orchestration.settings import Settings
 
@@ -43,6 +43,15 @@ class Alert:
         return "\n".join(filter(None, parts))
 
 
+@dataclass(frozen=True)
+class UnsentAlert:
+    """One that had no channel. Alerts hold ids and Upkeep's own words, so any role may read it."""
+
+    subject: str
+    summary: str
+    created_at: datetime
+
+
 def queue_alerts(
     tx: Transaction, settings: Settings, actor: Actor, alerts: Sequence[Alert]
 ) -> None:
@@ -59,6 +68,18 @@ def queue_alerts(
         for channel in channels
     ]
     queue(tx, messages)
+
+
+def unsent_alerts(
+    tx: Transaction,
+    settings: Settings,
+    limit: int,
+    offset: int = 0,
+    within: timedelta | None = None,
+) -> list[UnsentAlert]:
+    """Newest first."""
+    query = SQL.unsent_alerts.format(**conditions(settings))
+    return tx.fetch(UnsentAlert, query, limit=limit, offset=offset, within=within)
 
 
 def begin_trouble(tx: Transaction, name: str, remind_after: timedelta | None = None) -> bool:

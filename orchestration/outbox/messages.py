@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestration.database import Queries, Transaction
+from orchestration.database import Queries, Query, Transaction
+from orchestration.database.queries import literal
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -13,6 +14,12 @@ TABLE = "upkeep.outbox"
 
 Channel = Literal["mail", "telegram", "slack", "ticket", "customer", "none"]
 ALERT_CHANNELS = ("telegram", "slack")
+Lack = Literal["no_channel", "no_recipient"]
+HOW_TO_SET = {
+    "mail": 'set UPKEEP_SMTP_URL and UPKEEP_MAIL_FROM, or outbox.mail = "table"',
+    "ticket": "set UPKEEP_TICKET_WEBHOOK_URL",
+    "customer": "set UPKEEP_CUSTOMER_WEBHOOK_URL",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,25 @@ class Message:
     about_key: str | None = None
 
 
+@dataclass(frozen=True)
+class Unsendable:
+    """Messages, other than alerts, that wait for their channel or their recipient."""
+
+    channel: str
+    cause: Lack
+    count: int
+
+    @property
+    def lacks(self) -> str:
+        return self.cause.removeprefix("no_")
+
+    @property
+    def fix(self) -> str:
+        if self.cause == "no_recipient":
+            return "set UPKEEP_MANAGER_EMAIL, or give each lead a partner who has an address"
+        return HOW_TO_SET[self.channel]
+
+
 def queue(tx: Transaction, messages: Sequence[Message]) -> None:
     if messages:
         tx.run(SQL.queue, messages=json.dumps([vars(message) for message in messages]))
@@ -39,7 +65,7 @@ def channels_that_are_set(settings: Settings) -> list[Channel]:
         "slack": settings.slack_webhook_url,
         "ticket": settings.ticket_webhook_url,
         "customer": settings.customer_webhook_url,
-        "mail": settings.smtp_url or settings.outbox.mail == "table",
+        "mail": settings.smtp_url or settings.outbox.mail in ("table", "log"),
     }
     return [channel for channel, setting in given.items() if setting]
 
@@ -50,3 +76,15 @@ def alert_channels(settings: Settings) -> list[Channel]:
 
 def waiting_by_channel(tx: Transaction) -> dict[str, int]:
     return dict(tx.tuples(SQL.waiting_by_channel))
+
+
+def conditions(settings: Settings) -> dict[str, Query]:
+    """SQL about a row of the outbox. `lack` is NULL for a message that can be sent."""
+    channels = literal(channels_that_are_set(settings))
+    needs_recipient = literal(settings.outbox.mail != "log")
+    lack = SQL.lack.format(channels=channels, needs_recipient=needs_recipient)
+    return {"lack": lack, "is_alert": SQL.is_alert}
+
+
+def unsendable(tx: Transaction, settings: Settings) -> list[Unsendable]:
+    return tx.fetch(Unsendable, SQL.unsendable.format(**conditions(settings)))

@@ -17,3 +17,21 @@ SELECT EXISTS (SELECT FROM upkeep.troubles WHERE name = %(name)s AND announced_a
 
 -- name: waiting_by_channel
 SELECT channel, count(*) AS waiting FROM upkeep.outbox WHERE status = 'waiting' GROUP BY channel;
+
+-- name: lack
+CASE WHEN channel <> ALL ({channels}::text[]) THEN 'no_channel'
+     WHEN channel = 'mail' AND recipient = '' AND {needs_recipient} THEN 'no_recipient' END
+
+-- name: is_alert
+channel IN ('telegram', 'slack', 'none')
+
+-- name: unsendable
+SELECT channel, {lack} AS cause, count(*) FROM upkeep.outbox
+WHERE status = 'waiting' AND {lack} IS NOT NULL AND NOT {is_alert}
+GROUP BY 1, 2 ORDER BY 1, 2;
+
+-- name: unsent_alerts
+SELECT subject, summary, created_at FROM upkeep.outbox
+WHERE {is_alert} AND (status = 'logged' OR status = 'waiting' AND {lack} IS NOT NULL)
+  AND subject <> '' AND (%(within)s::interval IS NULL OR created_at > now() - %(within)s::interval)
+ORDER BY id DESC LIMIT %(limit)s OFFSET %(offset)s;

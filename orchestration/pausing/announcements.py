@@ -22,7 +22,8 @@ def put_on_record(
     tx: Transaction, actor: Actor, path: Path, change: Change, cause: str, *, by_hand: bool = False
 ) -> None:
     facts = {**vars(path), "cause": cause, "by": actor.operator if by_hand else None}
-    record(tx, actor, f"target_{change}", details=facts)
+    # A person's reason may name somebody. Every role reads the trail, and it cannot be corrected.
+    record(tx, actor, f"target_{change}", details=facts | ({"cause": "by hand"} if by_hand else {}))
     publish(tx, [Event(_EVENTS[change], facts)])
 
 

@@ -223,7 +223,7 @@ class OrderSettings(Section):
 
 
 class OutboxSettings(Section):
-    mail: Literal["smtp", "table"] = "smtp"
+    mail: Literal["smtp", "table", "log"] = "smtp"
     language: Literal["de", "en"] = "de"
     templates: DirectoryPath | None = None
     max_attempts: Count = 10

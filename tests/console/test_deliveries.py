@@ -37,6 +37,7 @@ def test_all_that_match_are_resolved_once_and_what_died_after_the_preview_is_not
 def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, visit, serve):
     key = app.add_dispatch(serve().url, next_retry_at=ahead(hours=1), http_status=503)
     OwnLedger(app).fail("A-1", "first")
+    app.configure(outbox={"mail": "table"})
     texts = dict.fromkeys(["kind", "recipient", "subject", "body", "summary"], "private")
     message = app.add("upkeep.outbox", channel="mail", last_error="mailbox full", **texts)
     kim = visit("kim", "operator")
@@ -51,7 +52,8 @@ def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, v
     assert "Cause unknown" in words(kim.get(order))
 
     notice(kim.confirm(kim.get("/targets/pause?target=billing"), reason="a move"))
-    assert "billing is paused By kim: a move." in words(kim.get("/"))
+    assert "billing is paused Paused by kim." in words(kim.get("/"))
+    assert "kim: a move" in words(kim.get("/targets"))
     assert "paused by hand" in kim.submit("/targets/probe", target="billing").text
     assert "waits until its target resumes" in notice(kim.submit("/failing/retry", id=key))
     assert not app.sweep()

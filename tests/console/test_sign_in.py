@@ -1,14 +1,25 @@
 import re
+import subprocess
+import sys
 
 import httpx
 
-from orchestration.accounts.sessions import developer_link
+from orchestration.accounts.developer import developer_link
 from orchestration.console.app import PAGES
 from tests.support.console import PASSWORD, add_user, hidden_fields, notice, words
 from tests.support.helpers import free_port
 from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET, Provider, new_key
+from tests.support.processes import started
 from tests.support.servers import AUTHORIZED
 
+DEV = """
+import signal
+from orchestration.accounts.developer import developer_link
+from orchestration.settings import load_settings
+with developer_link(load_settings()) as secret:
+    print(secret, flush=True)
+    signal.pause()
+"""
 ROUTES = [
     (method, re.sub(r"{\w+}", "1", route.path))
     for page in PAGES
@@ -53,16 +64,42 @@ def test_signing_in_leads_back_to_this_host_only_and_signing_out_ends_the_sessio
     assert copy.get("/auth").status_code == 401
 
 
-def test_a_one_time_link_works_once(app, visit):
-    with app.database() as database, database.transaction() as tx:
-        secret = developer_link(tx)
+def follow_link(visitor, secret):
+    fields = hidden_fields(visitor.get("/sign-in/link")) | {"secret": secret}
+    return visitor.post("/sign-in/link", data=fields)
+
+
+def test_the_link_of_dev_works_once_and_its_login_ends_with_dev_even_after_kill_9(app, visit):
     first, second = visit(), visit()
-    for visitor in (first, second):
-        fields = hidden_fields(visitor.get("/sign-in/link")) | {"secret": secret}
-        answer = visitor.post("/sign-in/link", data=fields)
-    assert "used up" in words(answer)
-    assert first.get("/accounts").status_code == 200
-    assert second.get("/accounts").status_code == 303
+    with started(sys.executable, "-c", DEV, stdout=subprocess.PIPE, text=True) as dev:
+        secret = dev.stdout.readline().strip()
+        follow_link(first, secret)
+        assert "used up" in words(follow_link(second, secret))
+        assert first.get("/accounts").status_code == 200
+        assert second.get("/accounts").status_code == 303
+    assert first.get("/accounts").status_code == 303
+    assert app.count("upkeep.users") == app.count("upkeep.sessions") == 0
+    with developer_link(app.settings) as unused:
+        assert first.get("/accounts").status_code == 303
+    assert "used up" in words(follow_link(second, unused))
+
+
+def test_the_cookies_of_other_applications_break_no_form(app, visit):
+    add_user(app, "kim", "admin")
+    odd = ["a=b c", 'a={"b": [1, 2]}', 'a="b', "a=Jörg €", "no value", "a b=c", "path=/", "a:b=@"]
+    kim = visit()
+
+    def add_foreign_cookie(request):
+        given = [cookie, request.headers.get("Cookie", ""), cookie]
+        request.headers.encoding = "utf-8"
+        request.headers["Cookie"] = "; ".join(filter(None, given))
+
+    kim.event_hooks = {"request": [add_foreign_cookie]}
+    for cookie in odd:
+        kim.cookies.clear()
+        assert kim.sign_in("kim").status_code == 303, cookie
+        assert kim.post("/sign-out", data={"csrftoken": "forged"}).status_code == 403, cookie
+        assert kim.submit("/sign-out").status_code == 204, cookie
 
 
 def test_an_admin_manages_accounts_but_not_their_own(visit):

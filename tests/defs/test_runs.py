@@ -349,7 +349,7 @@ def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, u
     app.run("expire_lead_protection")
     result = upkeep("run", "deliver_outbox", "--json").json
     [alert] = result["alerts_without_a_channel"]
-    assert result["logged"] == 2
+    assert "Still waiting: 1 mail message without a channel" in result["summary"]
     assert alert["alert"] == "DISPATCH DEAD LETTER"
     assert alert["about"].startswith("Entry: DL-1")
 

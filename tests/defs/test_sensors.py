@@ -166,9 +166,11 @@ def test_a_missing_table_skips_and_a_problem_launches_a_run_that_names_it(app, t
     assert tick("dispatches_due").skip_message == "there is no table dispatch_errors"
 
 
-def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick):
+def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick, serve):
     app.add_dispatch(None)
     app.sweep()
+    assert tick("messages_waiting").run_requests == []
+    app.configure(slack_webhook_url=serve().url)
     assert len(tick("messages_waiting").run_requests) == 1
     app.deliver()
     assert tick("messages_waiting").run_requests == []

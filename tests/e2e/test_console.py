@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from orchestration.accounts.sessions import developer_link
+from orchestration.accounts.developer import developer_link
 from tests.support.application import ahead
 from tests.support.console import PASSWORD, add_user, running_console
 from tests.support.helpers import ROOT
@@ -176,18 +176,22 @@ def serious_findings(page):
     ]
 
 
-def test_no_page_has_a_serious_axe_finding_or_is_too_wide_for_a_phone(app, page):
+@pytest.fixture
+def link_secret(app):
+    with developer_link(app.settings) as secret:
+        yield secret
+
+
+def test_no_page_has_a_serious_axe_finding_or_is_too_wide_for_a_phone(app, page, link_secret):
     with app.open() as upkeep:
         upkeep.holds.place_on_person(ADDRESS, "a dispute")
         [request] = upkeep.privacy.erase(ADDRESS).requests
         upkeep.targets.pause("billing", "a move")
     app.check()
-    with app.database() as database, database.transaction() as tx:
-        secret = developer_link(tx)
-    page.goto(f"sign-in/link#{secret}")
+    page.goto(f"sign-in/link#{link_secret}")
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     addresses = re.findall(r'href="/console/([\w-]*)"', page.locator("#menu").inner_html())
-    assert len(addresses) == 12
+    assert len(addresses) == 13
     waiting = app.value("SELECT id::text FROM dispatch_errors WHERE next_retry_at > now()")
     addresses += ["sign-in", "nothing", "dead-letters/DL-1", f"requests/{request.reference}"]
     today = app.settings.today()

@@ -56,9 +56,7 @@ AT_ONCE = {
         "ttl_expires_at", "'COMPLETED', NULL"
     ),
     "every_archived_import_has_an_archival_time": IMPORT.format("archived_at", "'ARCHIVED', NULL"),
-    "every_message_has_a_channel_and_a_recipient": MESSAGE.format(
-        "status, finished_at", "'logged', now()"
-    ),
+    "every_message_has_a_channel_and_a_recipient": MESSAGE.format("status", "'waiting'"),
     "no_row_is_on_hold": "INSERT INTO upkeep.holds VALUES (DEFAULT, 'leads', '1', 'why', 'who')",
     "every_column_is_classed": "ALTER TABLE leads ADD score integer",
     "every_hold_names_a_row": "INSERT INTO upkeep.holds VALUES (DEFAULT, 'leads', '1', '', '')",
@@ -139,17 +137,43 @@ def test_a_check_without_its_table_gives_no_result_and_one_that_cannot_look_fail
     assert found["no_dispatch_is_overdue"].passed
 
 
-def test_a_red_check_that_is_switched_off_or_has_lost_its_table_is_red_no_more(app, upkeep):
+def test_a_red_check_that_is_switched_off_is_red_no_more(app, upkeep):
     app.add_old_lead()
-    app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
     app.add_dispatch(None, next_retry_at=ago(days=1))
     app.check()
-    assert len(upkeep("status", "--json").json["red_checks"]) == 3
+    assert len(upkeep("status", "--json").json["red_checks"]) == 2
     app.configure(jobs={"pseudonymize_leads": {"enabled": False}})
-    app.sql("DROP TABLE import_jobs")
     app.check("no_purge_is_overdue")
     assert upkeep("status", "--json").json["red_checks"] == ["no_dispatch_is_overdue"]
     assert {message.subject for message in app.messages()} == {"CHECK FAILED"}
+
+
+def test_a_table_that_was_there_and_is_gone_fails_its_checks_and_its_job(app, upkeep, instance):
+    app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
+    before = set(app.check())
+    for table in ("import_jobs", "leads", "events"):
+        app.sql(f"ALTER TABLE {table} RENAME TO {table}_2")
+    app.check()
+    found = app.check()
+    assert set(found) == before
+    for was_red_or_green in ("no_purge_is_overdue", "no_archival_is_overdue"):
+        cause = "The table import_jobs was there before, and is gone"
+        assert cause in found[was_red_or_green].error
+        told = app.messages(f"summary LIKE 'Check: {was_red_or_green} | Error: {cause}%'")
+        assert len(told) == 1
+    for job, table in (("purge_import_jobs", "import_jobs"), ("retry_dispatches", "events")):
+        printed = upkeep("run", job)
+        assert printed.status == 1
+        assert f"tables.{table}.table" in printed.err
+    assert "The table leads was there before" in upkeep("doctor").words
+
+    off = {"enabled": False}
+    app.configure(
+        tables={"import_jobs": {"table": "import_jobs_2"}, "events": {"table": "events_2"}},
+        jobs={"warn_lead_progress": off, "expire_lead_protection": off, "pseudonymize_leads": off},
+    )
+    assert [each.error for each in app.check().values() if each.error] == []
+    assert upkeep("status", "--json").json["red_checks"] == ["no_purge_is_overdue"]
 
 
 def test_columns_that_no_duty_needs_may_be_there_or_not(app, upkeep):

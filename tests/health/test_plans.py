@@ -48,7 +48,7 @@ def most_rows_read(app):
         source = Source.find(plain, app.settings)
         assert backlog.sweeps_needed(tx, source) == 1
         alert_on_burst(tx, source)
-        has_work(tx)
+        has_work(tx, app.settings)
         render_metrics(tx, app.settings)
         return tx.most_rows
 

@@ -1,11 +1,15 @@
 import time
 
+import pytest
+
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.audit.records import totals
 from orchestration.audit.verification import verify
+from orchestration.errors import ConflictError
 from orchestration.history.pruning import prune_tables
 from tests.support.application import ago
+from tests.support.order_services import OwnLedger
 
 
 def prune(app):
@@ -18,6 +22,7 @@ def prune(app):
 
 
 def test_only_what_is_finished_and_old_goes(app, serve, upkeep):
+    app.configure(slack_webhook_url=serve().url)
     app.add_dispatch(serve().url)
     app.add_dispatches(None, 2)
     app.sweep()
@@ -58,3 +63,15 @@ def test_the_note_of_a_warning_goes_with_its_lead(app):
     with app.open() as upkeep:
         assert upkeep.runs.prune()["lead_warnings"] == 1
     assert app.column("SELECT lead_key FROM upkeep.lead_warnings") == [kept]
+
+
+def test_a_late_failure_does_not_revive_an_order_that_was_pruned(app):
+    ledger = OwnLedger(app)
+    ledger.fail("A", "first", retries=5)
+    app.reprocess()
+    app.resolve("cancelled", "A")
+    app.sql("UPDATE upkeep.orders SET ended_at = now() - interval '1 year'")
+    assert prune(app)[0]["orders"] == 1
+    with pytest.raises(ConflictError, match="has ended"):
+        ledger.fail("A", "late")
+    assert app.count("upkeep.orders") == 0

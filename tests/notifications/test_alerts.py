@@ -143,3 +143,16 @@ def test_with_the_database_down_a_failed_run_alerts_directly(app, chats):
         report_failure(app.database(), app.settings, Actor("retry_dispatches", "r1"), "it broke")
     [text] = texts(chats[1])
     assert text.startswith("RUN FAILED\nJob: retry_dispatches\nError: it broke\nRun: http")
+
+
+def test_a_recent_alert_goes_out_once_there_is_a_channel_and_turns_no_check_red(app, request):
+    dead_letters(app, event_type="old")
+    app.sql("UPDATE upkeep.outbox SET next_attempt_at = now() - interval '1 day'")
+    dead_letters(app, event_type="recent")
+    app.sql("UPDATE upkeep.outbox SET created_at = now() - interval '2 hours'")
+    assert app.check("outbox_is_moving")["outbox_is_moving"].passed
+    telegram, slack = request.getfixturevalue("chats")
+    app.deliver()
+    assert texts(telegram) == texts(slack)
+    assert ["Event: recent" in text for text in texts(slack)] == [True]
+    assert [each.status for each in app.messages()] == ["logged", "sent", "sent"]

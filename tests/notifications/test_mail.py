@@ -10,6 +10,7 @@ from tests.support.processes import at_once
 from tests.support.servers import tls
 
 RETRY_NOW = "UPDATE upkeep.outbox SET next_attempt_at = now()"
+UNSENDABLE = "every_message_has_a_channel_and_a_recipient"
 PROBE_NOW = "UPDATE upkeep.failing_paths SET next_probe_at = now()"
 
 
@@ -166,14 +167,87 @@ def test_more_than_ten_for_one_recipient_become_a_digest(app, mailbox, language)
     assert sorted(app.audited("message_sent")) == sorted(keys)
 
 
-def test_without_a_channel_or_a_recipient_mail_is_logged_never_sent(app, mailbox):
+def has_work(app):
+    with app.open() as upkeep:
+        return upkeep.outbox.has_work()
+
+
+def test_mail_waits_at_no_cost_for_its_channel_and_then_for_its_recipient(app, mailbox, upkeep):
     warn(app)
-    app.deliver()
-    app.configure(**mailbox().settings)
     warn(app, None)
+    orphan = app.add_lead(progress_deadline=ahead(days=3))
+    app.run("warn_lead_progress")
+    app.add_lead(progress_deadline=ago(days=1), progress_warning_sent_at=ago(days=9))
+    app.run("expire_lead_protection")
+    app.deliver()
+    assert [(each.status, each.attempts) for each in mails(app)] == [("waiting", 0)] * 4
+    assert not has_work(app)
+    assert "No channel: 4 mail; set UPKEEP_SMTP_URL" in upkeep("status").words
+    assert "Waiting for a channel: 4 mail messages" in upkeep("doctor").words
+    assert app.check(UNSENDABLE)[UNSENDABLE].count == 4
+
+    box = mailbox()
+
+    def goes_out_to():
+        assert has_work(app)
+        app.deliver()
+        assert not has_work(app)
+        return box.mails[-1].recipients
+
+    app.configure(**box.settings)
+    assert goes_out_to() == ["partner@example.com"]
+    app.configure(manager_email="manager@example.com")
+    assert goes_out_to() == ["manager@example.com"]
+    app.sql("UPDATE users SET email = 'late@example.com' WHERE email IS NULL")
+    assert goes_out_to() == ["late@example.com"]
+    app.sql("UPDATE leads SET assigned_to = 1 WHERE id = %s", orphan)
+    assert goes_out_to() == ["partner@example.com"]
+    assert statuses(app) == ["sent"] * 4
+    assert app.check(UNSENDABLE)[UNSENDABLE].passed
+
+
+def test_what_gets_no_channel_becomes_a_dead_letter_and_its_alert_does_not(app, mailbox, serve):
+    def pass_time(period):
+        app.sql("UPDATE upkeep.outbox SET next_attempt_at = next_attempt_at - %s::interval", period)
+
+    warn(app)
+    app.add_dispatch(None)
+    app.sweep()
+    app.resolve("escalated", "DL-1")
+    pass_time("23 hours 59 minutes")
+    assert not has_work(app)
+    for _ in range(3):
+        pass_time("1 day")
+        app.deliver()
+    assert not has_work(app)
+    assert [(each.target, each.cause) for each in app.dead_letters()[1:]] == [
+        ("mail", "no_channel"),
+        ("mail", "no_channel"),
+        ("ticket", "no_channel"),
+    ]
+    assert [each.subject for each in alerts(app)[1:]] == ["OUTBOX DEAD LETTER"] * 2
+
+    box, tickets = mailbox(), serve()
+    app.configure(**box.settings, ticket_webhook_url=tickets.url)
+    app.resolve("manual_retry", kind="outbox")
+    app.deliver()
+    assert (len(box.mails), len(tickets.requests)) == (1, 1)
+    assert statuses(app) == ["sent", "waiting"]
+    pass_time("1 day")
+    app.deliver()
+    assert app.dead_letters()[-1].cause == "no_recipient"
+
+
+def test_mail_is_logged_only_on_request(app, mailbox, upkeep):
+    box = mailbox()
+    app.configure(**box.settings, outbox={"mail": "log"})
+    warn(app)
+    warn(app, None)
+    assert has_work(app)
     app.deliver()
     assert statuses(app) == ["logged"] * 2
-    assert [message.last_error for message in mails(app)] == ["no channel", "no recipient"]
+    assert box.mails == []
+    assert "Mail is logged, and never sent" in upkeep("doctor").words
 
 
 def test_mail_can_be_handed_to_the_applications_table(app):
@@ -240,7 +314,7 @@ def test_a_fault_of_the_server_pauses_mail_and_costs_none_an_attempt(app, mailbo
     app.deliver()
     assert statuses(app) == ["waiting"] * 4
     assert not any(entry.is_open for entry in app.dead_letters())
-    [alert] = alerts(app)
+    [alert] = app.messages("subject = 'OUTBOX FAILING'")
     assert f"Cause: the mail server refused the {at} ({answer[:3]}" in alert.body
     assert "@" not in alert.body
     assert ("mail", "postponed") not in app.deliver().counts, "it backs off"
@@ -249,7 +323,8 @@ def test_a_fault_of_the_server_pauses_mail_and_costs_none_an_attempt(app, mailbo
     app.sql(PROBE_NOW)
     app.deliver()
     assert statuses(app) == ["sent"] * 4
-    assert [alert.subject for alert in alerts(app)] == ["OUTBOX FAILING", "OUTBOX RECOVERED"]
+    about_the_channel = [each.subject for each in alerts(app) if "DEAD" not in each.subject]
+    assert about_the_channel == ["OUTBOX FAILING", "OUTBOX RECOVERED"]
 
 
 def test_a_policy_against_one_recipient_holds_up_no_other(app, mailbox):

@@ -43,6 +43,21 @@ def test_a_service_that_caps_its_list_is_searched_further_and_the_rest_reported(
     assert changed(app) == {"due": "restarted", "(unlisted)": "error"}
 
 
+def test_the_check_is_not_green_unless_it_has_seen_every_failed_order(app, outside, serve):
+    def look():
+        return app.check("no_failed_order_is_overdue")["no_failed_order_is_overdue"]
+
+    for number in range(100):
+        outside.fail(f"O{number}", "first")
+    assert look().passed
+    for outside.most_listed in (0, 25, 50):
+        assert f"counts 100 failed orders, and lists only {outside.most_listed}" in look().error
+    outside.most_listed = None
+    refusing = serve(lambda request: 400 if "limit=1000" in request.path else outside(request))
+    app.configure(order_service_url=f"{refusing.url}/api/v1")
+    assert "lists at most 100 failed orders, and may have more" in look().error
+
+
 @pytest.mark.parametrize("action", ["retry-count", "reset"])
 def test_an_answer_lost_after_the_write(app, outside, workflows, action):
     outside.fail("A", "first")

@@ -91,9 +91,9 @@ class Cluster:
 
 
 class Application:
-    def __init__(self, cluster, monkeypatch):
+    def __init__(self, cluster, monkeypatch, template="reference"):
         self.cluster = cluster
-        self.name = cluster.clone("reference")
+        self.name = cluster.clone(template)
         self.url = cluster.server.url(self.name)
         self._names = [self.name]
         self._monkeypatch = monkeypatch
@@ -138,7 +138,9 @@ class Application:
         return role
 
     def connect(self, **options):
-        return psycopg.connect(self.url, row_factory=namedtuple_row, **options)
+        return psycopg.connect(
+            self.url, row_factory=namedtuple_row, client_encoding="UTF8", **options
+        )
 
     def database(self):
         return Database(self.settings.database_url.get_secret_value(), self.settings.database)

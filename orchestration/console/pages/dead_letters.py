@@ -14,6 +14,7 @@ from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
 from orchestration.console.wording import label
 from orchestration.core.dead_letters import Resolved
+from orchestration.dead_letters.entries import exact_name
 from orchestration.dead_letters.resolution import Resolution
 from orchestration.errors import ConflictError, UsageError
 from orchestration.wording import counted, listed
@@ -71,7 +72,7 @@ def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) ->
 
 @router.get("/{reference}")
 def dead_letter(request: Request, upkeep: SignedIn, reference: Line) -> Response:
-    entry = upkeep.dead_letters.get(reference)
+    entry = upkeep.dead_letters.get(exact_name(reference))
     moments = timeline(upkeep, entry.kind, entry.item_id, entry.history)
     return render(request, "dead_letter.html", entry=entry, moments=moments)
 

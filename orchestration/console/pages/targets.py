@@ -30,6 +30,11 @@ def ask_to_pause(request: Request, upkeep: SignedIn, target: Prose = "") -> Resp
     return render(request, "dialogs/pause.html", target=upkeep.targets.get(target))
 
 
+@router.get("/reason")
+def show_reason(request: Request, upkeep: SignedIn, target: Prose = "") -> Response:
+    return render(request, "dialogs/pause_reason.html", target=upkeep.targets.get(target))
+
+
 @router.post("/pause")
 def pause(upkeep: SignedIn, once: Once, given: Annotated[Pause, Form()]) -> Response:
     name = once(given, lambda: upkeep.targets.pause(given.target, given.reason).name)

@@ -8,13 +8,19 @@ from orchestration.audit import Actor, record
 from orchestration.audit.verification import Anchors
 from orchestration.checks import Check, CheckContext, Finding
 from orchestration.database import Database, Transaction
+from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.checks.catalogue import all_checks
+from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.status import RED_CHECK, red_checks
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble, end_trouble
+from orchestration.presets import all_rules
 from orchestration.redaction import describe
 from orchestration.settings import Settings
+
+_CANNOT_LOOK = "cannot look: "  # how that trouble's name begins
+_ABOUT_EVERY_RULED_TABLE = ("every_column_is_classed", "no_trigger_copies_removed_data")
 
 
 def evaluate_checks(
@@ -28,7 +34,7 @@ def evaluate_checks(
     for check in checks:
         try:
             with database.transaction(read_only=True) as tx:
-                findings[check] = check.look(CheckContext(tx, database, settings, anchors))
+                findings[check] = _look(check, CheckContext(tx, database, settings, anchors))
         except NotApplicableError as reason:
             skipped[check.name] = str(reason)
         except (UpkeepError, psycopg.DatabaseError) as error:
@@ -46,8 +52,10 @@ def run_checks(
     """Evaluate the checks, put the results on record, and alert on what has changed."""
     findings, skipped = evaluate_checks(database, settings, checks, anchors)
     with database.transaction() as tx:
+        remember_tables(tx, settings)
         results = {
             check.name: {"passed": found.passed, "severity": check.severity, "count": found.count}
+            | ({"error": found.error} if found.error else {})
             for check, found in findings.items()
         }
         record(tx, actor, "checked", details=results)
@@ -59,16 +67,34 @@ def run_checks(
         current = {check.name for check in all_checks(settings)} - set(skipped)
         for name in set(red_checks(tx)) - current:
             end_trouble(tx, RED_CHECK + name)
+            end_trouble(tx, _CANNOT_LOOK + name)
     return findings, skipped
+
+
+def _look(check: Check, context: CheckContext) -> Finding:
+    tx, settings = context.tx, context.settings
+    if check.job:
+        refuse_on_errors(lost_tables(tx, settings, check.job))
+    try:
+        return check.look(context)
+    except NotApplicableError:
+        if check.name in _ABOUT_EVERY_RULED_TABLE:
+            for job in all_rules(settings):
+                refuse_on_errors(lost_tables(tx, settings, job))
+        raise
 
 
 def _news(tx: Transaction, check: Check, found: Finding) -> Alert | None:
     trouble = RED_CHECK + check.name
     if check.severity != "ERROR":
         return None
+    # That a check cannot look is news, even if it was red already.
+    if not found.error:
+        end_trouble(tx, _CANNOT_LOOK + check.name)
+    has_new_error = found.error and begin_trouble(tx, _CANNOT_LOOK + check.name)
     if found.passed:
         return Alert("CHECK RECOVERED", {"Check": check.name}) if end_trouble(tx, trouble) else None
-    if not begin_trouble(tx, trouble):
+    if not (begin_trouble(tx, trouble) or has_new_error):
         return None
     facts = (
         {"Error": found.error}

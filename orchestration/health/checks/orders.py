@@ -1,5 +1,6 @@
 """The check on failed orders. It asks the order service, or else Upkeep's own ledger."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from orchestration import backoff
@@ -8,7 +9,7 @@ from orchestration.checks import Check, CheckContext, Finding
 from orchestration.errors import NotApplicableError
 from orchestration.orders.backend import open_backend
 from orchestration.orders.listing import list_eligible
-from orchestration.orders.service import Order, has_status, last_progress
+from orchestration.orders.service import Order, Page, has_status, last_progress
 from orchestration.settings.delivery import OrderSettings
 
 _SLACK = timedelta(hours=1)
@@ -35,9 +36,21 @@ def _overdue(context: CheckContext) -> Finding:
             if not _has_moved_on(backend.service.order(each.order_id), each.failed_at, orders)
         ]
     overdue += [order for order in page.unreadable if order not in dealt_with]
+    if gap := _gap_in(page):
+        return replace(Finding.of(overdue), error=gap)
     if not overdue and any(each.failed_at is None for each in page.failures):
         raise NotApplicableError("the order service does not say when its orders failed")
     return Finding.of(overdue)
+
+
+def _gap_in(page: Page) -> str | None:
+    """An order that is not listed may be overdue, whatever the service's reason is."""
+    listed = len(page.failures) + len(page.unreadable)
+    if listed < page.total:
+        return f"the order service counts {page.total:,} failed orders, and lists only {listed:,}"
+    if page.may_be_cut:
+        return f"the order service lists at most {listed:,} failed orders, and may have more"
+    return None
 
 
 def _has_moved_on(order: Order, failed_at: datetime, settings: OrderSettings) -> bool:

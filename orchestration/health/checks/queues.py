@@ -6,6 +6,7 @@ from orchestration.checks import Check, CheckContext, Finding, rows_of
 from orchestration.database import Queries, Table
 from orchestration.database.problems import refuse_on_errors, require_present, table_problems
 from orchestration.database.queries import Template
+from orchestration.outbox.messages import channels_that_are_set
 
 SQL = Queries(__file__, "queues.sql")
 
@@ -33,14 +34,14 @@ def queue_checks() -> list[Check]:
             "outbox",
             "ERROR",
             "No message has been waiting for longer than checks.outbox_slack.",
-            rows_of(SQL.outbox_stuck),
+            partial(_in_outbox, SQL.outbox_stuck),
         ),
         Check(
             "every_message_has_a_channel_and_a_recipient",
             "outbox",
             "WARN",
-            "No message of the last day was only logged, for want of a channel or a recipient.",
-            rows_of(SQL.unsendable),
+            "No message is held back for want of a channel or a recipient.",
+            partial(_in_outbox, SQL.unsendable),
         ),
         Check(
             "no_dead_letter_is_neglected",
@@ -50,6 +51,10 @@ def queue_checks() -> list[Check]:
             rows_of(SQL.neglected_dead_letters),
         ),
     ]
+
+
+def _in_outbox(query: Template, context: CheckContext) -> Finding:
+    return context.find(query, channels=channels_that_are_set(context.settings))
 
 
 def _in_dispatches(query: Template, context: CheckContext) -> Finding:

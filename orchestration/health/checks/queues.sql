@@ -16,10 +16,15 @@ WHERE resolved_at IS NULL AND coalesce(attempt_count, 1) >= coalesce(max_attempt
                   WHERE kind = 'dispatch' AND is_open AND item_id = dispatch.id::text)
 
 -- name: outbox_stuck
-SELECT id FROM upkeep.outbox WHERE status = 'waiting' AND created_at < now() - %(outbox_slack)s
+-- An alert without a channel has reached its readers, in the console.
+SELECT id FROM upkeep.outbox
+WHERE status = 'waiting' AND created_at < now() - %(outbox_slack)s
+  AND (channel IN ('mail', 'ticket', 'customer') OR channel = ANY (%(channels)s::text[]))
 
 -- name: unsendable
-SELECT id FROM upkeep.outbox WHERE status = 'logged' AND finished_at > now() - %(nightly_slack)s
+SELECT id FROM upkeep.outbox
+WHERE status IN ('waiting', 'dead')
+  AND (channel <> ALL (%(channels)s::text[]) OR channel = 'mail' AND recipient = '')
 
 -- name: neglected_dead_letters
 SELECT 'DL-' || id AS id FROM upkeep.dead_letters
