@@ -40,7 +40,9 @@ class Rig:
     def environment(self, url: str, **settings: str) -> dict[str, str]:
         """Nothing of the developer's own settings gets in."""
         own = {k: v for k, v in os.environ.items() if not k.startswith(("UPKEEP_", "DAGSTER_"))}
-        given = {"database_url": url, "live": "all", "signing_secrets": SIGNING_SECRET} | settings
+        given = {"database_url": url, "live": "all", "signing_secrets": SIGNING_SECRET}
+        # The bare UPDATE that a rule is compared with can only write a plain hash.
+        given |= {"retention__plain_hash": "true", **settings}
         paths = {"PYTHONPATH": f"{ROOT}:{ROOT / '.venv/peers'}"}
         return own | paths | {f"UPKEEP_{name.upper()}": value for name, value in given.items()}
 

@@ -8,6 +8,7 @@ from orchestration.core.dead_letters import MOST_AT_ONCE
 from orchestration.core.privacy import Privacy
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.key_masks import mask_of
 from orchestration.dead_letters.entries import Entry, Kind
 from orchestration.errors import UsageError
 from orchestration.outbox.alerts import UnsentAlert, unsent_alerts
@@ -89,10 +90,9 @@ class Trail(Operations):
 
     def of_person(self, identifier: str, *, kind: str = "email") -> list[trail.NamedRow]:
         """The rows that have this identifier today, as the trail names them."""
+        settings = self._session.settings
         matches = Privacy(self._session).look_up(identifier, kind=kind)
         with self._session.reading() as tx:
-            entries = DataMap.load(tx, map_entries(self._session.settings)).entries
-        return [
-            trail.NamedRow(each.table, None if entries[each.table].has_personal_key else each.key)
-            for each in matches
-        ]
+            entries = DataMap.load(tx, map_entries(settings)).entries
+            masks = {m.table: mask_of(tx, settings, entries[m.table].table) for m in matches}
+        return [trail.NamedRow(each.table, masks[each.table].shown(each.key)) for each in matches]

@@ -35,7 +35,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "holds": "find lost place place_on_person move release",
         "privacy": "look_up access erase discover",
         "proposals": "add preview approve decline",
-        "requests": "accept retry",
+        "requests": "accept retry erase_undecided",
         "rules": "preview",
         "trail": "of_person",
     },

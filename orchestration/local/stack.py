@@ -21,7 +21,7 @@ from orchestration.local.services import require_alive, running_services, wait_u
 from orchestration.local.storage import dagster_home, dagster_instance
 from orchestration.settings import Settings
 from orchestration.settings.console import CONSOLE_PATH
-from orchestration.settings.loading import DEV_FILE
+from orchestration.settings.sources import DEV_FILE
 
 
 @dataclass(frozen=True)

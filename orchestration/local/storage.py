@@ -1,6 +1,5 @@
 """Dagster's instance, and the storage class that `dagster.yaml` names."""
 
-import os
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from dagster_postgres import DagsterPostgresStorage
 from orchestration.audit.chain import Link
 from orchestration.database import Database
 from orchestration.local.databases import dagster_database_url
+from orchestration.local_files import write_file
 from orchestration.settings import Settings, load_settings
 from orchestration.settings.files import environment
 
@@ -47,9 +47,7 @@ def dagster_home(settings: Settings) -> Path:
     home = settings.home / "dagster"
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.mkdir(exist_ok=True)
-    fresh = home / f"dagster.yaml.{os.getpid()}"
-    fresh.write_bytes(DAGSTER_YAML.read_bytes())
-    fresh.replace(home / "dagster.yaml")
+    write_file(home / "dagster.yaml", DAGSTER_YAML.read_bytes(), mode=0o644)
     return home
 
 

@@ -143,6 +143,6 @@ class ChannelDelivery:
         """False if the message was erased while it was being sent."""
         if not tx.run(SQL.finish, id=message.id, status=status):
             return False
-        record_messages(tx, self.actor, status, [message.id])
+        record_messages(tx, self.settings, self.actor, status, [message.id])
         self.report.counts[self.channel, status] += 1
         return True

@@ -36,7 +36,7 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
         _review_pauses(tx, settings, actor, channels)
     if settings.outbox.mail == "log" and "mail" in channels:
         channels.remove("mail")
-        _log_mail(database, actor, report)
+        _log_mail(database, settings, actor, report)
 
     def drain(channel: Channel) -> DeliveryReport:
         lease_time = max(3 * settings.outbox.timeout, _SHORTEST_LEASE)
@@ -74,11 +74,11 @@ def _review_pauses(
             probe_now(tx, path)
 
 
-def _log_mail(database: Database, actor: Actor, report: DeliveryReport) -> None:
+def _log_mail(database: Database, settings: Settings, actor: Actor, report: DeliveryReport) -> None:
     while True:
         with database.transaction() as tx:
             logged = tx.column(SQL.log_mail, limit=1000)
-            record_messages(tx, actor, "logged", logged)
+            record_messages(tx, settings, actor, "logged", logged)
         if not logged:
             return
         report.counts["mail", "logged"] += len(logged)

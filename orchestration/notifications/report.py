@@ -4,9 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from orchestration.audit import Actor, record
-from orchestration.database import Queries, Transaction
+from orchestration.data_map.key_masks import mask_of
+from orchestration.database import Queries, Table, Transaction
 from orchestration.outbox.alerts import UnsentAlert
 from orchestration.outbox.messages import Unsendable
+from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 
@@ -28,11 +30,25 @@ class DeliveryReport:
     unsendable: list[Unsendable] = field(default_factory=list)
 
 
-def record_messages(tx: Transaction, actor: Actor, outcome: str, ids: list[int]) -> None:
+def record_messages(
+    tx: Transaction, settings: Settings, actor: Actor, outcome: str, ids: list[int]
+) -> None:
     for group in tx.fetch(_Subjects, SQL.subjects, ids=ids):
         details = {
             "channel": group.channel,
             "template": group.kind,
             "recipient": group.recipient_id,
         }
-        record(tx, actor, f"message_{outcome}", table=group.about, keys=group.keys, details=details)
+        ruled = _ruled_table(settings, group.kind, group.about)
+        table = mask_of(tx, settings, ruled) if ruled else group.about
+        record(tx, actor, f"message_{outcome}", table=table, keys=group.keys, details=details)
+
+
+def _ruled_table(settings: Settings, kind: str, label: str) -> Table | None:
+    """The application's table that a rule's mail is about. Other messages are about deliveries."""
+    if label.startswith("upkeep.") or kind.startswith("dead_letter_"):
+        return None
+    own = (Table.own("", rule) for rule in settings.rules.values() if rule.notify)
+    tables = [Table.reference(settings, "leads"), *own]
+    # The rule may be gone by now. Of a table that is not found, every key is masked.
+    return next((each for each in tables if each.label == label), Table.named("public", label))

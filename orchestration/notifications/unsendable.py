@@ -14,7 +14,14 @@ from orchestration.dead_letters.entries import open_entries
 from orchestration.notifications.report import DeliveryReport, record_messages
 from orchestration.notifications.sending import WaitingMessage
 from orchestration.outbox import Alert, queue_alerts
-from orchestration.outbox.messages import TABLE, Lack, Unsendable, alert_channels, conditions
+from orchestration.outbox.messages import (
+    TABLE,
+    Lack,
+    Unsendable,
+    alert_channels,
+    conditions,
+    recipient_id_of_user,
+)
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 
@@ -76,7 +83,9 @@ def _give_up(tx: Transaction, settings: Settings, actor: Actor) -> list[_GivenUp
     wait = settings.outbox.pausing.give_up_after
     messages = tx.fetch(_GivenUp, _query(SQL.give_up, settings), give_up_after=wait, limit=_BATCH)
     for status in {each.status for each in messages}:
-        record_messages(tx, actor, status, [each.id for each in messages if each.status == status])
+        record_messages(
+            tx, settings, actor, status, [each.id for each in messages if each.status == status]
+        )
     dead = sorted((each for each in messages if each.status == "dead"), key=lambda each: each.id)
     for (channel, cause), count in Counter((each.channel, each.cause) for each in dead).items():
         group = Unsendable(channel, cause, count)
@@ -114,7 +123,10 @@ def _partners(
     """By lead, its partner's id and address. Without such a table, the mails go on waiting."""
     query = SQL.partners.format(leads=leads.view(), users=Table.reference(settings, "users").view())
     with suppress(psycopg.ProgrammingError, psycopg.DataError), tx.savepoint():
-        return {key: (partner, address) for key, partner, address in tx.tuples(query, keys=keys)}
+        return {
+            key: (recipient_id_of_user(settings, partner), address)
+            for key, partner, address in tx.tuples(query, keys=keys)
+        }
     return {}
 
 

@@ -29,7 +29,7 @@ SELECT id, recipient_id, about_table, about_key FROM upkeep.outbox
 WHERE status = 'waiting' AND channel = 'mail' AND recipient = '';
 
 -- name: partners
-SELECT lead.id::text, 'user ' || partner.id, trim(partner.email::text)
+SELECT lead.id::text, partner.id::text, trim(partner.email::text)
 FROM {leads} lead JOIN {users} partner ON partner.id = lead.assigned_to
 WHERE lead.id = ANY (%(keys)s) AND trim(partner.email::text) <> '';
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Query, Transaction
 from orchestration.database.queries import literal
 from orchestration.settings import Settings
@@ -52,6 +53,12 @@ class Unsendable:
         if self.cause == "no_recipient":
             return "set UPKEEP_MANAGER_EMAIL, or give each lead a partner who has an address"
         return HOW_TO_SET[self.channel]
+
+
+def recipient_id_of_user(settings: Settings, key: str) -> str:
+    """What the audit trail keeps of a user. Some tables name one by login or by address."""
+    mask = KeyMask("users", settings, "all but UUIDs")
+    return f"user {key if key.isdecimal() else mask.shown(key)}"
 
 
 def queue(tx: Transaction, messages: Sequence[Message]) -> None:

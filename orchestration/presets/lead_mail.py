@@ -8,11 +8,11 @@ from typing import Any, Literal
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem, statement_problems, table_problems
 from orchestration.errors import UsageError
 from orchestration.outbox import Message
+from orchestration.outbox.messages import recipient_id_of_user
 from orchestration.outbox.templates import Rendered, Templates
 from orchestration.settings import Settings
 
@@ -61,9 +61,8 @@ class LeadMail:
     def recipient_id(self, lead: Lead) -> str:
         if self.to == "manager":
             return "manager"
-        if (owner := lead["assigned_to"]) is None:
-            return "nobody"
-        return f"user {owner if owner.isdecimal() else self._owner_mask.shown(owner)}"
+        owner = lead["assigned_to"]
+        return "nobody" if owner is None else recipient_id_of_user(self.settings, owner)
 
     def problems(self, tx: Transaction, reads: Sequence[str]) -> list[Problem]:
         try:
@@ -80,11 +79,6 @@ class LeadMail:
     @cached_property
     def _templates(self) -> Templates:
         return Templates(self.settings)
-
-    @cached_property
-    def _owner_mask(self) -> KeyMask:
-        """Some tables name a lead's owner by login or by address."""
-        return KeyMask("users", self.settings, "all but UUIDs")
 
     def _users(self, tx: Transaction) -> Table | None:
         users = Table.reference(self.settings, "users")

@@ -12,7 +12,6 @@ from orchestration.errors import UsageError
 from orchestration.settings.files import environment
 from orchestration.settings.root import Settings
 from orchestration.settings.snapshot import Snapshot
-from orchestration.settings.sources import DEV_FILE as DEV_FILE
 from orchestration.settings.values import suggestion
 
 _MOST_MISTAKES = 30

@@ -29,6 +29,7 @@ class RetentionSettings(Section):
     pseudonymize_after: Lifetime = timedelta(days=60)
     purge_after: Lifetime = timedelta(days=90)
     plain_hash: bool = False
+    lost_keys: tuple[Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8}$")], ...] = ()
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
     concurrency: Annotated[int, Field(ge=1, le=8)] = 2
     first_day: date = date(2025, 1, 1)

@@ -52,6 +52,7 @@ def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, s
         assert attempts == 2
         assert receiver.ids == [key, key]
         assert len(sql(stack.database, "SELECT id FROM leads")) == 27
+        assert (tmp_path / ".env").read_text().count("UPKEEP_PSEUDONYM_KEYS=") == 1
         children = psutil.Process(stack.process.pid).children(recursive=True)
 
     assert stack.process.returncode == 0

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from standardwebhooks import Webhook
 
 from tests.support.helpers import ROOT, eventually, free_port
 
@@ -62,16 +63,21 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
         assert httpx.get(f"http://127.0.0.1:{port}/console", follow_redirects=True).is_success
         return process, psutil.Process(process.pid).children(recursive=True)
 
-    receiver = serve()
-    key = app.add_dispatch(receiver.url)
+    # An exported variable wins over `.env`, and an edit after the start changes nothing.
+    secret = options["env"]["UPKEEP_SIGNING_SECRETS"] = "whsec_" + "A" * 32
+    settings, receiver = (folder / "upkeep.toml").read_text(), serve()
     process, parts = up()
+    (folder / "upkeep.toml").write_text("a typo")
+    key = app.add_dispatch(receiver.url)
     eventually(lambda: receiver.ids == [key], 120)
-    assert "webhook-signature" in receiver.requests[0].headers
+    [request] = receiver.requests
+    Webhook(secret).verify(request.body, dict(request.headers))
     eventually(lambda: app.count("upkeep.erasures WHERE run_id IS NOT NULL"), 120)
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
     eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in parts))
 
+    (folder / "upkeep.toml").write_text(settings)
     process, parts = up()
     next(part for part in parts if "serve" in part.cmdline()).kill()
     assert process.wait(60) == 1

@@ -20,7 +20,7 @@ def add_history(database: Database) -> None:
     with database.transaction() as tx:
         tx.run(SQL.past_work)
         leads = DataMap.load(tx, entries).entries["leads"]
-        place_hold(tx, actor, leads, tx.value(SQL.lead_to_hold), "A sample dispute", None)
+        place_hold(tx, settings, actor, leads, tx.value(SQL.lead_to_hold), "A sample dispute", None)
     person = Identifier.parse("fresh.1@example.org", "email", settings.privacy.phone_region)
-    hand_over(Scope(database, settings, actor, entries, []), person)
+    hand_over(Scope(database, settings, actor, entries, []), person, save=lambda _: None)
     seal(database)
