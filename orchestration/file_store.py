@@ -1,12 +1,27 @@
-"""A folder behind an fsspec URL. No error quotes the URL, which may hold a password."""
+"""A folder behind an fsspec URL. No error quotes a password that the URL may hold."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from orchestration.errors import ServiceError, UpkeepError, UsageError
-from orchestration.local_files import write_file
+from orchestration.local_files import DRAFT_SUFFIX, write_file
 from orchestration.settings import Settings
+from orchestration.settings.files import environment
+
+
+class MissingFileError(ServiceError):
+    """The store has answered, and has no such file."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The names in one folder, sorted."""
+
+    folders: list[str]
+    files: list[str]
 
 
 class FileStore:
@@ -16,38 +31,56 @@ class FileStore:
 
         self._name = name
         try:
-            self._storage, root = fsspec.url_to_fs(url)
+            self._storage, root = fsspec.url_to_fs(url, **_client_options(url))
         except (ImportError, ValueError):
             raise UsageError(
-                f"{name}: its URL's scheme is unknown, or needs a package (for s3://, s3fs)"
+                f"{name}: its URL's scheme is unknown, or needs a package "
+                "(for s3://, install dagster-upkeep[s3])"
             ) from None
         self._root = f"{root.rstrip('/')}/"
+        self._bucket = self._root.partition("/")[0]  # empty where paths begin with a slash
+        self._bucket_was_seen = False
 
     def names(self, folder: str) -> list[str]:
         """Of all files below a folder, sorted."""
         with self._reaching():
-            self._storage.invalidate_cache()
             paths = self._storage.find(self._root + folder)
         return sorted(path.removeprefix(self._root) for path in paths)
 
+    def listing(self, folder: str) -> Listing:
+        entries = []
+        with self._reaching(), suppress(FileNotFoundError):
+            entries = self._storage.ls(self._root + folder, detail=True)
+        kinds = {PurePosixPath(entry["name"]).name: entry["type"] for entry in entries}
+        return Listing(
+            sorted(name for name, kind in kinds.items() if kind != "file"),
+            sorted(name for name, kind in kinds.items() if kind == "file"),
+        )
+
     def exists(self, name: str) -> bool:
-        with self._reaching():
-            self._storage.invalidate_cache()
-            return bool(self._storage.exists(self._root + name))
+        # The file systems' own `exists` takes any error for a no.
+        with self._reaching(), suppress(FileNotFoundError):
+            return bool(self._storage.info(self._root + name))
+        return False
 
     def read(self, name: str) -> bytes:
         with self._reaching():
-            return bytes(self._storage.cat_file(self._root + name))
+            try:
+                return bytes(self._storage.cat_file(self._root + name))
+            except FileNotFoundError:
+                raise MissingFileError(f"{self._name} has no file {name}") from None
 
     def write(self, name: str, content: bytes) -> None:
-        """The file appears, or replaces its old self, only once it has been read back."""
-        path, is_local = self._root + name, "file" in self._storage.protocol
+        """The file appears, or replaces its old self, only once all of it is stored."""
+        path = self._root + name
+        folder, _, file = path.rpartition("/")
         with self._reaching():
-            self._storage.makedirs(path.rpartition("/")[0], exist_ok=True)
-            if is_local:
+            if not self._bucket:  # a bucket needs no folders, and this would create the bucket
+                self._storage.makedirs(folder, exist_ok=True)
+            if "file" in self._storage.protocol:
                 write_file(Path(path), content)
                 return
-            draft = f"{path}.draft"
+            draft = f"{folder}/.{file}{DRAFT_SUFFIX}"
             self._storage.pipe_file(draft, content)
             if self._storage.cat_file(draft) != content:
                 raise ServiceError(f"{self._name} did not keep what was written")
@@ -60,11 +93,52 @@ class FileStore:
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
+            self._storage.invalidate_cache()
+            self._require_bucket()
             yield
         except UpkeepError:
             raise
         except Exception as error:  # each file system has errors of its own
             raise ServiceError(f"{self._name} cannot be used ({type(error).__name__})") from None
+
+    def _require_bucket(self) -> None:
+        """A mistyped bucket would read as empty, and some servers create it on the first write."""
+        if "s3" in self._storage.protocol and not self._bucket_was_seen:
+            # A policy may allow no more than this: a listing below the URL's own path.
+            prefix = self._root.partition("/")[2]
+            try:
+                self._storage.call_s3(
+                    "list_objects_v2", Bucket=self._bucket, Prefix=prefix, MaxKeys=1
+                )
+            except FileNotFoundError:
+                raise ServiceError(
+                    f"{self._name} names a bucket that does not exist; correct it, or create that"
+                ) from None
+            self._bucket_was_seen = True
+
+
+def _client_options(url: str) -> dict[str, Any]:
+    """Clients read the process's variables by themselves, and so would miss those in `.env`."""
+    from fsspec.config import set_conf_env
+
+    variables, by_scheme = environment(), dict[str, dict[str, Any]]()
+    set_conf_env(by_scheme, variables)
+    scheme = url.partition("://")[0]
+    if scheme not in ("s3", "s3a"):
+        return by_scheme.get(scheme, {})
+    client = {
+        "region_name": variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION"),
+        "verify": variables.get("AWS_CA_BUNDLE"),
+    }
+    return {
+        "key": variables.get("AWS_ACCESS_KEY_ID"),
+        "secret": variables.get("AWS_SECRET_ACCESS_KEY"),
+        "token": variables.get("AWS_SESSION_TOKEN"),
+        "profile": variables.get("AWS_PROFILE"),
+        "endpoint_url": variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL"),
+        "client_kwargs": {name: value for name, value in client.items() if value},
+        **by_scheme.get(scheme, {}),
+    }
 
 
 def files_url(settings: Settings) -> str:

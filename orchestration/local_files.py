@@ -22,7 +22,8 @@ def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
 
 
 def _replace(path: Path, content: bytes, mode: int) -> None:
-    descriptor, name = mkstemp(DRAFT_SUFFIX, f"{path.name}.", path.parent)
+    # Programs that read a whole folder pass over a name that begins with a dot.
+    descriptor, name = mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
     draft = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -16,7 +16,7 @@ from orchestration.cli.common import (
     print_json,
     print_start_of_table,
 )
-from orchestration.errors import UpkeepError
+from orchestration.errors import UpkeepError, UsageError
 from orchestration.wording import counted
 
 app = typer.Typer(help="The rows that rules archived before deleting them.", no_args_is_help=True)
@@ -43,17 +43,26 @@ def restore(
     job: Job,
     first: First = None,
     last: Last = None,
+    allow_writes_to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="A table that insert triggers may write to."),
+    ] = None,
+    trust_keys: Annotated[
+        bool, typer.Option("--trust-keys", help="You know that no parent's key has been reused.")
+    ] = False,
     yes: Yes = False,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
-    """Put archived rows back. Rows that exist stay as they are, and so do erasures."""
+    """Put archived rows back exactly. Rows that exist stay as they are, and so do erasures."""
     with opened("archive", operator) as upkeep:
         files = counted(len(upkeep.archives.files(job, first, last)), "file")
         if not confirmed(f"Restore {files}?", yes=yes, as_json=as_json):
             typer.echo(f"Nothing was changed. --yes restores {files}.", err=True)
             return
-        report = upkeep.archives.restore(job, first, last)
+        report = upkeep.archives.restore(
+            job, first, last, allow_writes_to=allow_writes_to or (), trust_keys=trust_keys
+        )
     if as_json:
         print_json(report)
     else:
@@ -70,3 +79,50 @@ def restore(
         typer.echo(f"Restored {rows}. Unless they are put on hold, {job} takes them again.")
     if report.reasons:
         raise UpkeepError("\n".join(sorted(report.reasons)))
+
+
+@app.command()
+def locate(
+    folder: Annotated[str, typer.Argument(help="A path or a URL, as in a rule's `archive`.")],
+    operator: Operator = None,
+) -> None:
+    """Say where archived files have moved to."""
+    with opened("archive", operator) as upkeep:
+        typer.echo(f"Found {counted(upkeep.archives.locate(folder), 'file')}.")
+
+
+@app.command()
+def forget(
+    job: Job,
+    reason: Annotated[str, typer.Option(help="Why. It goes on record, so name nobody.")],
+    first: First = None,
+    last: Last = None,
+    yes: Yes = False,
+    operator: Operator = None,
+) -> None:
+    """Give up archived files that are missing or damaged. No file is changed."""
+    question = f"Give up the files of {job} that cannot be read? Requests then go on without them."
+    if not confirmed(question, yes=yes, as_json=False):
+        typer.echo("Nothing was changed. --yes carries it out.", err=True)
+        return
+    with opened("archive", operator) as upkeep:
+        typer.echo(f"Forgot {counted(upkeep.archives.forget(job, reason, first, last), 'file')}.")
+
+
+@app.command()
+def rename(
+    old: Annotated[str, typer.Argument(help="The table, as `archive list` names it.")],
+    new: Annotated[str, typer.Argument(help="Its name today, which may be the same.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="A column's name in the files, and today."),
+    ] = None,
+    operator: Operator = None,
+) -> None:
+    """Say what an archived table or column is called today, where Upkeep has lost track."""
+    if not all("=" in each for each in column or ()):
+        raise UsageError("write --column OLD=NEW")
+    columns = dict(each.split("=", 1) for each in column or ())
+    with opened("archive", operator) as upkeep:
+        upkeep.archives.rename(old, new, columns)
+    typer.echo(f"The archived rows of {old} now belong to {new}.")

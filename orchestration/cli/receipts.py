@@ -20,9 +20,13 @@ _STATES = {
     "done": "It is complete.",
 }
 _UNDECIDED = (
-    "Upkeep cannot tell whether the undecided rows are old, or the person has come back.\n"
-    "Erase those that are old: upkeep request erase {reference} TABLE KEY…\n"
+    "Upkeep cannot tell whether the undecided rows are those that the request is about.\n"
+    "Erase those that are: upkeep request erase {reference} TABLE KEY…\n"
     "Then keep the others, with all in {places}: upkeep request accept {reference} --reason …"
+)
+_LEFT_OUT = (
+    "It may be incomplete: Upkeep cannot tell whether the undecided rows are this person's.\n"
+    "If they had another identifier before, make a request for that one too."
 )
 
 
@@ -64,6 +68,8 @@ def print_request(request: Request) -> None:
     advice = (
         _UNDECIDED if is_undecided and request.state == "copies_remain" else _STATES[request.state]
     )
+    if is_undecided and request.type == "access":
+        advice = _LEFT_OUT
     typer.echo(advice.format(places=places, reference=request.reference))
 
 

@@ -68,7 +68,7 @@ def retry(operator: Operator = None, as_json: Json = False) -> None:
 def erase(
     reference: Reference,
     table: Annotated[str, typer.Argument(help="As on the receipt.")],
-    keys: Annotated[list[str], typer.Argument(help="The rows that are older than the request.")],
+    keys: Annotated[list[str], typer.Argument(help="The rows that the request is about.")],
     yes: Yes = False,
     operator: Operator = None,
     as_json: Json = False,

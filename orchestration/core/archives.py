@@ -1,13 +1,22 @@
 """The archives that deleting rules write."""
 
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 
-from orchestration.archives.files import ArchiveFile, ArchiveFolder
-from orchestration.archives.restoring import RestoreReport, in_restoring_order, restore_file
-from orchestration.core.mapped import privacy_scope
+from orchestration.archives import corrections, record
+from orchestration.archives.files import ArchiveFile
+from orchestration.archives.folders import ArchiveFolder
+from orchestration.archives.reading import Reader
+from orchestration.archives.record import Selection, totals, unfound_batches
+from orchestration.archives.restoring import Allowances, Restore, RestoreReport
+from orchestration.archives.stocktaking import take_stock
+from orchestration.core.mapped import locked_archives, privacy_scope
 from orchestration.core.session import Operations
-from orchestration.errors import NotFoundError
-from orchestration.privacy import archived
+from orchestration.errors import NotFoundError, ServiceError
+from orchestration.presets import all_rules
+from orchestration.privacy.archived import ErasureGuard, apply_all_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.settings.values import suggestion
 
@@ -16,28 +25,74 @@ class Archives(Operations):
     def files(
         self, job: str, first: date | None = None, last: date | None = None
     ) -> list[ArchiveFile]:
-        """Those that were written on these days, oldest first."""
-        first, last, day_of = first or date.min, last or date.max, self._session.settings.day_of
-        return [f for f in self._folder(job).files() if first <= day_of(f.written_at) <= last]
+        """Those on record that were written on these days, oldest first."""
+        with self._session.changing(), self._in_stock(job) as archives:
+            return [
+                replace(file.name, table=archives.table_of(file).table)
+                for file in archives.recorded(self._selection(job, first, last))
+            ]
 
     def restore(
-        self, job: str, first: date | None = None, last: date | None = None
+        self,
+        job: str,
+        first: date | None = None,
+        last: date | None = None,
+        *,
+        allow_writes_to: Collection[str] = (),
+        trust_keys: bool = False,
     ) -> RestoreReport:
         """Put back the rows that are missing. Whoever has been erased since stays erased."""
-        session, folder, report = self._session, self._folder(job), RestoreReport()
-        with session.changing() as database:
+        session, scope = self._session, privacy_scope(self._session)
+        with session.changing():
             with session.reading() as tx:
                 require_database_knows_all(tx, session.settings)
-            archived.apply_all_erasures(privacy_scope(session))
-            for file in in_restoring_order(self.files(job, first, last)):
-                with database.transaction(lock_timeout="0") as tx:
-                    tx.lock(archived.LOCK)
-                    restore_file(tx, session.actor, folder, file, report)
-        return report
+            if causes := apply_all_erasures(scope):
+                raise ServiceError("\n".join(causes))
+            with self._in_stock(job) as archives:
+                guard = ErasureGuard(scope, Reader(archives, {}))
+                allowed = Allowances(allow_writes_to, trust_keys)
+                restore = Restore(archives, scope.settings, scope.actor, allowed, guard.withheld)
+                return restore.run(self._selection(job, first, last))
 
-    def _folder(self, job: str) -> ArchiveFolder:
-        folders = {folder.job: folder for folder in privacy_scope(self._session).archives}
-        if job not in folders:
-            hint = suggestion(job, folders) if folders else "give a rule `archive`"
+    def locate(self, url: str) -> int:
+        """Record that the files which are missing have moved to this folder, and count them."""
+        with self._session.changing(), locked_archives(self._session) as archives:
+            return corrections.locate(archives, self._session.actor, ArchiveFolder(url))
+
+    def forget(
+        self, job: str, reason: str, first: date | None = None, last: date | None = None
+    ) -> int:
+        """Give up a rule's files that are missing or damaged, and count them."""
+        session, which = self._session, self._selection(job, first, last)
+        with session.changing(), locked_archives(session) as archives:
+            self._require_known(archives, job)
+            return corrections.forget(archives, session.settings, session.actor, which, reason)
+
+    def rename(self, old: str, new: str, columns: Mapping[str, str] | None = None) -> None:
+        """State today's names of an archived table and its columns, where Upkeep has lost track."""
+        with self._session.changing(), locked_archives(self._session) as archives:
+            corrections.rename(archives, self._session.actor, old, new, columns or {})
+
+    @contextmanager
+    def _in_stock(self, job: str) -> Iterator[record.Archives]:
+        with locked_archives(self._session) as archives:
+            causes = [*take_stock(archives).values(), unfound_batches(archives.tx).get(job)]
+            if any(causes):
+                raise ServiceError("\n".join(filter(None, causes)))
+            self._require_known(archives, job)
+            yield archives
+
+    def _require_known(self, archives: record.Archives, job: str) -> None:
+        """A rule that has been renamed or removed is still known by the name that it had."""
+        rules = all_rules(self._session.settings)
+        known = {name for name, rule in rules.items() if rule.options.archive}
+        known |= {*unfound_batches(archives.tx), *(total.rule for total in totals(archives.tx))}
+        if job not in known:
+            hint = suggestion(job, known) if known else "give a rule `archive`"
             raise NotFoundError(f"no rule {job} has an archive; {hint}")
-        return folders[job]
+
+    def _selection(self, job: str, first: date | None, last: date | None) -> Selection:
+        bounds = self._session.settings.day_bounds
+        return Selection(
+            job, bounds(first, first)[0] if first else None, bounds(last, last)[1] if last else None
+        )

@@ -1,18 +1,30 @@
 """What the operations on rules, holds and requests derive from a session's settings."""
 
-from orchestration.archives.files import ArchiveFolder
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.core.session import Session
+from orchestration.data_map.data_map import DataMap
+from orchestration.health.archives import archive_folders
 from orchestration.holds.locating import renew_numbers
-from orchestration.presets import all_rules, map_entries
+from orchestration.presets import map_entries
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.scope import Scope
 
 
 def privacy_scope(session: Session) -> Scope:
-    settings = session.settings
-    archives = {job: rule.options.archive for job, rule in all_rules(settings).items()}
-    folders = [ArchiveFolder(job, given) for job, given in archives.items() if given]
+    settings, folders = session.settings, archive_folders(session.settings)
     return Scope(session.database, settings, session.actor, map_entries(settings), folders)
+
+
+@contextmanager
+def locked_archives(session: Session) -> Iterator[Archives]:
+    """In one transaction, which no batch, erasure or restore overlaps."""
+    settings = session.settings
+    with session.database.transaction(read_only=False, **PATIENT) as tx:
+        lock_archives(tx)
+        yield Archives(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
 
 
 def parse_identifier(session: Session, typed: str, kind: str) -> Identifier:

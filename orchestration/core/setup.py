@@ -1,13 +1,21 @@
 """Getting a database ready."""
 
+import logging
+
 import psycopg
 
-from orchestration.core.mapped import renew_holds
+from orchestration.archives.record import unfound_batches
+from orchestration.archives.stocktaking import take_stock
+from orchestration.core.mapped import locked_archives, privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.errors import UpkeepError
 from orchestration.onboarding.starter_file import draft_settings
+from orchestration.privacy.archived import has_archives
+
+log = logging.getLogger("upkeep")
 
 
 class Setup(Operations):
@@ -16,6 +24,7 @@ class Setup(Operations):
         applied = migrate(self._session.database)
         with exported_afterwards(self._session):
             renew_holds(self._session)
+        self._take_stock_of_archives()
         return applied
 
     def migrate_or_ask_for_schema(self) -> list[str]:
@@ -44,3 +53,15 @@ class Setup(Operations):
     def draft_settings(self) -> str:
         with self._session.database.transaction(read_only=True) as tx:
             return draft_settings(tx)
+
+    def _take_stock_of_archives(self) -> None:
+        """A folder that is away stops no upgrade. Each later use of the archives tries again."""
+        try:
+            if not has_archives(privacy_scope(self._session)):
+                return
+            with locked_archives(self._session) as archives:
+                causes = [*take_stock(archives).values(), *unfound_batches(archives.tx).values()]
+        except UpkeepError as error:
+            causes = [str(error)]
+        for cause in causes:
+            log.warning("Not all archived files are on record: %s", cause)

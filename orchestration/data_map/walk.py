@@ -138,29 +138,28 @@ def people_behind(
     label: str,
     keys: Collection[str],
     seen: tuple[str, ...] = (),
-) -> dict[str, set[str]]:
-    """The walk backwards: for each row, the rows with identifiers that it belongs to."""
-    entry, people = data_map.entries[label], defaultdict[str, set[str]](set)
-    if entry.identifiers:
-        people.update({key: {row_name(label, key)} for key in keys})
+) -> dict[str, set[tuple[str, str]]]:
+    """The walk backwards: for each row, table and key of the rows with identifiers above it."""
+    entry, people = data_map.entries[label], defaultdict[str, set[tuple[str, str]]](set)
+    reached = {each.label for each in data_map.of_people} - {*seen, label}
     for link in data_map.links:
-        if link.member == label and link.owner not in (*seen, label) and not entry.identifiers:
-            owner = data_map.entries[link.owner].table
-            ends = _pairs(tx, entry.table, link.member_key, entry.table.row_key, keys, link.applies)
-            owners = _pairs(tx, owner, owner.row_key, link.owner_key, {*chain(*ends.values())})
-            above = people_behind(
-                tx, data_map, link.owner, {*chain(*owners.values())}, (*seen, label)
+        if link.member == label and link.owner in reached:
+            owner = data_map.entries[link.owner]
+            ends = pairs(tx, entry.table, link.member_key, entry.table.row_key, keys, link.applies)
+            values = {*chain(*ends.values())}
+            owners = pairs(tx, owner.table, owner.table.row_key, link.owner_key, values)
+            found = {*chain(*owners.values())}
+            above = (
+                {key: {(link.owner, key)} for key in found}
+                if owner.identifiers
+                else people_behind(tx, data_map, link.owner, found, (*seen, label))
             )
             for key, values in ends.items():
                 people[key].update(*(above[each] for value in values for each in owners[value]))
     return people
 
 
-def row_name(label: str, key: str) -> str:
-    return f"row:{label} {key}"
-
-
-def _pairs(
+def pairs(
     tx: Transaction,
     table: Table,
     wanted: Key,
@@ -168,9 +167,10 @@ def _pairs(
     keys: Collection[str],
     also: Query | None = None,
 ) -> dict[str, set[str]]:
+    """By each of the keys, `wanted` of the rows whose `by` it is."""
     query = "SELECT {}, {} FROM {} WHERE {} AND {} AND {}"
     parts = by.text, wanted.text, table.sql, by.matches(), wanted.is_set, also or compose("true")
-    pairs = defaultdict(set)
+    found = defaultdict(set)
     for key, value in tx.tuples(compose(query, *parts), **by.parameters(keys)) if keys else ():
-        pairs[key].add(value)
-    return pairs
+        found[key].add(value)
+    return found

@@ -6,6 +6,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
+from orchestration.health.archives import archive_findings
 from orchestration.holds.locating import locate_holds
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
@@ -18,6 +19,7 @@ def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem
     entries = map_entries(settings)
     with database.transaction(read_only=True) as tx:
         data_map = DataMap.load(tx, entries)
+        yield from archive_findings(tx, settings)
         problems = [
             *reading_problems(tx, data_map),
             *erasing_problems(tx, data_map, Pseudonyms(settings)),

@@ -8,25 +8,26 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 from uuid import uuid4
 
 import jinja2
 
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.archives.files import ArchivedRow, own_columns
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.archives.record import Archives
 from orchestration.audit import record
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
-from orchestration.data_map.walk import row_name
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.queries import compose, identifier, join
 from orchestration.privacy import receipts
-from orchestration.privacy.archived import Archives
+from orchestration.privacy.archived import read_archives
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import (
@@ -36,11 +37,13 @@ from orchestration.privacy.people import (
     reading_problems,
     require_known_kind,
 )
-from orchestration.privacy.receipts import Line, Receipt, Request
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
+from orchestration.privacy.traces import Traces
 from orchestration.spreadsheets import as_text_cell
 
 SQL = Queries(__file__)
+_FOR_EVER = datetime.max.replace(tzinfo=UTC)
 _LOOKS_SECRET = re.compile(
     r"passw|kennwort|secret|token|api_?key|private_?key|(^|_)(pwd|salt|otp|totp)($|_)",
     re.IGNORECASE,
@@ -79,12 +82,12 @@ def hand_over(
             for label, entry in entries.items()
             if (keys := walk.rows.get(label))
         ]
-    matcher.learn(
-        looked_up, (row_name(label, key) for label, keys in walk.rows.items() for key in keys)
-    )
-    archives = Archives(scope.archives, data_map, matcher)
-    archives.learn_people()
-    in_archives = _archived(list(archives.rows_of(looked_up.id)))
+        traces = Traces(scope.settings, matcher)
+        traces.learn_identifier(looked_up.id, wanted, _FOR_EVER)
+        archives = Archives(tx, data_map, scope.archives)
+        traces.learn_live_rows(archives, looked_up.id, walk.rows, _FOR_EVER)
+    copy = read_archives(scope, data_map, traces)
+    in_archives = _archived(copy.rows)
     receipt = Receipt(
         handed_over=[
             Line.of(masks[s.entry.label], walk.rows[s.entry.label], _without(s)).model_copy(
@@ -97,6 +100,10 @@ def hand_over(
             Line.of(masks[k], keys, "somebody else's too, and left out")
             for k, keys in walk.shared.items()
             if keys
+        ],
+        undecided=[
+            Line.of_shown(label + ARCHIVED, keys, "may be somebody else's, and left out")
+            for label, keys in copy.undecided.items()
         ],
     )
     content = _zipped([*sections, *in_archives], receipt, receipts.reference(request), now)
@@ -162,28 +169,40 @@ def _read(tx: Transaction, entry: Entry, keys: set[str]) -> _Section:
     )
 
 
-def _archived(rows: list[tuple[Entry, ArchivedRow]]) -> list[_Section]:
-    """Here a JSON column with a secret part is left out whole."""
-    by_table = defaultdict(list)
-    for entry, row in rows:
-        by_table[entry.label].append((entry, row))
+def _archived(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[_Section]:
+    """Under today's names. Here a JSON column with a secret part is left out whole."""
+    by_table = defaultdict[str, list[ArchivedRow]](list)
+    left_out, entries = defaultdict[str, set[str]](set), {}
+    for table, row in rows:
+        names = {n: table.columns[n].name if n in table.columns else n for n in own_columns(row)}
+        secret = _archived_secrets(table, names)
+        by_table[table.label].append({names[n]: row[n] for n in names if n not in secret})
+        left_out[table.label] |= {names[name] for name in secret}
+        entries[table.label] = table.entry
     sections = []
     for label, found in by_table.items():
-        entry, names = (
-            found[0][0],
-            [
-                n
-                for n in dict.fromkeys(n for _, row in found for n in row)
-                if n not in (KEY, PEOPLE)
-            ],
-        )
-        secret = sorted({part.column for part in _secret_fields(entry, names)})
-        shown = [{name: row.get(name) for name in names if name not in secret} for _, row in found]
+        columns = list(dict.fromkeys(name for row in found for name in row))
+        shown = [{name: row.get(name) for name in columns} for row in found]
         cells, as_json = [list(row.values()) for row in shown], list(map(json.dumps, shown))
+        without = sorted(left_out[label])
         sections.append(
-            _Section(entry, f"{label} (archived)", list(shown[0]), secret, cells, as_json)
+            _Section(entries[label], label + ARCHIVED, columns, without, cells, as_json)
         )
     return sections
+
+
+def _archived_secrets(table: ArchivedTable, names: dict[str, str]) -> set[str]:
+    """`names` leads from a file's columns to today's. Either name may show a secret."""
+    entry, marked = table.entry, {Field.parse(name).column for name in table.secret}
+    if entry.setting and not all(
+        table.name_in_file(Field.parse(n).column) for n in entry.setting.secret
+    ):
+        marked |= {*table.unknown}  # one of these may be the secret column, under its old name
+    return {
+        old
+        for old, now in names.items()
+        if old in marked or (_LOOKS_SECRET.search(f"{old}_{now}") and old not in entry.classed)
+    }
 
 
 def _without(section: _Section) -> str:
@@ -198,7 +217,7 @@ def _zipped(sections: list[_Section], receipt: Receipt, reference: str, now: dat
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(
             "index.html",
-            page.render(sections=sections, shared=receipt.shared, reference=reference, now=now),
+            page.render(sections=sections, receipt=receipt, reference=reference, now=now),
         )
         archive.writestr("data.json", "{\n" + ",\n".join(tables) + "\n}\n")
         for section in sections:

@@ -1,169 +1,229 @@
-"""A person's rows in the archives that rules have written."""
+"""Carries requests into the archives that rules have written."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 from uuid import UUID
 
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, ArchiveFile, ArchiveFolder
+from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, own_columns
+from orchestration.archives.inserting import Refusals
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.archives.owners import erased_by
+from orchestration.archives.reading import OpenFile, Reader
+from orchestration.archives.record import PATIENT, Archives, has_folders, lock_archives
+from orchestration.archives.stocktaking import take_stock
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
-from orchestration.data_map.fields import Field
-from orchestration.data_map.pseudonyms import ERASED
-from orchestration.data_map.walk import row_name
-from orchestration.database import Queries
+from orchestration.data_map.links import reachable
+from orchestration.database import Transaction
+from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
+from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.identifiers import identity_of
-from orchestration.privacy.receipts import list_erasures, list_requests
+from orchestration.privacy.receipts import Request, list_erasures, list_requests
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.search import Mention, requests_named_in, search_patterns
-from orchestration.settings.tables import Constant
+from orchestration.privacy.search import requests_named_in, search_patterns
+from orchestration.privacy.traces import Traces
 
-SQL = Queries(__file__)
-# Erasures rewrite files, so they take turns; a restore must not read a file meanwhile.
-LOCK = "archives"
+Outcome = Literal["erased", "kept", "undecided", "copy", "unknown column"]
 
 
 @dataclass(frozen=True)
-class Archives:
-    folders: Sequence[ArchiveFolder]
-    data_map: DataMap
-    matcher: Matcher
-
-    def learn_people(self) -> dict[UUID, list[str]]:
-        """Rows with an identifier lead to others. Return the fingerprints of their keys."""
-        learnt: dict[UUID, list[str]] = {}
-        for folder, file, entry in self._files():
-            for row in folder.read(file.path) if entry.identifiers else ():
-                named = self._named_in(entry, row)
-                for erasure in (each for each in self.matcher.erasures if each.id in named):
-                    more = self.matcher.learn(erasure, [row_name(entry.label, str(row[KEY]))])
-                    learnt.setdefault(erasure.id, []).extend(more)
-        return learnt
-
-    def rows_of(self, request: UUID) -> Iterator[tuple[Entry, ArchivedRow]]:
-        for folder, file, entry in self._files():
-            yield from ((entry, r) for r in folder.read(file.path) if request in self._owners(r))
-
-    def erase(
-        self, until: Mapping[UUID, datetime], *, preview: bool
-    ) -> Iterator[tuple[UUID, str, Mention]]:
-        """Say of each row found whether it was `erased`, `kept` or `not_reached`.
-
-        A file that is newer than a request's time in `until` holds data that came afterwards.
-        """
-        pattern = re.compile(
-            "|".join(search_patterns(self.matcher)) or "(?!)", re.IGNORECASE | re.DOTALL
-        )
-        for folder, file, entry in self._files():
-            requests = {request for request, time in until.items() if file.written_at <= time}
-            rows, left = folder.read(file.path) if requests else [], []
-            for row in rows:
-                key, owners = str(row[KEY]), self._owners(row) & requests
-                new = _erased(entry, row) if owners else row
-                if owners and (new != row or entry.on_erasure == "keep"):
-                    verdict = "kept" if entry.on_erasure == "keep" else "erased"
-                    yield from ((each, verdict, Mention(entry.label, "", key)) for each in owners)
-                if new is None:
-                    continue
-                left.append(new)
-                excused = owners if entry.on_erasure == "keep" else set()
-                for column, text in new.items():
-                    if text and column not in (KEY, PEOPLE) and pattern.search(text):
-                        for each in requests_named_in(text, self.matcher) & requests - excused:
-                            yield each, "not_reached", Mention(entry.label, column, key)
-            if left != rows and not preview:
-                folder.write(file.path, left)
-
-    def _files(self) -> Iterator[tuple[ArchiveFolder, ArchiveFile, Entry]]:
-        for folder in self.folders:
-            for file in folder.files():
-                yield folder, file, self.data_map.entries.get(file.table.label, Entry(file.table))
-
-    def _named_in(self, entry: Entry, row: ArchivedRow) -> set[UUID]:
-        return {
-            request
-            for kind in self.matcher.kinds
-            for name in entry.identifiers.get(kind, ())
-            if (value := _value(row, Field.parse(name)))
-            for request in self.matcher.requests_of(identity_of(value, kind, self.matcher.region))
-        }
-
-    def _owners(self, row: ArchivedRow) -> set[UUID]:
-        """The requests whose person this row belonged to, and to nobody else."""
-        each = [self.matcher.requests_of(name) for name in json.loads(row[PEOPLE] or "[]")]
-        return set.intersection(*each) if each else set()
+class Place:
+    outcome: Outcome
+    table: str
+    column: str | None = None
 
 
-def _erased(entry: Entry, row: ArchivedRow) -> ArchivedRow | None:
-    if entry.on_erasure != "scrub":
-        return row if entry.on_erasure == "keep" else None
-    new = dict(row)
-    for name, how in {
-        **dict.fromkeys(entry.identifier_fields, "pseudonym"),
-        **entry.personal,
-    }.items():
-        part, value = Field.parse(name), how.constant if isinstance(how, Constant) else None
-        if part.path and _value(new, part) is not None:
-            whole = json.loads(str(new[part.column]), parse_float=str)
-            parent = _at(whole, part.path[:-1])
-            parent[int(part.path[-1]) if isinstance(parent, list) else part.path[-1]] = value
-            new[part.column] = json.dumps(whole)
-        elif not part.path and new.get(name) is not None:
-            # The column may be NOT NULL, and the row must stay fit to be restored.
-            new[name] = (
-                f"{ERASED}{row[KEY]}" if how == "pseudonym" and name in entry.personal else value
-            )
-    return new
+@dataclass
+class Findings:
+    """By request and place, the keys as they may be shown."""
+
+    keys: dict[UUID, dict[Place, set[str]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(set))
+    )
+    not_searched: list[str] = field(default_factory=list)
 
 
-def _value(row: ArchivedRow, part: Field) -> str | None:
-    text = row.get(part.column)
-    found = _at(json.loads(text), part.path) if text and part.path else text
-    return None if found is None else str(found)
+@dataclass
+class ArchivedCopy:
+    """A person's archived rows, and by table the shown keys of those that may be theirs."""
+
+    rows: list[tuple[ArchivedTable, ArchivedRow]] = field(default_factory=list)
+    undecided: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
-def _at(value: Any, path: Sequence[str]) -> Any:
-    try:
-        for step in path:
-            value = value[int(step)] if isinstance(value, list) else value[step]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return value
+def has_archives(scope: Scope) -> bool:
+    with scope.database.transaction(read_only=True) as tx:
+        return bool(scope.archives) or has_folders(tx)
+
+
+def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCopy:
+    """For a matcher with one request. It fails unless every recorded file could be read."""
+    copy, seen = ArchivedCopy(), Counter[tuple[object, ...]]()
+    with scope.database.transaction(read_only=False, **PATIENT) as tx:
+        troubles = _take_stock(tx, scope, data_map, sweep=True)
+    with scope.database.transaction(read_only=True, **PATIENT) as tx:
+        reader = Reader(Archives(tx, data_map, scope.archives), troubles, recorded_only=True)
+        claimant = Claimant(reader, traces)
+
+        def collect(file: OpenFile) -> None:
+            table, here = file.table, Counter[tuple[object, ...]]()
+            for row, claims in zip(file.rows, claimant.claims_on(file), strict=True):
+                if Claim.UNDECIDED in claims.values():
+                    mask = archived_mask(tx, scope.settings, table)
+                    copy.undecided[table.label].add(mask.shown(str(row[KEY])))
+                elif Claim.THEIRS in claims.values():
+                    # A row that was restored and archived again is in two files.
+                    here[content := (table.label, *(row[name] for name in own_columns(row)))] += 1
+                    copy.rows += [(table, row)] if here[content] > seen[content] else []
+            seen.update(here - seen)
+
+        claimant.learn()
+        reader.visit(collect)
+        reader.require_all_was_read()
+    return copy
 
 
 def erase_in_archives(
     scope: Scope,
     data_map: DataMap,
-    matcher: Matcher,
-    until: Mapping[UUID, datetime],
+    traces: Traces,
+    requests: Collection[UUID],
     *,
-    preview: bool,
-) -> list[tuple[UUID, str, Mention]]:
-    archives = Archives(scope.archives, data_map, matcher)
-    patient = {"lock_timeout": "0", "idle_in_transaction_session_timeout": "0"}
-    # Committed first: once a row's identifier is gone, nothing else leads to its other rows.
-    with scope.database.transaction(read_only=False, **patient) as tx, tx.savepoint(undo=preview):
-        tx.lock(LOCK)
-        for request, fingerprints in archives.learn_people().items():
-            tx.run(SQL.add_fingerprints, id=request, more=fingerprints)
-    with scope.database.transaction(read_only=True, **patient) as tx:
-        tx.lock(LOCK)
-        return list(archives.erase(until, preview=preview))
+    preview: bool = False,
+    search: bool = True,
+) -> Findings:
+    """Erase the rows of these requests, and `search` for stray copies in the others."""
+
+    def learn(tx: Transaction) -> Reader:
+        troubles = _take_stock(tx, scope, data_map, sweep=not preview)
+        reader = Reader(Archives(tx, data_map, scope.archives), troubles)
+        Claimant(reader, traces).learn()
+        traces.store(tx)
+        return reader
+
+    def erase(reader: Reader) -> Findings:
+        eraser = _FileEraser(reader, traces, {*requests}, preview=preview, search=search)
+        reader.visit(eraser.erase)
+        return Findings(eraser.findings.keys, reader.causes)
+
+    # This commits first: once a row's identifier is gone, nothing else leads to its other rows.
+    with scope.database.transaction(read_only=False, **PATIENT) as tx, tx.savepoint(undo=preview):
+        first = learn(tx)
+        if preview:
+            return erase(first)
+    with scope.database.transaction(read_only=False, **PATIENT) as tx:
+        lock_archives(tx)
+        reader = Reader(Archives(tx, data_map, scope.archives), {})
+        reader.causes = first.causes
+        return erase(reader)
 
 
-def apply_all_erasures(scope: Scope) -> None:
-    """Before a restore. An erasure may have missed a file, or the file may be from a backup."""
+def apply_all_erasures(scope: Scope) -> list[str]:
+    """Before a restore, since a file may be from a backup. Return why some were not read."""
     with scope.database.transaction(read_only=True) as tx:
-        data_map, now = DataMap.load(tx, scope.entries), tx.now()
-        erasures, requests = list_erasures(tx, completed_too=True), list_requests(tx)
-    until = {
-        each.id: each.receipt.erased_at or each.completed_at or now
-        for each in requests
-        if each.type == "erasure" and not each.receipt.held
-    }
-    if until:
-        erase_in_archives(scope, data_map, Matcher(scope.settings, erasures), until, preview=False)
+        data_map, erasures = DataMap.load(tx, scope.entries), list_erasures(tx, completed_too=True)
+        applied = {each.id for each in list_requests(tx) if _is_applied(each)}
+    if not applied:
+        return []
+    traces = Traces(scope.settings, Matcher(scope.settings, erasures))
+    return erase_in_archives(scope, data_map, traces, applied, search=False).not_searched
+
+
+class ErasureGuard:
+    """Keeps a restore from bringing back rows that an erasure is about. It needs the lock."""
+
+    def __init__(self, scope: Scope, reader: Reader) -> None:
+        tx, erasures = reader.archives.tx, list_erasures(reader.archives.tx, completed_too=True)
+        self._tx, self._settings = tx, scope.settings
+        self._requests = {each.id: each for each in list_requests(tx) if each.type == "erasure"}
+        traces = Traces(scope.settings, Matcher(scope.settings, erasures))
+        self._claimant = Claimant(reader, traces)
+        if erasures:
+            self._claimant.learn()
+
+    def withheld(self, file: OpenFile) -> Refusals:
+        if not self._requests:
+            return {}
+        mask, refusals = archived_mask(self._tx, self._settings, file.table), {}
+        for place, claims in enumerate(self._claimant.claims_on(file)):
+            row = file.rows[place]
+            for key, claim in claims.items():
+                request, is_theirs = self._requests[key], claim == Claim.THEIRS
+                if (claim == Claim.UNDECIDED and request.state != "done") or (
+                    is_theirs
+                    and (
+                        not _is_applied(request)
+                        or differs(row, after_erasure(file.table, mask, row))
+                    )
+                ):
+                    refusals[place] = f"it waits for the erasure {request.reference}"
+        return refusals
+
+
+class _FileEraser:
+    def __init__(
+        self, reader: Reader, traces: Traces, requests: set[UUID], *, preview: bool, search: bool
+    ) -> None:
+        self._archives, self._claimant = reader.archives, Claimant(reader, traces)
+        self._traces, self._requests, self._preview = traces, requests, preview
+        patterns = search_patterns(traces.matcher) if search else []
+        self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE | re.DOTALL)
+        data_map = reader.archives.data_map
+        kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
+        # A person whose own row is kept can ask again, and must then find what belongs to it.
+        self._keep_owners = reachable(kept, data_map.links) - kept
+        self.findings = Findings()
+
+    def erase(self, file: OpenFile) -> None:
+        table, left, found = file.table, [], []
+        mask = archived_mask(self._archives.tx, self._traces.settings, table)
+        for row, all_claims in zip(file.rows, self._claimant.claims_on(file), strict=True):
+            claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
+            owner = min((k for k, claim in claims.items() if claim == Claim.THEIRS), default=None)
+            new = after_erasure(table, mask, row) if owner else row
+            if new and owner and table.label not in self._keep_owners:
+                new = new | {PEOPLE: erased_by(owner)}
+            left += [new] if new else []
+            found += [(*each, str(row[KEY])) for each in self._outcomes(table, row, new, claims)]
+        if left != file.rows and not self._preview:
+            checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, left)
+            self._archives.note_rewrite(file.stored, checksum, len(left))
+        for request, place, key in found:
+            self.findings.keys[request][place].add(mask.shown(key))
+
+    def _outcomes(
+        self, table: ArchivedTable, row: ArchivedRow, new: ArchivedRow | None, claims: Claims
+    ) -> Sequence[tuple[UUID, Place]]:
+        label, is_kept, outcomes = table.label, table.entry.on_erasure == "keep", []
+        searched_for = set(self._requests)
+        for request, claim in claims.items():
+            if claim == Claim.UNDECIDED:
+                outcomes.append((request, Place("undecided", label)))
+            elif is_kept and claim != Claim.NEWER:
+                outcomes.append((request, Place("kept", label)))
+            elif claim == Claim.THEIRS:
+                outcomes += [(request, Place("erased", label))] if differs(row, new) else []
+                doubtful = [name for name in table.unknown if new and new[name] is not None]
+                outcomes += [(request, Place("unknown column", label, n)) for n in doubtful]
+            if is_kept or claim in (Claim.UNDECIDED, Claim.NEWER):
+                searched_for.remove(request)
+        for column, text in (new or {}).items():
+            # Only release 0.2 named owners in the clear, as a list of strings.
+            is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
+            if text and is_searched and self._pattern.search(text):
+                named = requests_named_in(text, self._traces.matcher) & searched_for
+                outcomes += [(request, Place("copy", label, column)) for request in named]
+        return outcomes
+
+
+def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool) -> dict[str, str]:
+    lock_archives(tx)
+    return take_stock(Archives(tx, data_map, scope.archives), sweep=sweep)
+
+
+def _is_applied(request: Request) -> bool:
+    """Whether the person's live rows have been erased, with none waiting for a hold."""
+    is_erased = request.receipt.erased_at or request.completed_at
+    return request.type == "erasure" and bool(is_erased) and not request.receipt.held

@@ -1,7 +1,7 @@
 """Erases one person's rows across the data map, in one transaction: all of them, or none."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -89,13 +89,16 @@ class Eraser:
             e.label: change for e in data_map.of_people if (change := change_for(tx, e))
         }
 
-    def erase(self, person: Person, matches: Mapping[str, set[str]]) -> Result:
+    def erase(
+        self, person: Person, matches: Mapping[str, set[str]], before: Callable[[Rows], None]
+    ) -> Result:
+        """`before` gets the rows that are about to be erased, while they are still whole."""
         self._lock(matches)
         result = self._sort_out_held(person, person.confirm(matches))
 
         def change(_: object) -> None:
             written = self._protection.guard(
-                self._tx, partial(self._erase_free_rows, person, result)
+                self._tx, partial(self._erase_free_rows, person, result, before)
             )
             result.sizes = {each.table.label: len(each.keys) for each in reversed(written)}
 
@@ -134,10 +137,13 @@ class Eraser:
             return True
         return any(self._protection.keys_in(self._tx, t) & rows[t.label] for t in changed)
 
-    def _erase_free_rows(self, person: Person, result: Result) -> list[Written]:
+    def _erase_free_rows(
+        self, person: Person, result: Result, before: Callable[[Rows], None]
+    ) -> list[Written]:
         # Walked again under the locks, since a row may have changed hands meanwhile.
         self._lock(person.walk(result.starts).rows)
         result.walk, written = person.walk(result.starts), []
+        before(result.walk.rows)
         nothing_stays = not any(result.walk.shared.values())
         changes = {
             label: change

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
+from orchestration.archives.record import Archives, lock_archives
 from orchestration.audit import record
 from orchestration.audit.masking import in_order, spellings
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, everything_of, row_name
+from orchestration.data_map.walk import Rows, everything_of
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.triggers import observed_writes
@@ -31,11 +32,12 @@ from orchestration.privacy.people import (
     reading_problems,
     require_known_kind,
 )
-from orchestration.privacy.receipts import Line, Receipt, Request
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.row_ages import content_names, sort_by_age
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
+from orchestration.privacy.traces import Traces
 
 SQL = Queries(__file__)
 
@@ -74,6 +76,8 @@ def erase(
 ) -> ErasureReport:
     """A preview does the same in a transaction that it rolls back, and registers nothing."""
     with scope.database.transaction() as tx:
+        # A restore either ends before the search for the rows, or sees this request.
+        lock_archives(tx, shared=True)
         data_map = _checked_map(tx, scope)
         require_known_kind(data_map, identifier.kind)
         erasure = new_erasure(
@@ -82,12 +86,13 @@ def erase(
         if proposed:  # the month in which to answer began with the proposal
             origin = proposed.model_dump(include={"id", "requested_by", "requested_at"})
             erasure = erasure.model_copy(update=origin)
-        erasures = _Erasures(scope, data_map, [erasure], preview, is_old=lambda _: True)
+        erasures = _Erasures(scope, data_map, [erasure], preview, lambda _: True, identifier)
         matches = erasures.find(tx)
         if not preview:
             receipts.register_erasures(tx, [erasure])
             # Noted with the request, so that a retry after a crash still knows the rows.
             erasures.note_contents(tx, erasure, matches[erasure.id])
+            erasures.note_identifier(tx, erasure)
             record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
     return erasures.carry_out(matches, progress)
 
@@ -105,7 +110,7 @@ def complete_waiting(scope: Scope, progress: Progress | None = None) -> ErasureR
 def erase_undecided(
     scope: Scope, reference: str, table: str, keys: Sequence[str], progress: Progress
 ) -> ErasureReport:
-    """A person has found these undecided rows to be older than the request."""
+    """A person has found these undecided rows to be what the request is about."""
     with scope.database.transaction() as tx:
         request = receipts.find_request(tx, reference)
         listed = {
@@ -124,6 +129,8 @@ def erase_undecided(
         waiting = [e for e in receipts.list_erasures(tx, completed_too=False) if e.id == request.id]
         erasures = _Erasures(scope, _checked_map(tx, scope), waiting, False, is_old)
         matches = erasures.find(tx)
+        if table.endswith(ARCHIVED):
+            erasures.note_decision(tx, request.id, table.removesuffix(ARCHIVED), keys)
         record(tx, scope.actor, "erasure_decided", details={"erasure": request.id})
     return erasures.carry_out(matches, progress)
 
@@ -144,10 +151,15 @@ class _Erasures:
         erasures: Sequence[Erasure],
         preview: bool,
         is_old: Callable[[Match], bool] = lambda _: False,
+        identifier: Identifier | None = None,
     ) -> None:
-        """`is_old` names the rows that a person has ordered to be erased, whatever their age."""
+        """`is_old` names the rows that a person has ordered to be erased, whatever their age.
+
+        Only a new request has its `identifier`.
+        """
         self._scope, self._map, self._preview, self._is_old = scope, data_map, preview, is_old
         self._matcher = Matcher(scope.settings, erasures)
+        self._identifier, self._traces = identifier, Traces(scope.settings, self._matcher)
         self._report = ErasureReport()
 
     def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
@@ -158,12 +170,24 @@ class _Erasures:
         if names := content_names(tx, self._map, matches).values():
             tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, names))
 
+    def note_identifier(self, tx: Transaction, erasure: Erasure) -> None:
+        """A later pass leaves this time as it is, since the person may have come back by then."""
+        if self._identifier:
+            self._traces.learn_identifier(erasure.id, self._identifier, tx.value(SQL.clock))
+            self._traces.store(tx)
+
+    def note_decision(
+        self, tx: Transaction, request: UUID, label: str, keys: Sequence[str]
+    ) -> None:
+        self._traces.learn_decision(request, label, list(keys), tx.now())
+        self._traces.store(tx)
+
     def carry_out(self, matches: Mapping[UUID, list[Match]], progress: Progress) -> ErasureReport:
         scope, report = self._scope, self._report
         cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
         report.requests = [case.as_request(searched=False) for case in cases]
         progress.erased(report)
-        search = StraySearch(scope, self._map, self._matcher, cases, preview=self._preview)
+        search = StraySearch(scope, self._map, self._traces, cases, preview=self._preview)
         search.run(report.reached_by_triggers, progress.searching)
         report.copies += search.copies
         report.not_reached, report.not_searched = search.not_reached, search.not_searched
@@ -173,7 +197,11 @@ class _Erasures:
     def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
         scope = self._scope
         with scope.database.transaction() as tx, tx.savepoint(undo=self._preview):
+            # No batch is under way now, so each row is either live or in a recorded file.
+            lock_archives(tx)
             tx.lock(register.LOCK, shared=True)
+            self.note_identifier(tx, erasure)
+            archives, now = Archives(tx, self._map, scope.archives), tx.value(SQL.clock)
             receipt = receipts.locked_receipt(tx, erasure.id)
             others = [match for match in matches if not self._is_old(match)]
             ages = sort_by_age(
@@ -185,8 +213,13 @@ class _Erasures:
             eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
             with observed_writes(tx) as written:
                 result = eraser.erase(
-                    Person(tx, self._map, self._matcher, erasure.id), as_rows(due)
+                    Person(tx, self._map, self._matcher, erasure.id),
+                    as_rows(due),
+                    lambda rows: self._traces.learn_live_rows(archives, erasure.id, rows, now),
                 )
+            self._traces.store(tx)
+            for match in (*ages.new, *ages.undecided):
+                self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
             changed = {} if result.refusal else result.walk.rows
             reached = {*self._report.reached_by_triggers, *written} - {
                 k for k in changed if changed[k]
@@ -233,15 +266,6 @@ class _Erasures:
         ]
         if not receipt.held and (result.starts or not receipt.erased_at):
             receipt.erased_at = tx.now()
-        # By these, the person's rows are still known in an archive once the identifier is gone.
-        own = [
-            row_name(k, key)
-            for k, keys in walk.rows.items()
-            if entries[k].identifiers
-            for key in keys
-        ]
-        if own:
-            tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, own))
 
     def _record(self, tx: Transaction, erasure: Erasure, result: Result) -> None:
         scope, report, entries = self._scope, self._report, self._map.entries

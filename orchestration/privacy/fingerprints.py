@@ -1,15 +1,19 @@
 """An erasure request, in which keyed fingerprints stand in for the identifier."""
 
-import hmac
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Self
 from uuid import UUID, uuid4
 
-from pydantic import AwareDatetime, BaseModel, FailFast, Field
+from pydantic import AwareDatetime, BaseModel, FailFast, Field, field_validator
 
+from orchestration.archives.owners import SHORT
+from orchestration.archives.traits import ALWAYS, Traits
 from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id, known_keys
+from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.errors import UpkeepError
 from orchestration.privacy.identifiers import Identifier
@@ -22,11 +26,45 @@ _WITHOUT_HINTS = {"email": "@|sha256:", "phone": "[0-9]{2}|sha256:"}
 class Erasure(BaseModel, frozen=True):
     id: UUID
     key_id: str
+    # One that is only for archives is short, and may be followed by a slash and its `Period`.
     fingerprints: Annotated[tuple[str, ...], FailFast()]
     requested_by: str
     requested_at: AwareDatetime
     identifier_kind: str = "email"
     hints: Annotated[tuple[str, ...], FailFast()] = Field((), exclude=True)
+
+    @field_validator("fingerprints")
+    @classmethod
+    def _have_sound_periods(cls, fingerprints: tuple[str, ...]) -> tuple[str, ...]:
+        """They may come from a file, and a bad one in the database would stop every erasure."""
+        for _, _, text in (each.partition("/") for each in fingerprints):
+            period = Period.parse(text) if text else Period(ALWAYS)
+            if not all(time.tzinfo for time in (period.until, period.since or ALWAYS)):
+                raise ValueError("a time has no zone")
+        return fingerprints
+
+
+@dataclass(frozen=True)
+class Period:
+    """The times of archiving in which a fingerprint stands for the person."""
+
+    until: datetime
+    since: datetime | None = None  # None: nobody knows
+    since_is_stated: bool = False
+
+    @classmethod
+    def of_row(cls, traits: Traits, until: datetime) -> Self:
+        return cls(until, traits.since, traits.since_is_stated)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        until, since, how = text.split("/")
+        start = datetime.fromisoformat(since) if since else None
+        return cls(datetime.fromisoformat(until), start, how == "stated")
+
+    def __str__(self) -> str:
+        since = self.since.isoformat() if self.since else ""
+        return f"{self.until.isoformat()}/{since}/{'stated' * self.since_is_stated}"
 
 
 def new_erasure(settings: Settings, identifier: Identifier, by: str, now: datetime) -> Erasure:
@@ -50,8 +88,11 @@ class Matcher:
         self.region = settings.privacy.phone_region
         self._keys = {name: keys[name] for name in needed}
         self._by_fingerprint: dict[str, set[UUID]] = {}
+        self._periods: dict[str, set[tuple[UUID, Period]]] = {}
+        self._up_to_request = {each.id: Period(each.requested_at, ALWAYS) for each in erasures}
+        self.size = 0  # it grows with all that is learnt
         for erasure in erasures:
-            self._note(erasure, erasure.fingerprints)
+            self._note(erasure.id, erasure.fingerprints)
 
     @classmethod
     def for_looking_up(cls, settings: Settings, identifier: Identifier) -> Self:
@@ -64,14 +105,28 @@ class Matcher:
         )
 
     def requests_of(self, identity: str) -> set[UUID]:
-        fingerprints = (_fingerprint(key, identity) for key in self._keys.values())
+        fingerprints = (fingerprint(key, identity) for key in self._keys.values())
         return {each for known in fingerprints for each in self._by_fingerprint.get(known, ())}
 
     def learn(self, erasure: Erasure, identities: Iterable[str]) -> list[str]:
         """Take these as the same person's from now on, and return their fingerprints."""
-        fingerprints = [_fingerprint(self._keys[erasure.key_id], each) for each in identities]
-        self._note(erasure, fingerprints)
+        fingerprints = [fingerprint(self._keys[erasure.key_id], each) for each in identities]
+        self._note(erasure.id, fingerprints)
         return fingerprints
+
+    def learn_short(
+        self, request: UUID, fingerprints: Iterable[str], period: Period | None
+    ) -> list[str]:
+        """Take an archive's fingerprints as the person's. Return those that are new, to store."""
+        return self._note(request, [f"{f}/{period}" if period else f for f in sorted(fingerprints)])
+
+    def periods_of(self, fingerprints: Iterable[str]) -> dict[UUID, list[Period]]:
+        """For the short fingerprints that an archive has."""
+        found = defaultdict(list)
+        for each in fingerprints:
+            for request, period in self._periods.get(each, ()):
+                found[request].append(period)
+        return found
 
     def patterns(self, kinds: set[str]) -> list[str]:
         """In lower case, each unencoded text with a wanted identifier matches one of these."""
@@ -81,16 +136,24 @@ class Matcher:
             hints = {_WITHOUT_HINTS.get(erasure.identifier_kind, ".") for erasure in wanted}
         return sorted(hints)
 
-    def _note(self, erasure: Erasure, fingerprints: Iterable[str]) -> None:
-        for fingerprint in fingerprints:
-            self._by_fingerprint.setdefault(fingerprint, set()).add(erasure.id)
+    def _note(self, request: UUID, stored: Iterable[str]) -> list[str]:
+        new = []
+        for text in stored:
+            digest, _, period = text.partition("/")
+            self._by_fingerprint.setdefault(digest, set()).add(request)
+            claim = request, Period.parse(period) if period else self._up_to_request[request]
+            if claim not in (known := self._periods.setdefault(digest[:SHORT], set())):
+                known.add(claim)
+                new.append(text)
+        self.size += len(new)
+        return new
 
 
 def _under_key(
     key: bytes, settings: Settings, identifier: Identifier, by: str, now: datetime
 ) -> Erasure:
     pseudonyms = Pseudonyms(settings)
-    fingerprints = sorted(_fingerprint(key, each) for each in identifier.identities(pseudonyms))
+    fingerprints = sorted(fingerprint(key, each) for each in identifier.identities(pseudonyms))
     return Erasure(
         id=uuid4(),
         key_id=key_id(key),
@@ -100,7 +163,3 @@ def _under_key(
         identifier_kind=identifier.kind,
         hints=tuple(identifier.hints(pseudonyms)),
     )
-
-
-def _fingerprint(key: bytes, identity: str) -> str:
-    return hmac.digest(key, f"erasure:{identity}".encode(), "sha256").hex()

@@ -11,6 +11,7 @@ from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.identities import identity_of
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM
@@ -26,7 +27,7 @@ from orchestration.database.problems import (
 from orchestration.database.queries import compose
 from orchestration.errors import UsageError
 from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.identifiers import Identifier, identity_of
+from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
 

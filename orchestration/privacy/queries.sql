@@ -60,6 +60,9 @@ FROM upkeep.erasures WHERE %(all)s OR completed_at IS NULL ORDER BY requested_at
 UPDATE upkeep.erasures SET fingerprints = ARRAY(SELECT DISTINCT unnest(fingerprints || %(more)s::text[]))
 WHERE id = %(id)s;
 
+-- name: clock
+SELECT clock_timestamp();
+
 -- name: lock_receipt
 SELECT receipt FROM upkeep.erasures WHERE id = %(id)s FOR UPDATE;
 

@@ -20,6 +20,7 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 MOST_KEYS = 100
+ARCHIVED = " (archived)"  # after a table's name
 
 State = Literal["open", "held", "refused", "copies_remain", "done"]
 
@@ -39,6 +40,14 @@ class Line(CamelModel):
     ) -> Self:
         shown = mask.each(in_order(keys)[:MOST_KEYS])
         return cls(table=mask.table, rows=len(keys), keys=shown, note=note, column=column)
+
+    @classmethod
+    def of_shown(
+        cls, table: str, keys: Collection[str], note: str = "", column: str | None = None
+    ) -> Self:
+        """For keys that have passed their mask already."""
+        shown = in_order(keys)[:MOST_KEYS]
+        return cls(table=table, rows=len(keys), keys=shown, note=note, column=column)
 
     @property
     def place(self) -> str:
@@ -60,7 +69,7 @@ class Receipt(CamelModel):
     shared: list[Line] = Field(default_factory=list)
     refused: list[Line] = Field(default_factory=list)
     not_reached: list[Line] = Field(default_factory=list)
-    # Rows with the identifier that may be newer than the request, so that a person must decide.
+    # Rows that may be newer than the request, or somebody else's, so that a person must decide.
     undecided: list[Line] = Field(default_factory=list)
     not_searched: list[str] = Field(default_factory=list)
     own_copies: int = 0
@@ -78,7 +87,7 @@ class Receipt(CamelModel):
 
     @property
     def found_nobody(self) -> bool:
-        return all(what == "not reached" for what, _ in self.lines)
+        return not self.not_searched and all(what == "not reached" for what, _ in self.lines)
 
     @property
     def unaccepted(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestration.archives.files import ArchiveFolder
+from orchestration.archives.folders import ArchiveFolder
 from orchestration.audit import Actor
 from orchestration.data_map.entries import Entry
 from orchestration.database import Database
@@ -15,4 +15,4 @@ class Scope:
     settings: Settings
     actor: Actor
     entries: tuple[Entry, ...]
-    archives: list[ArchiveFolder]
+    archives: list[ArchiveFolder]  # those in the settings; the database knows all others

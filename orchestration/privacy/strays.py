@@ -18,18 +18,25 @@ from orchestration.database import Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.problems import has_error, table_problems
 from orchestration.database.triggers import triggered_writes
-from orchestration.errors import ServiceError
 from orchestration.holds import register
 from orchestration.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
-from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.receipts import Line, Receipt, Request
+from orchestration.privacy.fingerprints import Erasure
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention, mentions
+from orchestration.privacy.traces import Traces
 from orchestration.settings.reference import REFERENCE
 
 Places = dict[tuple[str, str], set[str]]  # keys, by table and column
+_NOTES: dict[archived.Outcome, str] = {
+    "erased": "in the archive",
+    "kept": "in the archive",
+    "undecided": "may be somebody else's, or newer than the request",
+    "copy": "",
+    "unknown column": "the table has no such column today, so it may be a personal one, renamed",
+}
 
 
 @dataclass
@@ -42,9 +49,7 @@ class Case:
     newer: Rows  # which the person gave after the request, or may have
     blanked: Rows  # Upkeep's own copies
     found: Places = field(default_factory=lambda: defaultdict(set))
-    in_archives: dict[str, Places] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(set))
-    )
+    in_archives: dict[archived.Place, set[str]] = field(default_factory=dict)
 
     def as_request(self, *, searched: bool) -> Request:
         return receipts.as_request(
@@ -57,12 +62,12 @@ class StraySearch:
         self,
         scope: Scope,
         data_map: DataMap,
-        matcher: Matcher,
+        traces: Traces,
         cases: Sequence[Case],
         *,
         preview: bool,
     ) -> None:
-        self._scope, self._map, self._matcher, self._preview = scope, data_map, matcher, preview
+        self._scope, self._map, self._traces, self._preview = scope, data_map, traces, preview
         self._cases = {case.erasure.id: case for case in cases}
         self._searched: dict[str, Table] = {}
         self.copies = 0
@@ -80,12 +85,11 @@ class StraySearch:
                 if has_error(table_problems(tx, Table.named(table.schema, table.name))):
                     self.not_searched.append(table.label)
                     continue
-                for request, mention in mentions(tx, table, self._matcher):
+                for request, mention in mentions(tx, table, self._traces.matcher):
                     if not self._is_accounted_for(self._cases[request], mention):
                         self._cases[request].found[mention.table, mention.column].add(mention.key)
-        if self._scope.archives:
-            progress("the archives")
-            self._go_through_archives()
+        # They come last, so that a row which is archived meanwhile is met in one place at least.
+        self._go_through_archives(progress)
         for case in self._cases.values():
             with database.transaction() as tx, tx.savepoint(undo=self._preview):
                 self._conclude(tx, case)
@@ -126,20 +130,17 @@ class StraySearch:
         is_still_there = self._preview or result.refusal
         return bool(is_still_there and would_go and key in result.walk.rows.get(label, ()))
 
-    def _go_through_archives(self) -> None:
-        until = {
-            k: c.receipt.erased_at
-            for k, c in self._cases.items()
-            if c.receipt.erased_at and not c.receipt.held
-        }
-        try:
+    def _go_through_archives(self, progress: Callable[[str], None]) -> None:
+        scope, cases = self._scope, self._cases
+        due = [k for k, case in cases.items() if case.receipt.erased_at and not case.receipt.held]
+        if due and archived.has_archives(scope):
+            progress("the archives")
             found = archived.erase_in_archives(
-                self._scope, self._map, self._matcher, until, preview=self._preview
+                scope, self._map, self._traces, due, preview=self._preview
             )
-            for request, verdict, row in found:
-                self._cases[request].in_archives[verdict][row.table, row.column].add(row.key)
-        except ServiceError as error:
-            self.not_searched.append(str(error))
+            self.not_searched += found.not_searched
+            for request, places in found.keys.items():
+                cases[request].in_archives = places
 
     def _conclude(self, tx: Transaction, case: Case) -> None:
         tx.lock(register.LOCK, shared=True)
@@ -156,14 +157,8 @@ class StraySearch:
                 self._blank(tx, protection, receipt, mask, keys)
             elif left := self._scrub_if_declared(tx, protection, case, entry, column, keys):
                 self._leave(receipt, mask, column, left)
-        for verdict, places in case.in_archives.items():
-            for (label, column), keys in places.items():
-                if verdict == "not_reached":
-                    self._leave(receipt, self._mask(tx, label), column, keys, " (archived)")
-                elif (
-                    line := Line.of(self._mask(tx, label), keys, "in the archive")
-                ) not in getattr(receipt, verdict):
-                    getattr(receipt, verdict).append(line)
+        for place, keys in case.in_archives.items():
+            self._add_archived(receipt, place, keys)
         receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
         details = {
             "erasure": case.erasure.id,
@@ -171,6 +166,18 @@ class StraySearch:
             "copies_in": receipt.unaccepted,
         }
         record(tx, self._scope.actor, "erasure_searched", details=details)
+
+    def _add_archived(self, receipt: Receipt, place: archived.Place, keys: set[str]) -> None:
+        table, note = place.table + ARCHIVED, _NOTES[place.outcome]
+        if place.outcome in ("erased", "kept"):
+            lines = receipt.erased if place.outcome == "erased" else receipt.kept
+            if (line := Line.of_shown(place.table, keys, note)) not in lines:
+                lines.append(line)
+        elif place.column is None:
+            receipt.undecided.append(Line.of_shown(table, keys, note))
+        else:
+            receipt.not_reached.append(Line.of_shown(table, keys, note, place.column))
+            self.not_reached += [Mention(table, place.column, key) for key in in_order(keys)]
 
     def _blank(
         self,
@@ -239,14 +246,9 @@ class StraySearch:
             )
         return set(errors) - held
 
-    def _leave(
-        self, receipt: Receipt, mask: KeyMask, column: str, keys: set[str], where: str = ""
-    ) -> None:
-        label, shown = mask.table + where, mask.in_order(keys)
-        self.not_reached += [Mention(label, column, key) for key in shown]
-        receipt.not_reached.append(
-            Line.of(mask, keys, column=column).model_copy(update={"table": label})
-        )
+    def _leave(self, receipt: Receipt, mask: KeyMask, column: str, keys: set[str]) -> None:
+        self.not_reached += [Mention(mask.table, column, key) for key in mask.in_order(keys)]
+        receipt.not_reached.append(Line.of(mask, keys, column=column))
 
     def _entry(self, label: str) -> Entry:
         table = self._searched.get(label) or Table.named("public", label)

@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import TypeVar
 
-from orchestration.archives.files import ArchiveFolder
-from orchestration.archives.writing import BatchArchive
+from orchestration.archives.record import lock_archives
+from orchestration.archives.writing import BatchArchive, Destination
 from orchestration.audit import Actor, record
 from orchestration.audit.events import Event, publish
 from orchestration.audit.masking import KeyMask
@@ -50,20 +50,21 @@ class Outcome:
             (self.locked if is_lock_conflict(error) else self.refused)[key] = describe(error)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Batcher:
     settings: Settings
     rule: Rule
     actor: Actor
     cutoff: datetime
     mask: KeyMask
-    _data_map: DataMap | None = field(default=None, init=False)  # the first batch loads it
 
     def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
+        if self._destination:
+            self._destination.prepare(database)
         with database.transaction() as tx:
             outcome, archive = self._attempt(tx, keys, alone)
-            if archive and self._folder:
-                archive.write(self._folder)
+            if archive and self._destination:
+                archive.write(self._destination)
             self._announce(tx, outcome.done)
             self.record_left(tx, "held", outcome.held)
             self.record_left(tx, "refused", outcome.refused)
@@ -92,22 +93,23 @@ class Batcher:
         return ProtectionOfRun(self.rule.data_map, self.rule.changes)
 
     @cached_property
-    def _folder(self) -> ArchiveFolder | None:
+    def _destination(self) -> Destination | None:
         given = self.rule.options.archive
-        return ArchiveFolder(self.rule.job, given) if given else None
+        return Destination(self.rule.job, given, self.rule.data_map) if given else None
 
     def _attempt(
         self, tx: Transaction, keys: list[str], alone: bool
     ) -> tuple[Outcome, BatchArchive | None]:
+        if self._destination:
+            lock_archives(tx, shared=True)
         if self.rule.destroys:
             tx.lock(register.LOCK, shared=True)
         protection, blocked = self.holds(tx)
         rows = self._read_due(tx, [k for k in keys if k not in blocked], "FOR UPDATE SKIP LOCKED")
         outcome, archive = self._not_taken(tx, keys, rows, blocked), None
-        if self._folder:
-            self._data_map = self._data_map or DataMap.load(tx, self.rule.data_map)
-            taken = [row.key for row in rows]
-            archive = BatchArchive(tx, self._data_map, self.rule.changes, taken)
+        if self._destination:
+            data_map, taken = DataMap.load(tx, self.rule.data_map), [row.key for row in rows]
+            archive = BatchArchive(tx, self.settings, data_map, self.rule.changes, taken)
         changes = archive.changes if archive else self.rule.changes
 
         def change(some: Sequence[DueRow]) -> None:

@@ -7,7 +7,7 @@ STORED = Path(__file__).with_name("0.2")
 
 
 @pytest.fixture
-def stored_by_0_2(app, upkeep, instance):
+def left_by_0_2(app, instance):
     """The shop and its archives, with customer 3 erased, 4 held and waiting, and 5 proposed."""
     app.sql("DROP SCHEMA upkeep, public CASCADE; CREATE SCHEMA public")
     with app.connect() as connection:
@@ -16,5 +16,11 @@ def stored_by_0_2(app, upkeep, instance):
     Path("files").mkdir()
     shutil.copy(STORED / "obligations.json", "files")
     app.configure((STORED / "settings.toml").read_text())
-    assert upkeep("migrate").status == 0
     return app
+
+
+@pytest.fixture
+def stored_by_0_2(left_by_0_2, upkeep):
+    """The same, after the upgrade."""
+    assert upkeep("migrate").status == 0
+    return left_by_0_2

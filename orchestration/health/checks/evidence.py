@@ -10,6 +10,7 @@ from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, catalog
 from orchestration.errors import NotApplicableError
+from orchestration.health.archives import missing_archived_files
 from orchestration.holds.locating import locate_holds
 from orchestration.holds.register import list_holds
 from orchestration.presets import all_rules, map_entries
@@ -44,6 +45,10 @@ def evidence_checks() -> list[Check]:
         "every_hold_names_a_row": (
             "Each hold still finds its row. One that does not stops what it might concern.",
             _lost_holds,
+        ),
+        "every_archived_file_is_there": (
+            "Each archived file on record is in its folder, and the key that it needs is known.",
+            missing_archived_files,
         ),
     }
     yellow = {

@@ -7,24 +7,8 @@ import pytest
 
 from orchestration.errors import UpkeepError
 from tests.support.application import everything_in
-from tests.support.shop import ADDRESS, open_shop, rows_by_table
-
-ITEMS = {"table": "items", "key": "order_id", "link": "order_id", "action": "delete"}
-
-
-def declare(app, job, **rule):
-    usual = {"period": "1y", "action": "delete", "archive": {"url": "archive", "format": "jsonl"}}
-    app.configure(rules={job: usual | rule})
-
-
-def archived_text():
-    return "".join(path.read_text() for path in Path("archive").rglob("*.jsonl"))
-
-
-@pytest.fixture
-def shop(app):
-    declare(open_shop(app), "tidy", table="orders", counts_from="placed", related=[ITEMS])
-    return app
+from tests.support.archives import archived_text, declare
+from tests.support.shop import ADDRESS, rows_by_table
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "jsonl"])
@@ -36,7 +20,7 @@ def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format)
            INSERT INTO "a/b" (at, doc, n, f, raw, a, t) VALUES
                ('2020-01-01 00:00:00.000001', '{"b": 1.10,  "a": 2}', 1e40, 0.1, '\\x00ff',
                 '[2:3]={a,NULL}', E'\\n\u2028'),
-               ('-infinity', 'null', 'NaN', 'Infinity', '', '{}', ''),
+               ('1999-01-01', 'null', 'NaN', 'Infinity', '', '{}', ''),
                ('2020-01-01', NULL, NULL, NULL, NULL, NULL, NULL);
            CREATE TABLE tags AS SELECT 1 AS owner, 'x' AS tag FROM generate_series(1, 2)"""
     )
@@ -70,7 +54,7 @@ def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format)
 
 def test_nothing_is_deleted_unless_it_is_archived(shop):
     Path("archive").write_text("a file, where a folder should be")
-    with pytest.raises(UpkeepError, match="the archive of tidy cannot be used"):
+    with pytest.raises(UpkeepError, match="the archive at .*/archive cannot be used"):
         shop.run("tidy")
     assert shop.count("items") == 3
 

@@ -1,0 +1,127 @@
+"""The folder that holds an archive: listing, reading against a checksum, and rewriting."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from orchestration.archives.files import FOLDER, ArchivedRow, ArchiveFile, decode, encode
+from orchestration.errors import ServiceError
+from orchestration.file_store import FileStore, MissingFileError
+from orchestration.local_files import DRAFT_SUFFIX
+
+WAYS_OUT = "bring it back, or see `upkeep archive locate` and `upkeep archive forget`"
+
+
+class BadFileError(ServiceError):
+    """One file cannot be used. The others in its folder may be sound."""
+
+
+@dataclass(frozen=True)
+class Content:
+    rows: list[ArchivedRow]
+    checksum: str
+
+
+class ArchiveFolder:
+    def __init__(self, url: str) -> None:
+        if "://" not in url or url.startswith("file://"):
+            # A symbolic link stays in the path, since it may later lead to another volume.
+            url = self.place = str(Path(url.removeprefix("file://")).expanduser().absolute())
+        else:
+            self.place = re.sub(r"(//[^/:@]*):.*@", r"\1@", url).partition("?")[0].rstrip("/")
+        self._url = url
+
+    def __str__(self) -> str:
+        return f"the archive at {self.place}"
+
+    def directories(self, *, sweep: bool = False) -> Iterator[list[ArchiveFile]]:
+        """The files of one directory at a time. `sweep` removes the drafts of interrupted writes.
+
+        No draft is the only copy of a row: its batch was rolled back, or its file is still whole.
+        """
+        pending = [name for name in self._store.listing("").folders if FOLDER.fullmatch(name)]
+        while pending:
+            directory = pending.pop(0)
+            listing = self._store.listing(directory)
+            below = (f"{directory}/{name}" for name in listing.folders)
+            pending[:0] = filter(FOLDER.fullmatch, below)
+            files = []
+            for name in listing.files:
+                if sweep and _is_draft(directory, name):
+                    self._store.remove(f"{directory}/{name}")
+                with suppress(ValueError):
+                    files.append(ArchiveFile.at(f"{directory}/{name}"))
+            if files:
+                yield files
+
+    def names_in(self, directory: str) -> set[str]:
+        return set(self._store.listing(directory).files)
+
+    def has(self, path: str) -> bool:
+        return self._store.exists(path)
+
+    def add(self, path: str, columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
+        """Return the file's checksum."""
+        content = encode(path, columns, rows)
+        self._store.write(path, content)
+        return _checksum(content)
+
+    def read(self, path: str, recorded_checksum: str | None = None) -> Content:
+        try:
+            content = self._store.read(path)
+        except MissingFileError:
+            raise BadFileError(f"{self} lacks the file {path}; {WAYS_OUT}") from None
+        checksum = _checksum(content)
+        both = {checksum, recorded_checksum or checksum}
+        if len(both) > 1 and not both <= {*self._checksums_so_far(path)}:
+            raise BadFileError(f"{self} has a changed file {path}; {WAYS_OUT}")
+        try:
+            return Content(decode(path, content), checksum)
+        except (ValueError, OSError):
+            raise BadFileError(f"{self} has a damaged file {path}; repair or remove it") from None
+
+    def rewrite(self, path: str, old: Content, rows: Sequence[ArchivedRow]) -> str:
+        """Return the new checksum. A file that has lost all its rows stays, empty.
+
+        Both checksums are noted in the folder first. So the file is known as sound even if the
+        database never learns of the rewrite, after a crash or a restore.
+        """
+        columns = list(old.rows[0])
+        content = encode(path, columns, [[row[name] for name in columns] for row in rows])
+        so_far = self._checksums_so_far(path)
+        checksums = [*(so_far if old.checksum in so_far else [old.checksum]), _checksum(content)]
+        self._store.write(_checksums_path(path), "".join(f"{c}\n" for c in checksums).encode())
+        self._store.write(path, content)
+        return checksums[-1]
+
+    def _checksums_so_far(self, path: str) -> list[str]:
+        try:
+            return self._store.read(_checksums_path(path)).decode(errors="replace").split()
+        except MissingFileError:
+            return []
+
+    @cached_property
+    def _store(self) -> FileStore:
+        return FileStore(self._url, str(self))
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _checksums_path(path: str) -> str:
+    """Outside the table's folder, which other programs read whole."""
+    rule, _, rest = path.partition("/")
+    return f"{rule}/rewritten/{rest}.sha256"
+
+
+def _is_draft(directory: str, name: str) -> bool:
+    """Only the draft of an archived file counts, since the folder may hold other things too."""
+    match = re.fullmatch(rf"\.?(.+\.(?:parquet|jsonl))(\.\w+)?{re.escape(DRAFT_SUFFIX)}", name)
+    with suppress(ValueError):
+        return bool(match and ArchiveFile.at(f"{directory}/{match[1]}"))
+    return False

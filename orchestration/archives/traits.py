@@ -1,0 +1,125 @@
+"""What shows that a row is still the same one. Its key does not, because keys get reused."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+from orchestration.archives.files import KEY, ArchivedRow
+from orchestration.archives.json_text import value_of
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.fields import Field
+from orchestration.data_map.identities import identity_of
+from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.database import Queries, Table, Transaction, catalog
+from orchestration.database.queries import compose, join
+from orchestration.settings import Settings
+from orchestration.settings.tables import Constant
+
+SQL = Queries(__file__)
+ALWAYS = datetime.min.replace(tzinfo=UTC)
+
+# A whole minute, or the end of an hour, is a deadline that many rows may have, and tells none apart.
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:(?!59:59)\d\d:(?!00(?!\.))\d\d(\.\d+)?")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOW = re.compile(r"now\(\)|_timestamp|localtimestamp", re.IGNORECASE)
+_CREATED = "upkeep_created"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Of one row. Two rows with the same key are the same if they share a `mark`."""
+
+    key: str
+    identities: frozenset[str]
+    marks: frozenset[str]  # its identities, their pseudonyms, and its times of day
+    since: datetime | None  # from when on the key has probably been this row's
+    since_is_stated: bool  # by the map's `created`, so that it is certain
+
+    def is_as_old_as(self, time: datetime) -> bool:
+        return self.since is not None and self.since <= time
+
+
+@dataclass(frozen=True)
+class TraitReader:
+    """For the rows of one table, live or archived."""
+
+    entry: Entry
+    region: str
+    pseudonyms: Pseudonyms
+    times: list[str]  # all columns that hold one
+    stamps: list[str]  # those among them that probably say when a row was made
+    created: str | None
+    has_counted_key: bool
+
+    @classmethod
+    def of_table(cls, tx: Transaction, settings: Settings, entry: Entry) -> Self:
+        names = {name: name for name in catalog.columns(tx, entry.table)}
+        return cls._of(tx, settings, entry, entry.table, names, _CREATED)
+
+    @classmethod
+    def of_archive(cls, tx: Transaction, settings: Settings, archived: ArchivedTable) -> Self:
+        entry, names = archived.entry, {now.name: old for old, now in archived.columns.items()}
+        created = names.get(entry.setting.created or "") if entry.setting else None
+        return cls._of(tx, settings, entry, archived.table, names, created)
+
+    def read(self, tx: Transaction, keys: Collection[str]) -> dict[str, Traits]:
+        entry, table = self.entry, self.entry.table
+        names = [*{Field.parse(name).column for name in entry.identifier_fields}, *self.times]
+        values = {KEY: table.row_key.text, **{name: Field(name).text for name in names}}
+        if entry.created:
+            values[_CREATED] = compose("({})::timestamptz::text", entry.created)
+        selected, chosen = join(", ", values.values()), table.row_key.matches()
+        query = compose("SELECT {} FROM {} WHERE {}", selected, table.sql, chosen)
+        rows = tx.tuples(query, **table.row_key.parameters(keys)) if keys else []
+        return {row[0]: self.of(dict(zip(values, row, strict=True))) for row in rows}
+
+    def of(self, row: ArchivedRow) -> Traits:
+        key, named = str(row[KEY]), list(self.identifiers_in(row))
+        identities = {identity_of(value, kind, self.region) for kind, value in named}
+        marks = identities | {self.pseudonyms.of(value) or "" for _, value in named}
+        marks |= {m[0] for name in self.times if (m := _MOMENT.match(row.get(name) or ""))}
+        marks |= {key} if _UUID.fullmatch(key) else set()
+        stated = _time(row.get(self.created or ""))
+        stamps = filter(None, (_time(row.get(name)) for name in self.stamps))
+        since = stated or min(stamps, default=ALWAYS if self.has_counted_key else None)
+        return Traits(key, frozenset(identities), frozenset(marks), since, bool(stated))
+
+    def identifiers_in(self, row: ArchivedRow) -> Iterator[tuple[str, str]]:
+        """Each with its kind. What a rule or an erasure has written there names nobody."""
+        for kind, names in self.entry.identifiers.items():
+            for name in names:
+                value, how = value_of(row, Field.parse(name)), self.entry.personal.get(name)
+                is_constant = isinstance(how, Constant) and value == how.constant
+                if value and value.strip() and not (is_constant or value.startswith(ERASED)):
+                    yield kind, value
+
+    @classmethod
+    def _of(
+        cls,
+        tx: Transaction,
+        settings: Settings,
+        entry: Entry,
+        table: Table,
+        names: dict[str, str],
+        created: str | None,
+    ) -> Self:
+        """`names` leads from the table's columns to those of the rows that will be read."""
+        columns = {n: column for n, column in catalog.columns(tx, table).items() if n in names}
+        query = SQL.column_defaults.format(oid=catalog.SQL.oid)
+        defaults = {names[n]: sql for n, sql in tx.tuples(query, **table.place) if n in names}
+        times = [names[n] for n, c in columns.items() if c.base_type.startswith("timestamp")]
+        stamps = [name for name in times if _NOW.search(defaults.get(name, ""))]
+        is_counted = any("nextval(" in defaults.get(name, "") for name in entry.table.key_columns)
+        region, pseudonyms = settings.privacy.phone_region, Pseudonyms(settings)
+        return cls(entry, region, pseudonyms, times, stamps or times, created, is_counted)
+
+
+def _time(text: str | None) -> datetime | None:
+    with suppress(ValueError):
+        time = datetime.fromisoformat(text or "")
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return None

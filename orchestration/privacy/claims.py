@@ -1,0 +1,248 @@
+"""Decides whose an archived row is. A key alone decides nothing, because keys get reused."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from enum import IntEnum
+from uuid import UUID
+
+from orchestration.archives.as_table import UNREADABLE, values_in
+from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.archives.folders import BadFileError
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.archives.owners import Owner, row_name
+from orchestration.archives.reading import OpenFile, Reader
+from orchestration.archives.traits import TraitReader, Traits
+from orchestration.data_map.identities import identity_of
+from orchestration.data_map.links import Link
+from orchestration.data_map.pseudonyms import ERASED
+from orchestration.database import Query
+from orchestration.database.keys import Key
+from orchestration.privacy.fingerprints import Period
+from orchestration.privacy.traces import Traces, links_to_unowned
+
+
+class Claim(IntEnum):
+    """What a row is to a request, weakest first."""
+
+    NEWER = 1  # the person has come back since
+    AFTERWARDS = 2  # it was archived once the erasure had dealt with it
+    UNDECIDED = 3
+    THEIRS = 4
+
+
+Claims = dict[UUID, Claim]
+
+
+class Claimant:
+    """Judges archived rows for all of a matcher's requests at once."""
+
+    def __init__(self, reader: Reader, traces: Traces) -> None:
+        self._reader, self._archives, self._map = reader, reader.archives, reader.archives.data_map
+        self._traces, self._matcher, self._codec = traces, traces.matcher, traces.codec
+        self._links = links_to_unowned(self._archives)
+        self._hints = re.compile("|".join(self._matcher.patterns(self._matcher.kinds)), re.I | re.S)
+        self._requested_at = {each.id: each.requested_at for each in self._matcher.erasures}
+        self._trait_readers: dict[str, TraitReader] = {}
+        people = (entry.label for entry in self._map.entries.values() if entry.identifiers)
+        self._people = {name for label in people for name in self._archives.labels_of(label)}
+        self._people |= {
+            t.layout.written.label for t in self._archives.tables if t.entry.identifiers
+        }
+
+    def learn(self) -> None:
+        """A person's archived rows lead to further ones. The order of the files must not matter."""
+        owners = {link.owner for link in self._links}
+        for learn, wanted in (
+            (self._learn_people, lambda table: bool(table.entry.identifiers)),
+            (self._note_deleted_owners, lambda table: table.label in owners),
+            (self._learn_links, lambda table: table.label in owners),
+        ):
+            known = None
+            while known != (known := self._matcher.size):
+                self._reader.visit(learn, wanted)
+
+    def claims_on(self, file: OpenFile) -> list[Claims]:
+        """For each row."""
+        time, table, traces = file.written_at, file.table, self._traces
+        claims, unowned, by_text = [], [], dict[str | None, Claims | None]()
+        for row in file.rows:
+            text = row[PEOPLE]
+            if text not in by_text:
+                by_text[text] = self._by_owners(file, row)
+            claims.append(_strongest(by_text[text] or {}, self._by_own_values(file, row)))
+            if by_text[text] is None and not any(self._traits(table).identifiers_in(row)):
+                unowned.append(len(claims) - 1)
+        linked = self._by_links(file, [file.rows[place] for place in unowned])
+        for place, more in zip(unowned, linked, strict=True):
+            claims[place] = _strongest(claims[place], more)
+        for row, each in zip(file.rows, claims, strict=True):
+            for request in [k for k, claim in each.items() if claim == Claim.UNDECIDED]:
+                if traces.is_decided(request, table.label, str(row[KEY]), time):
+                    each[request] = Claim.THEIRS
+        return claims
+
+    def _learn_people(self, file: OpenFile) -> None:
+        labels = self._archives.labels_of(file.table.label)
+        for row in file.rows if file.stored.is_recorded and not file.stored.restored else ():
+            self._traces.note_deletion(self._names_of(labels, row), file.written_at)
+        for row, claims in zip(file.rows, self.claims_on(file), strict=True):
+            for request, claim in claims.items():
+                if claim == Claim.THEIRS:
+                    self._traces.learn_row(request, labels, self._last(file, row), file.written_at)
+                elif claim == Claim.NEWER:
+                    self._traces.note_newer(request, labels, str(row[KEY]))
+
+    def _note_deleted_owners(self, file: OpenFile) -> None:
+        if file.stored.is_recorded and not file.stored.restored:
+            for link in (link for link in self._links if link.owner == file.table.label):
+                for value in filter(None, self._values(file, file.rows, link.owner_key)):
+                    self._traces.note_deletion(self._traces.of_link(link, value), file.written_at)
+
+    def _learn_links(self, file: OpenFile) -> None:
+        self._note_deleted_owners(file)
+        theirs = [
+            (row, request)
+            for row, claims in zip(file.rows, self.claims_on(file), strict=True)
+            for request, claim in claims.items()
+            if claim == Claim.THEIRS
+        ]
+        for link in (link for link in self._links if theirs and link.owner == file.table.label):
+            values = self._values(file, [row for row, _ in theirs], link.owner_key)
+            for (row, request), value in zip(theirs, values, strict=True):
+                if value:
+                    traits = self._last(file, row)
+                    self._traces.learn_link(request, link, value, traits, file.written_at)
+
+    def _by_owners(self, file: OpenFile, row: ArchivedRow) -> Claims | None:
+        """None if the row does not say whose it is."""
+        # Release 0.2 named a row with identifiers as its own owner, which says nothing.
+        labels = self._people - {file.table.layout.written.label}
+        owners = self._codec.decode(row[PEOPLE], labels)
+        return _in_common([self._on(each, file.written_at) for each in owners]) if owners else None
+
+    def _by_own_values(self, file: OpenFile, row: ArchivedRow) -> Claims:
+        table, time, claims = file.table, file.written_at, dict[UUID, Claim]()
+        today = self._map.entries.get(table.label)
+        if table.unknown and (not table.exists or (today and today.identifiers)):
+            values = [
+                (kind, row.get(name)) for kind in self._matcher.kinds for name in table.unknown
+            ]
+            claims = dict.fromkeys(self._matcher.periods_of(self._wanted(values)), Claim.UNDECIDED)
+        if not table.entry.identifiers:
+            return claims
+        reader, labels = self._traits(table), self._archives.labels_of(table.label)
+        # Release 0.2 left an address that was the key in its placeholders.
+        remains = [("email", str(row[KEY]))] if f"{ERASED}{row[KEY]}" in row.values() else []
+        named = self._wanted([*reader.identifiers_in(row), *remains])
+        if not self._matcher.periods_of(named | self._names_of(labels, row)):
+            return claims
+        traits = reader.of(row)
+        own = self._on(replace(self._codec.owner(labels, traits), identities=named), time)
+        for request, claim in own.items():
+            is_new = traits.since_is_stated and not traits.is_as_old_as(self._requested_at[request])
+            own[request] = Claim.NEWER if claim == Claim.UNDECIDED and is_new else claim
+        return _strongest(claims, own)
+
+    def _by_links(self, file: OpenFile, rows: Sequence[ArchivedRow]) -> list[Claims]:
+        """For rows that were archived before the map said whose they are."""
+        table, reached = file.table, {entry.label for entry in self._map.of_people}
+        links = [k for k in self._map.links if k.member == table.label and k.owner in reached]
+        links = [link for link in links if not (link.from_rule and table.entry.identifiers)]
+        by_row: list[list[Claims]] = [[] for _ in rows]
+        for link in links if rows else ():
+            values = self._values(file, rows, link.member_key, link.applies)
+            if table.unknown and not all(map(table.name_in_file, link.columns)):
+                raise _unfit(table)
+            if any(values) and link not in self._links:
+                raise BadFileError(
+                    f"{file.stored.folder} has a file {file.stored.name.path} that is not on "
+                    "record, and does not say whose its rows are; remove it if you can spare it"
+                )
+            for each, value in zip(by_row, values, strict=True):
+                each += [self._along(link, value, file.written_at)] if value else []
+        return list(map(_in_common, by_row))
+
+    def _along(self, link: Link, value: str, time: datetime) -> Claims:
+        claims = self._on(Owner(self._traces.of_link(link, value)), time)
+        # Anybody may have pointed at an owned row too, and the archive cannot say who did.
+        return dict.fromkeys(claims, Claim.UNDECIDED) if link.owner_points else claims
+
+    def _on(self, owner: Owner, time: datetime) -> Claims:
+        """The claims on what belonged to this owner, and was archived at that time."""
+        if owner.erased_by:
+            return {owner.erased_by: Claim.THEIRS} if owner.erased_by in self._requested_at else {}
+        named, keyed = map(self._matcher.periods_of, (owner.identities, owner.rows))
+        marked, claims = self._matcher.periods_of(owner.marks) if keyed else {}, {}
+        for request in {*named, *keyed}:
+            periods = [each for each in keyed.get(request, ()) if time <= each.until]
+            was_named = any(time <= each.until for each in named.get(request, ()))
+            if was_named or (request in marked and periods):
+                claims[request] = Claim.THEIRS
+            elif request in named:
+                is_newer = self._traces.is_newer(request, owner.rows)
+                claims[request] = Claim.NEWER if is_newer else Claim.UNDECIDED
+            elif request in marked:
+                claims[request] = Claim.AFTERWARDS
+            elif by_age := [*filter(None, (self._by_age(owner, time, p) for p in periods))]:
+                claims[request] = max(by_age)
+        return claims
+
+    def _by_age(self, owner: Owner, time: datetime, period: Period) -> Claim | None:
+        """The owner had the key of one of the person's rows, and nothing else in common with it."""
+        is_old_enough = period.since is not None and period.since <= time
+        if self._traces.was_deleted(owner.rows, time, period.until):
+            return None
+        if period.since_is_stated:
+            return Claim.THEIRS if is_old_enough else None
+        return Claim.THEIRS if is_old_enough and not owner.marks else Claim.UNDECIDED
+
+    def _wanted(self, values: Iterable[tuple[str, str | None]]) -> frozenset[str]:
+        """The fingerprints of those values that could be a requested identifier."""
+        return self._codec.under_all_keys(
+            [
+                identity_of(value, kind, self._matcher.region)
+                for kind, value in values
+                if value and kind in self._matcher.kinds and self._hints.search(value)
+            ]
+        )
+
+    def _names_of(self, labels: Iterable[str], row: ArchivedRow) -> frozenset[str]:
+        return self._codec.under_all_keys([row_name(label, str(row[KEY])) for label in labels])
+
+    def _last(self, file: OpenFile, row: ArchivedRow) -> Traits:
+        """If nothing else is known, the row had its key at least when it was archived."""
+        traits = self._traits(file.table).of(row)
+        return replace(traits, since=min(traits.since or file.written_at, file.written_at))
+
+    def _values(
+        self, file: OpenFile, rows: Sequence[ArchivedRow], key: Key, where: Query | None = None
+    ) -> list[str | None]:
+        try:
+            return values_in(self._archives.tx, file.table, rows, key, where)
+        except UNREADABLE:
+            raise _unfit(file.table) from None
+
+    def _traits(self, table: ArchivedTable) -> TraitReader:
+        if table.layout.id not in self._trait_readers:
+            reader = TraitReader.of_archive(self._archives.tx, self._traces.settings, table)
+            self._trait_readers[table.layout.id] = reader
+        return self._trait_readers[table.layout.id]
+
+
+def _strongest(one: Claims, other: Claims) -> Claims:
+    return {k: max(each[k] for each in (one, other) if k in each) for k in {*one, *other}}
+
+
+def _in_common(each: Sequence[Claims]) -> Claims:
+    """A row that is also somebody else's is nobody's alone."""
+    requests = set[UUID].intersection(*map(set, each)) if each else set()
+    return {request: min(claims[request] for claims in each) for request in requests}
+
+
+def _unfit(table: ArchivedTable) -> BadFileError:
+    return BadFileError(
+        f"archived rows of {table.label} no longer fit the columns of its link, so nobody can "
+        "tell whose they are; see `upkeep archive rename`"
+    )

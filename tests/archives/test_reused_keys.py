@@ -1,0 +1,138 @@
+"""A key says nothing about whose a row is, once somebody else may have been given it."""
+
+import pytest
+
+from orchestration.data_map.pseudonyms import Pseudonyms
+from tests.support.archives import (
+    access,
+    declare,
+    erase,
+    restore,
+    retry,
+    words_in_archive,
+)
+from tests.support.shop import ADDRESS
+
+NEWCOMER = "new@example.org"
+UNDECIDED = ["items (archived)", "orders (archived)"]
+
+
+@pytest.fixture
+def shop(shop):
+    shop.sql("DELETE FROM invoices; UPDATE customer SET referrer_id = NULL")
+    shop.sql("UPDATE orders SET recipient_id = NULL")
+    # A time that all rows have must not make two of them the same.
+    shop.sql("ALTER TABLE customer ADD valid_until timestamptz DEFAULT '2099-12-31 00:00+01'")
+    return shop
+
+
+def give_key_to_newcomer(app):
+    app.sql("DELETE FROM customer WHERE id = 1")
+    app.sql("INSERT INTO customer (id, email, name) VALUES (1, %s, 'NEW')", NEWCOMER)
+
+
+@pytest.mark.parametrize("evidence", ["archived", "created", None])
+def test_a_newcomer_gets_nothing_of_the_one_before(shop, evidence):
+    shop.run("tidy")
+    if evidence == "archived":
+        declare(shop, "forget", table="customer", counts_from="created", period="0s", filter="id=1")
+        shop.run("forget")
+    elif evidence == "created":
+        shop.configure(map={"customer": {"created": "created"}})
+    give_key_to_newcomer(shop)
+
+    assert access(shop, NEWCOMER) == ({}, [] if evidence else UNDECIDED)
+    assert len(access(shop)[0]["items"]) == 2
+    if evidence == "archived":
+        assert restore(shop, "forget").reasons == {"customer: its key belongs to another row now"}
+    report = restore(shop)
+    assert (report.refused, shop.column("SELECT id FROM orders")) == (
+        {"orders": 1, "items": 2},
+        [2],
+    )
+
+    assert erase(shop).state == "done"
+    assert (words_in_archive(), shop.row("customer", 1).name) == (["TWO"], "NEW")
+    assert restore(shop).refused["orders"] == 1
+
+
+@pytest.mark.parametrize("evidence", ["archived", None])
+def test_a_newcomers_erasure_destroys_nothing_of_the_one_before(shop, evidence):
+    shop.run("tidy")
+    if evidence:
+        declare(shop, "forget", table="customer", counts_from="created", period="0s", filter="id=1")
+        shop.run("forget")
+    give_key_to_newcomer(shop)
+    shop.sql("INSERT INTO orders (id, customer_id, note) VALUES (1, 1, 'NEW note')")
+    shop.run("tidy")
+    assert [row["note"] for row in access(shop)[0]["orders"]] == ["=ONE note"]
+
+    request = erase(shop, NEWCOMER)
+    assert words_in_archive() == ["ONE", "TWO"]
+    assert request.receipt.unaccepted == ([] if evidence else UNDECIDED)
+
+
+def test_a_key_that_an_erasure_has_freed_leads_to_nobody(shop):
+    shop.configure(map={"customer": {"on_erasure": "delete", "set": None, "personal": None}})
+    shop.run("tidy")
+    erase(shop)
+    give_key_to_newcomer(shop)
+    shop.sql("INSERT INTO orders (id, customer_id, note) VALUES (3, 1, 'NEW note')")
+    shop.run("tidy")
+
+    rows, undecided = access(shop, NEWCOMER)
+    assert ([row["id"] for row in rows["orders"]], undecided) == (["3"], [])
+    assert restore(shop).refused["orders"] == 1
+    assert shop.column("SELECT note FROM orders WHERE customer_id = 1") == ["NEW note"]
+
+
+@pytest.mark.parametrize("change", ["address", "pseudonym"])
+def test_a_person_whose_row_has_changed_is_still_found(shop, change):
+    if change == "pseudonym":
+        shop.sql("UPDATE customer SET created = NULL, phone = NULL")
+    shop.configure(pseudonym_keys="a-key-0123456789")
+    shop.run("tidy")
+    address = "moved@example.org" if change == "address" else ADDRESS
+    stored = address if change == "address" else Pseudonyms(shop.settings).of(ADDRESS)
+    shop.sql("UPDATE customer SET email = %s, phone = NULL WHERE id = 1", stored)
+
+    rows, undecided = access(shop, address)
+    assert (list(rows), undecided) == (["items", "orders"], [])
+    assert restore(shop).reasons == set()
+    assert (erase(shop, address).state, words_in_archive()) == ("done", ["TWO"])
+
+
+def test_where_nothing_tells_a_person_decides(shop, upkeep):
+    shop.sql("UPDATE customer SET created = NULL, phone = NULL")
+    shop.run("tidy")
+    shop.sql("UPDATE customer SET email = 'moved@example.org' WHERE id = 1")
+    assert "It may be incomplete" in upkeep("access", "moved@example.org", "--out", "a.zip").out
+    assert "--trust-keys" in upkeep("archive", "restore", "tidy", "--yes").err
+    assert upkeep("archive", "restore", "tidy", "--yes", "--trust-keys").status == 0
+
+    request = erase(shop, "moved@example.org")
+    assert (request.state, words_in_archive()) == ("copies_remain", ["ONE", "TWO"])
+    assert f"items: it waits for the erasure {request.reference}" in restore(shop).reasons
+    for line in request.receipt.undecided:
+        printed = upkeep("request", "erase", request.reference, line.table, *line.keys, "--yes")
+    assert ("It is complete" in printed.out, words_in_archive()) == (True, ["TWO"])
+
+
+def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_links(shop):
+    shop.configure(map={"orders": None, "address": None, "items": None})
+    shop.sql(
+        """INSERT INTO customer (id, email) VALUES (3, 'three@example.org');
+           INSERT INTO orders (id, customer_id, note) VALUES (3, 3, 'NEW note'), (4, NULL, NULL)"""
+    )
+    shop.run("tidy")
+    shop.configure(map={"orders": {"personal": {"note": "null"}}})
+    shop.sql("DELETE FROM customer WHERE id = 3")
+    shop.sql("INSERT INTO customer (id, email) VALUES (3, %s)", NEWCOMER)
+
+    assert {table: len(rows) for table, rows in access(shop)[0].items()} == {
+        "items": 2,
+        "orders": 1,
+    }
+    assert (erase(shop).state, words_in_archive()) == ("done", ["TWO", "NEW"])
+    assert erase(shop, NEWCOMER).receipt.unaccepted == ["orders (archived)"]
+    assert (retry(shop).state, words_in_archive()) == ("copies_remain", ["TWO", "NEW"])

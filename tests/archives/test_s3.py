@@ -1,0 +1,106 @@
+"""Archives, reports and obligations on SeaweedFS, with the credentials in `.env` alone."""
+
+import json
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow.dataset
+import pytest
+from s3fs import S3FileSystem
+
+from orchestration.errors import ServiceError
+from tests.support.archives import access, declare, erase, restore
+from tests.support.helpers import eventually, free_port
+from tests.support.processes import started
+
+KEY, SECRET = "upkeep-tests", "a-secret-for-the-tests"
+
+
+@pytest.fixture(scope="module")
+def server(program, tmp_path_factory):
+    folder, endpoint_port = tmp_path_factory.mktemp("s3"), free_port()
+    credentials = [{"accessKey": KEY, "secretKey": SECRET}]
+    identities = [{"name": "tests", "credentials": credentials, "actions": ["Admin"]}]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", "-master.telemetry=false"]
+    options += ["-master.peers=none", "-master.volumeSizeLimitMB=8", "-volume.minFreeSpace=0"]
+    options += ["-s3", "-s3.config=s3.json", f"-s3.port={endpoint_port}", "-s3.port.iceberg=0"]
+    options += [f"-{part}.port={free_port()}" for part in ("master", "volume", "filer")]
+    options += [f"-{part}.port.grpc={free_port()}" for part in ("master", "volume", "filer", "s3")]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        started(program("weed"), "server", *options, cwd=folder, **quiet),
+    ):
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        client = S3FileSystem(
+            key=KEY,
+            secret=SECRET,
+            endpoint_url=f"http://127.0.0.1:{endpoint_port}",
+            use_listings_cache=False,
+            config_kwargs={"retries": {"max_attempts": 0}, "proxies": {}},
+        )
+
+        def is_ready():
+            with suppress(Exception):
+                client.makedirs("kept", exist_ok=True)
+                client.pipe_file("kept/ready", b"1")
+                return True
+
+        eventually(is_ready, 60)
+        yield client
+
+
+def write_env(server, secret=SECRET):
+    Path(".env").write_text(
+        f"AWS_ENDPOINT_URL={server.endpoint_url}\nAWS_REGION=eu-central-1\n"
+        f"AWS_ACCESS_KEY_ID={KEY}\nAWS_SECRET_ACCESS_KEY={secret}\n"
+    )
+
+
+def test_archives_reports_and_obligations_work_in_a_bucket(server, shop, upkeep, instance):
+    write_env(server)
+    shop.configure(files_url="s3://kept/files")
+    declare(shop, "tidy", archive={"url": "s3://kept/archive", "format": "parquet"})
+    shop.sql("UPDATE orders SET note = NULL WHERE id = 2")
+    assert shop.run("tidy", limit=1).done == 1
+    assert upkeep("run", "tidy", "--json").json["done"] == 1
+    assert len(access(shop)[0]["items"]) == 2
+
+    def column(table, name):
+        folder = f"kept/archive/tidy/public.{table}"
+        return pyarrow.dataset.dataset(folder, filesystem=server).to_table()[name].to_pylist()
+
+    assert column("orders", "note") == ["=ONE note", None]
+    request = erase(shop)
+    assert (request.state, column("orders", "note")) == ("done", [None, None])
+    assert column("items", "engraving") == ["TWO"]
+    assert restore(shop).restored == {"orders": 2, "items": 1}
+    assert str(request.id).encode() in server.cat_file("kept/files/obligations.json")
+    with shop.open() as core:
+        core.reports.write_daily([shop.settings.today()])
+    names = server.find("kept")
+    assert any(name.startswith("kept/files/reports/compliance-") for name in names)
+    assert [name for name in names if name.endswith(".draft")] == []
+    checks = shop.check("every_archived_file_is_there", "obligations_are_exported")
+    assert [finding.passed for finding in checks.values()] == [True, True]
+
+    write_env(server, "wrong")
+    with pytest.raises(ServiceError, match=r"cannot be used \(PermissionError\)"):
+        access(shop)
+
+
+def test_a_mistyped_bucket_is_never_created(server, shop, upkeep, instance):
+    write_env(server)
+    declare(shop, "tidy", archive={"url": "s3://kpet/archive"})
+    with pytest.raises(ServiceError, match="names a bucket that does not exist"):
+        shop.run("tidy")
+    shop.configure(files_url="s3://kpet/files")
+    assert "bucket that does not exist" in upkeep("obligations", "export").err
+    with shop.open() as core, pytest.raises(ServiceError, match="bucket that does not exist"):
+        core.reports.write_daily([shop.settings.today()])
+    assert (server.ls(""), shop.count("orders")) == (["kept"], 2)

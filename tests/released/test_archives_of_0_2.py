@@ -1,0 +1,70 @@
+"""The archives that release 0.2 wrote are taken into the record, with no step by the user."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from orchestration.errors import ServiceError
+from tests.support.archives import access, erase, restore, retry, words_in_archive
+
+CHECK = "every_archived_file_is_there"
+VISITS = "archive/tidy_visits"
+
+
+def visits_file():
+    [path] = Path(VISITS).rglob("*.jsonl")
+    return path
+
+
+def test_only_committed_batches_count_and_all_files_lose_erased_people(left_by_0_2, upkeep):
+    app, visits = left_by_0_2, visits_file()
+    failed = visits.with_name(visits.name.replace("234437", "234436"))
+    failed.write_text(visits.read_text().replace("page", "PAGE").replace('"PAGE"', '"page"'))
+    shutil.copy(visits, f"{visits}.draft")
+    assert upkeep("migrate").status == 0
+    assert (app.count("upkeep.archive_files"), [*Path().rglob("*.draft")]) == (3, [])
+
+    app.sql("UPDATE customer SET email = 'moved@example.org' WHERE id = 1")
+    app.sql("DELETE FROM invoices; ALTER TABLE customer RENAME TO client")
+    app.configure(map={"customer": {"table": "client"}})
+    rows, undecided = access(app, "moved@example.org")
+    assert ([row["page"] for row in rows["visits"]], undecided) == (["ONE page"], [])
+    assert (erase(app, "moved@example.org").state, words_in_archive(VISITS)) == ("done", ["TWO"])
+    assert "TWO PAGE" in failed.read_text()
+    assert restore(app, "tidy_visits").restored == {"visits": 1}
+    assert restore(app, "tidy_orders").restored == {"orders": 3, "items": 1}
+    assert app.count("orders WHERE note LIKE '%ONE%'") == 0
+
+
+def test_a_folder_that_is_away_during_the_upgrade_is_missed(left_by_0_2, upkeep):
+    app = left_by_0_2
+    Path("archive").rename("volume")
+    assert upkeep("migrate").status == 0
+    assert app.check(CHECK)[CHECK].count == 2
+    app.sql("INSERT INTO visits (id, customer_id, at) VALUES (9, 2, '2020-01-01')")
+    for refused in (
+        access,
+        lambda _: restore(app, "tidy_visits"),
+        lambda _: app.run("tidy_visits"),
+    ):
+        with pytest.raises(ServiceError, match="archived before the upgrade cannot be found"):
+            refused(app)
+    assert (erase(app).state, Path("archive").exists()) == ("copies_remain", False)
+
+    Path("volume").rename("archive")
+    shutil.rmtree("archive/tidy_orders")
+    assert upkeep("archive", "forget", "tidy_orders", "--reason", "expired", "--yes").status == 0
+    retry(app)
+    assert (app.count("upkeep.erasures WHERE state = 'done'"), words_in_archive()) == (2, ["TWO"])
+    assert app.check(CHECK)[CHECK].passed
+
+
+def test_a_row_that_is_newer_than_a_file_gets_nothing_from_it_by_its_key(stored_by_0_2):
+    app = stored_by_0_2
+    app.sql("UPDATE customer SET email = 'new@example.org', created = '2999-01-01' WHERE id = 2")
+    rows, undecided = access(app, "new@example.org")
+    assert (rows, len(undecided)) == ({}, 3)
+    assert restore(app, "tidy_visits").refused == {"visits": 1}
+    assert erase(app, "new@example.org").state == "copies_remain"
+    assert words_in_archive(VISITS) == ["ONE", "TWO"]
