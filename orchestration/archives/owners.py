@@ -90,7 +90,7 @@ class OwnerCodec:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    @property
+    @cached_property
     def key_id(self) -> str:
         return key_id(self._current)
 
@@ -137,7 +137,7 @@ class OwnerCodec:
 
         owner = {
             "key": self.key_id,
-            "row": short([row_name(label, traits.key)])[0],
+            "row": fingerprint(self._current, row_name(label, traits.key))[:SHORT],
             "identities": short(traits.identities),
             "marks": short(mark_names(traits)),
         }

@@ -111,7 +111,7 @@ WHERE attrelid = {oid} AND (attidentity <> '' OR adbin IS NOT NULL);
 
 -- name: as_table
 (SELECT upkeep_place, {columns}
- FROM json_array_elements(%(rows)s::json) WITH ORDINALITY AS given (archived, upkeep_place)
+ FROM jsonb_array_elements(%(rows)s::jsonb) WITH ORDINALITY AS given (archived, upkeep_place)
 ) AS {name}
 
 -- name: insert

@@ -22,7 +22,7 @@ from orchestration.settings.tables import Constant
 SQL = Queries(__file__)
 ALWAYS = datetime.min.replace(tzinfo=UTC)
 
-# A whole minute, or the end of an hour, is a deadline that many rows may have, and tells none apart.
+# A whole minute, or the end of an hour, may be a deadline that many rows have.
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:(?!59:59)\d\d:(?!00(?!\.))\d\d(\.\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOW = re.compile(r"now\(\)|_timestamp|localtimestamp", re.IGNORECASE)

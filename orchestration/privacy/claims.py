@@ -1,7 +1,7 @@
 """Decides whose an archived row is. A key alone decides nothing, because keys get reused."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from enum import IntEnum
@@ -54,23 +54,20 @@ class Claimant:
     def learn(self) -> None:
         """A person's archived rows lead to further ones. The order of the files must not matter."""
         owners = {link.owner for link in self._links}
-        for learn, wanted in (
-            (self._learn_people, lambda table: bool(table.entry.identifiers)),
-            (self._note_deleted_owners, lambda table: table.label in owners),
-            (self._learn_links, lambda table: table.label in owners),
-        ):
-            known = None
-            while known != (known := self._matcher.size):
-                self._reader.visit(learn, wanted)
+        self._repeat(self._learn_people, lambda table: bool(table.entry.identifiers))
+        if owners:
+            self._repeat(self._learn_links, lambda table: table.label in owners)
 
     def claims_on(self, file: OpenFile) -> list[Claims]:
         """For each row."""
         time, table, traces = file.written_at, file.table, self._traces
+        # Release 0.2 named a row with identifiers as its own owner, which says nothing.
+        labels = self._people - {table.layout.written.label}
         claims, unowned, by_text = [], [], dict[str | None, Claims | None]()
         for row in file.rows:
             text = row[PEOPLE]
             if text not in by_text:
-                by_text[text] = self._by_owners(file, row)
+                by_text[text] = self._by_owners(text, labels, time)
             claims.append(_strongest(by_text[text] or {}, self._by_own_values(file, row)))
             if by_text[text] is None and not any(self._traits(table).identifiers_in(row)):
                 unowned.append(len(claims) - 1)
@@ -82,6 +79,15 @@ class Claimant:
                 if traces.is_decided(request, table.label, str(row[KEY]), time):
                     each[request] = Claim.THEIRS
         return claims
+
+    def _repeat(
+        self, learn: Callable[[OpenFile], None], wanted: Callable[[ArchivedTable], bool]
+    ) -> None:
+        """Until a round through the files teaches nothing new."""
+        known = None
+        while known != self._matcher.size:
+            known = self._matcher.size
+            self._reader.visit(learn, wanted)
 
     def _learn_people(self, file: OpenFile) -> None:
         labels = self._archives.labels_of(file.table.label)
@@ -115,12 +121,10 @@ class Claimant:
                     traits = self._last(file, row)
                     self._traces.learn_link(request, link, value, traits, file.written_at)
 
-    def _by_owners(self, file: OpenFile, row: ArchivedRow) -> Claims | None:
+    def _by_owners(self, text: str | None, labels: set[str], time: datetime) -> Claims | None:
         """None if the row does not say whose it is."""
-        # Release 0.2 named a row with identifiers as its own owner, which says nothing.
-        labels = self._people - {file.table.layout.written.label}
-        owners = self._codec.decode(row[PEOPLE], labels)
-        return _in_common([self._on(each, file.written_at) for each in owners]) if owners else None
+        owners = self._codec.decode(text, labels)
+        return _in_common([self._on(owner, time) for owner in owners]) if owners else None
 
     def _by_own_values(self, file: OpenFile, row: ArchivedRow) -> Claims:
         table, time, claims = file.table, file.written_at, dict[UUID, Claim]()

@@ -54,7 +54,7 @@ def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format)
 
 def test_nothing_is_deleted_unless_it_is_archived(shop):
     Path("archive").write_text("a file, where a folder should be")
-    with pytest.raises(UpkeepError, match="the archive at .*/archive cannot be used"):
+    with pytest.raises(UpkeepError, match=r"the archive at .*/archive cannot be used"):
         shop.run("tidy")
     assert shop.count("items") == 3
 
@@ -78,6 +78,10 @@ def test_requests_cover_archives_and_a_restore_brings_nobody_back(shop, upkeep):
         assert [row["note"] for row in json.loads(file.read("data.json"))["orders (archived)"]] == [
             "=ONE note"
         ]
+
+    before = archived_text(), everything_in(shop.url)
+    assert "would be erased items 2" in upkeep("erase", ADDRESS).words
+    assert (archived_text(), everything_in(shop.url)) == before
 
     [request] = upkeep("erase", ADDRESS, "--yes", "--json").json["requests"]
     erased = [line for line in request["receipt"]["erased"] if line["note"] == "in the archive"]

@@ -1,12 +1,22 @@
 """The archives that release 0.2 wrote are taken into the record, with no step by the user."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from orchestration.errors import ServiceError
-from tests.support.archives import access, erase, restore, retry, words_in_archive
+from tests.support.archives import (
+    access,
+    archived_text,
+    declare,
+    erase,
+    restore,
+    retry,
+    words_in_archive,
+)
+from tests.support.shop import ADDRESS
 
 CHECK = "every_archived_file_is_there"
 VISITS = "archive/tidy_visits"
@@ -22,6 +32,12 @@ def test_only_committed_batches_count_and_all_files_lose_erased_people(left_by_0
     failed = visits.with_name(visits.name.replace("234437", "234436"))
     failed.write_text(visits.read_text().replace("page", "PAGE").replace('"PAGE"', '"page"'))
     shutil.copy(visits, f"{visits}.draft")
+    # This batch had only a row that has been erased since, which took its file along.
+    app.sql(
+        """INSERT INTO upkeep.audit_records (id, job, action, table_name, keys, settings, details)
+           OVERRIDING SYSTEM VALUE
+           VALUES (0, 'tidy_visits', 'deleted', 'visits', '{3}', '{"archive": {}}', '{}')"""
+    )
     assert upkeep("migrate").status == 0
     assert (app.count("upkeep.archive_files"), [*Path().rglob("*.draft")]) == (3, [])
 
@@ -58,6 +74,26 @@ def test_a_folder_that_is_away_during_the_upgrade_is_missed(left_by_0_2, upkeep)
     retry(app)
     assert (app.count("upkeep.erasures WHERE state = 'done'"), words_in_archive()) == (2, ["TWO"])
     assert app.check(CHECK)[CHECK].passed
+
+
+def test_an_address_that_an_erasure_left_in_keys_and_placeholders_goes_too(app):
+    app.sql(
+        """CREATE TABLE members (email text PRIMARY KEY, nick text);
+           CREATE TABLE cards (id int PRIMARY KEY, member text REFERENCES members)"""
+    )
+    members = {"identifiers": {"email": "email"}, "on_erasure": "delete"}
+    app.configure(map={"members": members, "cards": {"personal": {"member": "null"}}})
+    declare(app, "tidy", table="members", key="email", counts_from={"sql": "now()"})
+    rows = {
+        "members": {"upkeep_key": ADDRESS, "email": f"erased#{ADDRESS}", "nick": None},
+        "cards": {"upkeep_key": "1", "id": "1", "member": None},
+    }
+    Path("archive/tidy/2020-01-01").mkdir(parents=True)
+    for table, row in rows.items():
+        path = Path(f"archive/tidy/2020-01-01/000000.000000-0a0a0a0a-0-public+{table}.jsonl")
+        path.write_text(json.dumps(row | {"upkeep_people": f'["row:members {ADDRESS}"]'}))
+    assert erase(app).state == "done"
+    assert ('"id": "1"' in archived_text(), ADDRESS in archived_text()) == (True, False)
 
 
 def test_a_row_that_is_newer_than_a_file_gets_nothing_from_it_by_its_key(stored_by_0_2):
