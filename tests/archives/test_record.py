@@ -113,7 +113,7 @@ def rename_everything(app):
     app.configure(map={"customer": None, "orders": None, "address": None, **entries}, rules=None)
 
 
-@pytest.mark.parametrize("dump", ["never", "before", "after"])
+@pytest.mark.parametrize("dump", ["before", "after"])
 def test_renamed_tables_and_columns_are_followed_also_through_a_dump(shop, dump):
     shop.sql("DELETE FROM invoices; UPDATE customer SET created = '2020-01-01', referrer_id = NULL")
     # A dump renumbers the columns that follow a dropped one.

@@ -39,7 +39,7 @@ def test_it_reaches_plain_and_pseudonymized_leads_related_rows_and_own_copies(
     )
     keys = []
     for secrets in (None, OLD_KEY):
-        app.configure(pseudonym_keys=secrets)
+        app.configure(pseudonym_keys=secrets, retention={"plain_hash": not secrets})
         keys.append(app.add_old_lead(email=ADDRESS))
         app.run("pseudonymize_leads")
     app.configure(pseudonym_keys=f"{NEW_KEY},{OLD_KEY}")
@@ -120,7 +120,7 @@ def test_a_refused_erasure_fails_and_stays_open(app, upkeep):
 )
 def test_after_a_restore_obligations_apply_by_fingerprint_and_not_by_id(app, upkeep, keys):
     programs = find_binaries()
-    app.configure(pseudonym_keys=keys[0])
+    app.configure(pseudonym_keys=keys[0], retention={"plain_hash": not keys[0]})
     in_backup, held = app.add_old_lead(email=ADDRESS), app.add_lead()
     app.run("pseudonymize_leads")
     subprocess.run([programs / "pg_dump", "-Fc", "-f", "backup", app.url], check=True)

@@ -58,6 +58,7 @@ def test_a_rule_leaves_no_such_key_and_each_can_still_be_looked_up(app, upkeep, 
     Path("templates/bye.txt").write_text("Subject: Bye\nSummary: Bye\n\nBye")
     rule = {"table": "subscribers", "key": "email", "counts_from": "at", "period": "1y"}
     rule |= {"action": "delete", "notify": {"to": "email", "template": "bye"}}
+    app.configure(pseudonym_keys=None)
     app.configure(rules={"tidy": rule}, outbox={"templates": "templates", "mail": "table"})
     upkeep("hold", "add", "subscribers", keys[1], "--reason", "case 1")
 

@@ -228,7 +228,8 @@ def test_one_of_a_leads_contacts_is_erased_without_their_colleagues(app, upkeep)
 def test_a_derived_column_is_read_back(app, upkeep, trigger, state):
     app.sql("ALTER TABLE leads ADD normal text")
     app.trigger("leads", trigger, "BEFORE INSERT OR UPDATE")
-    app.configure(tables={"leads": {"personal": {"normal": "derived"}}})
+    leads = {"personal": {"normal": "derived"}, "meanings": {"converted": "stage = 2"}}
+    app.configure(tables={"leads": leads})
     key = app.add_old_lead(email=ADDRESS)
     app.run("pseudonymize_leads")
     assert erase(upkeep)["state"] == state
