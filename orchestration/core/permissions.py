@@ -48,7 +48,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
     # These are for jobs, the command and the server itself.
     None: {
         "alerts": "report_failed_run report_outage",
-        "archives": "files restore",
+        "archives": "files restore locate forget rename",
         "audit": "export",
         "dispatches": "sweep preview_sweep sweeps_wanted unreported_burst alert_on_burst",
         "health": "doctor check require_tables call_heartbeat",

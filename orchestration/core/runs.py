@@ -11,7 +11,7 @@ from orchestration.dispatch.backlog import live_sweeps
 from orchestration.history.pruning import prune_tables
 from orchestration.history.runs import last_successes, record_run
 from orchestration.presets.leads import prune_warnings
-from orchestration.privacy.same_settings import note_for_run
+from orchestration.privacy.readiness import note_for_run
 
 
 class Runs(Operations):

@@ -87,6 +87,11 @@ def columns(tx: Transaction, table: Table) -> dict[str, Column]:
     return {column.name: column for column in tx.fetch(Column, about(SQL.columns), **table.place)}
 
 
+def columns_of_heirs(tx: Transaction, table: Table) -> list[str]:
+    """The columns that tables which inherit from this one have added, as `table.column`."""
+    return tx.column(about(SQL.columns_of_heirs), **table.place)
+
+
 def estimated_rows(tx: Transaction, table: Table) -> float:
     return float(tx.value(about(SQL.estimated_rows), **table.place))
 

@@ -53,6 +53,12 @@ LATERAL (SELECT CASE WHEN typtype = 'd' THEN typbasetype ELSE atttypid END AS ty
 WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum;
 
+-- name: columns_of_heirs
+SELECT attrelid::regclass || '.' || attname FROM pg_attribute
+WHERE attrelid IN {with_descendants} AND attnum > 0 AND NOT attisdropped
+  AND attname NOT IN (SELECT attname FROM pg_attribute WHERE attrelid = {oid})
+ORDER BY 1;
+
 -- name: estimated_rows
 SELECT coalesce(sum(greatest(reltuples, 0)), 0) FROM pg_class
 WHERE oid IN {with_descendants} AND relkind = 'r';

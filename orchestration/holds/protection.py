@@ -1,7 +1,7 @@
 """The rows that holds protect, and the guard that keeps a change away from them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -50,6 +50,8 @@ class Protection:
         self._map = DataMap.load(tx, entries) if self._rows or self.lost else DataMap({}, [], [])
         tables = {link.owner: self._map.entries[link.owner].table for link in self._map.links}
         starts = {label: self.keys_in(tx, table) for label, table in tables.items()}
+        members = {link.member for link in self._map.links if starts[link.owner]}
+        self._below_holds = reachable(members, self._map.links)
         for label, keys in everything_of(tx, self._map, starts).items():
             if belonging := keys - starts.get(label, set()):
                 self._rows.append(HeldRows(self._map.entries[label].table, belonging))
@@ -72,6 +74,21 @@ class Protection:
                 values = select_keys(tx, table, link.ends.member_key, table.row_key, keys)
                 keys = link.owners_with(tx, values)
             blocked |= keys
+        return blocked
+
+    def newly_blocking(
+        self, tx: Transaction, changes: Iterable[Change], keys: Collection[str]
+    ) -> set[str]:
+        """Those of a batch's keys whose rows the application has since moved under a held one."""
+        blocked = set[str]()
+        for change in changes:
+            if change.table.label in self._below_holds:
+                table = self._map.entries[change.table.label].table
+                chosen = change.choose(tx, keys)
+                rows = select_keys(tx, table, table.row_key, change.chosen_by, chosen)
+                held = self._under_held_rows(tx, table.label, rows)
+                values = select_keys(tx, table, change.chosen_by, table.row_key, held)
+                blocked |= change.link.owners_with(tx, values) if change.link else values
         return blocked
 
     def require_no_lost_hold(self, tx: Transaction, tables: Sequence[Table]) -> None:
@@ -103,6 +120,24 @@ class Protection:
             # If our rollback has not brought them back, another session deleted them.
             if gone & {row[:2] for row in self._versions(tx)}:
                 raise HeldRowError
+
+    def _under_held_rows(
+        self, tx: Transaction, label: str, keys: set[str], seen: tuple[str, ...] = ()
+    ) -> set[str]:
+        """It walks upwards, so its cost grows with the batch and not with the number of holds."""
+        table = self._map.entries[label].table
+        found = keys & self.keys_in(tx, table)
+        for link in self._map.links:
+            if keys and link.member == label and link.owner not in seen:
+                owner = self._map.entries[link.owner].table
+                values = select_keys(tx, table, link.member_key, table.row_key, keys, link.applies)
+                owners = select_keys(tx, owner, owner.row_key, link.owner_key, values)
+                held = self._under_held_rows(tx, link.owner, owners, (*seen, label))
+                values = select_keys(tx, owner, link.owner_key, owner.row_key, held)
+                found |= select_keys(
+                    tx, table, table.row_key, link.member_key, values, link.applies
+                )
+        return found & keys
 
     def _change_if_direct(
         self, tx: Transaction, change: Callable[[], list[Written]]

@@ -19,12 +19,10 @@ from orchestration.archives.files import ArchivedRow, own_columns
 from orchestration.archives.layouts import ArchivedTable
 from orchestration.archives.record import Archives
 from orchestration.audit import record
-from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Query, Transaction, catalog
-from orchestration.database.problems import refuse_on_errors
 from orchestration.database.queries import compose, identifier, join
 from orchestration.privacy import receipts
 from orchestration.privacy.archived import read_archives
@@ -34,9 +32,9 @@ from orchestration.privacy.people import (
     Person,
     as_rows,
     find_matches,
-    reading_problems,
     require_known_kind,
 )
+from orchestration.privacy.readiness import map_for_request
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
@@ -68,9 +66,8 @@ def hand_over(
     matcher, request = Matcher.for_looking_up(scope.settings, wanted), uuid4()
     [looked_up] = matcher.erasures
     with scope.database.transaction(read_only=True, idle_in_transaction_session_timeout="0") as tx:
-        data_map = DataMap.load(tx, scope.entries)
+        data_map = map_for_request(tx, scope)
         require_known_kind(data_map, wanted.kind)
-        refuse_on_errors(reading_problems(tx, data_map))
         person = Person(tx, data_map, matcher, looked_up.id)
         walk = person.walk(
             person.confirm(as_rows(find_matches(tx, data_map, matcher)[looked_up.id]))

@@ -29,9 +29,9 @@ from orchestration.privacy.people import (
     Person,
     as_rows,
     find_matches,
-    reading_problems,
     require_known_kind,
 )
+from orchestration.privacy.readiness import map_for_request
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.row_ages import content_names, sort_by_age
 from orchestration.privacy.scope import Scope
@@ -137,8 +137,7 @@ def erase_undecided(
 
 def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
     require_database_knows_all(tx, scope.settings)
-    data_map = DataMap.load(tx, scope.entries)
-    refuse_on_errors(reading_problems(tx, data_map))
+    data_map = map_for_request(tx, scope)
     refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
     return data_map
 

@@ -4,7 +4,6 @@ import html
 import quopri
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import getaddresses
 from typing import Self
@@ -12,6 +11,7 @@ from urllib.parse import unquote, unquote_plus
 
 import phonenumbers
 
+from orchestration.data_map.identities import phone_number
 from orchestration.data_map.pseudonyms import PSEUDONYM, Pseudonyms, plain_hash
 from orchestration.errors import UsageError
 
@@ -50,7 +50,7 @@ class Identifier:
                 )
             return cls(kind, found[0], found[0])
         if kind == "phone":
-            if not (number := _phone_number(text, region)):
+            if not (number := phone_number(text, region)):
                 raise UsageError("that is not a phone number; write it like +49 30 23125 000")
             return cls(kind, number, text)
         return cls(kind, text, text)
@@ -74,16 +74,6 @@ class Identifier:
             own = _pattern(self.value[-3:])
         digests = (each.rpartition(":")[2] for each in self.pseudonyms(pseudonyms))
         return [own, *sorted(f":{_pattern(digest[:3])}" for digest in digests)]
-
-
-def identity_of(stored: str, kind: str, region: str) -> str:
-    """What the value of an identifier's column is compared by."""
-    if pseudonym := PSEUDONYM.fullmatch(stored):
-        return pseudonym[1]
-    if kind == "email":
-        return plain_hash(stored)
-    number = _phone_number(stored, region) if kind == "phone" else None
-    return f"{kind}:{number or stored.strip()}"
 
 
 def identities_in(text: str, kinds: set[str], region: str) -> set[str]:
@@ -115,13 +105,6 @@ def _addresses(text: str) -> Iterator[str]:
             if local := pattern.match(before):
                 yield local[0][::-1] + domain[0]
                 yield local[0][::-1].lstrip(".+-_'") + domain[0].rstrip("-_")
-
-
-def _phone_number(text: str, region: str) -> str | None:
-    with suppress(phonenumbers.NumberParseException):
-        if phonenumbers.is_possible_number(number := phonenumbers.parse(text, region)):
-            return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
-    return None
 
 
 def _phone_numbers(text: str, region: str) -> Iterator[str]:

@@ -6,15 +6,14 @@ from uuid import UUID
 from pydantic import BaseModel, FailFast, ValidationError
 
 from orchestration.audit import record
-from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
-from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import UsageError
 from orchestration.holds.locating import renew_numbers
 from orchestration.holds.register import Hold, list_holds, restore_holds
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.people import as_rows, find_matches, reading_problems
+from orchestration.privacy.people import as_rows, find_matches
+from orchestration.privacy.readiness import map_for_request
 from orchestration.privacy.receipts import Line, list_erasures, reference, register_erasures
 from orchestration.privacy.scope import Scope
 from orchestration.settings.files import text_of
@@ -89,8 +88,7 @@ def rows_of_finished(tx: Transaction, scope: Scope, given: Obligations) -> dict[
     waiting = {each.id for each in list_erasures(tx, completed_too=False)}
     if not (finished := [each for each in given.erasures if each.id not in waiting]):
         return {}
-    data_map = DataMap.load(tx, scope.entries)
-    refuse_on_errors(reading_problems(tx, data_map))
+    data_map = map_for_request(tx, scope)
     found = {
         reference(request): [
             Line.of(mask_of(tx, scope.settings, data_map.entries[label].table), keys)

@@ -76,7 +76,7 @@ WHERE id = %(id)s;
 
 -- name: erase_messages
 UPDATE upkeep.outbox
-SET recipient = '', subject = '', body = '', summary = '',
+SET recipient = '', subject = '', body = '', summary = '', about_key = NULL,
     status = CASE WHEN status IN ('waiting', 'dead') THEN 'cancelled' ELSE status END,
     finished_at = coalesce(finished_at, now())
 WHERE id = ANY (%(ids)s::bigint[]) AND (body <> '' OR recipient <> '')

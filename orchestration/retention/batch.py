@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
-from typing import TypeVar
 
 from orchestration.archives.record import lock_archives
 from orchestration.archives.writing import BatchArchive, Destination
 from orchestration.audit import Actor, record
-from orchestration.audit.events import Event, publish
+from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
@@ -20,14 +19,13 @@ from orchestration.database.queries import compose
 from orchestration.database.triggers import observed_writes
 from orchestration.holds import register
 from orchestration.holds.protection import HeldRowError, Protection, ProtectionOfRun
-from orchestration.outbox import Message, queue
+from orchestration.outbox import queue
 from orchestration.redaction import describe
 from orchestration.retention.rule import DueRow, Rule
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 ON_HOLD = "on hold"
-_About = TypeVar("_About", Message, Event)
 
 
 class CrowdedError(Exception):
@@ -106,6 +104,9 @@ class Batcher:
             tx.lock(register.LOCK, shared=True)
         protection, blocked = self.holds(tx)
         rows = self._read_due(tx, [k for k in keys if k not in blocked], "FOR UPDATE SKIP LOCKED")
+        if protection:
+            moved = protection.newly_blocking(tx, self.rule.changes, [row.key for row in rows])
+            rows, blocked = [row for row in rows if row.key not in moved], blocked | moved
         outcome, archive = self._not_taken(tx, keys, rows, blocked), None
         if self._destination:
             data_map, taken = DataMap.load(tx, self.rule.data_map), [row.key for row in rows]
@@ -187,9 +188,12 @@ class Batcher:
             return
         rule, now = self.rule, tx.now()
         if rule.mail:
-            mails = rule.mail.messages(tx, list(map(rule.columns_of, rows)), now)
-            queue(tx, list(map(self._masked, mails)))
-        publish(tx, list(map(self._masked, rule.events(rule, rows, now))), rule.table.label)
+            queue(tx, rule.mail.messages(tx, list(map(rule.columns_of, rows)), now))
+        events = [  # an event's key outlives an erasure
+            replace(event, about_key=event.about_key and self.mask.shown(event.about_key))
+            for event in rule.events(rule, rows, now)
+        ]
+        publish(tx, events, rule.table.label)
         details = {"cutoff": self.cutoff, "late": sum(row.is_late for row in rows)}
         self._record(tx, rule.action, [row.key for row in rows], details)
 
@@ -198,7 +202,3 @@ class Batcher:
     ) -> None:
         mask, in_force = self.mask, self.rule.in_force
         record(tx, self.actor, action, table=mask, keys=keys, settings=in_force, details=details)
-
-    def _masked(self, each: _About) -> _About:
-        """The key of the row that a mail is about goes on record when the mail is sent."""
-        return replace(each, about_key=each.about_key and self.mask.shown(each.about_key))

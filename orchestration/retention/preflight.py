@@ -52,6 +52,8 @@ def rule_problems(tx: Transaction, settings: Settings, rule: Rule) -> list[Probl
         problems += _change_problems(tx, settings, rule, change)
         if change.deletes:
             problems += _cascade_problems(tx, rule, change.table, seen=set())
+        if change.deletes and rule.options.archive:
+            problems += _unarchived_columns(tx, change.table)
     return problems + of_mail
 
 
@@ -120,6 +122,14 @@ def _link_problems(tx: Transaction, change: Change) -> Iterator[Problem]:
         yield Problem(f"{place} is not unique, so the link would reach other rows' data", fix)
     else:
         yield from missing_index(tx, change.table, ends.columns)
+
+
+def _unarchived_columns(tx: Transaction, table: Table) -> Iterator[Problem]:
+    for place in [] if table.only else catalog.columns_of_heirs(tx, table)[:1]:
+        yield Problem(
+            f"{place} is not a column of {table.label}, so the archive would lose it",
+            f"set only = true in [{table.setting}], and give that table a rule of its own",
+        )
 
 
 def _cascade_problems(

@@ -82,6 +82,7 @@ def test_every_check_has_a_case_in_which_it_fails():
         "pseudonyms_are_keyed",
         "nothing_unclassed_looks_personal",
         "obligations_are_exported",
+        "every_archived_file_is_there",
     }
 
 

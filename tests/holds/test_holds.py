@@ -99,3 +99,19 @@ def test_nor_by_a_trigger(app):
     hold(app, "leads", lead)
     assert app.run("purge_import_jobs").held == 1
     assert app.count("leads") == 1
+
+
+def test_a_row_that_is_moved_under_a_held_one_in_mid_run_stays(shop, upkeep, monkeypatch):
+    monkeypatch.setattr("orchestration.holds.protection._SHARE_OF_TIME", 10**9)
+    shop.sql("INSERT INTO orders VALUES (3, 1), (4, 1); INSERT INTO items VALUES (3, 1)")
+    items = {"table": "items", "key": "order_id", "link": "order_id", "action": "delete"}
+    rule = {"table": "orders", "counts_from": "placed", "period": "1y", "action": "delete"}
+    shop.configure(rules={"tidy": rule | {"related": [items]}}, retention={"batch_size": 1})
+    upkeep("hold", "add", "customer", 2, "--reason", "case 1")
+
+    def move(report):
+        shop.sql("UPDATE orders SET customer_id = 2 WHERE id = 3")
+
+    report = shop.run("tidy", progress=move)
+    assert (report.ids, report.held) == (["1", "4"], 2)
+    assert shop.column("SELECT order_id FROM items ORDER BY 1") == [2, 3]

@@ -72,6 +72,8 @@ def test_a_rule_leaves_no_such_key_and_each_can_still_be_looked_up(app, upkeep, 
     records = upkeep("audit", "show", "subscribers", keys[0], "--json").json
     assert [each["action"] for each in records] == ["deleted", "message_sent"]
     refused, _ = (row["id"] for row in printed[1].json["left_undone"])
+    upkeep("erase", keys[0], "--yes")
+    assert keys[0] not in str(app.messages())
     assert [row["key"] for row in upkeep("lookup", refused, "--json").json] == [keys[2]]
 
 

@@ -307,3 +307,16 @@ def test_scrub_again_cleans_an_active_lead_that_was_pseudonymized(app, upkeep):
     assert app.row("leads", key).phone is None
     assert app.row("leads", key).pseudonymized_at.year == 2025
     assert app.row("leads", untouched).phone == "030"
+
+
+def test_an_archive_that_would_lose_the_columns_of_an_inheriting_table_is_refused(app):
+    app.sql(
+        "CREATE TABLE notes (id int PRIMARY KEY, at timestamptz);"
+        "CREATE TABLE long_notes (body text) INHERITS (notes);"
+        f"INSERT INTO notes VALUES (1, {OLD}); INSERT INTO long_notes VALUES (2, {OLD}, 'kept')"
+    )
+    declare(app, archive="archive")
+    with pytest.raises(UpkeepError, match=r"long_notes\.body is not a column of notes"):
+        app.run("tidy")
+    declare(app, only=True)
+    assert app.run("tidy").ids == ["1"]

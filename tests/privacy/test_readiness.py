@@ -1,0 +1,42 @@
+"""A request is refused where it would miss data without knowing."""
+
+from orchestration import Settings, Upkeep
+from orchestration.audit import Actor
+
+ADDRESS = "x@example.org"
+
+
+def refusals(upkeep):
+    return upkeep("erase", ADDRESS, "--yes").err, upkeep("access", ADDRESS, "--out", "a.zip").err
+
+
+def test_a_map_that_the_jobs_have_in_code_alone(app, upkeep):
+    app.add("users", email=ADDRESS)
+    in_code = {"users": {"identifiers": {"email": "email"}}}
+    with Upkeep(Settings(map=in_code), actor=Actor("check_compliance", "run-1")) as job:
+        job.runs.record({}, {}, succeeded=True)
+        assert job.privacy.erase(ADDRESS, preview=True).erased == ["1"]
+    assert all("settings here differ" in each for each in refusals(upkeep))
+    app.configure(map=in_code)
+    assert upkeep("erase", ADDRESS, "--yes", "--json").json["erased"] == ["1"]
+
+
+def test_a_table_of_leads_that_has_been_renamed(app, upkeep):
+    key = app.add_old_lead()
+    app.check("no_expiry_is_overdue")
+    app.sql("ALTER TABLE leads RENAME TO prospects")
+    assert all("was there before, and is gone" in each for each in refusals(upkeep))
+    app.configure(tables={"leads": {"table": "prospect"}})
+    assert all("There is no table prospect" in each for each in refusals(upkeep))
+    app.configure(tables={"leads": {"table": "prospects"}})
+    assert upkeep("erase", ADDRESS, "--yes", "--json").json["erased"] == [key]
+
+
+def test_pseudonyms_under_a_key_that_has_been_dropped(app, upkeep):
+    key = app.add_old_lead()
+    app.run("pseudonymize_leads")
+    old = app.row("leads", key).email.split(":")[1]
+    app.configure(pseudonym_keys="another-key-0123456789")
+    assert all(f"under the key {old}, which is missing" in each for each in refusals(upkeep))
+    app.configure(retention={"lost_keys": [old]})
+    assert upkeep("erase", ADDRESS, "--yes").status == 0
