@@ -31,6 +31,10 @@ class NotApplicableError(UpkeepError):
     """A duty is switched off or has no table to work on. A reason to skip, not a failure."""
 
 
+class MissingTableError(UpkeepError):
+    """A table that the settings name is not there."""
+
+
 class NoAnswerError(ServiceError):
     def __init__(self, text: str, *, was_sent: bool) -> None:
         super().__init__(text)

@@ -131,3 +131,6 @@ WITH archived AS (
     WHERE {content} IN (SELECT content FROM archived) GROUP BY 1
 )
 SELECT upkeep_place, content FROM archived JOIN live USING (content) WHERE copy <= copies;
+
+-- name: repeats
+SELECT count({column}) > count(DISTINCT {column}) FROM (SELECT {column} FROM {table} LIMIT 2000) sample;

@@ -225,7 +225,7 @@ class Restore:
             report.reasons |= {
                 f"{parent}: some of its rows may now lack their rows of {label}"
                 for parent, keys in batch.in_place.items()
-                if keys
+                if keys and any(self._links(parent, label))
             }
         if restored:
             how = "partly" if refusals else "wholly"

@@ -35,7 +35,7 @@ class Traits:
 
     key: str
     identities: frozenset[str]
-    marks: frozenset[str]  # its identities, their pseudonyms, and its times of day
+    marks: frozenset[str]  # its identities, their pseudonyms, and the times that are its own
     since: datetime | None  # from when on the key has probably been this row's
     since_is_stated: bool  # by the map's `created`, so that it is certain
 
@@ -52,6 +52,7 @@ class TraitReader:
     pseudonyms: Pseudonyms
     times: list[str]  # all columns that hold one
     stamps: list[str]  # those among them that probably say when a row was made
+    own_times: list[str]  # those whose value a later row with the same key would not have
     created: str | None
     has_counted_key: bool
 
@@ -81,7 +82,7 @@ class TraitReader:
         key, named = str(row[KEY]), list(self.identifiers_in(row))
         identities = {identity_of(value, kind, self.region) for kind, value in named}
         marks = identities | {self.pseudonyms.of(value) or "" for _, value in named}
-        marks |= {m[0] for name in self.times if (m := _MOMENT.match(row.get(name) or ""))}
+        marks |= {m[0] for name in self.own_times if (m := _MOMENT.match(row.get(name) or ""))}
         marks |= {key} if _UUID.fullmatch(key) else set()
         stated = _time(row.get(self.created or ""))
         stamps = filter(None, (_time(row.get(name)) for name in self.stamps))
@@ -115,7 +116,17 @@ class TraitReader:
         stamps = [name for name in times if _NOW.search(defaults.get(name, ""))]
         is_counted = any("nextval(" in defaults.get(name, "") for name in entry.table.key_columns)
         region, pseudonyms = settings.privacy.phone_region, Pseudonyms(settings)
-        return cls(entry, region, pseudonyms, times, stamps or times, created, is_counted)
+        if created and entry.created:
+            own = [created]
+        else:
+            written = [n for n in columns if names[n] in times and names[n] not in defaults]
+            own = stamps + [names[n] for n in written if not _repeats(tx, table, n)]
+        return cls(entry, region, pseudonyms, times, stamps or times, own, created, is_counted)
+
+
+def _repeats(tx: Transaction, table: Table, column: str) -> bool:
+    """A time that several rows have, such as the date of the terms, is not a row's own."""
+    return bool(tx.value(SQL.repeats.format(table=table.sql, column=Field(column).value)))
 
 
 def _time(text: str | None) -> datetime | None:

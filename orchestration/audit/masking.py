@@ -11,6 +11,7 @@ from orchestration.audit.hashing_keys import current_key, known_keys
 from orchestration.settings import Settings
 
 MASKED = re.compile(r"masked:[0-9a-f]{20}")
+_LIKE_A_PHONE_NUMBER = re.compile(r"\d{10,15}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -20,7 +21,7 @@ class KeyMask:
 
     table: str
     settings: Settings
-    hides: Literal["every key", "all but UUIDs", "addresses"]
+    hides: Literal["every key", "all but UUIDs", "long numbers", "addresses"]
 
     def shown(self, key: str) -> str:
         return _masked(self._secret, key) if self._is_hidden(key) else key
@@ -34,6 +35,8 @@ class KeyMask:
     def _is_hidden(self, key: str) -> bool:
         if self.hides == "addresses":
             return "@" in key
+        if self.hides == "long numbers":
+            return "@" in key or bool(_LIKE_A_PHONE_NUMBER.fullmatch(key))
         return self.hides == "every key" or not _UUID.fullmatch(key)
 
     @cached_property

@@ -56,7 +56,11 @@ def apply(
     given = _read(file) if file else None
     with opened("obligations", operator) as upkeep:
         restored, report = upkeep.privacy.apply_obligations(given)
+        lost = upkeep.holds.lost()
     typer.echo(f"Restored {counted(restored, 'hold')}.", err=as_json)
+    if lost:
+        holds = counted(len(lost), "hold has", "holds have")
+        typer.echo(f"{holds} no row, which stops destruction. Next: upkeep hold list", err=as_json)
     for reference, lines in report.left_alone.items():
         rows = "; ".join(f"{line.table} {listed(line.keys, 5)}" for line in lines)
         typer.echo(

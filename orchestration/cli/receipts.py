@@ -19,10 +19,15 @@ _STATES = {
     ),
     "done": "It is complete.",
 }
+_NOT_SEARCHED = (
+    "It stays open, because not everything could be searched.\n"
+    "Remove the cause, then: upkeep request retry\n"
+    "Or answer for it: upkeep request accept {reference} --reason …"
+)
 _UNDECIDED = (
     "Upkeep cannot tell whether the undecided rows are those that the request is about.\n"
     "Erase those that are: upkeep request erase {reference} TABLE KEY…\n"
-    "Then keep the others, with all in {places}: upkeep request accept {reference} --reason …"
+    "Then answer for what is left in {places}: upkeep request accept {reference} --reason …"
 )
 _LEFT_OUT = (
     "It may be incomplete: Upkeep cannot tell whether the undecided rows are this person's.\n"
@@ -47,7 +52,7 @@ def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
         copies = counted(receipt.own_copies, "copy", "copies")
         typer.echo(f"{'Would blank' if preview else 'Blanked'} {copies} in Upkeep's own tables.")
     if receipt.not_searched:
-        typer.echo(f"Could not be searched: {', '.join(receipt.not_searched)}")
+        typer.echo("\n  ".join(["Could not be searched:", *receipt.not_searched]))
     for each in receipt.accepted:
         places = ", ".join(each.places)
         typer.echo(as_text(f"{each.by} accepted {places} on {each.at:%Y-%m-%d}: {each.reason}"))
@@ -61,16 +66,22 @@ def print_request(request: Request) -> None:
     )
     if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
         print_receipt(request.receipt)
-    places = listed(request.receipt.unaccepted)
-    is_undecided = any(
-        line.place in request.receipt.unaccepted for line in request.receipt.undecided
+    places = listed(
+        [p for p in request.receipt.unaccepted if p not in request.receipt.not_searched]
     )
-    advice = (
-        _UNDECIDED if is_undecided and request.state == "copies_remain" else _STATES[request.state]
-    )
-    if is_undecided and request.type == "access":
-        advice = _LEFT_OUT
-    typer.echo(advice.format(places=places, reference=request.reference))
+    typer.echo(_advice(request, bool(places)).format(places=places, reference=request.reference))
+
+
+def _advice(request: Request, has_places: bool) -> str:
+    receipt = request.receipt
+    is_undecided = any(line.place in receipt.unaccepted for line in receipt.undecided)
+    if request.type == "access" and is_undecided:
+        return _LEFT_OUT
+    if request.state == "copies_remain" and is_undecided:
+        return _UNDECIDED
+    if request.state == "copies_remain" and not has_places:
+        return _NOT_SEARCHED
+    return _STATES[request.state]
 
 
 def print_report(report: ErasureReport, as_json: bool) -> None:

@@ -4,6 +4,7 @@ import typer
 
 from orchestration.cli.common import Json, opened, print_json, print_start_of_table
 from orchestration.health.status import Status
+from orchestration.local.running import other_jobs_in_force
 from orchestration.settings import Settings
 
 app = typer.Typer()
@@ -18,6 +19,8 @@ def status(as_json: Json = False) -> None:
         print_json(found)
     else:
         _print_status(found, upkeep.settings)
+    if difference := other_jobs_in_force(upkeep.settings):
+        typer.echo(f"{difference}. A restart applies the settings shown here.", err=as_json)
 
 
 def _print_status(found: Status, settings: Settings) -> None:

@@ -12,7 +12,9 @@ def with_own_cookies_only(app: ASGIApp) -> ASGIApp:
 
     async def filtered(scope: Scope, receive: Receive, send: Send) -> None:
         headers = MutableHeaders(scope=scope)
-        if given := cookie_parser("; ".join(headers.getlist("Cookie"))):
+        # Of two cookies with one name, a browser sends ours first, and the parser keeps the last.
+        cookies = ";".join(headers.getlist("Cookie")).split(";")
+        if given := cookie_parser(";".join(reversed(cookies))):
             own = [name for name in (CSRF_COOKIE, SESSION_COOKIE) if name in given]
             headers["Cookie"] = "; ".join(f"{name}={given[name]}" for name in own)
         await app(scope, receive, send)

@@ -19,6 +19,7 @@ from orchestration.presets import all_rules
 from orchestration.privacy.archived import ErasureGuard, apply_all_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.settings.values import suggestion
+from orchestration.wording import listed
 
 
 class Archives(Operations):
@@ -49,6 +50,11 @@ class Archives(Operations):
             if causes := apply_all_erasures(scope):
                 raise ServiceError("\n".join(causes))
             with self._in_stock(job) as archives:
+                rules = sorted({total.rule for total in totals(archives.tx)})
+                if rules and job not in rules:  # it may have been renamed
+                    raise NotFoundError(
+                        f"{job} has no files; files are on record for {listed(rules)}"
+                    )
                 guard = ErasureGuard(scope, Reader(archives, {}))
                 allowed = Allowances(allow_writes_to, trust_keys)
                 restore = Restore(archives, scope.settings, scope.actor, allowed, guard.withheld)

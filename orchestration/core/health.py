@@ -11,6 +11,7 @@ from orchestration.health.daemon import Daemon
 from orchestration.health.doctor import Note, daemon_note, examine
 from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.metrics import render_metrics
+from orchestration.local.running import other_jobs_in_force
 from orchestration.notifications.direct import call_heartbeat
 
 
@@ -21,6 +22,8 @@ class Health(Operations):
         notes = examine(self._session.database, settings)
         if not any(note.area == "database" and note.level == "error" for note in notes):
             notes = self._with_lost_tables(notes)
+        if difference := other_jobs_in_force(settings):
+            notes.append(Note("daemon", "warning", difference, "restart it"))
         return [*notes, daemon_note(self.daemon(), settings)]
 
     def require_tables(self, job: str, *, dry_run: bool = False) -> None:

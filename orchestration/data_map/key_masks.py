@@ -16,7 +16,10 @@ _TELLING_COLUMN = re.compile(
     r"|ssn|tax|steuer|passport|birth|geburt|card|iban",
     re.IGNORECASE,
 )
-_TABLE_OF_CREDENTIALS = re.compile(r"token|secret|session|key|invit|reset", re.IGNORECASE)
+_TABLE_OF_CREDENTIALS = re.compile(
+    r"token|secret|session|key|credential|login|otp|magic|link|invit|reset|recover|verif|confirm",
+    re.IGNORECASE,
+)
 
 
 def mask_of(tx: Transaction, settings: Settings, table: Table) -> KeyMask:
@@ -34,7 +37,9 @@ def mask_of(tx: Transaction, settings: Settings, table: Table) -> KeyMask:
     ):
         return KeyMask(table.label, settings, "every key")
     has_text = any(columns[name].base_type != "uuid" for name in unstated - plain)
-    return KeyMask(table.label, settings, "all but UUIDs" if has_text else "addresses")
+    if has_text:
+        return KeyMask(table.label, settings, "all but UUIDs")
+    return KeyMask(table.label, settings, "long numbers" if plain else "addresses")
 
 
 def _sections_about(settings: Settings, table: Table) -> Iterator[KeyedTable | TableMapping]:

@@ -17,6 +17,7 @@ from orchestration.database.problems import (
     table_problems,
 )
 from orchestration.database.queries import Template, compose, literal
+from orchestration.errors import MissingTableError
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -35,6 +36,8 @@ class Source:
         settings.require_enabled(JOB)
         table = Table.reference(settings, "dispatch_errors")
         require_present(tx, table)
+        if table.declared and not table.exists(tx):
+            raise MissingTableError(str(*table_problems(tx, table)))
         events = Table.reference(settings, "events")
         has_events = table.has("event_id") and (events.declared or events.exists(tx))
         return cls(settings, table, events if has_events else None, tx.encoding.name == "SQL_ASCII")

@@ -11,7 +11,7 @@ from orchestration.dispatch import targets
 from orchestration.dispatch.attempts import TargetTotal, target_totals
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.targets import TargetLoad
-from orchestration.errors import NotApplicableError
+from orchestration.errors import MissingTableError, NotApplicableError
 from orchestration.outbox.messages import channels_that_are_set
 from orchestration.pausing.paths import paused_paths
 from orchestration.settings import Settings
@@ -33,7 +33,7 @@ _GAUGES: dict[str, tuple[str, Callable[[list[TargetLoad]], float]]] = {
 
 def path_metrics(tx: Transaction, settings: Settings) -> list[Metric]:
     loads, totals = [], target_totals(tx)
-    with suppress(NotApplicableError):
+    with suppress(NotApplicableError, MissingTableError):
         loads = targets.loads(tx, Source.find(tx, settings))
     # Those in the settings come first and then the longest known, so that a target keeps its label.
     names = [

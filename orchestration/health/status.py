@@ -7,7 +7,7 @@ from orchestration.database import Transaction
 from orchestration.dead_letters.entries import open_by_kind
 from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
-from orchestration.errors import NotApplicableError
+from orchestration.errors import MissingTableError, NotApplicableError
 from orchestration.health.daemon import Daemon
 from orchestration.history.runs import last_successes
 from orchestration.outbox.messages import Unsendable, unsendable, waiting_by_channel
@@ -42,7 +42,7 @@ class Status:
 def read_status(tx: Transaction, settings: Settings) -> Status:
     try:
         due, age = astuple(backlog.backlog(tx, Source.find(tx, settings)))
-    except NotApplicableError:
+    except (NotApplicableError, MissingTableError):  # a red check reports the second
         due = age = None
     successes = last_successes(tx)
     return Status(

@@ -57,6 +57,10 @@ class Protection:
                 self._rows.append(HeldRows(self._map.entries[label].table, belonging))
         self._keys = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._rows or self.lost)
+
     def keys_in(self, tx: Transaction, table: Table) -> set[str]:
         """The protected rows of a table, by its own key."""
         name = (table.label, table.only, table.key_columns)

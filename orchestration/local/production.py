@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from yarl import URL
 
+from orchestration.local.running import only_one
 from orchestration.local.services import require_alive, running_services, wait_until_up
-from orchestration.local.stack import Ports, only_one, require_free, stop_on_signals
+from orchestration.local.stack import Ports, require_free, stop_on_signals
 from orchestration.local.storage import dagster_home, dagster_instance
 from orchestration.settings import Settings
 
@@ -20,7 +21,7 @@ def run_production(
     say: Callable[[str], object],
 ) -> None:
     """`hosts` are the addresses that Dagster's UI and the console listen on."""
-    with only_one(settings.home):
+    with only_one(settings):
         require_free(ports)
         stop = stop_on_signals()
         if applied := migrate():

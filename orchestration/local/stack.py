@@ -1,15 +1,13 @@
 """`upkeep dev`: PostgreSQL, Dagster, the API and perhaps the demo, until Ctrl-C."""
 
-import fcntl
 import json
 import os
 import secrets
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from orchestration.accounts.developer import developer_link
 from orchestration.database.migrate import migrate
@@ -17,6 +15,7 @@ from orchestration.errors import UsageError
 from orchestration.local.databases import application_database
 from orchestration.local.demo import running_demo
 from orchestration.local.postgres import is_free
+from orchestration.local.running import only_one
 from orchestration.local.services import require_alive, running_services, wait_until_up
 from orchestration.local.storage import dagster_home, dagster_instance
 from orchestration.settings import Settings
@@ -34,7 +33,7 @@ class Ports:
 
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) -> None:
     with ExitStack() as stack:
-        stack.enter_context(only_one(settings.home))
+        stack.enter_context(only_one(settings))
         require_free(ports)
         stop = stop_on_signals()
         say("Starting PostgreSQL and Dagster …")
@@ -83,17 +82,6 @@ def stop_on_signals() -> threading.Event:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     return stop
-
-
-@contextmanager
-def only_one(home: Path) -> Iterator[None]:
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (home / "dev.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"`upkeep dev` or `upkeep up` is already running in {home}") from None
-        yield
 
 
 def require_free(ports: Ports) -> None:

@@ -34,7 +34,7 @@ from orchestration.privacy.people import (
     find_matches,
     require_known_kind,
 )
-from orchestration.privacy.readiness import map_for_request
+from orchestration.privacy.readiness import map_for_request, require_current_map
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
@@ -63,6 +63,7 @@ def hand_over(
     scope: Scope, wanted: Identifier, save: Callable[[bytes], None]
 ) -> tuple[Request, bytes]:
     """The request goes on record only once `save` has taken the file."""
+    require_current_map(scope.settings)
     matcher, request = Matcher.for_looking_up(scope.settings, wanted), uuid4()
     [looked_up] = matcher.erasures
     with scope.database.transaction(read_only=True, idle_in_transaction_session_timeout="0") as tx:
@@ -130,7 +131,8 @@ def hand_over(
 def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:
     """Those that are marked, and those that look it and are not vouched for by `not_personal`."""
     marked = entry.setting.secret if entry.setting else ()
-    guessed = [name for name in columns if _LOOKS_SECRET.search(name) and name not in entry.classed]
+    vouched = {*entry.table.not_personal, *(entry.setting.not_personal if entry.setting else ())}
+    guessed = [name for name in columns if _LOOKS_SECRET.search(name) and name not in vouched]
     return list(dict.fromkeys([*map(Field.parse, marked), *map(Field, guessed)]))
 
 

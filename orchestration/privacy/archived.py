@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 from uuid import UUID
 
@@ -17,6 +18,9 @@ from orchestration.archives.stocktaking import take_stock
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import reachable
 from orchestration.database import Transaction
+from orchestration.holds import register
+from orchestration.holds.protection import Protection
+from orchestration.privacy.archived_holds import ArchivedHolds
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.fingerprints import Matcher
@@ -25,7 +29,7 @@ from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import requests_named_in, search_patterns
 from orchestration.privacy.traces import Traces
 
-Outcome = Literal["erased", "kept", "undecided", "copy", "unknown column"]
+Outcome = Literal["erased", "kept", "held", "undecided", "copy", "unknown column"]
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,11 @@ def erase_in_archives(
 
     def erase(reader: Reader) -> Findings:
         eraser = _FileEraser(reader, traces, {*requests}, preview=preview, search=search)
+        tx = reader.archives.tx
+        tx.lock(register.LOCK, shared=True)
+        if not (protection := Protection(tx, scope.entries)).is_empty:
+            holds = ArchivedHolds(reader.archives, protection, traces.codec)
+            reader.visit(partial(eraser.put_off_held, holds))
         reader.visit(eraser.erase)
         return Findings(eraser.findings.keys, reader.causes)
 
@@ -168,6 +177,7 @@ class _FileEraser:
     ) -> None:
         self._archives, self._claimant = reader.archives, Claimant(reader, traces)
         self._traces, self._requests, self._preview = traces, requests, preview
+        self._asked = frozenset(requests)
         patterns = search_patterns(traces.matcher) if search else []
         self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE | re.DOTALL)
         data_map = reader.archives.data_map
@@ -175,6 +185,21 @@ class _FileEraser:
         # A person whose own row is kept can ask again, and must then find what belongs to it.
         self._keep_owners = reachable(kept, data_map.links) - kept
         self.findings = Findings()
+
+    def put_off_held(self, holds: ArchivedHolds, file: OpenFile) -> None:
+        """A request waits as a whole, since further archived rows may belong to the held ones."""
+        table, theirs = file.table, defaultdict(list)
+        for row, claims in zip(file.rows, self._claimant.claims_on(file), strict=True):
+            for request in (k for k, claim in claims.items() if claim == Claim.THEIRS):
+                theirs[request].append(row)
+        mask = archived_mask(self._archives.tx, self._traces.settings, table)
+        for request in self._asked & {*theirs}:
+            rows = [row for row in theirs[request] if differs(row, after_erasure(table, mask, row))]
+            for row in holds.among(table, rows) if rows else ():
+                self.findings.keys[request][Place("held", table.label)].add(
+                    mask.shown(str(row[KEY]))
+                )
+                self._requests.discard(request)
 
     def erase(self, file: OpenFile) -> None:
         table, left, found = file.table, [], []

@@ -31,9 +31,14 @@ from orchestration.privacy.people import (
     find_matches,
     require_known_kind,
 )
-from orchestration.privacy.readiness import map_for_request
+from orchestration.privacy.readiness import map_for_request, require_current_map
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
-from orchestration.privacy.row_ages import content_names, sort_by_age
+from orchestration.privacy.row_ages import (
+    content_names,
+    key_name,
+    rows_with_known_keys,
+    sort_by_age,
+)
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
@@ -75,6 +80,7 @@ def erase(
     proposed: Erasure | None = None,
 ) -> ErasureReport:
     """A preview does the same in a transaction that it rolls back, and registers nothing."""
+    require_current_map(scope.settings)
     with scope.database.transaction() as tx:
         # A restore either ends before the search for the rows, or sees this request.
         lock_archives(tx, shared=True)
@@ -162,11 +168,17 @@ class _Erasures:
         self._report = ErasureReport()
 
     def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
-        return find_matches(tx, self._map, self._matcher)
+        found = find_matches(tx, self._map, self._matcher)
+        by_key = () if self._identifier else rows_with_known_keys(tx, self._map, self._matcher)
+        for request, match in by_key:
+            if match.key not in as_rows(found[request])[match.table]:
+                found[request].append(match)
+        return found
 
     def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:
         """By these fingerprints the rows are known as old if a restore brings them back."""
-        if names := content_names(tx, self._map, matches).values():
+        keys = [key_name(match.table, match.key) for match in matches]
+        if names := [*content_names(tx, self._map, matches).values(), *keys]:
             tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, names))
 
     def note_identifier(self, tx: Transaction, erasure: Erasure) -> None:
@@ -207,12 +219,13 @@ class _Erasures:
                 tx, scope.settings, self._map, self._matcher, erasure, receipt, others
             )
             due = [*filter(self._is_old, matches), *ages.old]
+            vouched = as_rows(match for match in due if not match.has_identifier)
             self.note_contents(tx, erasure, due)
             protection = Protection(tx, scope.entries)
             eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
             with observed_writes(tx) as written:
                 result = eraser.erase(
-                    Person(tx, self._map, self._matcher, erasure.id),
+                    Person(tx, self._map, self._matcher, erasure.id, vouched),
                     as_rows(due),
                     lambda rows: self._traces.learn_live_rows(archives, erasure.id, rows, now),
                 )
@@ -250,7 +263,9 @@ class _Erasures:
         receipt.held = lines(result.held, lambda _: "waits for a legal hold")
         receipt.refused = lines(result.starts, lambda _: result.refusal)
         undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
-        receipt.undecided = lines(undecided, lambda _: "may be newer than the request")
+        receipt.undecided = lines(
+            undecided, lambda _: "may be newer than the request, or somebody else's"
+        )
         if result.refusal:
             return
         for line in lines(walk.rows, _what_was_done):

@@ -20,10 +20,11 @@ _BLANKED = [
     (Table.named("upkeep", "dispatch_attempts", "dispatch_id"), SQL.erase_kept_answers),
 ]
 COPIES = {table.label: table for table, _ in _BLANKED}
+HOLDS = Table.named("upkeep", "holds", "id")
 # Only their authors may change the text in these.
 RECORDS = [
     Table.named("upkeep", "orders", "order_id"),
-    Table.named("upkeep", "holds", "id"),
+    HOLDS,
     Table.named("upkeep", "dead_letters", "id"),
 ]
 
@@ -60,3 +61,8 @@ def blank_copies(tx: Transaction, actor: Actor, copies: Rows) -> int:
     }
     close_recovered(tx, actor, "outbox", _OUTBOX.label, blanked.get(_OUTBOX.label, []))
     return sum(map(len, blanked.values()))
+
+
+def blank_ended_holds(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """A hold on a row whose key is the identifier needs that key only while it is in force."""
+    return set(tx.column(SQL.erase_keys_of_holds, ids=list(ids)))

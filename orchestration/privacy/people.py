@@ -42,6 +42,7 @@ class Match:
     key: str
     pseudonymized: bool
     created: datetime | None  # only where the settings say which column that is
+    has_identifier: bool = True  # otherwise only its key is that of a row which had it
 
 
 def require_known_kind(data_map: DataMap, kind: str) -> None:
@@ -131,7 +132,16 @@ def as_rows(matches: Iterable[Match]) -> Rows:
 class Person:
     """Walks from a person's own rows to what is theirs, and not on to other people."""
 
-    def __init__(self, tx: Transaction, data_map: DataMap, matcher: Matcher, request: UUID) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        data_map: DataMap,
+        matcher: Matcher,
+        request: UUID,
+        vouched: Rows | None = None,
+    ) -> None:
+        """`vouched` are rows that somebody has found to be the person's, identifier or not."""
+        self._vouched = vouched or {}
         self._tx, self._map, self._matcher, self._request = tx, data_map, matcher, request
         self._aliases: set[str] = set()
 
@@ -139,10 +149,12 @@ class Person:
         """Those that still have the identifier. Their other identifiers are this person's too."""
         confirmed = defaultdict(set)
         for label, keys in matches.items():
-            for key, identities in self._identities(self._map.entries[label], keys).items():
-                if any(self._request in self._matcher.requests_of(each) for each in identities):
+            identities = self._identities(self._map.entries[label], keys)
+            for key in keys:
+                requests = (self._matcher.requests_of(each) for each in identities[key])
+                if key in self._vouched.get(label, ()) or any(self._request in r for r in requests):
                     confirmed[label].add(key)
-                    self._aliases |= identities
+                    self._aliases |= identities[key]
         return confirmed
 
     def walk(self, starts: Mapping[str, set[str]], earlier: Walk | None = None) -> Walk:

@@ -91,6 +91,11 @@ SET payload = jsonb_build_object('erased', true) || coalesce(
 WHERE id = ANY (%(ids)s::bigint[]) AND NOT payload ? 'erased'
 RETURNING id::text;
 
+-- name: erase_keys_of_holds
+UPDATE upkeep.holds SET row_key = '[erased]'
+WHERE id = ANY (%(ids)s::uuid[]) AND id NOT IN (SELECT id FROM upkeep.active_holds)
+RETURNING id::text;
+
 -- name: erase_notes
 UPDATE upkeep.dead_letter_history SET notes = '[erased]' WHERE id = ANY (%(ids)s::bigint[])
 RETURNING id::text;

@@ -7,6 +7,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import Problem, refuse_on_errors
+from orchestration.errors import ConflictError
 from orchestration.privacy.people import reading_problems
 from orchestration.privacy.scope import Scope
 from orchestration.settings import Settings
@@ -22,6 +23,15 @@ def map_for_request(tx: Transaction, scope: Scope) -> DataMap:
     refuse_on_errors(reading_problems(tx, data_map))
     refuse_on_errors(_missing_keys(tx, scope.settings, data_map))
     return data_map
+
+
+def require_current_map(settings: Settings) -> None:
+    """For a new request. Once a person's own row is erased, nothing leads to a table it missed."""
+    if settings.has_outdated_map():
+        raise ConflictError(
+            "`map`, `rules` or `tables` have been edited since Upkeep was started, so a request "
+            "could miss data. Fix: restart Upkeep, or use the command"
+        )
 
 
 def note_for_run(settings: Settings) -> dict[str, str]:

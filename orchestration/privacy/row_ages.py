@@ -1,15 +1,18 @@
 """Tells the rows that an erasure was about from those of a person who has come back since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
+from uuid import UUID
 
 from orchestration.audit.masking import spellings
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Queries, Transaction
+from orchestration.database.queries import compose
+from orchestration.privacy.erasing import change_for
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.people import Match, as_rows
-from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.receipts import Receipt, find_request
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -36,6 +39,34 @@ def content_names(
     return names
 
 
+def key_name(label: str, key: str) -> str:
+    return f"matched:{label} {key}"
+
+
+def rows_with_known_keys(
+    tx: Transaction, data_map: DataMap, matcher: Matcher
+) -> Iterator[tuple[UUID, Match]]:
+    """Unerased rows under the keys that once had the identifier, which may have changed since."""
+    finished = {e.id: find_request(tx, e.id.hex).receipt.finished_tables for e in matcher.erasures}
+    for entry in (entry for entry in data_map.of_people if entry.identifiers):
+        table, change = entry.table, change_for(tx, entry)
+        if not change or all(entry.label in tables for tables in finished.values()):
+            continue
+        query = SQL.identifier_values.format(
+            key=table.row_key.text,
+            value=compose("''"),
+            created=entry.created or compose("NULL"),
+            table=table.sql,
+        )
+        found = [
+            (request, Match(entry.label, key, False, created, has_identifier=False))
+            for key, _, created in tx.tuples_one_by_one(query, pattern="")
+            for request in matcher.requests_of(key_name(entry.label, key))
+            if entry.label not in finished[request]
+        ]
+        yield from (each for each in found if not change.is_done(tx, [each[1].key]))
+
+
 def sort_by_age(
     tx: Transaction,
     settings: Settings,
@@ -50,12 +81,17 @@ def sort_by_age(
     waiting = {(line.table, key) for line in (*receipt.held, *receipt.refused) for key in line.keys}
     for match in matches:
         content = contents.get((match.table, match.key))
-        is_known = (content and erasure.id in matcher.requests_of(content)) or any(
+        has_waited = any(
             (match.table, name) in waiting for name in spellings(settings, [match.key])
+        )
+        is_known = (content and erasure.id in matcher.requests_of(content)) or (
+            has_waited and match.has_identifier
         )
         created = _if_telling(match.created, erasure.requested_at)
         if not is_known and created and created > erasure.requested_at:
-            ages.new.append(match)
+            ages.new += [match] if match.has_identifier else []
+        elif not (is_known or match.has_identifier):
+            ages.undecided.append(match)
         elif match.table not in receipt.finished_tables:
             (ages.old if is_known or created else ages.undecided).append(match)
         elif not is_known and data_map.entries[match.table].on_erasure != "keep":

@@ -33,6 +33,7 @@ Places = dict[tuple[str, str], set[str]]  # keys, by table and column
 _NOTES: dict[archived.Outcome, str] = {
     "erased": "in the archive",
     "kept": "in the archive",
+    "held": "waits for a legal hold",
     "undecided": "may be somebody else's, or newer than the request",
     "copy": "",
     "unknown column": "the table has no such column today, so it may be a personal one, renamed",
@@ -151,6 +152,10 @@ class StraySearch:
         for (label, column), keys in case.found.items():
             entry = self._entry(label)
             mask = self._mask(tx, label)
+            if label == own_copies.HOLDS.label and column == "row_key":
+                keys -= own_copies.blank_ended_holds(tx, keys)
+            if not keys:
+                continue
             if any(case.newer.values()):  # the copy may be one of the person's new data
                 self._leave(receipt, mask, column, keys)
             elif label in own_copies.COPIES:
@@ -159,6 +164,8 @@ class StraySearch:
                 self._leave(receipt, mask, column, left)
         for place, keys in case.in_archives.items():
             self._add_archived(receipt, place, keys)
+        if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
+            record(tx, self._scope.actor, "erasure_waits", details={"erasures": [case.erasure.id]})
         receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
         details = {
             "erasure": case.erasure.id,
@@ -173,6 +180,8 @@ class StraySearch:
             lines = receipt.erased if place.outcome == "erased" else receipt.kept
             if (line := Line.of_shown(place.table, keys, note)) not in lines:
                 lines.append(line)
+        elif place.outcome == "held":
+            receipt.held.append(Line.of_shown(table, keys, note))
         elif place.column is None:
             receipt.undecided.append(Line.of_shown(table, keys, note))
         else:

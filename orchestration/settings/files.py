@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from orchestration.settings.snapshot import Snapshot
 DEFAULT_FILE = Path("upkeep.toml")
 ENV_FILE = Path(".env")
 _MOST_BYTES = 2_000_000
+_MOST_LINES = 2000  # of `.env`, whose parser's time grows with their square
 # The parser's memory grows with the square of a key's parts. The deepest real key has six.
 _MOST_PARTS = 20
 _DEEP_KEY = re.compile(
@@ -32,7 +34,13 @@ def environment() -> dict[str, str]:
 
 
 def env_file() -> dict[str, str]:
-    text = _read(ENV_FILE) if ENV_FILE.exists() and not ENV_FILE.is_dir() else ""
+    return _variables_in(_read(ENV_FILE) if ENV_FILE.exists() and not ENV_FILE.is_dir() else "")
+
+
+@lru_cache(maxsize=1)
+def _variables_in(text: str) -> dict[str, str]:
+    if len(text.splitlines()) > _MOST_LINES:
+        raise UsageError(f"{ENV_FILE} is over the limit of {_MOST_LINES:,} lines")
     found = dotenv_values(stream=io.StringIO(text, newline=None))
     return {name: value for name, value in found.items() if value}
 
@@ -47,7 +55,15 @@ def text_of(content: bytes) -> str:
 
 
 def read_settings_file() -> dict[str, Any]:
-    path, text = settings_path(), _settings_text()
+    return _parsed(settings_path(), _settings_text())
+
+
+def settings_file_on_disk() -> dict[str, Any]:
+    """As it is now, whatever this process was started with."""
+    return _parsed(settings_path(), _text_on_disk())
+
+
+def _parsed(path: Path, text: str) -> dict[str, Any]:
     if _DEEP_KEY.search(text):
         raise UsageError(f"{path} has a key with more than {_MOST_PARTS} parts")
     try:
@@ -66,6 +82,10 @@ def pinned(variables: Mapping[str, str]) -> dict[str, str]:
 def _settings_text() -> str:
     if snapshot := Snapshot.inherited():
         return snapshot.settings_text
+    return _text_on_disk()
+
+
+def _text_on_disk() -> str:
     path = settings_path()
     return (
         "" if path == DEFAULT_FILE and not path.exists() else _read(path, "; check UPKEEP_CONFIG")

@@ -17,7 +17,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from orchestration.errors import NotApplicableError
+from orchestration.errors import NotApplicableError, UsageError
 from orchestration.settings import delivery, sections
 from orchestration.settings.console import ConsoleSettings
 from orchestration.settings.credentials import (
@@ -30,6 +30,7 @@ from orchestration.settings.credentials import (
     SmtpUrl,
 )
 from orchestration.settings.data_map import MapEntry, with_table_names
+from orchestration.settings.files import read_settings_file, settings_file_on_disk
 from orchestration.settings.jobs import (
     ALWAYS_LIVE,
     OP_NAMES,
@@ -50,6 +51,10 @@ from orchestration.settings.values import (
 
 _COMMAS = BeforeValidator(split_commas)
 _OF_THE_MAP = {"map", "rules", "tables"}
+
+
+def _map_of(file: dict[str, Any]) -> dict[str, Any]:
+    return {name: file.get(name) or {} for name in _OF_THE_MAP}
 
 
 class Settings(BaseSettings):
@@ -108,9 +113,11 @@ class Settings(BaseSettings):
     )
 
     _has_map_in_code: bool = False
+    _map_in_file: dict[str, Any] | None = None
 
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)
+        self._map_in_file = _map_of(read_settings_file())
         self._has_map_in_code = not _OF_THE_MAP.isdisjoint(given)
 
     @classmethod
@@ -179,6 +186,13 @@ class Settings(BaseSettings):
     def has_map_in_code(self) -> bool:
         """Whether arguments shape the data map, which the command and the console cannot see."""
         return self._has_map_in_code
+
+    def has_outdated_map(self) -> bool:
+        """Whether the file's data map has been edited since these settings were read."""
+        try:
+            return self._map_in_file not in (None, _map_of(settings_file_on_disk()))
+        except UsageError:  # a typo in the file stops nothing that is running
+            return False
 
     @property
     def map_digest(self) -> str:

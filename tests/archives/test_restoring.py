@@ -100,3 +100,10 @@ def test_a_row_that_was_restored_and_archived_again_comes_back_once_as_it_last_w
     report = restore(shop)
     assert (report.restored, report.reasons) == ({"orders": 2, "items": 3}, set())
     assert shop.row("orders", 2).note == "changed"
+
+
+def test_a_renamed_rule_names_the_files_that_are_on_record(shop, upkeep):
+    shop.run("tidy")
+    shop.configure(rules={"tidy": None})
+    declare(shop, "renamed", table="orders", counts_from="placed")
+    assert "files are on record for tidy" in upkeep("archive", "restore", "renamed", "--yes").err

@@ -23,6 +23,10 @@ def shop(shop):
     shop.sql("UPDATE orders SET recipient_id = NULL")
     # A time that all rows have must not make two of them the same.
     shop.sql("ALTER TABLE customer ADD valid_until timestamptz DEFAULT '2099-12-31 00:00+01'")
+    shop.sql("ALTER TABLE customer ADD terms timestamptz DEFAULT '2018-05-24 14:03:27.123Z'")
+    shop.sql("ALTER TABLE customer ADD campaign timestamptz")
+    shop.trigger("customer", "NEW.campaign := '2019-01-02 03:04:05Z'", "BEFORE INSERT OR UPDATE")
+    shop.sql("UPDATE customer SET name = name")
     return shop
 
 

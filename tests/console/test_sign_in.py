@@ -90,7 +90,8 @@ def test_the_cookies_of_other_applications_break_no_form(app, visit):
     kim = visit()
 
     def add_foreign_cookie(request):
-        given = [cookie, request.headers.get("Cookie", ""), cookie]
+        own = request.headers.get("Cookie", "")
+        given = [cookie, own, cookie, own and "upkeep_csrf=stale"]
         request.headers.encoding = "utf-8"
         request.headers["Cookie"] = "; ".join(filter(None, given))
 

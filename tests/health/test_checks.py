@@ -223,3 +223,13 @@ def test_names_that_look_personal():
     ]
     assert all(map(looks_personal, personal))
     assert not any(map(looks_personal, ["hotel_stars", "shipping", "score", "zipped_at"]))
+
+
+def test_status_and_metrics_show_the_red_check_of_a_mapped_table_that_is_gone(app, upkeep):
+    app.configure(tables={"dispatch_errors": {"table": "dispatch_errors"}})
+    app.sql("ALTER TABLE dispatch_errors RENAME TO deliveries")
+    app.check("no_dispatch_is_overdue")
+    assert upkeep("status", "--json").json["red_checks"] == ["no_dispatch_is_overdue"]
+    assert "Fix: correct tables.dispatch_errors.table" in upkeep("target", "list").err
+    with app.open() as core:
+        assert b"upkeep_red_checks 1" in core.health.metrics()

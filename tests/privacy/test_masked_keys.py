@@ -1,6 +1,7 @@
 """A key that is an address, a phone number or a token reaches no record, receipt or run."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,10 @@ def evidence(app):
 @pytest.mark.parametrize(
     ("table", "column", "key", "stated", "is_shown"),
     [
-        ("visits", "id bigint", "4930231250", {}, True),
+        ("visits", "id bigint", "123456789", {}, True),
+        ("visits", "id bigint", "4930231250", {"not_personal": ["id"]}, True),
+        ("optins", "number bigint", "4930231250", {}, False),
+        ("magic_links", "id uuid", UUID, {}, False),
         ("visits", "id uuid", UUID, {}, True),
         ("visits", "id text", UUID, {}, True),
         ("sessions", "id int", "7", {}, True),
@@ -34,8 +38,8 @@ def evidence(app):
         ("visits", "id text", "4930231250", {}, False),
         ("visits", "id text", ADDRESS, {"not_personal": ["id"]}, False),
         ("visits", "id inet", "192.0.2.1", {}, False),
-        ("visits", "msisdn bigint", "4930231250", {}, False),
-        ("visits", "id bigint", "4930231250", {"identifiers": {"phone": "id"}}, False),
+        ("visits", "msisdn bigint", "30231250", {}, False),
+        ("visits", "id bigint", "30231250", {"identifiers": {"phone": "id"}}, False),
         ("visits", "id uuid", UUID, {"secret": "id"}, False),
         ("visits", "token uuid", UUID, {}, False),
         ("password_resets", "id uuid", UUID, {}, False),
@@ -92,3 +96,24 @@ def test_receipts_mask_a_token_that_is_a_primary_key(shop, upkeep):
     assert MASKED.fullmatch(*stray["keys"])
     records = json.loads(upkeep("audit", "show", "logins", TOKEN, "--json").out)
     assert [each["action"] for each in records] == ["handed_over", "erased_along"]
+
+
+def test_an_address_that_is_a_held_key_does_not_outlive_its_erasure(app, upkeep):
+    app.sql("CREATE TABLE subscribers (email text PRIMARY KEY)")
+    app.sql("INSERT INTO subscribers VALUES (%s)", ADDRESS)
+    entry = {"identifiers": {"email": "email"}, "on_erasure": "delete"}
+    app.configure(map={"subscribers": entry})
+    [hold] = upkeep("hold", "add", "--person", ADDRESS, "--reason", "case 1", "--json").json
+    upkeep("erase", ADDRESS, "--yes")
+    assert "It is complete" in upkeep("hold", "release", hold["id"]).out
+    assert ADDRESS not in everything_in(app.url) + Path(".upkeep/obligations.json").read_text()
+
+
+def test_a_token_that_is_a_rules_key_stays_out_of_an_access_file(shop, upkeep):
+    shop.sql("CREATE TABLE logins (token text PRIMARY KEY, customer_id int REFERENCES customer)")
+    shop.sql("ALTER TABLE logins ADD at date")
+    shop.sql("INSERT INTO logins VALUES (%s, 1)", TOKEN)
+    rule = {"table": "logins", "key": "token", "counts_from": "at", "period": "1d"}
+    shop.configure(map={"logins": {}}, rules={"tidy": rule | {"action": "delete"}})
+    assert "without token" in upkeep("access", ADDRESS, "--out", "copy.zip").out
+    assert TOKEN.encode() not in zipfile.ZipFile("copy.zip").read("data.json")

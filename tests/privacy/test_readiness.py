@@ -1,6 +1,10 @@
 """A request is refused where it would miss data without knowing."""
 
-from orchestration import Settings, Upkeep
+from pathlib import Path
+
+import pytest
+
+from orchestration import ConflictError, Settings, Upkeep
 from orchestration.audit import Actor
 
 ADDRESS = "x@example.org"
@@ -40,3 +44,14 @@ def test_pseudonyms_under_a_key_that_has_been_dropped(app, upkeep):
     assert all(f"under the key {old}, which is missing" in each for each in refusals(upkeep))
     app.configure(retention={"lost_keys": [old]})
     assert upkeep("erase", ADDRESS, "--yes").status == 0
+
+
+def test_a_map_that_has_been_edited_since_the_start(app):
+    app.add_old_lead()
+    with app.open() as started:
+        app.configure(map={"users": {"identifiers": {"email": "email"}}})
+        for request in (started.privacy.erase, started.privacy.access):
+            with pytest.raises(ConflictError, match="edited since Upkeep was started"):
+                request(ADDRESS)
+        Path("upkeep.toml").write_text("a typo")
+        assert started.privacy.erase(ADDRESS).erased == ["1"]

@@ -183,3 +183,22 @@ def test_a_hostile_file_is_refused_in_little_memory(app, upkeep, content, cause)
     tracemalloc.stop()
     assert (refused.status, cause in refused.err) == (2, True)
     assert peak < 150_000_000
+
+
+@pytest.mark.parametrize("meanwhile", ["a hold", "a restore"])
+def test_a_row_with_another_address_by_now_is_neither_erased_nor_forgotten(club, upkeep, meanwhile):
+    if meanwhile == "a hold":
+        hold = upkeep("hold", "add", "members", 1, "--reason", "case 1", "--json").json
+        upkeep("erase", ADDRESS, "--yes")
+        command = ["hold", "release", hold["id"]]
+    else:
+        upkeep("erase", ADDRESS, "--yes")
+        forget_obligations(club)
+        join(club, 1, "OLD")
+        command = ["obligations", "apply"]
+    club.sql("UPDATE members SET email = 'other@example.org' WHERE id = 1")
+
+    [request] = upkeep(*command, "--json").json["requests"]
+    assert (request["state"], names(club)) == ("copies_remain", ["OLD", "TWO"])
+    decided = upkeep("request", "erase", request["reference"], "members", 1, "--yes")
+    assert ("It is complete" in decided.out, names(club)) == (True, ["TWO"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestration import Settings, UpkeepComponent, UsageError
+from orchestration.local.running import only_one
 from orchestration.settings import load_settings
 from orchestration.settings.files import environment, pinned
 
@@ -44,7 +45,7 @@ def test_the_component_refuses_a_rule_that_the_command_cannot_see(app):
     with pytest.raises(UsageError, match=r"differ .* in: rules\. Move"):
         component.build_defs(None)
     app.configure(rules={"tidy": RULE})
-    assert component.build_defs(None).get_schedule_def("tidy_schedule")
+    assert component.build_defs(None).resolve_schedule_def("tidy_schedule")
 
 
 def test_python_sees_what_dev_chose_for_the_embedded_database_alone():
@@ -74,3 +75,18 @@ def test_a_hostile_file_gets_a_short_error(text, cause):
     with pytest.raises(UsageError, match=cause) as refusal:
         load_settings()
     assert len(str(refusal.value)) < 5000
+
+
+def test_a_long_env_file_is_refused():
+    Path(".env").write_text("".join(f"K{n}=1\n" for n in range(10_000)))
+    with pytest.raises(UsageError, match="over the limit of 2,000 lines"):
+        load_settings()
+
+
+def test_status_and_doctor_say_that_a_job_is_still_live_until_the_restart(app, upkeep):
+    app.configure(live=["retry_dispatches", "purge_import_jobs"])
+    with only_one(app.settings):
+        assert "other settings" not in upkeep("status").out
+        app.configure(live=["retry_dispatches"])
+        assert all("still live: purge_import_jobs" in upkeep(c).out for c in ("status", "doctor"))
+    assert "other settings" not in upkeep("status").out
