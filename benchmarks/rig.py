@@ -41,6 +41,8 @@ class Rig:
         """Nothing of the developer's own settings gets in."""
         own = {k: v for k, v in os.environ.items() if not k.startswith(("UPKEEP_", "DAGSTER_"))}
         given = {"database_url": url, "live": "all", "signing_secrets": SIGNING_SECRET}
+        # Upkeep destroys nothing while it sees the obligations of another database.
+        given["files_url"] = str(self.folder / "files" / url.rpartition("/")[2])
         # The bare UPDATE that a rule is compared with can only write a plain hash.
         given |= {"retention__plain_hash": "true", **settings}
         paths = {"PYTHONPATH": f"{ROOT}:{ROOT / '.venv/peers'}"}
