@@ -1,5 +1,6 @@
-"""Writes a local file whole or not at all, so that a full disk or a crash keeps the old one."""
+"""Local files: writing one whole or not at all, and asking whether one is locked."""
 
+import fcntl
 import os
 import stat
 from pathlib import Path
@@ -11,7 +12,7 @@ DRAFT_SUFFIX = ".draft"
 
 
 def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
-    """A file that exists keeps its mode. The content is on the disk when this returns."""
+    """A full disk or a crash keeps the old file. One that exists keeps its mode."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             path.write_bytes(content)
@@ -19,6 +20,21 @@ def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
             _replace(path.resolve(), content, mode)
     except OSError as error:
         raise ServiceError(f"cannot write {path}: {error.strerror}") from None
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process holds an exclusive lock on this file or folder."""
+    try:
+        handle = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(handle)
+    return False
 
 
 def _replace(path: Path, content: bytes, mode: int) -> None:

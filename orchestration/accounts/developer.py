@@ -13,6 +13,7 @@ from pathlib import Path
 
 from orchestration.accounts.hashing import hash_secret, new_secret
 from orchestration.errors import ForbiddenError
+from orchestration.local_files import is_locked
 from orchestration.roles import ROLES, Login
 from orchestration.settings import Settings
 
@@ -56,12 +57,7 @@ def end_session(settings: Settings, secret: str) -> None:
 
 
 def _is_running(settings: Settings) -> bool:
-    with _opened(_folder(settings)) as handle:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    return is_locked(_folder(settings))
 
 
 def _folder(settings: Settings) -> Path:

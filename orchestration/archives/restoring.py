@@ -15,8 +15,7 @@ from orchestration.archives.reading import OpenFile
 from orchestration.archives.record import Archives, Selection, StoredFile
 from orchestration.archives.traits import TraitReader, Traits
 from orchestration.audit import Actor, record
-from orchestration.data_map.link_ends import Ends
-from orchestration.data_map.links import Link
+from orchestration.data_map.links import Link, link_along
 from orchestration.database import Queries
 from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import table_problems
@@ -169,8 +168,7 @@ class Restore:
         yield from (k for k in self._map.links if (k.owner, k.member) == (owner, member))
         for key in self._map.foreign_keys:
             if (key.target.label, key.table.label) == (owner, member):
-                ends = Ends.along(key)
-                yield Link(owner, ends.owner_key, member, ends.member_key, ends.columns)
+                yield link_along(key)
 
     def _in_other_hands(
         self, file: StoredFile, archived: ArchivedTable, batch: _Batch, rows: Numbered

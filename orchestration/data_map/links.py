@@ -49,7 +49,7 @@ def find_links(entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey])
     links = [link for entry in entries.values() for link in _declared(entry, entries, foreign_keys)]
     owning = {(link.owner, link.member) for link in links if link.owner_points}
     candidates = [
-        _along(key)
+        link_along(key)
         for key in inside
         if _follows_foreign_keys(entries[key.table.label])
         and key.table.label != key.target.label
@@ -84,7 +84,7 @@ def _follows_foreign_keys(entry: Entry) -> bool:
     return not (entry.identifiers or declares_links)
 
 
-def _along(key: ForeignKey) -> Link:
+def link_along(key: ForeignKey) -> Link:
     return _between(key.target.label, key.table.label, Ends.along(key))
 
 
@@ -130,7 +130,7 @@ def _from_link(
 ) -> Link:
     inside = [key for key in keys if key.target.label in entries]
     if not given.to and (key := foreign_key_with(inside, entry.table, given.column)):
-        return _along(key)
+        return link_along(key)
     people = [each for each in entries.values() if each.identifiers and each is not entry]
     if not given.to and len(people) != 1:
         raise UsageError(

@@ -73,11 +73,8 @@ class Protection:
         """The keys that must not be given to these changes."""
         blocked = set[str]()
         for change in changes:
-            table, keys = change.table, self.keys_in(tx, change.table)
-            if link := change.link:
-                values = select_keys(tx, table, link.ends.member_key, table.row_key, keys)
-                keys = link.owners_with(tx, values)
-            blocked |= keys
+            keys = self.keys_in(tx, change.table)
+            blocked |= _keys_that_reach(tx, change, change.table, keys) if change.link else keys
         return blocked
 
     def newly_blocking(
@@ -91,8 +88,7 @@ class Protection:
                 chosen = change.choose(tx, keys)
                 rows = select_keys(tx, table, table.row_key, change.chosen_by, chosen)
                 held = self._under_held_rows(tx, table.label, rows)
-                values = select_keys(tx, table, change.chosen_by, table.row_key, held)
-                blocked |= change.link.owners_with(tx, values) if change.link else values
+                blocked |= _keys_that_reach(tx, change, table, held)
         return blocked
 
     def require_no_lost_hold(self, tx: Transaction, tables: Sequence[Table]) -> None:
@@ -177,6 +173,12 @@ class Protection:
         if table.label not in self._families:
             self._families[table.label] = frozenset(catalog.relation(tx, table).family)
         return self._families[table.label]
+
+
+def _keys_that_reach(tx: Transaction, change: Change, table: Table, rows: set[str]) -> set[str]:
+    """The keys of a rule's table for which the change would take these rows of `table`."""
+    values = select_keys(tx, table, change.chosen_by, table.row_key, rows)
+    return change.link.owners_with(tx, values) if change.link else values
 
 
 def _translated(tx: Transaction, rows: HeldRows, table: Table) -> set[str]:

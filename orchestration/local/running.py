@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from orchestration.errors import UsageError
+from orchestration.local_files import is_locked
 from orchestration.settings import Settings
 from orchestration.wording import listed
 
@@ -43,11 +44,4 @@ def _automatic_jobs(settings: Settings) -> set[str]:
 
 def _running_jobs(settings: Settings) -> set[str] | None:
     file = settings.home / _LOCK_FILE
-    try:
-        with file.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return set(file.read_text().split())
-    except FileNotFoundError:
-        pass
-    return None
+    return set(file.read_text().split()) if is_locked(file) else None

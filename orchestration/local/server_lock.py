@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestration.local_files import is_locked
+
 _SOCKET_LINE = 4  # of postmaster.pid, from 0
 
 
@@ -27,14 +29,7 @@ class ServerLock:
             yield lock.fileno()
 
     def is_held(self) -> bool:
-        try:
-            with self._file.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return is_locked(self._file)
 
     def is_held_here(self) -> bool:
         """Whether the id in `postmaster.pid` names the server for this process too."""
