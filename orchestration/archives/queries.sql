@@ -105,9 +105,9 @@ SELECT DISTINCT details ->> 'rule', (details ->> 'archived_at')::timestamptz
 FROM upkeep.audit_records WHERE action = 'restored' AND details ? 'archived_at';
 
 -- name: column_defaults
-SELECT attname::text, CASE WHEN attidentity <> '' THEN 'nextval(' ELSE pg_get_expr(adbin, adrelid) END
-FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
-WHERE attrelid = {oid} AND (attidentity <> '' OR adbin IS NOT NULL);
+SELECT attname::text, pg_get_expr(adbin, adrelid)
+FROM pg_attribute JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+WHERE attrelid = {oid};
 
 -- name: as_table
 (SELECT upkeep_place, {columns}

@@ -20,7 +20,6 @@ from orchestration.settings import Settings
 from orchestration.settings.tables import Constant
 
 SQL = Queries(__file__)
-ALWAYS = datetime.min.replace(tzinfo=UTC)
 
 # A whole minute, or the end of an hour, may be a deadline that many rows have.
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:(?!59:59)\d\d:(?!00(?!\.))\d\d(\.\d+)?")
@@ -51,10 +50,9 @@ class TraitReader:
     region: str
     pseudonyms: Pseudonyms
     times: list[str]  # all columns that hold one
-    stamps: list[str]  # those among them that probably say when a row was made
+    stamps: list[str]  # those that default to the present, and so are no older than their row
     own_times: list[str]  # those whose value a later row with the same key would not have
     created: str | None
-    has_counted_key: bool
 
     @classmethod
     def of_table(cls, tx: Transaction, settings: Settings, entry: Entry) -> Self:
@@ -86,7 +84,7 @@ class TraitReader:
         marks |= {key} if _UUID.fullmatch(key) else set()
         stated = _time(row.get(self.created or ""))
         stamps = filter(None, (_time(row.get(name)) for name in self.stamps))
-        since = stated or min(stamps, default=ALWAYS if self.has_counted_key else None)
+        since = stated or min(stamps, default=None)
         return Traits(key, frozenset(identities), frozenset(marks), since, bool(stated))
 
     def identifiers_in(self, row: ArchivedRow) -> Iterator[tuple[str, str]]:
@@ -114,14 +112,13 @@ class TraitReader:
         defaults = {names[n]: sql for n, sql in tx.tuples(query, **table.place) if n in names}
         times = [names[n] for n, c in columns.items() if c.base_type.startswith("timestamp")]
         stamps = [name for name in times if _NOW.search(defaults.get(name, ""))]
-        is_counted = any("nextval(" in defaults.get(name, "") for name in entry.table.key_columns)
         region, pseudonyms = settings.privacy.phone_region, Pseudonyms(settings)
         if created and entry.created:
             own = [created]
         else:
             written = [n for n in columns if names[n] in times and names[n] not in defaults]
             own = stamps + [names[n] for n in written if not _repeats(tx, table, n)]
-        return cls(entry, region, pseudonyms, times, stamps or times, own, created, is_counted)
+        return cls(entry, region, pseudonyms, times, stamps, own, created)
 
 
 def _repeats(tx: Transaction, table: Table, column: str) -> bool:

@@ -11,7 +11,7 @@ from uuid import UUID, uuid4
 from pydantic import AwareDatetime, BaseModel, FailFast, Field, field_validator
 
 from orchestration.archives.owners import SHORT
-from orchestration.archives.traits import ALWAYS, Traits
+from orchestration.archives.traits import Traits
 from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id, known_keys
 from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -19,6 +19,7 @@ from orchestration.errors import UpkeepError
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 
+_ALWAYS = datetime.min.replace(tzinfo=UTC)
 _MOST_HINTS = 200  # more would make a slow pattern that narrows little
 _WITHOUT_HINTS = {"email": "@|sha256:", "phone": "[0-9]{2}|sha256:"}
 
@@ -38,8 +39,8 @@ class Erasure(BaseModel, frozen=True):
     def _have_sound_periods(cls, fingerprints: tuple[str, ...]) -> tuple[str, ...]:
         """They may come from a file, and a bad one in the database would stop every erasure."""
         for _, _, text in (each.partition("/") for each in fingerprints):
-            period = Period.parse(text) if text else Period(ALWAYS)
-            if not all(time.tzinfo for time in (period.until, period.since or ALWAYS)):
+            period = Period.parse(text) if text else Period(_ALWAYS)
+            if not all(time.tzinfo for time in (period.until, period.since or _ALWAYS)):
                 raise ValueError("a time has no zone")
         return fingerprints
 
@@ -89,7 +90,7 @@ class Matcher:
         self._keys = {name: keys[name] for name in needed}
         self._by_fingerprint: dict[str, set[UUID]] = {}
         self._periods: dict[str, set[tuple[UUID, Period]]] = {}
-        self._up_to_request = {each.id: Period(each.requested_at, ALWAYS) for each in erasures}
+        self._up_to_request = {each.id: Period(each.requested_at, _ALWAYS) for each in erasures}
         self.size = 0  # it grows with all that is learnt
         for erasure in erasures:
             self._note(erasure.id, erasure.fingerprints)

@@ -140,3 +140,22 @@ def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_lin
     assert (erase(shop).state, words_in_archive()) == ("done", ["TWO", "NEW"])
     assert erase(shop, NEWCOMER).receipt.unaccepted == ["orders (archived)"]
     assert (retry(shop).state, words_in_archive()) == ("copies_remain", ["TWO", "NEW"])
+
+
+@pytest.mark.parametrize("more", ["", ", born timestamptz"], ids=["a sequence", "a past time"])
+def test_what_only_looks_old_does_not_make_a_newcomer_the_owner_of_unnoted_rows(app, more):
+    app.sql(
+        f"CREATE TABLE people (id serial PRIMARY KEY, email text{more});"
+        "CREATE TABLE notes (id int PRIMARY KEY, people_id int REFERENCES people, text text);"
+        "INSERT INTO people (email) VALUES ('one@example.org');"
+        "INSERT INTO notes VALUES (1, 1, 'ONE')"
+    )
+    declare(app, "tidy", table="notes", counts_from={"sql": "date '2020-01-01'"})
+    app.run("tidy")
+    app.sql("TRUNCATE people, notes RESTART IDENTITY")
+    app.add("people", email=NEWCOMER, **{"born": "1980-01-01"} if more else {})
+    people = {"identifiers": {"email": "email"}}
+    app.configure(map={"people": people, "notes": {"on_erasure": "delete"}})
+
+    assert access(app, NEWCOMER) == ({}, ["notes (archived)"])
+    assert (erase(app, NEWCOMER).state, words_in_archive()) == ("copies_remain", ["ONE"])
