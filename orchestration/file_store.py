@@ -80,6 +80,10 @@ class FileStore:
             if "file" in self._storage.protocol:
                 write_file(Path(path), content)
                 return
+            if "s3" in self._storage.protocol:
+                # An upload is atomic and has a checksum, and a draft would stay as an old version.
+                self._storage.pipe_file(path, content)
+                return
             draft = f"{folder}/.{file}{DRAFT_SUFFIX}"
             self._storage.pipe_file(draft, content)
             if self._storage.cat_file(draft) != content:
@@ -89,6 +93,26 @@ class FileStore:
     def remove(self, name: str) -> None:
         with self._reaching():
             self._storage.rm_file(self._root + name)
+
+    def is_versioned(self, name: str) -> bool:
+        with self._reaching():
+            return self._storage.info(self._root + name).get("VersionId") not in (None, "null")
+
+    def old_versions(self) -> set[str]:
+        """The names of the files, also removed ones, of which a bucket keeps an earlier version."""
+        if "s3" not in self._storage.protocol:
+            return set()
+        prefix, names = self._root.partition("/")[2], set[str]()
+        after: dict[str, str] = {}
+        with self._reaching():
+            while True:
+                page = self._storage.call_s3(
+                    "list_object_versions", Bucket=self._bucket, Prefix=prefix, **after
+                )
+                names |= {each["Key"] for each in page.get("Versions", ()) if not each["IsLatest"]}
+                if not page["IsTruncated"]:
+                    return {name.removeprefix(prefix) for name in names}
+                after = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker")}
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

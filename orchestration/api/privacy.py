@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Prose, acting_as
 from orchestration.camel_case import CamelModel
+from orchestration.privacy.access import Undecided
 from orchestration.privacy.receipts import Request, State
 
 router = APIRouter(tags=["privacy"])
@@ -16,6 +17,10 @@ class AboutPerson(CamelModel, extra="forbid"):
     identifier: Prose
     kind: Id = "email"
     by: Id
+
+
+class NewAccess(AboutPerson):
+    undecided: Undecided = "ask"
 
 
 class NewErasure(AboutPerson):
@@ -43,9 +48,10 @@ def erase(given: NewErasure, upkeep: CurrentUpkeep) -> Request:
     response_class=Response,
     responses={200: {"content": {"application/zip": {}}}},
 )
-def hand_over(given: AboutPerson, upkeep: CurrentUpkeep) -> Response:
+def hand_over(given: NewAccess, upkeep: CurrentUpkeep) -> Response:
     """A ZIP file with a person's data. Its name is the request's reference."""
-    request, content = acting_as(upkeep, given.by).privacy.access(given.identifier, kind=given.kind)
+    privacy = acting_as(upkeep, given.by).privacy
+    request, content = privacy.access(given.identifier, kind=given.kind, undecided=given.undecided)
     headers = {
         "Content-Disposition": f'attachment; filename="{request.reference}.zip"',
         "Cache-Control": "no-store",

@@ -51,7 +51,7 @@ class ArchiveFolder:
             pending[:0] = filter(FOLDER.fullmatch, below)
             files = []
             for name in listing.files:
-                if sweep and _is_draft(directory, name):
+                if sweep and _is_draft(f"{directory}/{name}"):
                     self._store.remove(f"{directory}/{name}")
                 with suppress(ValueError):
                     files.append(ArchiveFile.at(f"{directory}/{name}"))
@@ -63,6 +63,24 @@ class ArchiveFolder:
 
     def has(self, path: str) -> bool:
         return self._store.exists(path)
+
+    def require_no_old_versions(self) -> None:
+        """A bucket with versioning keeps what a rewrite removes. Only its owner may end that."""
+        try:
+            paths = self._store.old_versions()
+        except ServiceError:
+            # A bucket without versioning needs no right to list versions, nor a server that can.
+            files = (file for directory in self.directories() for file in directory)
+            if any(self._store.is_versioned(file.path) for file in files):
+                raise ServiceError(
+                    f"{self} may keep old versions of its files; allow s3:ListBucketVersions"
+                ) from None
+            return
+        if any(_is_archived(path) or _is_draft(path) for path in paths):
+            raise ServiceError(
+                f"{self} keeps old versions of its files, which may still have the erased rows; "
+                "delete them, or let a lifecycle rule expire them"
+            )
 
     def add(self, path: str, columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
         """Return the file's checksum."""
@@ -119,9 +137,14 @@ def _checksums_path(path: str) -> str:
     return f"{rule}/rewritten/{rest}.sha256"
 
 
-def _is_draft(directory: str, name: str) -> bool:
+def _is_draft(path: str) -> bool:
     """Only the draft of an archived file counts, since the folder may hold other things too."""
+    directory, _, name = path.rpartition("/")
     match = re.fullmatch(rf"\.?(.+\.(?:parquet|jsonl))(\.\w+)?{re.escape(DRAFT_SUFFIX)}", name)
+    return bool(match and _is_archived(f"{directory}/{match[1]}"))
+
+
+def _is_archived(path: str) -> bool:
     with suppress(ValueError):
-        return bool(match and ArchiveFile.at(f"{directory}/{match[1]}"))
+        return bool(ArchiveFile.at(path))
     return False

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from orchestration.archives.ways import Ways
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import AnyTreatment, Field
@@ -28,6 +29,7 @@ class Written(BaseModel, frozen=True):
     secret: list[str]
     classed: list[str]
     on_erasure: Literal["scrub", "delete", "keep"] | None  # None: no request reached the table
+    ways: Ways
 
     @property
     def label(self) -> str:
@@ -68,6 +70,7 @@ class Layout:
             secret=list(_secret_fields(entry)),
             classed=sorted(_columns_of(entry.known_fields)),
             on_erasure=entry.on_erasure if is_reached else None,
+            ways=Ways.of(tx, data_map, table.label),
         )
         seen = Seen(
             schema_name=table.schema,
@@ -96,6 +99,7 @@ class ArchivedTable:
     secret: list[str]
     # Columns that may have been renamed, so that nobody can tell whether they are personal.
     unknown: list[str]
+    is_relinked: bool  # other links lead to people today, so the noted owners may be wrong
 
     @property
     def label(self) -> str:
@@ -162,6 +166,8 @@ def follow(tx: Transaction, data_map: DataMap, layout: Layout) -> ArchivedTable:
         entry,
         list(fields(_secret_fields(stated), written.secret)),
         [name for name in written.columns if name not in known],
+        is_relinked=table.label in data_map.entries
+        and written.ways.differ_from(Ways.of(tx, data_map, table.label)),
     )
 
 

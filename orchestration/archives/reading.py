@@ -51,6 +51,15 @@ class Reader:
             except UpkeepError as error:
                 self._note(error, folder.place)
 
+    def note_old_versions(self) -> None:
+        """They are not read, and so count among what could not be looked at."""
+        for place, folder in self.archives.folders.items():
+            try:
+                if place not in self._unreachable:
+                    folder.require_no_old_versions()
+            except UpkeepError as error:
+                self._note(error, place)
+
     def require_all_was_read(self) -> None:
         if self.causes:
             raise ServiceError("\n".join(self.causes))

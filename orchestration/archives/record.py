@@ -186,11 +186,12 @@ class Archives:
 
     @cached_property
     def with_unowned_rows(self) -> set[str]:
-        """The tables with archived rows that may not say whose they are."""
+        """The tables with archived rows that may not say whose they are, or not rightly."""
         if unfound_batches(self.tx):
             return set(self.data_map.entries)
         layouts = self.tx.column(SQL.layouts_with_unowned_rows)
-        return {self._follow(self._layout(key)).label for key in layouts}
+        relinked = {table.label for table in self.tables if table.is_relinked}
+        return relinked | {self._follow(self._layout(key)).label for key in layouts}
 
     @cached_property
     def _former_labels(self) -> dict[str, set[str]]:

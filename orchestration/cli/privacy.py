@@ -23,6 +23,7 @@ from orchestration.cli.common import (
 from orchestration.cli.receipts import print_receipt, print_report, print_request
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.local_files import write_file
+from orchestration.privacy.access import Undecided
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.wording import counted, listed
 
@@ -52,6 +53,9 @@ def access(
     address: Address,
     file: Annotated[Path, typer.Option("--out", help="The ZIP file to write.", dir_okay=False)],
     kind: Kind = "email",
+    undecided: Annotated[
+        Undecided, typer.Option(help="What to do with archived rows that may be somebody else's.")
+    ] = "ask",
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
@@ -63,7 +67,9 @@ def access(
     try:
         with opened("access", operator) as upkeep:
             identifier, save = read_identifier(address), partial(write_file, file)
-            request, _ = upkeep.privacy.access(identifier, kind=kind, save=save)
+            request, _ = upkeep.privacy.access(
+                identifier, kind=kind, save=save, undecided=undecided
+            )
     except BaseException:
         file.unlink()
         raise

@@ -29,10 +29,6 @@ _UNDECIDED = (
     "Erase those that are: upkeep request erase {reference} TABLE KEY…\n"
     "Then answer for what is left in {places}: upkeep request accept {reference} --reason …"
 )
-_LEFT_OUT = (
-    "It may be incomplete: Upkeep cannot tell whether the undecided rows are this person's.\n"
-    "If they had another identifier before, make a request for that one too."
-)
 
 
 def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
@@ -75,8 +71,6 @@ def print_request(request: Request) -> None:
 def _advice(request: Request, has_places: bool) -> str:
     receipt = request.receipt
     is_undecided = any(line.place in receipt.unaccepted for line in receipt.undecided)
-    if request.type == "access" and is_undecided:
-        return _LEFT_OUT
     if request.state == "copies_remain" and is_undecided:
         return _UNDECIDED
     if request.state == "copies_remain" and not has_places:

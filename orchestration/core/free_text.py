@@ -1,4 +1,4 @@
-"""Who may read free text: an order's failure reason, a note, or the reason for a pause.
+"""Who may read free text: an order's failure reason, a note, or why somebody paused or accepted.
 
 Any of them may name a person, so it is for its author and for privacy officers.
 """

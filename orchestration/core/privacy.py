@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orchestration.audit.masking import MASKED
+from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
@@ -34,6 +35,7 @@ class Privacy(Operations):
         *,
         kind: str = "email",
         save: Callable[[bytes], None] = lambda _: None,
+        undecided: access.Undecided = "ask",
     ) -> tuple[Request, bytes]:
         """Register an access request, and return it with the ZIP file that answers it.
 
@@ -41,7 +43,7 @@ class Privacy(Operations):
         """
         wanted = parse_identifier(self._session, identifier, kind)
         with self._session.changing():
-            return access.hand_over(privacy_scope(self._session), wanted, save)
+            return access.hand_over(privacy_scope(self._session), wanted, save, undecided)
 
     def erase(
         self,
@@ -105,11 +107,15 @@ class Requests(Operations):
     ) -> list[Request]:
         """Newest first. The state `unfinished` stands for all but `done`."""
         with self._session.reading() as tx:
-            return receipts.list_requests(tx, state=state, limit=limit, offset=offset)
+            found = receipts.list_requests(tx, state=state, limit=limit, offset=offset)
+        return [self._without_others_reasons(request) for request in found]
 
     def get(self, reference: str) -> Request:
         with self._session.reading() as tx:
-            return receipts.find_request(tx, reference)
+            request = receipts.find_request(tx, reference)
+        hidden = self._without_others_reasons(request)
+        may_read = hidden != request and may_read_free_text(self._session, "requests.get")
+        return request if may_read else hidden
 
     def accept(self, reference: str, reason: str) -> Request:
         """Take responsibility for the copies that remain, or for the delay that a hold causes."""
@@ -138,3 +144,10 @@ class Requests(Operations):
     def note_run(self, requests: list[Request]) -> None:
         with self._session.database.transaction() as tx:
             receipts.note_run(tx, requests, self._session.actor.run_id)
+
+    def _without_others_reasons(self, request: Request) -> Request:
+        hidden, login = request.model_copy(deep=True), self._session.actor.login
+        for acceptance in hidden.receipt.accepted:
+            if login and acceptance.by != login.name:
+                acceptance.reason = WITHHELD
+        return hidden

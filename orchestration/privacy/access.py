@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -19,13 +20,16 @@ from orchestration.archives.files import ArchivedRow, own_columns
 from orchestration.archives.layouts import ArchivedTable
 from orchestration.archives.record import Archives
 from orchestration.audit import record
+from orchestration.audit.masking import in_order
+from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.queries import compose, identifier, join
+from orchestration.errors import ConflictError
 from orchestration.privacy import receipts
-from orchestration.privacy.archived import read_archives
+from orchestration.privacy.archived import ArchivedCopy, read_archives
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import (
@@ -39,8 +43,11 @@ from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
 from orchestration.spreadsheets import as_text_cell
+from orchestration.wording import listed
 
 SQL = Queries(__file__)
+# What to do with archived rows that may be the person's, or somebody else's.
+Undecided = Literal["ask", "include", "omit"]
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 _LOOKS_SECRET = re.compile(
     r"passw|kennwort|secret|token|api_?key|private_?key|(^|_)(pwd|salt|otp|totp)($|_)",
@@ -60,7 +67,7 @@ class _Section:
 
 
 def hand_over(
-    scope: Scope, wanted: Identifier, save: Callable[[bytes], None]
+    scope: Scope, wanted: Identifier, save: Callable[[bytes], None], undecided: Undecided = "ask"
 ) -> tuple[Request, bytes]:
     """The request goes on record only once `save` has taken the file."""
     require_current_map(scope.settings)
@@ -84,7 +91,7 @@ def hand_over(
         traces.learn_identifier(looked_up.id, wanted, _FOR_EVER)
         archives = Archives(tx, data_map, scope.archives)
         traces.learn_live_rows(archives, looked_up.id, walk.rows, _FOR_EVER)
-    copy = read_archives(scope, data_map, traces)
+    copy = _decided_copy(scope, data_map, traces, undecided)
     in_archives = _archived(copy.rows)
     receipt = Receipt(
         handed_over=[
@@ -124,8 +131,31 @@ def hand_over(
                 keys=line.keys,
                 details={"request": request, "rows": line.rows},
             )
-        record(tx, scope.actor, "access_requested", details={"request": request})
+        record(
+            tx,
+            scope.actor,
+            "access_requested",
+            details={"request": request, "undecided": undecided},
+        )
         return receipts.find_request(tx, request.hex), content
+
+
+def _decided_copy(
+    scope: Scope, data_map: DataMap, traces: Traces, undecided: Undecided
+) -> ArchivedCopy:
+    """Including a row on a guess would leak it, and omitting it would withhold it."""
+    copy, [request] = read_archives(scope, data_map, traces), traces.matcher.erasures
+    while copy.undecided and undecided == "include":  # further rows may belong to these
+        for label, keys in copy.undecided.items():
+            traces.learn_decision(request.id, label, list(keys), _FOR_EVER)
+        copy = read_archives(scope, data_map, traces)
+    if copy.undecided and undecided != "omit":
+        rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in copy.undecided.items())
+        raise ConflictError(
+            f"these archived rows may be this person's, or somebody else's: {'; '.join(rows)}. "
+            "Look at them in their files, and ask again with `undecided` set to include or omit"
+        )
+    return copy
 
 
 def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:

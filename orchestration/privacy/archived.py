@@ -115,6 +115,8 @@ def erase_in_archives(
             holds = ArchivedHolds(reader.archives, protection, traces.codec)
             reader.visit(partial(eraser.put_off_held, holds))
         reader.visit(eraser.erase)
+        if search:
+            reader.note_old_versions()
         return Findings(eraser.findings.keys, reader.causes)
 
     # This commits first: once a row's identifier is gone, nothing else leads to its other rows.

@@ -11,7 +11,7 @@ from orchestration.archives.as_table import UNREADABLE, values_in
 from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
 from orchestration.archives.folders import BadFileError
 from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.owners import Owner, row_name
+from orchestration.archives.owners import Owner, is_erased, row_name
 from orchestration.archives.reading import OpenFile, Reader
 from orchestration.archives.traits import TraitReader, Traits
 from orchestration.data_map.identities import identity_of
@@ -63,21 +63,25 @@ class Claimant:
         time, table, traces = file.written_at, file.table, self._traces
         # Release 0.2 named a row with identifiers as its own owner, which says nothing.
         labels = self._people - {table.layout.written.label}
-        claims, unowned, by_text = [], [], dict[str | None, Claims | None]()
-        for row in file.rows:
-            text = row[PEOPLE]
-            if text not in by_text:
-                by_text[text] = self._by_owners(text, labels, time)
-            claims.append(_strongest(by_text[text] or {}, self._by_own_values(file, row)))
-            if by_text[text] is None and not any(self._traits(table).identifiers_in(row)):
-                unowned.append(len(claims) - 1)
-        linked = self._by_links(file, [file.rows[place] for place in unowned])
-        for place, more in zip(unowned, linked, strict=True):
-            claims[place] = _strongest(claims[place], more)
-        for row, each in zip(file.rows, claims, strict=True):
+        texts = {row[PEOPLE] for row in file.rows}
+        noted = {text: self._by_owners(text, labels, time) for text in texts}
+        by_link = {
+            place: row
+            for place, row in enumerate(file.rows)
+            if (noted[row[PEOPLE]] is None or table.is_relinked)
+            and not any(self._traits(table).identifiers_in(row))
+        }
+        linked = dict(zip(by_link, self._by_links(file, [*by_link.values()]), strict=True))
+        claims = []
+        for place, row in enumerate(file.rows):
+            by_note, by_links = noted[row[PEOPLE]] or {}, linked.get(place, {})
+            if table.is_relinked and not is_erased(row[PEOPLE]):
+                by_note = _doubted(by_note, unless=by_links)
+            each = _strongest(by_note, by_links, self._by_own_values(file, row))
             for request in [k for k, claim in each.items() if claim == Claim.UNDECIDED]:
                 if traces.is_decided(request, table.label, str(row[KEY]), time):
                     each[request] = Claim.THEIRS
+            claims.append(each)
         return claims
 
     def _repeat(
@@ -150,7 +154,7 @@ class Claimant:
         return _strongest(claims, own)
 
     def _by_links(self, file: OpenFile, rows: Sequence[ArchivedRow]) -> list[Claims]:
-        """For rows that were archived before the map said whose they are."""
+        """For rows that were archived before the map said, as it does today, whose they are."""
         table, reached = file.table, {entry.label for entry in self._map.of_people}
         links = [k for k in self._map.links if k.member == table.label and k.owner in reached]
         links = [link for link in links if not (link.from_rule and table.entry.identifiers)]
@@ -235,8 +239,13 @@ class Claimant:
         return self._trait_readers[table.layout.id]
 
 
-def _strongest(one: Claims, other: Claims) -> Claims:
-    return {k: max(each[k] for each in (one, other) if k in each) for k in {*one, *other}}
+def _strongest(*each: Claims) -> Claims:
+    requests = {request for claims in each for request in claims}
+    return {k: max(claims[k] for claims in each if k in claims) for k in requests}
+
+
+def _doubted(claims: Claims, unless: Claims) -> Claims:
+    return {k: claim if k in unless else min(claim, Claim.UNDECIDED) for k, claim in claims.items()}
 
 
 def _in_common(each: Sequence[Claims]) -> Claims:

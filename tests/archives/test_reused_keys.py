@@ -1,5 +1,7 @@
 """A key says nothing about whose a row is, once somebody else may have been given it."""
 
+from pathlib import Path
+
 import pytest
 
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -110,7 +112,6 @@ def test_where_nothing_tells_a_person_decides(shop, upkeep):
     shop.sql("UPDATE customer SET created = NULL, phone = NULL")
     shop.run("tidy")
     shop.sql("UPDATE customer SET email = 'moved@example.org' WHERE id = 1")
-    assert "It may be incomplete" in upkeep("access", "moved@example.org", "--out", "a.zip").out
     assert "--trust-keys" in upkeep("archive", "restore", "tidy", "--yes").err
     assert upkeep("archive", "restore", "tidy", "--yes", "--trust-keys").status == 0
 
@@ -120,6 +121,23 @@ def test_where_nothing_tells_a_person_decides(shop, upkeep):
     for line in request.receipt.undecided:
         printed = upkeep("request", "erase", request.reference, line.table, *line.keys, "--yes")
     assert ("It is complete" in printed.out, words_in_archive()) == (True, ["TWO"])
+
+
+def test_access_is_not_answered_until_a_person_has_decided(shop, upkeep):
+    shop.configure(map={"orders": None, "address": None, "items": None})
+    shop.sql("UPDATE customer SET created = NULL; ALTER TABLE customer ALTER created DROP DEFAULT")
+    shop.run("tidy")
+    shop.configure(map={"orders": {"personal": {"note": "null"}}})
+
+    refused = upkeep("access", ADDRESS, "--out", "a.zip")
+    assert (refused.status, "or somebody else's: orders 1." in refused.err) == (1, True)
+    assert (upkeep("request", "list", "--json").json, Path("a.zip").exists()) == ([], False)
+    assert access(shop, undecided="omit") == ({}, ["orders (archived)"])
+    rows, undecided = access(shop, undecided="include")
+    assert ({k: len(v) for k, v in rows.items()}, undecided) == ({"items": 2, "orders": 1}, [])
+    assert upkeep("access", ADDRESS, "--out", "a.zip", "--undecided", "include").status == 0
+    decisions = "SELECT details ->> 'undecided' FROM upkeep.audit_records WHERE action = %s"
+    assert sorted(shop.column(decisions, "access_requested")) == ["include", "include", "omit"]
 
 
 def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_links(shop):

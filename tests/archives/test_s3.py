@@ -5,13 +5,15 @@ import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pyarrow.dataset
 import pytest
 from s3fs import S3FileSystem
 
 from orchestration.errors import ServiceError
-from tests.support.archives import access, declare, erase, restore
+from orchestration.file_store import FileStore
+from tests.support.archives import access, declare, erase, restore, retry
 from tests.support.helpers import eventually, free_port
 from tests.support.processes import started
 
@@ -26,6 +28,7 @@ def server(program, tmp_path_factory):
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", "-master.telemetry=false"]
     options += ["-master.peers=none", "-master.volumeSizeLimitMB=8", "-volume.minFreeSpace=0"]
+    options += ["-volume.max=64"]  # each bucket takes several volumes
     options += ["-s3", "-s3.config=s3.json", f"-s3.port={endpoint_port}", "-s3.port.iceberg=0"]
     options += [f"-{part}.port={free_port()}" for part in ("master", "volume", "filer")]
     options += [f"-{part}.port.grpc={free_port()}" for part in ("master", "volume", "filer", "s3")]
@@ -103,4 +106,41 @@ def test_a_mistyped_bucket_is_never_created(server, shop, upkeep, instance):
     assert "bucket that does not exist" in upkeep("obligations", "export").err
     with shop.open() as core, pytest.raises(ServiceError, match="bucket that does not exist"):
         core.reports.write_daily([shop.settings.today()])
-    assert (server.ls(""), shop.count("orders")) == (["kept"], 2)
+    assert ("kpet" in server.ls(""), shop.count("orders")) == (False, 2)
+
+
+def versioned_bucket(server, name):
+    server.makedirs(name)
+    server.call_s3(
+        "put_bucket_versioning", Bucket=name, VersioningConfiguration={"Status": "Enabled"}
+    )
+
+
+def test_an_erasure_stays_open_while_the_bucket_keeps_old_versions(server, shop):
+    write_env(server)
+    versioned_bucket(server, "versions")
+    declare(shop, "tidy", archive={"url": "s3://versions/archive"})
+    shop.run("tidy")
+    assert erase(shop, "nobody@example.org").state == "done"
+
+    request = erase(shop)
+    [cause] = request.receipt.not_searched
+    assert (request.state, "keeps old versions" in cause) == ("copies_remain", True)
+    assert retry(shop).state == "copies_remain"
+    for old in server.call_s3("list_object_versions", Bucket="versions")["Versions"]:
+        if not old["IsLatest"]:
+            where = {"Key": old["Key"], "VersionId": old["VersionId"]}
+            server.call_s3("delete_object", Bucket="versions", **where)
+    assert retry(shop).state == "done"
+
+
+@pytest.mark.parametrize("bucket", ["plain", "versioned"])
+def test_only_a_bucket_with_versioning_must_list_its_versions(server, shop, monkeypatch, bucket):
+    write_env(server)
+    versioned_bucket(server, bucket) if bucket == "versioned" else server.makedirs(bucket)
+    declare(shop, "tidy", archive={"url": f"s3://{bucket}/archive"})
+    shop.run("tidy")
+    # SeaweedFS lists versions for whoever may list at all, so the refusal is a stand-in.
+    monkeypatch.setattr(FileStore, "old_versions", Mock(side_effect=ServiceError("denied")))
+    advice = [cause.rpartition("; ")[2] for cause in erase(shop).receipt.not_searched]
+    assert advice == (["allow s3:ListBucketVersions"] if bucket == "versioned" else [])

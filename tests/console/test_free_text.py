@@ -61,3 +61,24 @@ def test_no_reason_status_or_note_reaches_another_role(app, visit):
     assert names_seen(visit("officer", "privacy_officer"), PAGES) == everybody
     assert app.count(views) == 3
     assert names_seen(api, ROUTES, headers=AUTHORIZED) == everybody
+
+
+def test_the_reason_for_an_acceptance_reaches_no_other_role(app, visit):
+    app.sql("CREATE TABLE people (id int PRIMARY KEY, email text, note text)")
+    app.sql("INSERT INTO people VALUES (1, 'a@example.org', NULL), (2, NULL, 'see a@example.org')")
+    app.configure(map={"people": {"identifiers": {"email": "email"}}})
+    with app.open() as upkeep:
+        page = f"/requests/{upkeep.privacy.erase('a@example.org').requests[0].reference}"
+        token = {"Authorization": f"Bearer {upkeep.tokens.add('grafana', 'viewer')}"}
+    author, api = visit("author", "privacy_officer"), visit()
+    notice(author.submit(f"{page}/accept", reason="Erika agreed"))
+    api.base_url = str(api.base_url).removesuffix("console/")
+
+    answers = [visit("viewer", "viewer").get(page), visit("admin", "admin").get(page)]
+    answers += [api.get(path, headers=token) for path in (page, "/requests")]
+    assert [("withheld" in a.text, "Erika" in a.text) for a in answers] == [(True, False)] * 4
+    assert "Erika" in author.get(page).text
+    views = "upkeep.audit_records WHERE details ->> 'what' = 'requests.get'"
+    assert app.count(views) == 0
+    assert "Erika" in visit("officer", "privacy_officer").get(page).text
+    assert app.count(views) == 1

@@ -11,7 +11,9 @@ from orchestration.errors import ForbiddenError
 from orchestration.presets.overview import TableOverview
 from orchestration.roles import Login
 from tests.support.application import everything_in
+from tests.support.archives import declare
 from tests.support.console import notice, words
+from tests.support.servers import AUTHORIZED
 
 ADDRESS = "somebody@example.org"
 NEARLY_DUE = "no_request_is_near_its_due_date"
@@ -41,6 +43,32 @@ def test_a_request_goes_from_intake_to_receipt_past_a_hold(app, visit):
     assert "completed 1 erasure" in notice(officer.confirm(officer.get(release)))
     assert "erased leads 1" in words(officer.get(receipt))
     assert ADDRESS not in everything_in(app.url)
+
+
+def test_an_officer_decides_about_archived_rows_in_the_console_or_the_api(app, visit):
+    app.sql(
+        f"""CREATE TABLE people (id int PRIMARY KEY, email text);
+            CREATE TABLE notes (id int PRIMARY KEY, people_id int REFERENCES people);
+            INSERT INTO people VALUES (1, '{ADDRESS}'); INSERT INTO notes VALUES (7, 1)"""
+    )
+    declare(app, "tidy", table="notes", counts_from={"sql": "date '2020-01-01'"})
+    app.run("tidy")
+    app.configure(map={"people": {"identifiers": {"email": "email"}}, "notes": {}})
+    officer, api = visit("officer", "privacy_officer"), visit()
+    api.base_url = str(api.base_url).removesuffix("console/")
+
+    def in_console(**choice):
+        return officer.confirm(preview(officer, "access"), **choice)
+
+    def over_api(**choice):
+        given = {"identifier": ADDRESS, "by": "officer", **choice}
+        return api.post("/access-requests", json=given, headers=AUTHORIZED)
+
+    for ask in (in_console, over_api):
+        assert (ask().status_code, "notes 7" in ask().text) == (409, True)
+        for choice, is_in_file in [("include", True), ("omit", False)]:
+            names = zipfile.ZipFile(io.BytesIO(ask(undecided=choice).content)).namelist()
+            assert ("csv/notes (archived).csv" in names) == is_in_file
 
 
 def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app, visit):

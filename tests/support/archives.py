@@ -26,10 +26,10 @@ def words_in_archive(folder="archive"):
     return [word for word in ("ONE", "TWO", "NEW") if word in archived_text(folder)]
 
 
-def access(app, address=ADDRESS):
+def access(app, address=ADDRESS, undecided="omit"):
     """The archived rows that are handed over, by table, and the tables with undecided ones."""
     with app.open() as core:
-        request, content = core.privacy.access(address)
+        request, content = core.privacy.access(address, undecided=undecided)
     data = json.loads(zipfile.ZipFile(io.BytesIO(content)).read("data.json"))
     rows = {k.removesuffix(" (archived)"): v for k, v in data.items() if k.endswith("(archived)")}
     return rows, [line.table for line in request.receipt.undecided]

@@ -10,6 +10,7 @@ from orchestration.api.dependencies import Prose
 from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
 from orchestration.console.rendering import notice, redirect, render, url, zip_download
 from orchestration.core import Upkeep
+from orchestration.privacy.access import Undecided
 from orchestration.privacy.erasure import ErasureReport
 from orchestration.wording import counted
 
@@ -30,6 +31,10 @@ class Person(Fields):
 class Intake(Person):
     type: Literal["access", "erasure"]
     proposal: UUID | None = None
+
+
+class Access(Person):
+    undecided: Undecided = "ask"
 
 
 class Erasure(Person, Confirmation):
@@ -79,8 +84,10 @@ def preview(request: Request, upkeep: SignedIn, given: Annotated[Intake, Form()]
 
 
 @router.post("/access")
-def hand_over(upkeep: SignedIn, given: Annotated[Person, Form()]) -> Response:
-    registered, content = upkeep.privacy.access(given.identifier, kind=given.kind)
+def hand_over(upkeep: SignedIn, given: Annotated[Access, Form()]) -> Response:
+    registered, content = upkeep.privacy.access(
+        given.identifier, kind=given.kind, undecided=given.undecided
+    )
     return zip_download(registered.reference, content)
 
 
