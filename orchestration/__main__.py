@@ -16,7 +16,7 @@ def main() -> None:
 
     # Libraries read variables such as SSL_CERT_FILE themselves, and jobs get those from `.env`.
     with suppress(UsageError):  # the command reports a file that cannot be read
-        os.environ.update(environment())
+        os.environ.update({k: v for k, v in environment().items() if not k.startswith("UPKEEP_")})
     cli.main()
 
 

@@ -17,6 +17,7 @@ from rich.text import Text
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
 from orchestration.errors import UsageError
+from orchestration.local.databases import require_existing_database
 from orchestration.redaction import one_line
 from orchestration.settings import load_settings
 
@@ -44,9 +45,12 @@ def _parse_day(text: str) -> date:
     raise typer.BadParameter("write a day as YYYY-MM-DD")
 
 
-def opened(command: str = "", operator: str | None = None) -> Upkeep:
+def opened(command: str = "", operator: str | None = None, *, sets_up: bool = False) -> Upkeep:
     """Name the `command` if it changes something, so that the audit trail can say who did."""
-    return Upkeep(load_settings(), actor=by_hand(command, operator) if command else Actor("cli"))
+    settings = load_settings()
+    if not sets_up:
+        require_existing_database(settings)
+    return Upkeep(settings, actor=by_hand(command, operator) if command else Actor("cli"))
 
 
 def by_hand(command: str, operator: str | None) -> Actor:

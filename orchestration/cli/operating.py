@@ -16,6 +16,7 @@ from orchestration.cli.common import (
     print_start_of_table,
 )
 from orchestration.errors import UpkeepError, UsageError
+from orchestration.local.databases import require_existing_database
 from orchestration.redaction import one_line
 from orchestration.settings import load_settings
 
@@ -36,7 +37,7 @@ def run(
     from orchestration.defs.in_process import run_job
     from orchestration.local.storage import dagster_instance
 
-    settings = load_settings()
+    require_existing_database(settings := load_settings())
     options = {"dry_run": dry_run, "limit": limit, "operator": by_hand(job, operator).operator}
     with dagster_instance(settings) as instance:
         ran = run_job(instance, settings, job, partition, **options)
@@ -82,8 +83,8 @@ def serve(
 
     from orchestration.console.app import create_server
 
-    api = create_server(load_settings())
     with opened() as upkeep:
+        api = create_server(upkeep.settings)
         upkeep.setup.require_migrated()
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -58,7 +58,7 @@ def up(
     from orchestration.local.stack import Ports
 
     pin_settings()
-    with opened() as upkeep:
+    with opened(sets_up=True) as upkeep:
         ports = Ports(port, api_port, None, read_only_port)
         run_production(upkeep.settings, ports, (ui_host, host), upkeep.setup.migrate, typer.echo)
 
@@ -71,7 +71,7 @@ def migrate(
     as_json: Json = False,
 ) -> None:
     """Bring the schema `upkeep` up to date. Safe to run twice, or twice at once."""
-    with opened() as upkeep:
+    with opened(sets_up=True) as upkeep:
         applied = upkeep.setup.migrate()
         created = upkeep.setup.create_app_tables() if app_tables else []
     if as_json:

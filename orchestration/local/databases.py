@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.errors import UsageError
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.settings import Settings
 
@@ -22,6 +23,18 @@ def application_database(settings: Settings) -> Database:
             create_app_tables(database, settings)
         _prepared.add(settings.home)
     return Database(server.url("application"), settings.database)
+
+
+def require_existing_database(settings: Settings) -> None:
+    """In a new and empty one, each check would pass and each erasure would be complete."""
+    home = settings.home
+    if not settings.database_url and not (
+        (home / "postgres").exists() and _embedded(home).has_database("application")
+    ):
+        raise UsageError(
+            f"UPKEEP_DATABASE_URL is not set, and {home} has no embedded database. Is this the "
+            "right folder? To begin here, run `upkeep init`, `upkeep dev` or `upkeep migrate`"
+        )
 
 
 def dagster_database_url(settings: Settings) -> str:

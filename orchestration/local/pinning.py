@@ -8,10 +8,12 @@ import sys
 
 from orchestration.errors import UsageError
 from orchestration.settings import Settings, load_settings
-from orchestration.settings.files import env_file, environment, pinned
+from orchestration.settings.files import env_file, environment, pinned, require_env_file_in_utf8
 
 
 def pin_settings() -> Settings:
+    require_env_file_in_utf8()
+    load_settings()  # some mistakes show only in the variables as they were exported
     variables = environment()
     # Dagster reads this one before it loads anything of Upkeep's.
     if env_file().get("DAGSTER_HOME") not in (None, variables.get("DAGSTER_HOME")):

@@ -93,11 +93,14 @@ class EmbeddedPostgres:
     def is_running(self) -> bool:
         return self._answers() or self._lock.is_held() or self._lock.may_run_without_it()
 
+    def has_database(self, name: str) -> bool:
+        with psycopg.connect(self.url("postgres")) as connection:
+            found = connection.execute("SELECT 1 FROM pg_database WHERE datname = %s", [name])
+            return bool(found.rowcount)
+
     def ensure_database(self, name: str) -> str:
         with self._alone(), psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            if not connection.execute(
-                "SELECT 1 FROM pg_database WHERE datname = %s", [name]
-            ).rowcount:
+            if not self.has_database(name):
                 connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return self.url(name)
 

@@ -8,7 +8,7 @@ from dotenv import set_key
 
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
-from orchestration.settings.files import ENV_FILE
+from orchestration.settings.files import ENV_FILE, require_env_file_in_utf8
 
 FILE = ENV_FILE
 _SECRETS: dict[str, Callable[[], str]] = {
@@ -28,6 +28,7 @@ def missing_secrets(settings: Settings) -> dict[str, str]:
 
 
 def store(variables: Mapping[str, str]) -> None:
+    require_env_file_in_utf8()
     try:
         for name, value in variables.items():
             FILE.touch(mode=0o600)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from orchestration.checks import Check
 from orchestration.data_map.changes import Change
+from orchestration.data_map.entries import personal_in_map
 from orchestration.database import Queries, Table
 from orchestration.database.queries import compose
 from orchestration.presets.mapped import assumed, could_remove_data, stamping, terms_of
@@ -36,7 +37,7 @@ def _archive(settings: Settings) -> Rule:
         assumes=assumed(settings, "import_jobs", "completed", "archived"),
         computed=times_of(settings, settings.job(job), change.table, "ttl_expires_at"),
         change=change,
-        destroys=could_remove_data(change, "archived"),
+        destroys=could_remove_data(change, personal_in_map(settings, change.table), "archived"),
         events=counting_event("ImportJobsArchived", "jobCount", "archivedAt"),
         terms=terms_of(settings, job, "import_jobs"),
     )

@@ -98,7 +98,7 @@ def _warn(settings: Settings) -> Rule:
         assumes=assumed(settings, "leads", "converted"),
         computed=_times(settings, job),
         change=change,
-        destroys=could_remove_data(change),
+        destroys=could_remove_data(change, _personal(settings)),
         bookkeeping=SQL.remember_warning,
         reads=("company_name", "city", "assigned_to", "progress_deadline", "last_activity_at"),
         mail=LeadMail(settings, "lead_progress_warning", to="partner", path="/leads/{id}"),
@@ -123,7 +123,7 @@ def _expire(settings: Settings) -> Rule:
         assumes=assumed(settings, "leads", "converted"),
         computed=_times(settings, job),
         change=change,
-        destroys=could_remove_data(change, "expired"),
+        destroys=could_remove_data(change, _personal(settings), "expired"),
         reads=("company_name", "city", "assigned_to", "progress_deadline", "registered_at"),
         mail=LeadMail(
             settings, "lead_protection_expired", to="manager", path="/admin/expired-leads"
@@ -136,11 +136,7 @@ def _expire(settings: Settings) -> Rule:
 def _pseudonymize(settings: Settings) -> Rule:
     job, period = "pseudonymize_leads", settings.retention.pseudonymize_after
     leads, mapping = Table.reference(settings, "leads"), settings.tables.leads
-    usual = {real: how for name, how in _PERSONAL.items() if (real := leads.column_name(name))}
-    personal: dict[str, AnyTreatment] = {
-        name: how for name, how in usual.items() if name not in mapping.not_personal
-    }
-    personal |= mapping.personal | personal_in_map(settings, leads)
+    personal = _personal(settings)
     return Rule(
         job=job,
         options=settings.job(job),
@@ -172,6 +168,15 @@ def _pseudonymize(settings: Settings) -> Rule:
             **terms_of(settings, job, "leads"),
         },
     )
+
+
+def _personal(settings: Settings) -> dict[str, AnyTreatment]:
+    leads, mapping = Table.reference(settings, "leads"), settings.tables.leads
+    usual = {real: how for name, how in _PERSONAL.items() if (real := leads.column_name(name))}
+    personal: dict[str, AnyTreatment] = {
+        name: how for name, how in usual.items() if name not in mapping.not_personal
+    }
+    return personal | mapping.personal | personal_in_map(settings, leads)
 
 
 def _times(settings: Settings, job: str) -> dict[str, Query]:

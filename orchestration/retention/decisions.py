@@ -24,6 +24,7 @@ def _unstated_meanings(tx: Transaction, rule: Rule) -> Iterator[Problem]:
         *table.unused,
     ]
     further = [name for name in catalog.columns(tx, table) if name not in known]
+    further += [] if table.only else catalog.columns_of_heirs(tx, table)
     if rule.assumes and (further or renamed):
         lines = (f"meanings.{n} = {json.dumps(table.meaning_as_text(n))}" for n in rule.assumes)
         names = listed(further or sorted(renamed))

@@ -11,6 +11,7 @@ from typing import Any
 
 import webencodings
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from orchestration.errors import UsageError
 from orchestration.settings.snapshot import Snapshot
@@ -37,10 +38,22 @@ def env_file() -> dict[str, str]:
     return _variables_in(_read(ENV_FILE) if ENV_FILE.exists() and not ENV_FILE.is_dir() else "")
 
 
+def require_env_file_in_utf8() -> None:
+    """Dagster reads the file too, and `init` writes to it. Neither can do that in UTF-16."""
+    if env_file() and b"\0" in ENV_FILE.read_bytes():
+        raise UsageError(f"{ENV_FILE} is not UTF-8 text; save it as UTF-8")
+
+
 @lru_cache(maxsize=1)
 def _variables_in(text: str) -> dict[str, str]:
     if len(text.splitlines()) > _MOST_LINES:
         raise UsageError(f"{ENV_FILE} is over the limit of {_MOST_LINES:,} lines")
+    # The library skips such a line, which may be the one that names the database.
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        if binding.error:
+            source = binding.original.string
+            line = binding.original.line + source.removesuffix(source.lstrip()).count("\n")
+            raise UsageError(f"{ENV_FILE}: line {line} is not NAME=value; is a quote left open?")
     found = dotenv_values(stream=io.StringIO(text, newline=None))
     return {name: value for name, value in found.items() if value}
 

@@ -25,6 +25,10 @@ def load_settings(**given: Any) -> Settings:
     mistakes = _misspelt_variables()
     try:
         settings = Settings(**given)
+        if settings.live and os.environ.get("UPKEEP_LIVE") == "" and not snapshot:
+            mistakes.append(
+                "UPKEEP_LIVE is empty, and a file lists live jobs; unset it, or set it to none"
+            )
     except ValidationError as error:
         mistakes += map(_word, error.errors(include_url=False)[:_MOST_MISTAKES])
     except SettingsError as error:

@@ -57,6 +57,11 @@ def _map_of(file: dict[str, Any]) -> dict[str, Any]:
     return {name: file.get(name) or {} for name in _OF_THE_MAP}
 
 
+def _without_none(jobs: tuple[str, ...]) -> tuple[str, ...]:
+    """An empty variable counts as unset, so the empty list needs a word."""
+    return () if jobs == ("none",) else jobs
+
+
 class Settings(BaseSettings):
     """All of Upkeep's settings. `docs/settings.md` explains each."""
 
@@ -71,7 +76,7 @@ class Settings(BaseSettings):
 
     database_url: DatabaseUrl | None = None
     dagster_postgres_url: DatabaseUrl | None = Field(None, validation_alias="DAGSTER_POSTGRES_URL")
-    live: Annotated[tuple[str, ...], NoDecode, _COMMAS] = ()
+    live: Annotated[tuple[str, ...], NoDecode, _COMMAS, AfterValidator(_without_none)] = ()
     home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = DEFAULT_HOME
     files_url: Secret | None = None
     timezone: TimeZone = "Europe/Berlin"

@@ -19,9 +19,10 @@ from tests.support.processes import started
 HOME = Path("a long name " * 10, "it's ü")
 JOIN = """
 import fcntl, socket, struct, sys
-from orchestration.local.databases import dagster_database_url
+from orchestration.local.databases import application_database, dagster_database_url
 from orchestration.settings import load_settings
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))  # switches loopback on
+application_database(load_settings())
 dagster_database_url(load_settings())
 print("joined", flush=True)
 sys.stdin.read()

@@ -33,6 +33,21 @@ def test_an_order_that_is_still_listed_after_it_moved_on_is_not_overdue(app, out
     assert finding.ids == ["stuck"]
 
 
+def test_an_order_whose_failure_has_no_time_in_the_list_is_still_checked(app, outside):
+    outside.fail("stuck", "first")
+    outside.fail("shipped", "first")
+    outside.complete("shipped")
+    outside.pass_time(timedelta(days=1))
+    outside.fail("new", "first")
+    outside.omits = {"failedAt"}
+    [finding] = app.check("no_failed_order_is_overdue").values()
+    assert (finding.ids, finding.error) == (["stuck"], None)
+    outside.omits = {"failedAt", "lastFailureAt"}
+    [finding] = app.check("no_failed_order_is_overdue").values()
+    assert (finding.passed, sorted(finding.ids)) == (False, ["new", "stuck"])
+    assert "does not say when" in finding.error
+
+
 def test_a_service_that_caps_its_list_is_searched_further_and_the_rest_reported(
     app, outside, workflows
 ):

@@ -83,3 +83,30 @@ def test_a_set_that_could_remove_data_obeys_holds_and_live(app, upkeep, assignme
         app.configure(live=[])
         with pytest.raises(UpkeepError, match="is not live"):
             app.run(EXPIRE)
+
+
+@pytest.mark.parametrize(
+    ("leads", "assignments", "removes"),
+    [
+        ({"on_update": {"stage": "stage + 1", "last_activity_at": "now()"}}, {}, False),
+        ({"on_update": {"city": "NULL"}}, {}, True),
+        ({"on_update": {"notes": "'touched'"}}, {}, True),
+        ({"meanings": {"expired": "notes = 'over'"}}, {"notes": "'over'"}, True),
+    ],
+)
+def test_so_does_any_other_write_that_could(app, upkeep, leads, assignments, removes):
+    key = app.add_lead(progress_deadline="2020-01-01", notes="evidence")
+    app.configure(tables={"leads": leads}, jobs={EXPIRE: {"set": assignments}})
+    upkeep("hold", "add", "leads", key, "--reason", "case 1")
+    report = app.run(EXPIRE)
+    assert (report.held, report.done) == (removes, not removes)
+    assert app.row("leads", key).notes == "evidence"
+
+
+def test_a_further_column_of_an_heir_casts_doubt_on_the_default_meaning_too(app):
+    key = app.add_old_lead()
+    app.sql("CREATE TABLE leads_eu (status text) INHERITS (leads)")
+    with pytest.raises(UpkeepError, match=r"lacks \(leads_eu.status\)"):
+        app.run(SCRUB)
+    app.configure(tables={"leads": {"only": True}})
+    assert app.run(SCRUB).ids == [key]

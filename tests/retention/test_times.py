@@ -70,3 +70,12 @@ def test_a_lead_whose_deadline_is_today_is_warned_once_and_does_not_expire(app):
     assert [app.run("warn_lead_progress").done for _ in range(2)] == [1, 0]
     assert f"{today:%d.%m.%Y}" in app.messages()[0].body
     assert app.run("expire_lead_protection").done == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "last"), [("date", "5874897-12-31"), ("timestamp", "294276-12-31")]
+)
+def test_the_last_day_of_a_type_is_never_due_and_stops_nothing(app, kind, last):
+    declare(app, kind, ["2020-01-01", last], period="1y")
+    assert app.run("tidy").ids == ["1"]
+    assert app.check("tidy_is_not_overdue")["tidy_is_not_overdue"].passed

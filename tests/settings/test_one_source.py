@@ -90,3 +90,35 @@ def test_status_and_doctor_say_that_a_job_is_still_live_until_the_restart(app, u
         app.configure(live=["retry_dispatches"])
         assert all("still live: purge_import_jobs" in upkeep(c).out for c in ("status", "doctor"))
     assert "other settings" not in upkeep("status").out
+
+
+@pytest.mark.parametrize(
+    "line", ['UPKEEP_DATABASE_URL="postgres://app:secret@db/app', "A B=secret"]
+)
+def test_a_line_of_the_env_file_that_cannot_be_read_is_not_skipped(upkeep, line):
+    Path(".env").write_text(f"A=1\r\n\r\n{line}\r\nB=2\r\n")
+    refused = upkeep("erase", "somebody@example.org", "--yes")
+    assert (refused.status, "line 3 is not NAME=value" in refused.err) == (2, True)
+    assert "secret" not in refused.err + refused.out
+
+
+@pytest.mark.parametrize("command", ["erase a@example.org --yes", "doctor", "run check_compliance"])
+def test_a_command_in_the_wrong_folder_makes_no_empty_database_to_work_on(upkeep, command):
+    refused = upkeep(*command.split())
+    assert (refused.status, "Is this the right folder?" in refused.err) == (2, True)
+    assert list(Path().iterdir()) == []
+
+
+def test_an_empty_live_list_does_not_lose_to_a_file():
+    Path(".env").write_text("UPKEEP_LIVE=all\n")
+    command, variables = [sys.executable, "-m", "orchestration", "status"], {"UPKEEP_LIVE": ""}
+    refused = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert "UPKEEP_LIVE is empty" in refused.stderr
+    assert load_settings(live="none").live == ()
+
+
+@pytest.mark.parametrize("command", ["init --force", "up", "dev"])
+def test_an_env_file_that_dagster_could_not_read_is_refused(app, upkeep, command):
+    Path(".env").write_text("UPKEEP_TIMEZONE=UTC\n", encoding="utf-16")
+    refused = upkeep(*command.split())
+    assert (refused.status, "save it as UTF-8" in refused.err) == (2, True)

@@ -18,6 +18,7 @@ class OutsideService:
         self.calls = Counter()
         self.lose = set()
         self.most_listed = None
+        self.omits = set()  # the names of times that it leaves out of its answers
         self.break_once = set()  # actions that answer 500, and write nothing
         self.answers_by_key = {}
 
@@ -86,12 +87,13 @@ class OutsideService:
         statuses = query.get("status", ["wave_timeout", "pick_timeout"])
         listed = [each for each in listed if each["failureStatus"] in statuses]
         page = listed[: int(query["limit"][0])][: self.most_listed]
+        page = [each | dict.fromkeys(self.omits) for each in page]
         return {"data": [each for each in page if not each.get("deleted")], "total": len(listed)}
 
     def _read(self, order_id, action):
         order = self.orders[order_id]
         if action:
-            last = _nanoseconds(order["failedAt"])
+            last = None if "lastFailureAt" in self.omits else _nanoseconds(order["failedAt"])
             return {"data": {"retryCount": order["retryCount"], "lastFailureAt": last}}
         updated = order["updatedAt"] and _nanoseconds(order["updatedAt"])
         known = {"orderId": order_id, "status": order["status"], "updatedAt": updated}

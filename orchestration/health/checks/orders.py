@@ -9,7 +9,7 @@ from orchestration.checks import Check, CheckContext, Finding
 from orchestration.errors import NotApplicableError
 from orchestration.orders.backend import open_backend
 from orchestration.orders.listing import list_eligible
-from orchestration.orders.service import Order, Page, has_status, last_progress
+from orchestration.orders.service import Order, Page, has_status, last_progress, retry_count_of
 from orchestration.settings.delivery import OrderSettings
 
 _SLACK = timedelta(hours=1)
@@ -29,17 +29,25 @@ def _overdue(context: CheckContext) -> Finding:
     dealt_with = {*tx.column(_WITH_DEAD_LETTER), *tx.column(_RESTARTED_SINCE, since=since)}
     with open_backend(context.database, settings, Actor("check_compliance")) as backend:
         page = list_eligible(backend.service, orders.max_retries, orders.failure_statuses)
-        overdue = [
-            each.order_id
+        service = backend.service
+        times = {
+            each.order_id: each.failed_at
+            or retry_count_of(service, each.order_id, 0).last_failure_at
             for each in page.failures
-            if each.failed_at and each.failed_at < since and each.order_id not in dealt_with
-            if not _has_moved_on(backend.service.order(each.order_id), each.failed_at, orders)
-        ]
+            if each.order_id not in dealt_with
+        }
+        waiting = {
+            order: time
+            for order, time in times.items()
+            if not ((time and time >= since) or _has_moved_on(service.order(order), time, orders))
+        }
+    overdue = [order for order, time in waiting.items() if time]
     overdue += [order for order in page.unreadable if order not in dealt_with]
     if gap := _gap_in(page):
         return replace(Finding.of(overdue), error=gap)
-    if not overdue and any(each.failed_at is None for each in page.failures):
-        raise NotApplicableError("the order service does not say when its orders failed")
+    if undated := [order for order, time in waiting.items() if not time]:
+        cause = "the order service does not say when these orders failed, so they may be overdue"
+        return replace(Finding.of(overdue + undated), error=cause)
     return Finding.of(overdue)
 
 
@@ -53,9 +61,10 @@ def _gap_in(page: Page) -> str | None:
     return None
 
 
-def _has_moved_on(order: Order, failed_at: datetime, settings: OrderSettings) -> bool:
+def _has_moved_on(order: Order, failed_at: datetime | None, settings: OrderSettings) -> bool:
     progress = last_progress(order) if has_status(order, settings.running_statuses) else None
-    return has_status(order, settings.finished_statuses) or bool(progress and progress > failed_at)
+    has_progressed = progress and failed_at and progress > failed_at
+    return has_status(order, settings.finished_statuses) or bool(has_progressed)
 
 
 ORDERS_CHECK = Check(
