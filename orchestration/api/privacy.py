@@ -32,15 +32,20 @@ class NewAcceptance(CamelModel):
     reason: Prose
 
 
+class ErasureAnswer(Request):
+    preview: bool  # true: it says what would happen, and nothing has
+
+
 class Requests(CamelModel):
     data: list[Request]
 
 
 @router.post("/erasures")
-def erase(given: NewErasure, upkeep: CurrentUpkeep) -> Request:
+def erase(given: NewErasure, upkeep: CurrentUpkeep) -> ErasureAnswer:
     """Erase a person's data. This cannot be undone; `preview` shows the receipt beforehand."""
     privacy = acting_as(upkeep, given.by).privacy
-    return privacy.erase(given.identifier, kind=given.kind, preview=given.preview).requests[0]
+    [request] = privacy.erase(given.identifier, kind=given.kind, preview=given.preview).requests
+    return ErasureAnswer(**dict(request), preview=given.preview)
 
 
 @router.post(

@@ -132,5 +132,6 @@ WITH archived AS (
 )
 SELECT upkeep_place, content FROM archived JOIN live USING (content) WHERE copy <= copies;
 
--- name: repeats
-SELECT count({column}) > count(DISTINCT {column}) FROM (SELECT {column} FROM {table} LIMIT 2000) sample;
+-- name: repeated
+SELECT value FROM (SELECT {column} AS value FROM {table} LIMIT 2000) sample
+GROUP BY value HAVING count(value) > 1;

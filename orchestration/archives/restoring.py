@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
@@ -49,7 +49,8 @@ class Allowances:
 class _Batch:
     """What became of the files of one batch so far. Parents come first."""
 
-    refused: list[tuple[ArchivedTable, list[ArchivedRow]]] = field(default_factory=list)
+    # Rows under which no child may be inserted, with the cause.
+    closed: list[tuple[ArchivedTable, list[ArchivedRow], str]] = field(default_factory=list)
     in_place: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
@@ -83,19 +84,25 @@ class Restore:
     def _restore(self, opened: OpenFile, batch: _Batch) -> None:
         file, archived, rows = opened.stored, opened.table, opened.rows
         free, present = dict(enumerate(rows)), dict[int, ArchivedRow]()
+        unproven: list[ArchivedRow] = []
         if cause := self._unfit(archived):
             refusals = dict.fromkeys(free, cause)
         else:
             target = Target(self._tx, archived, self._allowed.writes_to)
-            present, refusals = self._sort_out(file, archived, target, free)
+            present, refusals, unproven = self._sort_out(file, archived, target, free)
             missing = _without(free, present, refusals)
             causes = self._lost_values(archived, missing) | self._orphans(archived, missing, batch)
             causes |= self._withheld(opened)
             refusals |= {place: cause for place, cause in causes.items() if place in missing}
             verify = partial(self._in_other_hands, file, archived, batch)
             refusals |= target.insert(_without(missing, refusals), dict(present), verify)
+        parent = f"the row of {archived.label} that it belongs to"
         if refusals:
-            batch.refused.append((archived, [rows[place] for place in refusals]))
+            refused = [rows[place] for place in refusals]
+            batch.closed.append((archived, refused, f"{parent} was not restored"))
+        if unproven and not self._allowed.trusts_keys:
+            cause = f"{parent} may be another by now; if no key has been reused, give --trust-keys"
+            batch.closed.append((archived, unproven, cause))
         self._count(file, archived.label, len(rows), len(present), refusals, batch)
         batch.in_place[archived.label] |= {str(r[KEY]) for r in _without(free, refusals).values()}
 
@@ -109,9 +116,13 @@ class Restore:
 
     def _sort_out(
         self, file: StoredFile, archived: ArchivedTable, target: Target, rows: Numbered
-    ) -> tuple[Numbered, Refusals]:
-        """The rows that are there already, and those whose key another row has taken."""
+    ) -> tuple[Numbered, Refusals, list[ArchivedRow]]:
+        """The rows that are there already, and those whose key another row has taken.
+
+        Of the first, it also lists those that only their key shows to be the same.
+        """
         live: Numbered = {}
+        unproven = []
         errors = isolate_refusals(
             self._tx,
             list(rows),
@@ -133,9 +144,11 @@ class Restore:
                 is_plain = not (was.identities or is_now.identities or (was.marks and is_now.marks))
                 has_same_links = all(row[name] == now[name] for name in links)
                 has_changed = is_plain and has_same_links and file.restored == "wholly"
-                if not (was.marks & is_now.marks or has_changed):
+                if has_changed:
+                    unproven.append(row)
+                elif not was.marks & is_now.marks:
                     refusals[place] = "its key belongs to another row now"
-        return {place: rows[place] for place in live if place not in refusals}, refusals
+        return _without({place: rows[place] for place in live}, refusals), refusals, unproven
 
     def _lost_values(self, archived: ArchivedTable, rows: Numbered) -> Refusals:
         gone = [name for name in archived.layout.written.columns if name not in archived.columns]
@@ -150,8 +163,7 @@ class Restore:
     def _orphans(self, archived: ArchivedTable, rows: Numbered, batch: _Batch) -> Refusals:
         """Rows whose parent stayed out must not attach to whatever has the parent's key."""
         refusals: Refusals = {}
-        for parent, refused in batch.refused:
-            cause = f"the row of {parent.label} that it belongs to was not restored"
+        for parent, refused, cause in batch.closed:
             links = list(self._links(parent.label, archived.label))
             if not links and not any(any(self._links(k, archived.label)) for k in batch.in_place):
                 return dict.fromkeys(rows, cause)  # nothing says which rows go with which
@@ -190,14 +202,17 @@ class Restore:
 
     def _was_owner(self, file: StoredFile, row: ArchivedRow, label: str, person: Traits) -> bool:
         labels = self._archives.labels_of(label)
-        now, noted = self._codec.owner(labels, person), self._codec.decode(row[PEOPLE], labels)
+        now = self._codec.owner(
+            labels, replace(person, identities=person.identities & person.marks)
+        )
+        noted = self._codec.decode(row[PEOPLE], labels)
         if any(owner.erased_by for owner in noted):
             return not person.identities or self._map.entries[label].on_erasure == "keep"
         with_its_key = [owner for owner in noted if owner.rows & now.rows]
         if any(owner.identities & now.identities for owner in noted):
             return True
         if any(owner.marks & now.marks for owner in with_its_key):
-            return True
+            return person.is_as_old_as(file.name.written_at) or not person.since_is_stated
         if noted and not with_its_key:
             return False
         has_marks = any(owner.marks for owner in with_its_key)

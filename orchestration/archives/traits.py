@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
@@ -25,6 +25,8 @@ SQL = Queries(__file__)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:(?!59:59)\d\d:(?!00(?!\.))\d\d(\.\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOW = re.compile(r"now\(\)|_timestamp|localtimestamp", re.IGNORECASE)
+_LITERAL = re.compile(r"^'?([^']*)")  # a default's text, without its quotes and its cast
+_SHAPES = {"email": "@|sha256:", "phone": "[1-9].*[0-9]{2}|sha256:"}
 _CREATED = "upkeep_created"
 
 
@@ -34,7 +36,7 @@ class Traits:
 
     key: str
     identities: frozenset[str]
-    marks: frozenset[str]  # its identities, their pseudonyms, and the times that are its own
+    marks: frozenset[str]  # the identities, with their pseudonyms, and the times that are its own
     since: datetime | None  # from when on the key has probably been this row's
     since_is_stated: bool  # by the map's `created`, so that it is certain
 
@@ -53,6 +55,7 @@ class TraitReader:
     stamps: list[str]  # those that default to the present, and so are no older than their row
     own_times: list[str]  # those whose value a later row with the same key would not have
     created: str | None
+    fillers: frozenset[str]  # what many rows have in place of an identifier, such as `n/a`
 
     @classmethod
     def of_table(cls, tx: Transaction, settings: Settings, entry: Entry) -> Self:
@@ -78,14 +81,15 @@ class TraitReader:
 
     def of(self, row: ArchivedRow) -> Traits:
         key, named = str(row[KEY]), list(self.identifiers_in(row))
-        identities = {identity_of(value, kind, self.region) for kind, value in named}
-        marks = identities | {self.pseudonyms.of(value) or "" for _, value in named}
+        identities = {(k, value): identity_of(value, k, self.region) for k, value in named}
+        own = [(k, value) for k, value in named if value not in self.fillers and _is_a(k, value)]
+        marks = {identities[each] for each in own} | {self.pseudonyms.of(v) or "" for _, v in own}
         marks |= {m[0] for name in self.own_times if (m := _MOMENT.match(row.get(name) or ""))}
         marks |= {key} if _UUID.fullmatch(key) else set()
         stated = _time(row.get(self.created or ""))
         stamps = filter(None, (_time(row.get(name)) for name in self.stamps))
         since = stated or min(stamps, default=None)
-        return Traits(key, frozenset(identities), frozenset(marks), since, bool(stated))
+        return Traits(key, frozenset(identities.values()), frozenset(marks), since, bool(stated))
 
     def identifiers_in(self, row: ArchivedRow) -> Iterator[tuple[str, str]]:
         """Each with its kind. What a rule or an erasure has written there names nobody."""
@@ -118,12 +122,22 @@ class TraitReader:
         else:
             written = [n for n in columns if names[n] in times and names[n] not in defaults]
             own = stamps + [names[n] for n in written if not _repeats(tx, table, n)]
-        return cls(entry, region, pseudonyms, times, stamps, own, created)
+        today, fillers = {old: now for now, old in names.items()}, set[str]()
+        for part in (p for p in map(Field.parse, entry.identifier_fields) if p.column in today):
+            value = replace(part, column=today[part.column]).text
+            fillers |= {*tx.column(SQL.repeated.format(table=table.sql, column=value))}
+            fillers |= {*_LITERAL.findall(defaults.get(part.column, ""))}
+        return cls(entry, region, pseudonyms, times, stamps, own, created, frozenset(fillers))
+
+
+def _is_a(kind: str, value: str) -> bool:
+    """Whether it looks like an identifier of this kind, or like its pseudonym."""
+    return bool(re.search(_SHAPES.get(kind, r"\w"), value))
 
 
 def _repeats(tx: Transaction, table: Table, column: str) -> bool:
     """A time that several rows have, such as the date of the terms, is not a row's own."""
-    return bool(tx.value(SQL.repeats.format(table=table.sql, column=Field(column).value)))
+    return bool(tx.column(SQL.repeated.format(table=table.sql, column=Field(column).text)))
 
 
 def _time(text: str | None) -> datetime | None:

@@ -11,7 +11,7 @@ from orchestration.audit.hashing_keys import current_key, known_keys
 from orchestration.settings import Settings
 
 MASKED = re.compile(r"masked:[0-9a-f]{20}")
-_LIKE_A_PHONE_NUMBER = re.compile(r"\d{10,15}")
+_LIKE_A_PHONE_OR_CARD = re.compile(r"\d{10,16}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -36,7 +36,7 @@ class KeyMask:
         if self.hides == "addresses":
             return "@" in key
         if self.hides == "long numbers":
-            return "@" in key or bool(_LIKE_A_PHONE_NUMBER.fullmatch(key))
+            return "@" in key or bool(_LIKE_A_PHONE_OR_CARD.fullmatch(key))
         return self.hides == "every key" or not _UUID.fullmatch(key)
 
     @cached_property

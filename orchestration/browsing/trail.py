@@ -6,6 +6,7 @@ from datetime import date
 from orchestration.audit.masking import spellings
 from orchestration.audit.records import Record
 from orchestration.database import Queries, Transaction
+from orchestration.database.keys import meant_by
 from orchestration.database.queries import identifier, join
 from orchestration.settings import Settings
 
@@ -60,7 +61,7 @@ def search_trail(tx: Transaction, settings: Settings, search: TrailSearch) -> Tr
     ids = plan.format(tests=join(" AND ", [SQL.anything, *tests]))
     since, until = settings.day_bounds(search.day, search.day) if search.day else (None, None)
     limits = {"since": since, "until": until, "limit": PER_PAGE + 1, "most_keys": _MOST_KEYS}
-    names = spellings(settings, [search.key or ""])
+    names = spellings(settings, meant_by(search.key or ""))
     found = tx.fetch(
         Excerpt, SQL.excerpts.format(ids=ids), **vars(search), **limits, spellings=names
     )

@@ -11,9 +11,11 @@ from orchestration.audit import chain, records
 from orchestration.audit.masking import spellings
 from orchestration.audit.records import Record
 from orchestration.audit.verification import Verdict, remember, verify
+from orchestration.core.free_text import without_reason_for_pause
 from orchestration.core.reports import gather_evidence
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
+from orchestration.database.keys import meant_by
 from orchestration.errors import NotFoundError, UsageError
 from orchestration.local_files import write_file
 from orchestration.presets import map_entries
@@ -36,14 +38,14 @@ class Audit(Operations):
             raise UsageError("name a table and a key, or a run, or a day")
         self._session.sealed_head()
         since, until = self._session.settings.day_bounds(day, day) if day else (None, None)
-        keys = None if key is None else spellings(self._session.settings, [key])
+        keys = None if key is None else spellings(self._session.settings, meant_by(key))
         with self._session.reading() as tx:
             run_id = run_id and _whole_run_id(tx, run_id)
             matches = records.find_records(
                 tx, table=table, keys=keys, run_id=run_id, since=since, until=until
             )
             with closing(matches):
-                found = list(islice(matches, limit))
+                found = [without_reason_for_pause(self._session, r) for r in islice(matches, limit)]
             if table and not found:
                 self._require_known(tx, table)
         # A batch's other keys are other people's business.

@@ -5,6 +5,7 @@ from datetime import timedelta
 from orchestration.browsing import deliveries, overview, payloads, trail
 from orchestration.browsing.deliveries import Item, Listing, Restart, Search
 from orchestration.core.dead_letters import MOST_AT_ONCE
+from orchestration.core.free_text import without_reason_for_pause
 from orchestration.core.privacy import Privacy
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
@@ -82,7 +83,9 @@ class Overview(Operations):
 class Trail(Operations):
     def search(self, search: trail.TrailSearch) -> trail.TrailPage:
         with self._session.reading() as tx:
-            return trail.search_trail(tx, self._session.settings, search)
+            page = trail.search_trail(tx, self._session.settings, search)
+        records = [without_reason_for_pause(self._session, each) for each in page.records]
+        return trail.TrailPage(records, page.has_older)
 
     def choices(self) -> trail.Choices:
         with self._session.reading() as tx:

@@ -29,7 +29,7 @@ class DataMap:
                     f"There is no table {entry.label}. Fix: correct [map.{entry.name}]"
                 )
         foreign_keys = catalog.foreign_keys(tx)
-        links = find_links(entries, foreign_keys)
+        links = find_links(entries, foreign_keys, catalog.with_keys_of_kin(tx, foreign_keys))
         return cls(
             {label: _keyed(entry, links) for label, entry in entries.items()}, links, foreign_keys
         )

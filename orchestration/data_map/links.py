@@ -44,9 +44,12 @@ class Link:
         )
 
 
-def find_links(entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey]) -> list[Link]:
+def find_links(
+    entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey], with_kin: Sequence[ForeignKey]
+) -> list[Link]:
+    """A key that only an heir or a parent has completes a stated link, and makes none."""
     inside = [key for key in foreign_keys if {key.table.label, key.target.label} <= set(entries)]
-    links = [link for entry in entries.values() for link in _declared(entry, entries, foreign_keys)]
+    links = [link for entry in entries.values() for link in _declared(entry, entries, with_kin)]
     owning = {(link.owner, link.member) for link in links if link.owner_points}
     candidates = [
         link_along(key)

@@ -49,11 +49,12 @@ def rows_of_person(
             walk.rows.update({label: set(keys) for label, keys in earlier.rows.items()})
             walk.link_values.update({n: set(values) for n, values in earlier.link_values.items()})
         _follow(tx, data_map, starts, walk, names_others)
-        known = earlier.rows if earlier else starts
-        found = {
-            label: _shared_among(tx, data_map, walk, label, keys - known.get(label, set()))
-            for label, keys in list(walk.rows.items())
+        known = [starts, earlier.rows] if earlier else [starts]
+        new = {
+            k: keys.difference(*(each.get(k, ()) for each in known))
+            for k, keys in walk.rows.items()
         }
+        found = {label: _shared_among(tx, data_map, walk, label, new[label]) for label in new}
         if not any(found.values()):
             return walk
         for label, keys in found.items():
@@ -71,7 +72,7 @@ def _follow(
         walk.rows[label] |= keys
     # First with all rows and values known so far, and then only with what each round adds.
     fresh, pending = {k: set(v) for k, v in walk.rows.items()}, dict(walk.link_values)
-    while any(fresh.values()):
+    while any(fresh.values()) or pending:
         added: Rows = defaultdict(set)
         for number, link in enumerate(data_map.links):
             owner, member = data_map.entries[link.owner].table, data_map.entries[link.member]
@@ -97,8 +98,12 @@ def _shared_among(
     table, shared = data_map.entries[label].table, set[str]()
     incoming = {n: link for n, link in enumerate(data_map.links) if link.member == label}
     for number, link in incoming.items():
-        if not link.owner_points and len(incoming) > 1:
-            key = link.member_key
+        if link.owner_points or not keys:
+            continue
+        key, owners = link.member_key, walk.rows.get(link.owner, set())
+        if values := values_of_others(tx, data_map, link, walk.link_values[number], owners):
+            shared |= keys & select_keys(tx, table, table.row_key, key, values, link.applies)
+        if len(incoming) > 1:
             test = "{} AND {} AND NOT {}"
             elsewhere = compose(test, key.is_set, link.applies, key.matches("ours"))
             ours = key.parameters(walk.link_values[number], "ours")
@@ -112,6 +117,18 @@ def _shared_among(
             used = select_keys(tx, user, user_key, user_key, values, not_ours, **ours)
             shared |= keys & select_keys(tx, table, table.row_key, member_key, used)
     return shared
+
+
+def values_of_others(
+    tx: Transaction, data_map: DataMap, link: Link, values: set[str], owners: Collection[str]
+) -> set[str]:
+    """Those that other rows than these owners have too. Nothing may keep a link's end unique."""
+    table, end = data_map.entries[link.owner].table, link.owner_key
+    if end == table.row_key:
+        return set()
+    not_ours = compose("NOT {}", table.row_key.matches("ours"))
+    ours = table.row_key.parameters(owners, "ours")
+    return select_keys(tx, table, end, end, values, not_ours, **ours)
 
 
 def _users_of(tx: Transaction, data_map: DataMap, label: str) -> list[tuple[Table, Key, Key]]:

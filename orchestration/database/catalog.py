@@ -1,7 +1,8 @@
 """What PostgreSQL knows about a table."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestration.database.connection import Transaction
@@ -118,6 +119,19 @@ def check_constraints(tx: Transaction, table: Table) -> list[CheckConstraint]:
 
 def foreign_keys(tx: Transaction) -> list[ForeignKey]:
     return tx.fetch(ForeignKey, SQL.foreign_keys.format(which=compose("conparentid = 0")))
+
+
+def with_keys_of_kin(tx: Transaction, keys: list[ForeignKey]) -> list[ForeignKey]:
+    """PostgreSQL does not inherit a foreign key, but its columns mean the same in an heir."""
+    kin = defaultdict(list)
+    for schema, name, *other in tx.tuples(SQL.kin):
+        kin[schema, name].append(other)
+    return keys + [
+        replace(key, schema=schema, name=name)
+        for key in keys
+        for schema, name, has in kin[key.schema, key.name]
+        if {*key.columns} <= {*has}
+    ]
 
 
 def foreign_keys_to(tx: Transaction, table: Table) -> list[ForeignKey]:

@@ -53,6 +53,22 @@ LATERAL (SELECT CASE WHEN typtype = 'd' THEN typbasetype ELSE atttypid END AS ty
 WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum;
 
+-- name: kin
+-- Each table with each one that inherits from it, at any depth, and the other way round.
+WITH RECURSIVE line (heir, forebear) AS (
+    SELECT inhrelid, inhparent FROM pg_inherits JOIN pg_class ON pg_class.oid = inhparent
+    WHERE relkind = 'r'
+    UNION
+    SELECT heir, inhparent FROM line JOIN pg_inherits ON inhrelid = forebear
+)
+SELECT own_schema.nspname::text, own.relname::text, kin_schema.nspname::text, kin.relname::text,
+       ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = kin.oid)
+FROM (TABLE line UNION SELECT forebear, heir FROM line) AS pair (own_oid, kin_oid)
+JOIN pg_class own ON own.oid = own_oid
+JOIN pg_namespace own_schema ON own_schema.oid = own.relnamespace
+JOIN pg_class kin ON kin.oid = kin_oid
+JOIN pg_namespace kin_schema ON kin_schema.oid = kin.relnamespace;
+
 -- name: columns_of_heirs
 SELECT attrelid::regclass || '.' || attname FROM pg_attribute
 WHERE attrelid IN {with_descendants} AND attnum > 0 AND NOT attisdropped

@@ -1,7 +1,9 @@
 """Names rows by text, whatever the number and the types of the columns that identify them."""
 
+import csv
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -45,3 +47,18 @@ class Key:
         split = [json.loads(key) for key in keys]
         parts = {f"{name}_{n}": list({key[n] for key in split}) for n in range(len(self.parts))}
         return {name: list(keys), **parts}
+
+
+def typed_parts(typed: str) -> list[str]:
+    """A key of several columns is typed as `1,2`, or as a JSON array."""
+    with suppress(ValueError, RecursionError, csv.Error):
+        if typed.startswith("["):
+            return [str(part) for part in json.loads(typed)]
+        return next(csv.reader([typed], skipinitialspace=True))
+    return [typed]
+
+
+def meant_by(typed: str) -> list[str]:
+    """The keys that this text may stand for, where the number of their columns is unknown."""
+    parts = typed_parts(typed)
+    return [typed, json.dumps(parts, ensure_ascii=False)] if len(parts) > 1 else [typed]

@@ -1,6 +1,6 @@
 -- name: fields
 id, table_name, row_key, reason, placed_by, placed_at, ends_at, released_at, released_by,
-schema_name, relation_name, key_columns,
+schema_name, relation_name, key_columns, moved_at,
 released_at IS NULL AND (ends_at IS NULL OR ends_at > now()) AS active
 
 -- name: where_it_points
@@ -16,6 +16,9 @@ VALUES ('', %(key)s, %(reason)s, %(by)s, %(ends_at)s) RETURNING id::text;
 UPDATE upkeep.holds SET {where_it_points}, row_key = coalesce(%(key)s, row_key)
 WHERE id = ANY (%(ids)s::uuid[]) RETURNING {fields};
 
+-- name: note_move
+UPDATE upkeep.holds SET moved_at = clock_timestamp() WHERE id = %(id)s;
+
 -- name: release
 UPDATE upkeep.holds SET released_at = now(), released_by = %(by)s
 WHERE id::text = %(id)s AND released_at IS NULL RETURNING {fields};
@@ -25,13 +28,23 @@ SELECT * FROM (SELECT {fields} FROM upkeep.holds) hold WHERE %(all)s OR active O
 
 -- name: restore
 INSERT INTO upkeep.holds AS known (id, table_name, row_key, reason, placed_by, placed_at, ends_at,
-                                   released_at, released_by, schema_name, relation_name, key_columns)
+                                   released_at, released_by, schema_name, relation_name, key_columns,
+                                   moved_at)
 SELECT id, table_name, row_key, reason, placed_by, placed_at, ends_at,
-       released_at, released_by, schema_name, relation_name, key_columns
+       released_at, released_by, schema_name, relation_name, key_columns, moved_at
 FROM json_populate_recordset(NULL::upkeep.holds, %(holds)s)
 ON CONFLICT (id) DO UPDATE SET released_at = excluded.released_at, released_by = excluded.released_by
 WHERE known.released_at IS NULL AND excluded.released_at IS NOT NULL
 RETURNING id::text;
+
+-- name: move_again
+UPDATE upkeep.holds AS known
+SET table_name = given.table_name, schema_name = given.schema_name, relation_name = given.relation_name,
+    key_columns = given.key_columns, row_key = given.row_key, moved_at = given.moved_at,
+    table_oid = NULL, key_numbers = NULL, holds_oid = NULL, revision = DEFAULT
+FROM json_populate_recordset(NULL::upkeep.holds, %(holds)s) AS given
+WHERE known.id = given.id AND given.moved_at > coalesce(known.moved_at, '-infinity')
+RETURNING known.id::text;
 
 -- name: revision
 SELECT max(revision) FROM upkeep.holds;

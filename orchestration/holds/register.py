@@ -1,7 +1,5 @@
 """Places, moves, releases and lists holds."""
 
-import csv
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +13,7 @@ from orchestration.audit import Actor, record
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction, catalog
+from orchestration.database.keys import typed_parts
 from orchestration.database.queries import compose, join
 from orchestration.errors import NotFoundError, UsageError
 from orchestration.settings import Settings
@@ -40,11 +39,15 @@ class Hold:
     relation_name: str | None = None
     key_columns: Annotated[list[str], Field(fail_fast=True)] | None = None
     active: bool = True
+    moved_at: AwareDatetime | None = None
 
     @property
     def table(self) -> Table:
         name = self.relation_name or self.table_name
         return Table.named(self.schema_name or "public", name, *self.key_columns or ())
+
+    def has_moved_since(self, other: "Hold") -> bool:
+        return bool(self.moved_at and not (other.moved_at and other.moved_at >= self.moved_at))
 
 
 def place_hold(
@@ -85,6 +88,7 @@ def move_holds(
         if not (key or {*was} <= {*catalog.columns(tx, table)}):
             raise UsageError(f"{table.label} has no column {was[0]}; give the row's new key")
         keyed = table if key else table.keyed_by(*was)
+        tx.run(SQL.note_move, id=hold.id)
         moved += point_at(tx, [str(hold.id)], keyed, _exact_key(tx, keyed, key or hold.row_key))
         _record(tx, settings, actor, "hold_moved", moved[-1])
     return moved
@@ -104,9 +108,10 @@ def list_holds(tx: Transaction, *, ended_too: bool = False) -> list[Hold]:
 
 
 def restore_holds(tx: Transaction, holds: list[Hold]) -> list[str]:
-    """Add those that are missing, release those that were released, and name both."""
+    """Add those that are missing, repeat each release and move, and name those that changed."""
     tx.lock(LOCK)
-    return tx.column(SQL.restore, holds=TypeAdapter(list[Hold]).dump_json(holds).decode())
+    given = TypeAdapter(list[Hold]).dump_json(holds).decode()
+    return sorted({*tx.column(SQL.restore, holds=given), *tx.column(SQL.move_again, holds=given)})
 
 
 def point_at(tx: Transaction, ids: list[str], table: Table, key: str | None = None) -> list[Hold]:
@@ -125,17 +130,13 @@ def point_at(tx: Transaction, ids: list[str], table: Table, key: str | None = No
 
 
 def _exact_key(tx: Transaction, table: Table, typed: str) -> str:
-    """The key as PostgreSQL prints it. Several columns are typed as `1,2` or as a JSON array."""
-    key, parts = table.row_key, [typed]
+    """The key as PostgreSQL prints it."""
+    key = table.row_key
+    parts = typed_parts(typed) if len(key.parts) > 1 else [typed]
     if not key.parts:
         raise UsageError(f"{table.label} has no key, so a hold cannot name one of its rows")
-    with suppress(psycopg.DataError, ValueError, csv.Error), tx.savepoint():
-        if len(key.parts) > 1:
-            is_json = typed.startswith("[")
-            parts = (
-                json.loads(typed) if is_json else next(csv.reader([typed], skipinitialspace=True))
-            )
-        values = {f"part_{n}": str(value) for n, value in enumerate(parts)}
+    with suppress(psycopg.DataError, ValueError), tx.savepoint():
+        values = {f"part_{n}": value for n, value in enumerate(parts)}
         tests = [
             compose(f"{{}} = %({n})s", part) for n, part in zip(values, key.parts, strict=True)
         ]

@@ -8,7 +8,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -18,18 +18,19 @@ import jinja2
 
 from orchestration.archives.files import ArchivedRow, own_columns
 from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.record import Archives
+from orchestration.archives.record import PATIENT, Archives
 from orchestration.audit import record
-from orchestration.audit.masking import in_order
-from orchestration.data_map.data_map import DataMap
+from orchestration.audit.masking import KeyMask, in_order
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
+from orchestration.data_map.walk import Walk
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.queries import compose, identifier, join
 from orchestration.errors import ConflictError
 from orchestration.privacy import receipts
 from orchestration.privacy.archived import ArchivedCopy, read_archives
+from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import (
@@ -41,14 +42,13 @@ from orchestration.privacy.people import (
 from orchestration.privacy.readiness import map_for_request, require_current_map
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.traces import Traces
+from orchestration.privacy.traces import FOR_EVER, Traces
 from orchestration.spreadsheets import as_text_cell
 from orchestration.wording import listed
 
 SQL = Queries(__file__)
 # What to do with archived rows that may be the person's, or somebody else's.
 Undecided = Literal["ask", "include", "omit"]
-_FOR_EVER = datetime.max.replace(tzinfo=UTC)
 _LOOKS_SECRET = re.compile(
     r"passw|kennwort|secret|token|api_?key|private_?key|(^|_)(pwd|salt|otp|totp)($|_)",
     re.IGNORECASE,
@@ -66,32 +66,23 @@ class _Section:
     json_rows: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Found:
+    walk: Walk
+    masks: dict[str, KeyMask]
+    sections: list[_Section]
+    in_archives: ArchivedCopy
+    at: datetime
+
+
 def hand_over(
     scope: Scope, wanted: Identifier, save: Callable[[bytes], None], undecided: Undecided = "ask"
 ) -> tuple[Request, bytes]:
     """The request goes on record only once `save` has taken the file."""
     require_current_map(scope.settings)
-    matcher, request = Matcher.for_looking_up(scope.settings, wanted), uuid4()
-    [looked_up] = matcher.erasures
-    with scope.database.transaction(read_only=True, idle_in_transaction_session_timeout="0") as tx:
-        data_map = map_for_request(tx, scope)
-        require_known_kind(data_map, wanted.kind)
-        person = Person(tx, data_map, matcher, looked_up.id)
-        walk = person.walk(
-            person.confirm(as_rows(find_matches(tx, data_map, matcher)[looked_up.id]))
-        )
-        entries, now = data_map.entries, tx.now()
-        masks = {k: mask_of(tx, scope.settings, entry.table) for k, entry in entries.items()}
-        sections = [
-            _read(tx, entry, keys)
-            for label, entry in entries.items()
-            if (keys := walk.rows.get(label))
-        ]
-        traces = Traces(scope.settings, matcher)
-        traces.learn_identifier(looked_up.id, wanted, _FOR_EVER)
-        archives = Archives(tx, data_map, scope.archives)
-        traces.learn_live_rows(archives, looked_up.id, walk.rows, _FOR_EVER)
-    copy = _decided_copy(scope, data_map, traces, undecided)
+    traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted))
+    found, request = _decided(scope, wanted, traces, undecided), uuid4()
+    walk, masks, sections, copy = found.walk, found.masks, found.sections, found.in_archives
     in_archives = _archived(copy.rows)
     receipt = Receipt(
         handed_over=[
@@ -111,7 +102,7 @@ def hand_over(
             for label, keys in copy.undecided.items()
         ],
     )
-    content = _zipped([*sections, *in_archives], receipt, receipts.reference(request), now)
+    content = _zipped([*sections, *in_archives], receipt, receipts.reference(request), found.at)
     save(content)
     with scope.database.transaction() as tx:
         by = scope.actor.operator or "unknown"
@@ -140,22 +131,45 @@ def hand_over(
         return receipts.find_request(tx, request.hex), content
 
 
-def _decided_copy(
-    scope: Scope, data_map: DataMap, traces: Traces, undecided: Undecided
-) -> ArchivedCopy:
+def _decided(scope: Scope, wanted: Identifier, traces: Traces, undecided: Undecided) -> _Found:
     """Including a row on a guess would leak it, and omitting it would withhold it."""
-    copy, [request] = read_archives(scope, data_map, traces), traces.matcher.erasures
-    while copy.undecided and undecided == "include":  # further rows may belong to these
-        for label, keys in copy.undecided.items():
-            traces.learn_decision(request.id, label, list(keys), _FOR_EVER)
-        copy = read_archives(scope, data_map, traces)
-    if copy.undecided and undecided != "omit":
-        rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in copy.undecided.items())
+    found = _find(scope, wanted, traces)
+    while (doubtful := found.in_archives.undecided) and undecided == "include":
+        for label, keys in doubtful.items():
+            traces.learn_decision(traces.matcher.erasures[0].id, label, list(keys), FOR_EVER)
+        found = _find(scope, wanted, traces)  # further rows may belong to these
+    if doubtful and undecided != "omit":
+        rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in doubtful.items())
         raise ConflictError(
             f"these archived rows may be this person's, or somebody else's: {'; '.join(rows)}. "
             "Look at them in their files, and ask again with `undecided` set to include or omit"
         )
-    return copy
+    return found
+
+
+def _find(scope: Scope, wanted: Identifier, traces: Traces) -> _Found:
+    matcher, request = traces.matcher, traces.matcher.erasures[0].id
+    with scope.database.transaction(read_only=True, **PATIENT) as tx:
+        data_map = map_for_request(tx, scope)
+        require_known_kind(data_map, wanted.kind)
+        person, archives = (
+            Person(tx, data_map, matcher, request),
+            Archives(tx, data_map, scope.archives),
+        )
+        starts = person.confirm(as_rows(find_matches(tx, data_map, matcher)[request]))
+        walk = person.walk(starts)
+        traces.learn_identifier(request, wanted, FOR_EVER)
+        traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
+        owners = ArchivedOwners(archives, traces, request)
+        if (from_archives := owners.walk_so_far()).link_values:
+            walk = person.walk(starts, from_archives)
+            traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
+        entries, now = data_map.entries, tx.now()
+        masks = {k: mask_of(tx, scope.settings, entry.table) for k, entry in entries.items()}
+        sections = [_read(tx, e, keys) for k, e in entries.items() if (keys := walk.rows.get(k))]
+    in_archives = read_archives(scope, data_map, traces)
+    owners.reader.require_all_was_read()
+    return _Found(walk, masks, sections, in_archives, now)
 
 
 def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:

@@ -124,6 +124,7 @@ class Claimant:
                 if value:
                     traits = self._last(file, row)
                     self._traces.learn_link(request, link, value, traits, file.written_at)
+                    self._traces.learn_former_link(request, link, value)
 
     def _by_owners(self, text: str | None, labels: set[str], time: datetime) -> Claims | None:
         """None if the row does not say whose it is."""
@@ -186,8 +187,11 @@ class Claimant:
         for request in {*named, *keyed}:
             periods = [each for each in keyed.get(request, ()) if time <= each.until]
             was_named = any(time <= each.until for each in named.get(request, ()))
-            if was_named or (request in marked and periods):
+            if was_named:
                 claims[request] = Claim.THEIRS
+            elif request in marked and periods:
+                is_too_new = all(p.since_is_stated and p.since and p.since > time for p in periods)
+                claims[request] = Claim.UNDECIDED if is_too_new else Claim.THEIRS
             elif request in named:
                 is_newer = self._traces.is_newer(request, owner.rows)
                 claims[request] = Claim.NEWER if is_newer else Claim.UNDECIDED

@@ -90,19 +90,28 @@ class Eraser:
         }
 
     def erase(
-        self, person: Person, matches: Mapping[str, set[str]], before: Callable[[Rows], None]
+        self,
+        person: Person,
+        matches: Mapping[str, set[str]],
+        from_archives: Walk,
+        before: Callable[[Rows], None],
     ) -> Result:
         """`before` gets the rows that are about to be erased, while they are still whole."""
         self._lock(matches)
         result = self._sort_out_held(person, person.confirm(matches))
+        further = person.walk({}, from_archives).rows
+        if result.held_starts or self._is_protected(further):
+            _add(result.held, further)
+            from_archives, further = Walk(), defaultdict(set)
+        has_work = result.starts or self._undone(further)
 
         def change(_: object) -> None:
             written = self._protection.guard(
-                self._tx, partial(self._erase_free_rows, person, result, before)
+                self._tx, partial(self._erase_free_rows, person, result, from_archives, before)
             )
             result.sizes = {each.table.label: len(each.keys) for each in reversed(written)}
 
-        for _, error in isolate_refusals(self._tx, [result] if result.starts else [], change):
+        for _, error in isolate_refusals(self._tx, [result] if has_work else [], change):
             if isinstance(error, HeldRowError):
                 _add(result.held_starts, result.starts)
                 _add(result.held, result.walk.rows)
@@ -138,11 +147,11 @@ class Eraser:
         return any(self._protection.keys_in(self._tx, t) & rows[t.label] for t in changed)
 
     def _erase_free_rows(
-        self, person: Person, result: Result, before: Callable[[Rows], None]
+        self, person: Person, result: Result, from_archives: Walk, before: Callable[[Rows], None]
     ) -> list[Written]:
         # Walked again under the locks, since a row may have changed hands meanwhile.
-        self._lock(person.walk(result.starts).rows)
-        result.walk, written = person.walk(result.starts), []
+        self._lock(person.walk(result.starts, from_archives).rows)
+        result.walk, written = person.walk(result.starts, from_archives), []
         before(result.walk.rows)
         nothing_stays = not any(result.walk.shared.values())
         changes = {
@@ -162,16 +171,16 @@ class Eraser:
             )
             # A trigger may have put data back, or copied it into a table of the map.
             walk = person.walk({}, earlier=walk)
-            work = {
-                label: keys
-                for label, keys in reversed(walk.rows.items())
-                if keys
-                and label in self._changes
-                and not self._changes[label].is_done(self._tx, keys)
-            }
-            if not work:
+            if not (work := self._undone(walk.rows)):
                 return written
         raise RowRefusedError(f"data was still in {next(iter(work))} after the change")
+
+    def _undone(self, rows: Rows) -> Rows:
+        return {
+            label: keys
+            for label, keys in reversed(rows.items())
+            if keys and label in self._changes and not self._changes[label].is_done(self._tx, keys)
+        }
 
     def _apply(self, changes: Mapping[str, Change], rows: Rows) -> list[Written]:
         tx, written = self._tx, []

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from uuid import UUID
 
-from orchestration.archives.record import Archives, lock_archives
+from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.audit import record
 from orchestration.audit.masking import in_order, spellings
 from orchestration.data_map.data_map import DataMap
@@ -20,6 +21,7 @@ from orchestration.errors import ConflictError
 from orchestration.holds import register
 from orchestration.holds.protection import Protection
 from orchestration.privacy import own_copies, receipts
+from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.erasing import Eraser, Result, erasing_problems
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
@@ -207,7 +209,10 @@ class _Erasures:
 
     def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
         scope = self._scope
-        with scope.database.transaction() as tx, tx.savepoint(undo=self._preview):
+        with (
+            scope.database.transaction(read_only=False, **PATIENT) as tx,
+            tx.savepoint(undo=self._preview),
+        ):
             # No batch is under way now, so each row is either live or in a recorded file.
             lock_archives(tx)
             tx.lock(register.LOCK, shared=True)
@@ -223,12 +228,14 @@ class _Erasures:
             self.note_contents(tx, erasure, due)
             protection = Protection(tx, scope.entries)
             eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
+            person = Person(tx, self._map, self._matcher, erasure.id, vouched)
+            learn = partial(self._traces.learn_live_rows, archives, erasure.id, now=now)
+            owners = ArchivedOwners(archives, self._traces, erasure.id)
+            if owners.links:  # the archives are read before any row is locked
+                learn(person.walk(person.confirm(as_rows(due))).rows)
+            from_archives = owners.walk_so_far()
             with observed_writes(tx) as written:
-                result = eraser.erase(
-                    Person(tx, self._map, self._matcher, erasure.id, vouched),
-                    as_rows(due),
-                    lambda rows: self._traces.learn_live_rows(archives, erasure.id, rows, now),
-                )
+                result = eraser.erase(person, as_rows(due), from_archives, learn)
             self._traces.store(tx)
             for match in (*ages.new, *ages.undecided):
                 self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
@@ -245,7 +252,7 @@ class _Erasures:
             receipts.store_receipt(tx, erasure.id, receipt, searched=False)
             self._record(tx, erasure, result)
             newer = everything_of(tx, self._map, as_rows([*ages.new, *ages.undecided]))
-        return Case(erasure, receipt, result, newer, blanked=copies)
+        return Case(erasure, receipt, result, newer, blanked=copies, unread=owners.reader.causes)
 
     def _fill_in(
         self, tx: Transaction, erasure: Erasure, receipt: Receipt, result: Result, undecided: Rows
@@ -261,7 +268,7 @@ class _Erasures:
             ]
 
         receipt.held = lines(result.held, lambda _: "waits for a legal hold")
-        receipt.refused = lines(result.starts, lambda _: result.refusal)
+        receipt.refused = lines(result.starts or walk.rows, lambda _: result.refusal)
         undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
         receipt.undecided = lines(
             undecided, lambda _: "may be newer than the request, or somebody else's"

@@ -44,7 +44,7 @@ def update_file(tx: Transaction, settings: Settings, *, may_be_missing: bool = F
 
 def require_nothing_lost(stored: Obligations, current: Obligations, name: str) -> None:
     """An export from a freshly restored database must not wipe out the only newer copy."""
-    if stored.ids - current.ids:
+    if stored.unknown_to(current):
         raise ConflictError(
             f"{name} has entries that the database lacks; `obligations apply` it first"
         )
@@ -52,7 +52,7 @@ def require_nothing_lost(stored: Obligations, current: Obligations, name: str) -
 
 def require_database_knows_all(tx: Transaction, settings: Settings) -> None:
     """Call it before destroying data. A restored database may have forgotten a hold."""
-    if unknown := _expected(tx, settings).ids - export_obligations(tx).ids:
+    if unknown := _expected(tx, settings).unknown_to(export_obligations(tx)):
         raise ConflictError(
             f"{where(settings)} has holds or erasures that the database lacks ({len(unknown):,}), "
             "as after a restore, so nothing is destroyed. Fix: run `upkeep obligations apply`, "

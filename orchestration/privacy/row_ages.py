@@ -94,7 +94,7 @@ def sort_by_age(
             ages.undecided.append(match)
         elif match.table not in receipt.finished_tables:
             (ages.old if is_known or created else ages.undecided).append(match)
-        elif not is_known and data_map.entries[match.table].on_erasure != "keep":
+        elif data_map.entries[match.table].on_erasure != "keep":
             ages.undecided.append(match)  # it has gained the identifier since the erasure
     return ages
 

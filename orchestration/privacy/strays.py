@@ -49,6 +49,7 @@ class Case:
     result: Result
     newer: Rows  # which the person gave after the request, or may have
     blanked: Rows  # Upkeep's own copies
+    unread: list[str]  # why some archived files could not lead to further live rows
     found: Places = field(default_factory=lambda: defaultdict(set))
     in_archives: dict[archived.Place, set[str]] = field(default_factory=dict)
 
@@ -148,7 +149,8 @@ class StraySearch:
         protection, receipt = Protection(tx, self._scope.entries), case.receipt
         if not self._preview:  # someone may have accepted a copy during the search
             receipt.accepted = receipts.locked_receipt(tx, case.erasure.id).accepted
-        receipt.not_reached, receipt.not_searched = [], self.not_searched
+        receipt.not_reached = []
+        receipt.not_searched = list(dict.fromkeys([*self.not_searched, *case.unread]))
         for (label, column), keys in case.found.items():
             entry = self._entry(label)
             mask = self._mask(tx, label)

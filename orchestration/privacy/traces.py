@@ -5,7 +5,7 @@ All of it is kept as fingerprints with the request, since the rows themselves ar
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
 from orchestration.archives.owners import OwnerCodec, row_name
@@ -14,13 +14,14 @@ from orchestration.archives.traits import TraitReader, Traits
 from orchestration.audit.masking import spellings
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, pairs
+from orchestration.data_map.walk import Rows, pairs, values_of_others
 from orchestration.database import Queries, Transaction
 from orchestration.privacy.fingerprints import Matcher, Period
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
+FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
 def links_to_unowned(archives: Archives) -> list[Link]:
@@ -59,8 +60,10 @@ class Traces:
                 self.learn_row(request, archives.labels_of(label), traits, now)
             for link in below:
                 ends = pairs(tx, entry.table, link.owner_key, entry.table.row_key, found)
+                used = {value for values in ends.values() for value in values}
+                shared = values_of_others(tx, archives.data_map, link, used, keys)
                 for key, values in ends.items():
-                    for value in values:
+                    for value in values - shared:
                         self.learn_link(request, link, value, found[key], now)
 
     def learn_row(
@@ -74,6 +77,10 @@ class Traces:
         self, request: UUID, link: Link, value: str, owner: Traits, until: datetime
     ) -> None:
         self._learn(request, self.of_link(link, value), Period.of_row(owner, until))
+
+    def learn_former_link(self, request: UUID, link: Link, value: str) -> None:
+        """Rows that were archived after their owner may still be the person's."""
+        self._learn(request, self.of_link(link, value), Period(FOR_EVER))
 
     def learn_decision(self, request: UUID, label: str, keys: list[str], now: datetime) -> None:
         """A person has said that these undecided rows are to be erased."""

@@ -92,7 +92,7 @@ class Rule:
 
     def linked(self, tx: Transaction) -> Self:
         """The same rule, with both ends of each related table's link, as the catalogue has them."""
-        keys = catalog.foreign_keys(tx) if self.related else []
+        keys = catalog.with_keys_of_kin(tx, catalog.foreign_keys(tx)) if self.related else []
         related = (replace(c, link=c.link and c.link.completed(keys)) for c in self.related)
         return replace(self, related=tuple(related))
 

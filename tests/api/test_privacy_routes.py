@@ -15,7 +15,8 @@ def test_a_hold_an_access_request_and_an_erasure_with_their_records(app, shop, a
         in zipfile.ZipFile(io.BytesIO(api.post("/access-requests", json=person).content)).namelist()
     )
     assert api.post("/erasures", json=person | {"previev": True}).status_code == 422
-    assert api.post("/erasures", json=person | {"preview": True}).json()["state"] == "held"
+    previewed = api.post("/erasures", json=person | {"preview": True}).json()
+    assert (previewed["state"], previewed["preview"]) == ("held", True)
     assert app.count("upkeep.erasures") == 0
 
     reference = api.post("/erasures", json=person).json()["reference"]

@@ -177,3 +177,63 @@ def test_what_only_looks_old_does_not_make_a_newcomer_the_owner_of_unnoted_rows(
 
     assert access(app, NEWCOMER) == ({}, ["notes (archived)"])
     assert (erase(app, NEWCOMER).state, words_in_archive()) == ("copies_remain", ["ONE"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "value", "others"),
+    [
+        ("phone", "text", "n/a", 0),
+        ("phone", "text", "+49 30 1234567", 2),
+        ("tax_id", "text DEFAULT 'none'", "none", 0),
+        ("tax_id", "text", "none", 2),
+    ],
+    ids=["no number", "a switchboard", "a default", "a filler"],
+)
+def test_what_many_rows_have_does_not_make_two_of_them_the_same(app, kind, column, value, others):
+    app.sql(
+        f"""CREATE TABLE people (id int PRIMARY KEY, email text, more {column});
+            CREATE TABLE notes (id int PRIMARY KEY, people_id int REFERENCES people, text text);
+            INSERT INTO people SELECT n, n || '@example.org', '{value}'
+            FROM generate_series(1, {1 + others}) n;
+            INSERT INTO notes VALUES (1, 1, 'ONE')"""
+    )
+    people = {"identifiers": {"email": "email", kind: "more"}}
+    app.configure(map={"people": people, "notes": {"on_erasure": "delete"}})
+    declare(app, "tidy", table="notes", counts_from={"sql": "date '2020-01-01'"})
+    app.run("tidy")
+    app.sql("DELETE FROM people WHERE id = 1")
+    app.add("people", id=1, email=NEWCOMER, more=value)
+
+    assert restore(app).refused == {"notes": 1}
+    assert access(app, NEWCOMER) == ({}, ["notes (archived)"])
+    assert (erase(app, NEWCOMER).state, words_in_archive()) == ("copies_remain", ["ONE"])
+
+
+def test_a_number_in_common_does_not_outweigh_the_stated_time_of_creation(shop):
+    shop.configure(map={"customer": {"created": "created"}})
+    shop.run("tidy")
+    phone = shop.row("customer", 1).phone
+    give_key_to_newcomer(shop)
+    shop.sql("UPDATE customer SET phone = %s WHERE id = 1", phone)
+    assert access(shop, NEWCOMER) == ({}, UNDECIDED)
+
+
+@pytest.mark.parametrize("archived_again", [False, True])
+def test_children_stay_out_where_only_the_key_shows_their_parent_to_be_the_same(
+    app, archived_again
+):
+    app.sql(
+        """CREATE TABLE tickets (id int PRIMARY KEY, subject text);
+           CREATE TABLE replies (id int PRIMARY KEY, ticket_id int REFERENCES tickets);
+           INSERT INTO tickets VALUES (1, 'ONE'); INSERT INTO replies VALUES (1, 1)"""
+    )
+    related = [{"table": "replies", "link": "ticket_id", "action": "delete"}]
+    declare(app, "tidy", table="tickets", counts_from={"sql": "date '2020-01-01'"}, related=related)
+    app.run("tidy")
+    restore(app)
+    app.run("tidy") if archived_again else app.sql("TRUNCATE tickets, replies")
+    app.sql("INSERT INTO tickets VALUES (1, 'NEW')")
+
+    assert any("give --trust-keys" in reason for reason in restore(app).reasons)
+    assert app.count("replies") == 0
+    assert restore(app, trust_keys=True).restored["replies"] == 1

@@ -14,6 +14,10 @@ RELEASED = {
     "0003_dispatch": "9538ab28976069bd",
     "0004_retention": "014b7a980fc860df",
     "0005_orders": "c95a560226fcec8a",
+    "0006_privacy": "fa750d7a446e980f",
+    "0007_delivery": "84ed50d6e68f5f8c",
+    "0008_console": "b4af2811fa039600",
+    "0009_checkpoint": "5c49268d718042ee",
 }
 
 

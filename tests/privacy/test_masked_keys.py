@@ -29,6 +29,7 @@ def evidence(app):
         ("visits", "id bigint", "123456789", {}, True),
         ("visits", "id bigint", "4930231250", {"not_personal": ["id"]}, True),
         ("optins", "number bigint", "4930231250", {}, False),
+        ("payments", "id bigint", "4111111111111111", {}, False),
         ("magic_links", "id uuid", UUID, {}, False),
         ("visits", "id uuid", UUID, {}, True),
         ("visits", "id text", UUID, {}, True),
@@ -117,3 +118,15 @@ def test_a_token_that_is_a_rules_key_stays_out_of_an_access_file(shop, upkeep):
     shop.configure(map={"logins": {}}, rules={"tidy": rule | {"action": "delete"}})
     assert "without token" in upkeep("access", ADDRESS, "--out", "copy.zip").out
     assert TOKEN.encode() not in zipfile.ZipFile("copy.zip").read("data.json")
+
+
+@pytest.mark.parametrize("typed", ["1,ä@example.org", '1, "ä@example.org"', '[1,"ä@example.org"]'])
+def test_a_masked_key_of_several_columns_is_found_however_it_is_typed(app, upkeep, typed):
+    app.sql("CREATE TABLE optins (list int, mail text, at date, PRIMARY KEY (list, mail))")
+    app.sql("INSERT INTO optins VALUES (1, 'ä@example.org', '2020-01-01')")
+    rule = {"table": "optins", "key": ["list", "mail"], "counts_from": "at", "period": "1y"}
+    app.configure(rules={"tidy": rule | {"action": "delete"}})
+    app.run("tidy")
+    assert [r["action"] for r in upkeep("audit", "show", "optins", typed, "--json").json] == [
+        "deleted"
+    ]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestration import ConflictError, Upkeep
+from tests.support.archives import back_up, restore_backup
 from tests.support.shop import ADDRESS
 
 FILE = Path(".upkeep/obligations.json")
@@ -202,3 +203,29 @@ def test_a_row_with_another_address_by_now_is_neither_erased_nor_forgotten(club,
     assert (request["state"], names(club)) == ("copies_remain", ["OLD", "TWO"])
     decided = upkeep("request", "erase", request["reference"], "members", 1, "--yes")
     assert ("It is complete" in decided.out, names(club)) == (True, ["TWO"])
+
+
+def test_a_hold_that_was_moved_after_the_backup_is_moved_again(club, upkeep):
+    with club.open() as core:
+        hold = core.holds.place("members", "1", "case 1")
+    back_up(club)
+    upkeep("hold", "move", hold.id, "members", 2)
+    restore_backup(club)
+    with club.open() as core:
+        with pytest.raises(ConflictError, match="run `upkeep obligations apply`"):
+            core.rules.run("tidy")
+        core.holds.release(str(core.holds.place("members", "1", "rewrites the file").id))
+        assert upkeep("obligations", "export").status == 1
+        assert upkeep("obligations", "apply").out == "Restored 1 hold.\n"
+        core.rules.run("tidy")
+    assert (names(club), club.check(CHECK)[CHECK].passed) == (["TWO"], True)
+
+
+def test_a_new_row_that_equals_the_erased_one_is_not_called_a_stray_copy(club, upkeep):
+    club.sql("UPDATE members SET name = %s WHERE id = 2", ADDRESS)  # keeps the request open
+    upkeep("erase", ADDRESS, "--yes")
+    join(club, 1, "OLD")
+    with club.open() as core:
+        receipt = core.requests.retry().requests[0].receipt
+    assert [line.keys for line in receipt.undecided] == [["1"]]
+    assert [line.keys for line in receipt.not_reached] == [["2"]]

@@ -1,5 +1,11 @@
 """What release 0.2 stored, in the folder 0.2, still opens."""
 
+import json
+
+from orchestration.audit import Actor
+from orchestration.browsing.trail import TrailSearch
+from orchestration.roles import Login
+
 HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
 TOKEN = "upk_yqEtpk8HBxmopXhySbx6F8NU-tkc4TG96yfoQaX9XX4"
 
@@ -47,3 +53,29 @@ def test_archives_in_both_formats_are_restored(stored_by_0_2, upkeep):
         "FOUR note",
     ]
     assert stored_by_0_2.value("SELECT doc::text FROM visits WHERE id = 1") == '{"price": 1.10}'
+
+
+def test_free_text_that_was_on_record_or_in_an_unsent_ticket_is_kept_back(left_by_0_2, upkeep):
+    app, reason = left_by_0_2, 'Erika said "no"'
+    facts = json.dumps({"target": "billing", "cause": reason, "by": "operator"})
+    app.sql(
+        """INSERT INTO upkeep.audit_records (job, action, keys, settings, details)
+           VALUES ('target', 'target_paused', '{}', '{}', %s)""",
+        facts,
+    )
+    entry = {"kind": "order", "item_id": "A", "target": "w", "attempts": 5, "details": "{}"}
+    number = app.add("upkeep.dead_letters", **entry, cause="ask Erika", error=reason)
+    ticket = {"deadLetterId": f"DL-{number}", "failureStatus": "ask Erika"}
+    ticket |= {"failureReason": reason, "retryCount": 5}
+    message = dict.fromkeys(["recipient", "subject", "summary"], "")
+    message |= {"channel": "ticket", "kind": "dead_letter_escalated", "status": "logged"}
+    app.add("upkeep.outbox", **message, body=json.dumps(ticket))
+
+    assert upkeep("migrate").status == 0
+    body = app.value("SELECT body FROM upkeep.outbox WHERE channel = 'ticket'")
+    harmless = {"failureStatus": "unknown", "failureReason": "its workflow failed"}
+    assert json.loads(body) == ticket | harmless
+    with app.open(Actor.signed_in("api", Login("grafana", "token", ["viewer"]))) as core:
+        records = core.audit.find(day=app.settings.today())
+        records += core.trail.search(TrailSearch(action="target_paused")).records
+    assert [r.details["cause"] for r in records if r.action == "target_paused"] == ["by hand"] * 2

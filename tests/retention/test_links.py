@@ -117,3 +117,39 @@ def test_an_erasure_follows_the_whole_key_too(desk, upkeep):
     """)
     assert upkeep("erase", "old@example.org", "--yes").status == 0
     assert (left(desk)["comments"], left(desk)["ratings"]) == ([2], [2])
+
+
+@pytest.mark.parametrize("has_the_key", ["parent", "heir"])
+def test_a_key_that_only_an_heir_or_its_parent_declares_is_followed_whole(desk, has_the_key):
+    desk.sql(
+        f"""DROP TABLE comments;
+            CREATE TABLE parent (id int PRIMARY KEY, tenant_id int, ticket_id int);
+            CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (parent);
+            ALTER TABLE {has_the_key} ADD FOREIGN KEY (tenant_id, ticket_id)
+                REFERENCES tickets (tenant_id, id);
+            INSERT INTO heir VALUES (1, 1, 2), (2, 2, 7)"""
+    )
+    [other] = {"parent", "heir"} - {has_the_key}
+    declare(desk, comments("tenant_id") | {"table": other})
+    assert (desk.run("tidy").done, desk.column("SELECT id FROM heir")) == (1, [2])
+
+
+def test_a_row_whose_link_fits_two_people_is_neither_handed_over_nor_erased(app):
+    app.sql(
+        """CREATE TABLE accounts (id int PRIMARY KEY, tenant int, number int, email text);
+           CREATE TABLE visits (id int PRIMARY KEY, number int);
+           INSERT INTO accounts VALUES (1, 1, 7, 'a@example.org'), (2, 2, 7, 'b@example.org'),
+                                       (3, 3, 8, 'a@example.org');
+           INSERT INTO visits VALUES (1, 7), (2, 8)"""
+    )
+    visits = {"link": {"column": "number", "to": "accounts.number"}, "on_erasure": "delete"}
+    app.configure(map={"accounts": {"identifiers": {"email": "email"}}, "visits": visits})
+    with app.open() as core:
+        handed_over = core.privacy.access("a@example.org")[0].receipt.handed_over
+        [shared] = core.privacy.erase("a@example.org").requests[0].receipt.shared
+    assert [line.keys for line in handed_over if line.table == "visits"] == [["2"]]
+    assert (shared.table, shared.keys, app.column("SELECT id FROM visits")) == (
+        "visits",
+        ["1"],
+        [1],
+    )

@@ -38,6 +38,12 @@ UPDATE upkeep.outbox
 SET body = regexp_replace(body, '^Status: .*$', 'Status: unknown', 'n'),
     summary = regexp_replace(summary, 'Status: .* [|] Retries', 'Status: unknown | Retries')
 WHERE kind = 'order_dead_letter' AND body !~ '(?n)^Status: [A-Za-z][A-Za-z0-9_.-]{0,60}$';
+UPDATE upkeep.outbox
+SET body = regexp_replace(body, '"failureStatus": .*, "retryCount":', format(
+               '"failureStatus": %s, "failureReason": %s, "retryCount":', to_json(cause), to_json(error)))
+FROM upkeep.dead_letters
+WHERE channel = 'ticket' AND status <> 'sent' AND dead_letters.kind = 'order'
+  AND substring(body FROM '^[{]"deadLetterId": "DL-([0-9]+)"') = dead_letters.id::text;
 
 -- Messages that were only logged become dead letters, so that a person decides whether they go out.
 WITH unsent AS (

@@ -4,3 +4,6 @@ CREATE TABLE upkeep.obligations_files (
     place text PRIMARY KEY,
     first_written_at timestamptz NOT NULL DEFAULT now()
 );
+
+-- By this a restored database learns that the file knows a hold's newer place.
+ALTER TABLE upkeep.holds ADD moved_at timestamptz;
