@@ -1,7 +1,7 @@
 """Places, moves, releases and lists holds."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID
@@ -48,6 +48,15 @@ class Hold:
 
     def has_moved_since(self, other: "Hold") -> bool:
         return bool(self.moved_at and not (other.moved_at and other.moved_at >= self.moved_at))
+
+    def completed_by(self, other: "Hold") -> "Hold":
+        """With the move or the release that only another copy of this hold knows."""
+        hold = other if other.has_moved_since(self) else self
+        if ended := next((each for each in (self, other) if each.released_at), None):
+            return replace(
+                hold, released_at=ended.released_at, released_by=ended.released_by, active=False
+            )
+        return hold
 
 
 def place_hold(

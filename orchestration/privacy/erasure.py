@@ -1,6 +1,5 @@
 """Carries out erasure requests: first the person's rows, and then a search for stray copies."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,12 +7,10 @@ from uuid import UUID
 
 from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.audit import record
-from orchestration.audit.masking import in_order, spellings
+from orchestration.audit.masking import spellings
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
-from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, everything_of
+from orchestration.data_map.walk import everything_of
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.triggers import observed_writes
@@ -22,7 +19,8 @@ from orchestration.holds import register
 from orchestration.holds.protection import Protection
 from orchestration.privacy import own_copies, receipts
 from orchestration.privacy.archived_owners import ArchivedOwners
-from orchestration.privacy.erasing import Eraser, Result, erasing_problems
+from orchestration.privacy.erasing import Eraser, erasing_problems
+from orchestration.privacy.erasure_evidence import fill_in_receipt, put_on_record
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.obligations_file import require_database_knows_all
@@ -34,7 +32,7 @@ from orchestration.privacy.people import (
     require_known_kind,
 )
 from orchestration.privacy.readiness import map_for_request, require_current_map
-from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
+from orchestration.privacy.receipts import ARCHIVED, Line, Request
 from orchestration.privacy.row_ages import (
     content_names,
     key_name,
@@ -248,73 +246,11 @@ class _Erasures:
             blanked = own_copies.blank_copies(tx, scope.actor, copies)
             self._report.copies += blanked
             receipt.own_copies += blanked
-            self._fill_in(tx, erasure, receipt, result, as_rows(ages.undecided))
+            fill_in_receipt(tx, scope, self._map.entries, receipt, result, as_rows(ages.undecided))
             receipts.store_receipt(tx, erasure.id, receipt, searched=False)
-            self._record(tx, erasure, result)
+            named = put_on_record(tx, scope, self._map.entries, erasure.id, result)
+            self._report.erased += named["erased"]
+            self._report.held += named["erasure_waits"]
+            self._report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
             newer = everything_of(tx, self._map, as_rows([*ages.new, *ages.undecided]))
         return Case(erasure, receipt, result, newer, blanked=copies, unread=owners.reader.causes)
-
-    def _fill_in(
-        self, tx: Transaction, erasure: Erasure, receipt: Receipt, result: Result, undecided: Rows
-    ) -> None:
-        entries, walk = self._map.entries, result.walk
-
-        def lines(rows: Mapping[str, set[str]], note: Callable[[Entry], str | None]) -> list[Line]:
-            chosen = ((entry, note(entry)) for label, entry in entries.items() if rows.get(label))
-            return [
-                Line.of(mask_of(tx, self._scope.settings, entry.table), rows[entry.label], text)
-                for entry, text in chosen
-                if text is not None
-            ]
-
-        receipt.held = lines(result.held, lambda _: "waits for a legal hold")
-        receipt.refused = lines(result.starts or walk.rows, lambda _: result.refusal)
-        undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
-        receipt.undecided = lines(
-            undecided, lambda _: "may be newer than the request, or somebody else's"
-        )
-        if result.refusal:
-            return
-        for line in lines(walk.rows, _what_was_done):
-            line.rows = result.sizes.get(line.table, line.rows)
-            receipt.erased.append(line)
-        receipt.kept += lines(walk.rows, lambda entry: entry.keep_reason)
-        receipt.shared += lines(walk.shared, lambda _: "somebody else's too, and left as it is")
-        receipt.finished_tables = [
-            k
-            for k, e in entries.items()
-            if e.identifiers and not (result.held.get(k) or undecided.get(k))
-        ]
-        if not receipt.held and (result.starts or not receipt.erased_at):
-            receipt.erased_at = tx.now()
-
-    def _record(self, tx: Transaction, erasure: Erasure, result: Result) -> None:
-        scope, report, entries = self._scope, self._report, self._map.entries
-        done = {} if result.refusal else result.walk.rows
-        by_action: dict[str, Mapping[str, set[str]]] = {
-            "erasure_refused" if result.refusal else "erased": result.starts,
-            "erasure_waits": result.held_starts,
-            "erased_along": {
-                k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])
-            },
-        }
-        named = defaultdict[str, list[str]](list)
-        for action, rows in by_action.items():
-            for label, keys in rows.items():
-                if keys:
-                    mask = mask_of(tx, scope.settings, entries[label].table)
-                    named[action] += mask.in_order(keys)
-                    details = {"erasures": [erasure.id]}
-                    record(
-                        tx, scope.actor, action, table=mask, keys=in_order(keys), details=details
-                    )
-        report.erased += named["erased"]
-        report.held += named["erasure_waits"]
-        report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
-
-
-def _what_was_done(entry: Entry) -> str | None:
-    if entry.on_erasure == "delete":
-        return "deleted"
-    fields = dict.fromkeys([*entry.identifier_fields, *entry.personal])
-    return f"scrubbed: {', '.join(fields)}" if entry.on_erasure == "scrub" and fields else None

@@ -1,6 +1,5 @@
 """Holds and erasures as a file, so that they outlive a restored backup."""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -34,7 +33,7 @@ class Obligations(BaseModel):
         """The entries that it lacks, and the holds that it has in an earlier place."""
         known = {hold.id: hold for hold in other.holds}
         holds = {h.id for h in self.holds if h.id not in known or h.has_moved_since(known[h.id])}
-        return holds | {each.id for each in self.erasures} - {each.id for each in other.erasures}
+        return holds | ({e.id for e in self.erasures} - {e.id for e in other.erasures})
 
     def as_file(self) -> bytes:
         return self.model_dump_json(indent=2).encode()
@@ -42,14 +41,7 @@ class Obligations(BaseModel):
     def with_newer(self, newer: "Obligations") -> "Obligations":
         """All entries of both. A release, a move or a fingerprint that `newer` lacks is kept."""
         holds = {hold.id: hold for hold in [*self.holds, *newer.holds]}
-        for old in self.holds:
-            new = holds[old.id]
-            place, release = (
-                old if old.has_moved_since(new) else new,
-                new if new.released_at else old,
-            )
-            ended = {name: getattr(release, name) for name in ("released_at", "released_by")}
-            holds[old.id] = replace(place, **ended, active=place.active and release.active)
+        holds |= {old.id: holds[old.id].completed_by(old) for old in self.holds}
         erasures = {erasure.id: erasure for erasure in self.erasures}
         for each in newer.erasures:
             both = {*each.fingerprints, *erasures.get(each.id, each).fingerprints}

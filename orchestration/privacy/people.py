@@ -16,7 +16,8 @@ from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM
 from orchestration.data_map.walk import Rows, Walk, rows_of_person
-from orchestration.database import Queries, Transaction
+from orchestration.database import Queries, Transaction, catalog
+from orchestration.database.keys import Key
 from orchestration.database.problems import (
     Problem,
     has_error,
@@ -68,6 +69,28 @@ def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
             elif not table.key_is_shared:
                 problems += key_problems(tx, table)
         yield from problems
+        if not has_error(problems):
+            yield from _partial_links(tx, data_map, entry)
+
+
+def _partial_links(tx: Transaction, data_map: DataMap, owner: Entry) -> Iterator[Problem]:
+    """Such as a link to a customer's number, which is unique only together with the tenant."""
+    for link in (k for k in data_map.links if k.owner == owner.label and not k.owner_points):
+        end, table = link.owner_key, owner.table
+        if end == table.row_key:
+            continue
+        keys = [k for k in catalog.unique_keys(tx, table) if _is_part(end, Key.of(*k))]
+        if keys and tx.value(SQL.repeats.format(end=end.text, is_set=end.is_set, table=table.sql)):
+            setting = data_map.entries[link.member].table.setting
+            yield Problem(
+                f"The link of {link.member} leads to only a part of the key "
+                f"({', '.join(keys[0])}) of {owner.label}, and so to several people",
+                f"name all its columns in `link` in [{setting}]",
+            )
+
+
+def _is_part(part: Key, whole: Key) -> bool:
+    return len(part.parts) < len(whole.parts) and all(each in whole.parts for each in part.parts)
 
 
 def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[UUID, list[Match]]:

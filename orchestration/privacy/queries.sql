@@ -119,3 +119,6 @@ SELECT true FROM upkeep.obligations_files WHERE place = %(place)s;
 
 -- name: note_export
 INSERT INTO upkeep.obligations_files (place) VALUES (%(place)s) ON CONFLICT DO NOTHING;
+
+-- name: repeats
+SELECT true FROM {table} WHERE {is_set} GROUP BY {end} HAVING count(*) > 1 LIMIT 1;

@@ -134,6 +134,28 @@ def test_a_key_that_only_an_heir_or_its_parent_declares_is_followed_whole(desk, 
     assert (desk.run("tidy").done, desk.column("SELECT id FROM heir")) == (1, [2])
 
 
+def test_a_link_to_a_part_of_a_unique_key_is_refused_once_it_fits_two_people(app, upkeep):
+    app.sql(
+        """CREATE TABLE accounts (id int PRIMARY KEY, tenant int, number int, email text,
+                                  UNIQUE (tenant, number));
+           CREATE TABLE visits (id int PRIMARY KEY, tenant int, number int);
+           INSERT INTO accounts VALUES (1, 1, 7, 'a@example.org');
+           INSERT INTO visits VALUES (1, 1, 7), (2, 2, 7)"""
+    )
+    visits = {"link": {"column": "number", "to": "accounts.number"}, "on_erasure": "delete"}
+    app.configure(map={"accounts": {"identifiers": {"email": "email"}}, "visits": visits})
+    assert upkeep("lookup", "a@example.org").status == 0
+    app.sql("INSERT INTO accounts VALUES (2, 2, 7, 'b@example.org')")
+    assert (
+        "only a part of the key (tenant, number)" in upkeep("erase", "a@example.org", "--yes").err
+    )
+
+    whole = {"column": ["tenant", "number"], "to": ["accounts.tenant", "accounts.number"]}
+    app.configure(map={"visits": {"link": whole}})
+    assert upkeep("erase", "a@example.org", "--yes").status == 0
+    assert app.column("SELECT id FROM visits") == [2]
+
+
 def test_a_row_whose_link_fits_two_people_is_neither_handed_over_nor_erased(app):
     app.sql(
         """CREATE TABLE accounts (id int PRIMARY KEY, tenant int, number int, email text);
