@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 
 from orchestration.archives.folders import ArchiveFolder, BadFileError
 from orchestration.archives.layouts import point_layout
@@ -35,6 +36,11 @@ def locate(archives: Archives, actor: Actor, folder: ArchiveFolder) -> int:
     _drop_folders(archives, unreachable)
     record(tx, actor, "archive_located", details={"place": folder.place, "files": found})
     return found
+
+
+def forgotten_files(archives: Archives) -> dict[str, datetime]:
+    """Since when, by path."""
+    return dict(archives.tx.tuples(SQL.forgotten))
 
 
 def forget(

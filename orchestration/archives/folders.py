@@ -12,6 +12,7 @@ from orchestration.archives.files import FOLDER, ArchivedRow, ArchiveFile, decod
 from orchestration.errors import ServiceError
 from orchestration.file_store import FileStore, MissingFileError
 from orchestration.local_files import DRAFT_SUFFIX
+from orchestration.settings import Settings
 
 WAYS_OUT = "bring it back, or see `upkeep archive locate` and `upkeep archive forget`"
 
@@ -125,6 +126,12 @@ class ArchiveFolder:
     @cached_property
     def _store(self) -> FileStore:
         return FileStore(self._url, str(self))
+
+
+def archive_folders(settings: Settings) -> list[ArchiveFolder]:
+    """Those that the settings name."""
+    given = [each.archive for each in (*settings.rules.values(), *settings.jobs.values())]
+    return [ArchiveFolder(each.url.get_secret_value()) for each in given if each]
 
 
 def _checksum(content: bytes) -> str:

@@ -75,6 +75,9 @@ WHERE path = %(path)s AND restored IS DISTINCT FROM 'wholly';
 -- name: move_file
 UPDATE upkeep.archive_files SET place = %(place)s, forgotten_at = NULL WHERE path = %(path)s;
 
+-- name: forgotten
+SELECT path, forgotten_at FROM upkeep.archive_files WHERE forgotten_at IS NOT NULL;
+
 -- name: forget_file
 UPDATE upkeep.archive_files SET forgotten_at = now() WHERE path = %(path)s;
 

@@ -25,6 +25,7 @@ from orchestration.errors import UpkeepError, UsageError
 from orchestration.local_files import write_file
 from orchestration.privacy.access import Undecided
 from orchestration.privacy.erasure import ErasureReport, Progress
+from orchestration.privacy.receipts import ARCHIVED
 from orchestration.wording import counted, listed
 
 app = typer.Typer()
@@ -44,7 +45,9 @@ def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> Non
         return print_json(rows)
     print_start_of_table(rows)
     return typer.echo(
-        f"Next: upkeep audit show {found[0].table} {found[0].key}" if found else "Nobody found."
+        f"Next: upkeep audit show {found[0].table.removesuffix(ARCHIVED)} {found[0].key}"
+        if found
+        else "Nobody found."
     )
 
 

@@ -13,11 +13,13 @@ from orchestration.archives.record import Selection, totals, unfound_batches
 from orchestration.archives.restoring import Allowances, Restore, RestoreReport
 from orchestration.archives.stocktaking import take_stock
 from orchestration.core.mapped import locked_archives, privacy_scope
+from orchestration.core.privacy import Requests
 from orchestration.core.session import Operations
 from orchestration.errors import NotFoundError, ServiceError
 from orchestration.presets import all_rules
 from orchestration.privacy.archived import ErasureGuard, apply_all_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
+from orchestration.privacy.receipts import reopen_erasures
 from orchestration.settings.values import suggestion
 from orchestration.wording import listed
 
@@ -61,9 +63,19 @@ class Archives(Operations):
                 return restore.run(self._selection(job, first, last))
 
     def locate(self, url: str) -> int:
-        """Record that the files which are missing have moved to this folder, and count them."""
-        with self._session.changing(), locked_archives(self._session) as archives:
-            return corrections.locate(archives, self._session.actor, ArchiveFolder(url))
+        """Record that the files which are missing have moved to this folder, and count them.
+
+        Erasures that were completed while one of them was forgotten are taken up again.
+        """
+        session = self._session
+        with session.changing(), locked_archives(session) as archives:
+            before = corrections.forgotten_files(archives)
+            found = corrections.locate(archives, session.actor, ArchiveFolder(url))
+            times = [before[path] for path in before.keys() - corrections.forgotten_files(archives)]
+            reopened = times and reopen_erasures(archives.tx, session.actor, min(times))
+        if reopened:
+            Requests(session).retry()
+        return found
 
     def forget(
         self, job: str, reason: str, first: date | None = None, last: date | None = None

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from orchestration.archives.folders import archive_folders
 from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.core.session import Session
 from orchestration.data_map.data_map import DataMap
-from orchestration.health.archives import archive_folders
 from orchestration.holds.locating import renew_numbers
 from orchestration.presets import map_entries
 from orchestration.privacy.identifiers import Identifier

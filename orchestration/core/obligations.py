@@ -8,6 +8,7 @@ import psycopg
 
 from orchestration.core.session import Session
 from orchestration.errors import UpkeepError
+from orchestration.holds.register import mask_ended_holds
 from orchestration.privacy.obligations_file import update_file
 from orchestration.redaction import describe
 
@@ -23,6 +24,7 @@ def exported_afterwards(session: Session, *, unless: bool = False) -> Iterator[N
         try:
             if not unless:
                 with session.database.transaction() as tx:
+                    mask_ended_holds(tx, session.settings)
                     update_file(tx, session.settings)
         except (UpkeepError, psycopg.Error) as error:
             # The change itself stands, and a check stays red until the file has caught up.

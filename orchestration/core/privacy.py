@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from orchestration.archives.folders import archive_folders
+from orchestration.archives.record import PATIENT, Archives
 from orchestration.audit.masking import MASKED
 from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.mapped import parse_identifier, privacy_scope
@@ -13,6 +15,7 @@ from orchestration.onboarding.map_draft import MapDraft, draft_map
 from orchestration.presets import map_entries
 from orchestration.presets.overview import TableOverview, overview
 from orchestration.privacy import access, erasure, obligations, obligations_file, receipts
+from orchestration.privacy.archived import archived_rows_with_masked_key
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.obligations import Obligations
 from orchestration.privacy.people import Match, look_up, rows_with_masked_key
@@ -25,8 +28,11 @@ class Privacy(Operations):
         session, settings = self._session, self._session.settings
         with session.reading() as tx:
             data_map = DataMap.load(tx, map_entries(settings))
-            if MASKED.fullmatch(identifier.strip()):
-                return rows_with_masked_key(tx, settings, data_map, identifier.strip())
+            if MASKED.fullmatch(masked := identifier.strip()):
+                tx.configure(**PATIENT)
+                archives = Archives(tx, data_map, archive_folders(settings))
+                live = rows_with_masked_key(tx, settings, data_map, masked)
+                return live or archived_rows_with_masked_key(archives, settings, masked)
             return look_up(tx, settings, data_map, parse_identifier(session, identifier, kind))
 
     def access(

@@ -17,7 +17,8 @@ _TELLING_COLUMN = re.compile(
     re.IGNORECASE,
 )
 _TABLE_OF_CREDENTIALS = re.compile(
-    r"token|secret|session|key|credential|login|otp|magic|link|invit|reset|recover|verif|confirm",
+    r"token|secret|session|key|credential|login|otp|magic|link|invit|reset|recover|verif|confirm"
+    r"|unsubscri|activation|opt_?in",
     re.IGNORECASE,
 )
 

@@ -92,11 +92,22 @@ def find_ends(
             f"{member.label}, name a column for each of {owner.label} "
             f"({', '.join(ends.owner_columns)}), or say with `to` which columns it leads to"
         )
-    for column, owner_column in zip(() if to else ends.columns, ends.owner_columns, strict=False):
+    for column, owner_column in zip(ends.columns, ends.owner_columns, strict=False):
+        if (
+            not to
+            and column != owner_column
+            and len(ends.columns) > 1
+            and column in ends.owner_columns
+        ):
+            raise UsageError(
+                f"{member.setting}.link: {member.label}.{column} would be compared with "
+                f"{owner.label}.{owner_column}. List the columns in the order of its key "
+                f"({', '.join(ends.owner_columns)}), or say with `to` where each leads"
+            )
         origins = _origins(foreign_keys, member.label, column)
-        if len(origins) > 1 and not {*origins} & {
-            *_origins(foreign_keys, owner.label, owner_column)
-        }:
+        # `to` may lead past a key to a third table, but not contradict one to the owner.
+        has_key = any(label == owner.label or not to for label, _ in origins[1:])
+        if has_key and {*origins}.isdisjoint(_origins(foreign_keys, owner.label, owner_column)):
             raise UsageError(
                 f"{member.setting}.link: by its foreign key, {member.label}.{column} holds "
                 f"{'.'.join(origins[1])}, and not {owner.label}.{owner_column}. Name the right "

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestration.archives.folders import ArchiveFolder
+from orchestration.archives.folders import archive_folders
 from orchestration.archives.layouts import renew_layouts
 from orchestration.archives.record import PATIENT, Archives, totals, unfound_batches
 from orchestration.archives.stocktaking import absent_files
@@ -13,15 +13,9 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
 from orchestration.database.problems import Problem
 from orchestration.errors import NotApplicableError, UpkeepError
-from orchestration.presets import all_rules, map_entries
+from orchestration.presets import map_entries
 from orchestration.settings import Settings
 from orchestration.wording import counted, listed
-
-
-def archive_folders(settings: Settings) -> list[ArchiveFolder]:
-    """Those that the settings name."""
-    given = (rule.options.archive for rule in all_rules(settings).values())
-    return [ArchiveFolder(each.url.get_secret_value()) for each in given if each]
 
 
 def missing_archived_files(context: CheckContext) -> Finding:

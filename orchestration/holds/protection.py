@@ -9,7 +9,7 @@ from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import reachable
-from orchestration.data_map.walk import everything_of
+from orchestration.data_map.walk import Rows, everything_of
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
@@ -42,19 +42,29 @@ class _UndoError(Exception):
 class Protection:
     """Held rows and all that belongs to them, as of the moment when this was made."""
 
-    def __init__(self, tx: Transaction, entries: Sequence[Entry]) -> None:
+    def __init__(
+        self, tx: Transaction, entries: Sequence[Entry], further: Rows | None = None
+    ) -> None:
+        """`further` are rows that belong to held ones in a way that no live row shows."""
         located = locate_holds(tx, entries)
         self.lost, self._rows = located.lost, located.held
         self._families: dict[str, frozenset[int]] = {}
         self._keys: dict[tuple[object, ...], set[str]] = {}
-        self._map = DataMap.load(tx, entries) if self._rows or self.lost else DataMap({}, [], [])
-        tables = {link.owner: self._map.entries[link.owner].table for link in self._map.links}
+        self.data_map = (
+            DataMap.load(tx, entries) if self._rows or self.lost else DataMap({}, [], [])
+        )
+        self._rows += [
+            HeldRows(self.data_map.entries[k].table, keys) for k, keys in (further or {}).items()
+        ]
+        tables = {
+            link.owner: self.data_map.entries[link.owner].table for link in self.data_map.links
+        }
         starts = {label: self.keys_in(tx, table) for label, table in tables.items()}
-        members = {link.member for link in self._map.links if starts[link.owner]}
-        self._below_holds = reachable(members, self._map.links)
-        for label, keys in everything_of(tx, self._map, starts).items():
+        members = {link.member for link in self.data_map.links if starts[link.owner]}
+        self._below_holds = reachable(members, self.data_map.links)
+        for label, keys in everything_of(tx, self.data_map, starts).items():
             if belonging := keys - starts.get(label, set()):
-                self._rows.append(HeldRows(self._map.entries[label].table, belonging))
+                self._rows.append(HeldRows(self.data_map.entries[label].table, belonging))
         self._keys = {}
 
     @property
@@ -84,7 +94,7 @@ class Protection:
         blocked = set[str]()
         for change in changes:
             if change.table.label in self._below_holds:
-                table = self._map.entries[change.table.label].table
+                table = self.data_map.entries[change.table.label].table
                 chosen = change.choose(tx, keys)
                 rows = select_keys(tx, table, table.row_key, change.chosen_by, chosen)
                 held = self._under_held_rows(tx, table.label, rows)
@@ -93,12 +103,15 @@ class Protection:
 
     def require_no_lost_hold(self, tx: Transaction, tables: Sequence[Table]) -> None:
         """A hold that has lost its row stops whatever might be that row, or belong to it."""
-        entries = self._map.entries
+        entries = self.data_map.entries
         for hold in {hold.cause: hold for hold in self.lost}.values():
             if hold.table is None:
                 raise LostHoldError(hold)
             kin = {k for k, entry in entries.items() if self._are_kin(tx, entry.table, hold.table)}
-            concerned = [hold.table, *(entries[k].table for k in reachable(kin, self._map.links))]
+            concerned = [
+                hold.table,
+                *(entries[k].table for k in reachable(kin, self.data_map.links)),
+            ]
             if any(self._are_kin(tx, one, other) for one in concerned for other in tables):
                 raise LostHoldError(hold)
 
@@ -125,11 +138,11 @@ class Protection:
         self, tx: Transaction, label: str, keys: set[str], seen: tuple[str, ...] = ()
     ) -> set[str]:
         """It walks upwards, so its cost grows with the batch and not with the number of holds."""
-        table = self._map.entries[label].table
+        table = self.data_map.entries[label].table
         found = keys & self.keys_in(tx, table)
-        for link in self._map.links:
+        for link in self.data_map.links:
             if keys and link.member == label and link.owner not in seen:
-                owner = self._map.entries[link.owner].table
+                owner = self.data_map.entries[link.owner].table
                 values = select_keys(tx, table, link.member_key, table.row_key, keys, link.applies)
                 owners = select_keys(tx, owner, owner.row_key, link.owner_key, values)
                 held = self._under_held_rows(tx, link.owner, owners, (*seen, label))
@@ -203,15 +216,17 @@ class _Reading:
 class ProtectionOfRun:
     """Reads the holds anew when one is placed or moved, and else as often as is cheap."""
 
-    def __init__(self, entries: Sequence[Entry], changes: Sequence[Change]) -> None:
-        self._entries, self._changes = entries, changes
+    def __init__(
+        self, read: Callable[[Transaction], Protection], changes: Sequence[Change]
+    ) -> None:
+        self._read, self._changes = read, changes
         self._last: _Reading | None = None
 
     def now(self, tx: Transaction) -> tuple[Protection, set[str]]:
         """The protection, and the keys that it blocks. Take `register.LOCK` first."""
         last, revision, started = self._last, tx.value(SQL.revision), time.monotonic()
         if not last or last.revision != revision or (revision and started > last.good_until):
-            protection = Protection(tx, self._entries)
+            protection = self._read(tx)
             protection.require_no_lost_hold(tx, [change.table for change in self._changes])
             blocked = protection.blocking(tx, self._changes)
             good_until = started + (time.monotonic() - started) * _SHARE_OF_TIME

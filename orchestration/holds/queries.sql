@@ -26,6 +26,13 @@ WHERE id::text = %(id)s AND released_at IS NULL RETURNING {fields};
 -- name: list
 SELECT * FROM (SELECT {fields} FROM upkeep.holds) hold WHERE %(all)s OR active ORDER BY placed_at;
 
+-- name: ended_and_unmasked
+SELECT * FROM (SELECT {fields} FROM upkeep.holds) hold
+WHERE NOT active AND row_key !~ '^(masked:|[[]erased[]]$)';
+
+-- name: set_key
+UPDATE upkeep.holds SET row_key = %(key)s WHERE id = %(id)s;
+
 -- name: restore
 INSERT INTO upkeep.holds AS known (id, table_name, row_key, reason, placed_by, placed_at, ends_at,
                                    released_at, released_by, schema_name, relation_name, key_columns,

@@ -10,6 +10,7 @@ import psycopg
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 from orchestration.audit import Actor, record
+from orchestration.audit.masking import KeyMask
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction, catalog
@@ -110,6 +111,16 @@ def release_hold(tx: Transaction, settings: Settings, actor: Actor, hold_id: str
         raise NotFoundError(f"there is no unreleased hold {hold_id}; see `upkeep hold list`")
     _record(tx, settings, actor, "hold_released", hold)
     return hold
+
+
+def mask_ended_holds(tx: Transaction, settings: Settings) -> None:
+    """Holds stay for good, so a key that could be personal must not outlast its hold's force."""
+    masks: dict[tuple[str, ...], KeyMask] = {}
+    for hold in tx.fetch(Hold, SQL.ended_and_unmasked.format(fields=SQL.fields)):
+        if (place := (hold.table.label, *hold.table.key_columns)) not in masks:
+            masks[place] = mask_of(tx, settings, hold.table)
+        if (shown := masks[place].shown(hold.row_key)) != hold.row_key:
+            tx.run(SQL.set_key, id=hold.id, key=shown)
 
 
 def list_holds(tx: Transaction, *, ended_too: bool = False) -> list[Hold]:

@@ -112,7 +112,7 @@ def _decided(scope: Scope, wanted: Identifier, traces: Traces, undecided: Undeci
         rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in doubtful.items())
         raise ConflictError(
             f"these archived rows may be this person's, or somebody else's: {'; '.join(rows)}. "
-            "Look at them in their files, and ask again with `undecided` set to include or omit"
+            "Look at them in their files, and ask again with --undecided include or omit"
         )
     return found
 
@@ -131,8 +131,8 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces) -> _Found:
         traces.learn_identifier(request, wanted, FOR_EVER)
         traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
         owners = ArchivedOwners(archives, traces, request)
-        if (from_archives := owners.walk_so_far()).link_values:
-            walk = person.walk(starts, from_archives)
+        if owners.links:
+            walk = person.walk(starts, owners.walk_so_far(walk))
             traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
         entries, now = data_map.entries, tx.now()
         masks = {k: mask_of(tx, scope.settings, entry.table) for k, entry in entries.items()}

@@ -9,25 +9,28 @@ from typing import Literal
 from uuid import UUID
 
 from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, own_columns
+from orchestration.archives.holds import ArchivedHolds
 from orchestration.archives.inserting import Refusals
 from orchestration.archives.layouts import ArchivedTable
 from orchestration.archives.owners import erased_by
 from orchestration.archives.reading import OpenFile, Reader
 from orchestration.archives.record import PATIENT, Archives, has_folders, lock_archives
 from orchestration.archives.stocktaking import take_stock
+from orchestration.audit.masking import behind
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import reachable
 from orchestration.database import Transaction
 from orchestration.holds import register
 from orchestration.holds.protection import Protection
-from orchestration.privacy.archived_holds import ArchivedHolds
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.receipts import Request, list_erasures, list_requests
+from orchestration.privacy.people import Match
+from orchestration.privacy.receipts import ARCHIVED, Request, list_erasures, list_requests
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import requests_named_in, search_patterns
 from orchestration.privacy.traces import Traces
+from orchestration.settings import Settings
 
 Outcome = Literal["erased", "kept", "held", "undecided", "copy", "unknown column"]
 
@@ -87,6 +90,20 @@ def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCo
         reader.visit(collect)
         reader.require_all_was_read()
     return copy
+
+
+def archived_rows_with_masked_key(
+    archives: Archives, settings: Settings, masked: str
+) -> list[Match]:
+    reader, found = Reader(archives, {}, recorded_only=True), list[Match]()
+
+    def look(file: OpenFile) -> None:
+        keys = behind(settings, masked, (str(row[KEY]) for row in file.rows))
+        found.extend(Match(file.table.label + ARCHIVED, key, False, None) for key in keys)
+
+    reader.visit(look)
+    reader.require_all_was_read()
+    return found
 
 
 def erase_in_archives(

@@ -1,84 +1,150 @@
-"""Finds the live rows that belong to a person by way of rows which a rule has archived."""
+"""Finds what archived rows say about whose the live rows are that have outlived them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 from uuid import UUID
 
-from orchestration.archives.as_table import UNREADABLE, values_in
+from orchestration.archives.outliving import outliving_links, owners_values
 from orchestration.archives.reading import OpenFile, Reader
 from orchestration.archives.record import Archives
-from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.links import Link, link_along
+from orchestration.data_map.links import Link
 from orchestration.data_map.walk import Walk
+from orchestration.database import Queries
+from orchestration.database.queries import compose
 from orchestration.database.selecting import select_keys
 from orchestration.privacy.claims import Claim, Claimant
-from orchestration.privacy.traces import Traces
+from orchestration.privacy.traces import FOR_EVER, Traces
+
+SQL = Queries(__file__)
+
+
+@dataclass(frozen=True, order=True)
+class _Holder:
+    """An owner row that had some value in its end of a link. Keys get reused, so several may."""
+
+    until: datetime
+    is_theirs: bool
+    took_its_members: bool = False  # the same rule has archived those
 
 
 class ArchivedOwners:
-    """An archived order, for instance, still leads to its live address."""
+    """An archived order still leads to its live address, and still has a share in it."""
 
     def __init__(self, archives: Archives, traces: Traces, request: UUID) -> None:
-        self._tx, self._map, self._request = archives.tx, archives.data_map, request
-        self._traces, self.reader = traces, Reader(archives, {}, recorded_only=True)
-        owners = {entry.label for entry in self._map.of_people}
-        owners &= {table.label for table in archives.tables_with_files}
-        # By their place in the map. Under a foreign key, no row outlives its owner.
-        self.links = {
-            number: link
-            for number, link in enumerate(self._map.links)
-            if link.owner in owners and not _is_foreign_key(self._map, link)
-        }
+        self._archives, self._tx, self._map = archives, archives.tx, archives.data_map
+        self._traces, self._request = traces, request
+        reached = {entry.label for entry in self._map.of_people}
+        self.links = {n: k for n, k in outliving_links(archives).items() if k.owner in reached}
+        self.reader = Reader(archives, {}, recorded_only=True)
+        self._holders = {number: defaultdict[str, set[_Holder]](set) for number in self.links}
 
-    def walk_so_far(self) -> Walk:
-        """From here a walk of the live rows goes on. The traces must know the person's rows."""
-        walk, shared = Walk(), defaultdict[int, set[str]](set)
+    def walk_so_far(self, live: Walk, *, may_be_replayed: bool = False) -> Walk:
+        """What a new walk starts with. `live` is one without it, whose rows the traces know."""
+        walk, owners = Walk(), {link.owner for link in self.links.values()}
         if not self.links:
             return walk
-        claimant, owners = (
-            Claimant(self.reader, self._traces),
-            {k.owner for k in self.links.values()},
-        )
-
-        def note_theirs(file: OpenFile) -> None:
-            for number, value in self._ends(claimant, file, theirs=True):
-                walk.link_values[number].add(value)
-
-        def note_shared(file: OpenFile) -> None:
-            for number, value in self._ends(claimant, file, theirs=False):
-                shared[number] |= {value} & walk.link_values.get(number, set())
-
-        claimant.learn()
-        self.reader.visit(note_theirs, lambda table: table.label in owners)
-        if walk.link_values:
-            self.reader.visit(note_shared, lambda table: table.label in owners)
-        for number, values in walk.link_values.items():
-            link, entries = self.links[number], self._map.entries
-            owner, member = entries[link.owner].table, entries[link.member].table
-            if not link.owner_points:  # whatever live row has that key today is their owner
-                values -= select_keys(self._tx, owner, link.owner_key, link.owner_key, values)
-            both = values & shared[number]
-            walk.shared[link.member] |= select_keys(
-                self._tx, member, member.row_key, link.member_key, both, link.applies
-            )
+        self._claimant.learn()
+        self.reader.visit(self._note_theirs, lambda table: table.label in owners)
+        for number in self.links if may_be_replayed else ():
+            self._recall_theirs(number)
+        self.reader.visit(lambda file: self._note_others(file, live), lambda t: t.label in owners)
+        for number, link in self.links.items():
+            holders = self._holders[number]
+            walk.link_values[number] = {v for v in holders if any(h.is_theirs for h in holders[v])}
+            self._add_live_holders(number, walk, live)
+            walk.shared[link.member] |= self._members_of_others(number)
+            self._remember(number, walk.link_values[number])
         return walk
 
-    def _ends(self, claimant: Claimant, file: OpenFile, theirs: bool) -> Iterator[tuple[int, str]]:
-        """Each link's number with what its end holds, in the person's rows or in all others."""
-        rows = [
-            row
-            for row, claims in zip(file.rows, claimant.claims_on(file), strict=True)
-            if (claims.get(self._request) == Claim.THEIRS) == theirs
-        ]
+    def _note_theirs(self, file: OpenFile) -> None:
         for number, link in self.links.items():
-            if rows and link.owner == file.table.label:
-                with suppress(*UNREADABLE):  # no live row has a value that the type refuses
-                    values = values_in(self._tx, file.table, rows, link.owner_key)
-                    yield from ((number, value) for value in values if value)
+            for value in self._values(file, link, theirs=True):
+                self._holders[number][value].add(self._holder(file, link, is_theirs=True))
+
+    def _recall_theirs(self, number: int) -> None:
+        """A restored backup brings live rows back, but not the owners that left their files."""
+        link, holders = self.links[number], self._holders[number]
+        if self._traces.has_outliving(self._request, link):
+            table = self._map.entries[link.member].table
+            query = SQL.link_values.format(end=link.member_key.text, table=table.sql)
+            for (value,) in self._tx.tuples_one_by_one(query):
+                times = self._traces.times_of_outliving(self._request, link, value)
+                if times and value not in holders:
+                    holders[value] = {_Holder(time, is_theirs=True) for time in times}
+
+    def _note_others(self, file: OpenFile, live: Walk) -> None:
+        if file.stored.restored == "wholly":  # its rows are live, and speak for themselves
+            return
+        for number, link in self.links.items():
+            holder, holders = self._holder(file, link, is_theirs=False), self._holders[number]
+            for value in () if holder.took_its_members else self._values(file, link, theirs=False):
+                if value in holders or value in live.link_values[number]:
+                    holders[value].add(holder)
+
+    def _add_live_holders(self, number: int, walk: Walk, live: Walk) -> None:
+        """The walk itself sees to those that point at an owned row."""
+        link, holders = self.links[number], self._holders[number]
+        table, end = self._map.entries[link.owner].table, link.owner_key
+        for value in () if link.owner_points else select_keys(self._tx, table, end, end, holders):
+            holders[value] = {each for each in holders[value] if not each.took_its_members}
+            if not any(each.is_theirs for each in holders[value]):
+                walk.link_values[number].discard(value)
+            if holders[value]:
+                holders[value].add(_Holder(FOR_EVER, value in live.link_values[number]))
+
+    def _members_of_others(self, number: int) -> set[str]:
+        """Those that may not be the person's alone."""
+        link, holders = self.links[number], self._holders[number]
+        entry, end = self._map.entries[link.member], link.member_key
+        # An owned row is everybody's who has pointed at it, whatever its age.
+        created = entry.created if entry.created and not link.owner_points else compose("NULL")
+        query = SQL.members_with_age.format(
+            key=entry.table.row_key.text,
+            end=end.text,
+            created=created,
+            table=entry.table.sql,
+            chosen=end.matches(),
+        )
+        values = [value for value in holders if holders[value]]
+        rows = self._tx.tuples(query, **end.parameters(values)) if values else []
+        return {key for key, value, made in rows if not _is_theirs(holders.get(value, set()), made)}
+
+    def _remember(self, number: int, values: set[str]) -> None:
+        """For `_recall_theirs`. Only the values that lead to a live row are worth their space."""
+        link = self.links[number]
+        table, end = self._map.entries[link.member].table, link.member_key
+        for value in select_keys(self._tx, table, end, end, values) & values:
+            for holder in self._holders[number][value]:
+                if holder.is_theirs and holder.until != FOR_EVER:
+                    self._traces.learn_outliving(self._request, link, value, holder.until)
+
+    def _values(self, file: OpenFile, link: Link, *, theirs: bool) -> set[str]:
+        """What the link's end holds in the person's rows, or in all others."""
+        if link.owner != file.table.label:
+            return set()
+        claims = (each.get(self._request) for each in self._claimant.claims_on(file))
+        pairs = zip(file.rows, claims, strict=True)
+        rows = [row for row, claim in pairs if (claim == Claim.THEIRS) == theirs]
+        return owners_values(self._tx, file.table, rows, link)
+
+    def _holder(self, file: OpenFile, link: Link, *, is_theirs: bool) -> _Holder:
+        went_along = (file.stored.name.rule, link.member) in self._tables_by_rule
+        return _Holder(file.written_at, is_theirs, went_along and not link.owner_points)
+
+    @cached_property
+    def _claimant(self) -> Claimant:
+        return Claimant(self.reader, self._traces)
+
+    @cached_property
+    def _tables_by_rule(self) -> set[tuple[str, str]]:
+        files, table_of = self._archives.recorded(), self._archives.table_of
+        return {(file.name.rule, table_of(file).label) for file in files}
 
 
-def _is_foreign_key(data_map: DataMap, link: Link) -> bool:
-    ends = link.owner, link.owner_key, link.member, link.member_key
-    along = map(link_along, data_map.foreign_keys)
-    return ends in ((each.owner, each.owner_key, each.member, each.member_key) for each in along)
+def _is_theirs(holders: set[_Holder], created: datetime | None) -> bool:
+    """A row of known age belongs to the owner that had the key when the row was made."""
+    if created:
+        holders = {*sorted(each for each in holders if each.until >= created)[:1]}
+    return bool(holders) and all(each.is_theirs for each in holders)

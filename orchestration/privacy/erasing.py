@@ -36,6 +36,12 @@ class Result:
     refusal: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)  # rows changed: a shared key names several
 
+    def put_off(self, rows: Rows) -> None:
+        """All starts wait for a hold, with these rows."""
+        _add(self.held_starts, self.starts)
+        _add(self.held, rows)
+        self.starts, self.walk = defaultdict(set), Walk()
+
 
 def change_for(tx: Transaction, entry: Entry, *, nothing_stays: bool = True) -> Change | None:
     """None if an erasure leaves this table's rows as they are."""
@@ -100,9 +106,11 @@ class Eraser:
         self._lock(matches)
         result = self._sort_out_held(person, person.confirm(matches))
         further = person.walk({}, from_archives).rows
-        if result.held_starts or self._is_protected(further):
+        if is_protected := self._is_protected(further):
+            result.put_off(person.walk(result.starts).rows)
+        if is_protected or result.held_starts:
             _add(result.held, further)
-            from_archives, further = Walk(), defaultdict(set)
+            from_archives, further = Walk(shared=from_archives.shared), defaultdict(set)
         has_work = result.starts or self._undone(further)
 
         def change(_: object) -> None:
@@ -113,9 +121,7 @@ class Eraser:
 
         for _, error in isolate_refusals(self._tx, [result] if has_work else [], change):
             if isinstance(error, HeldRowError):
-                _add(result.held_starts, result.starts)
-                _add(result.held, result.walk.rows)
-                result.starts, result.walk = defaultdict(set), Walk()
+                result.put_off(result.walk.rows)
             else:
                 result.refusal = describe(error)
         return result

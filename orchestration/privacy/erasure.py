@@ -10,8 +10,9 @@ from orchestration.audit import record
 from orchestration.audit.masking import spellings
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import everything_of
+from orchestration.data_map.walk import Walk, everything_of
 from orchestration.database import Queries, Transaction
+from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.triggers import observed_writes
 from orchestration.errors import ConflictError
@@ -122,11 +123,12 @@ def erase_undecided(
         listed = {
             key for line in request.receipt.undecided if line.table == table for key in line.keys
         }
-        for key in keys:
-            if request.state == "done" or listed.isdisjoint(spellings(scope.settings, [key])):
-                raise ConflictError(
-                    f"{request.reference} lists no such row of {table} as undecided"
-                )
+        keys = [
+            next((k for k in meant_by(typed) if listed & {*spellings(scope.settings, [k])}), "")
+            for typed in keys
+        ]
+        if request.state == "done" or not all(keys):
+            raise ConflictError(f"{request.reference} lists no such row of {table} as undecided")
 
         def is_old(match: Match) -> bool:
             names = spellings(scope.settings, [match.key])
@@ -229,9 +231,10 @@ class _Erasures:
             person = Person(tx, self._map, self._matcher, erasure.id, vouched)
             learn = partial(self._traces.learn_live_rows, archives, erasure.id, now=now)
             owners = ArchivedOwners(archives, self._traces, erasure.id)
+            from_archives = Walk()
             if owners.links:  # the archives are read before any row is locked
-                learn(person.walk(person.confirm(as_rows(due))).rows)
-            from_archives = owners.walk_so_far()
+                learn((live := person.walk(person.confirm(as_rows(due)))).rows)
+                from_archives = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
             with observed_writes(tx) as written:
                 result = eraser.erase(person, as_rows(due), from_archives, learn)
             self._traces.store(tx)

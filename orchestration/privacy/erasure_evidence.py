@@ -43,9 +43,9 @@ def fill_in_receipt(
         return
     for line in lines(walk.rows, _what_was_done):
         line.rows = result.sizes.get(line.table, line.rows)
-        receipt.erased.append(line)
-    receipt.kept += lines(walk.rows, lambda entry: entry.keep_reason)
-    receipt.shared += lines(walk.shared, lambda _: "somebody else's too, and left as it is")
+        _add_new(receipt.erased, [line])
+    _add_new(receipt.kept, lines(walk.rows, lambda entry: entry.keep_reason))
+    _add_new(receipt.shared, lines(walk.shared, lambda _: "somebody else's too, and left as it is"))
     receipt.finished_tables = [
         k
         for k, e in entries.items()
@@ -76,6 +76,11 @@ def put_on_record(
                 details = {"erasures": [request]}
                 record(tx, scope.actor, action, table=mask, keys=in_order(keys), details=details)
     return named
+
+
+def _add_new(lines: list[Line], more: list[Line]) -> None:
+    """A retry may come by the same rows again."""
+    lines += [line for line in more if line not in lines]
 
 
 def _what_was_done(entry: Entry) -> str | None:

@@ -1,11 +1,8 @@
 """Keeps `obligations.json` up to date, and holds the database against it."""
 
-import hashlib
-import re
-
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, NotFoundError
-from orchestration.file_store import files_url, own_files
+from orchestration.file_store import own_files
 from orchestration.privacy.obligations import Obligations, export_obligations, parse_obligations
 from orchestration.settings import Settings
 
@@ -72,13 +69,13 @@ def differences(tx: Transaction, settings: Settings) -> list[str]:
 
 
 def _expected(tx: Transaction, settings: Settings) -> Obligations:
-    """A missing file counts as empty only where none has ever been written."""
-    was_written = tx.value(SQL.was_exported_to, place=_place(settings))
+    """A missing file counts as empty only if none has ever been written, here or elsewhere."""
+    was_written = tx.value(SQL.was_exported)
     if (stored := _read(settings)) is None and was_written:
         raise ConflictError(
-            f"{where(settings)} is gone, so Upkeep cannot tell whether the database has lost a "
-            "hold, and destroys nothing. Fix: put the file back, or, if the database has not been "
-            "restored, run `upkeep obligations export`"
+            f"{where(settings)} is missing, so Upkeep cannot tell whether the database has lost "
+            "a hold, and destroys nothing. Fix: put the file there, or, if the database has not "
+            "been restored, run `upkeep obligations export`"
         )
     return stored or _NONE
 
@@ -90,9 +87,4 @@ def _read(settings: Settings) -> Obligations | None:
 
 def _write(tx: Transaction, settings: Settings, obligations: Obligations) -> None:
     own_files(settings).write(NAME, obligations.as_file())
-    tx.run(SQL.note_export, place=_place(settings))
-
-
-def _place(settings: Settings) -> str:
-    without_password = re.sub(r"//[^/]*@", "//", files_url(settings))
-    return hashlib.sha256(without_password.rstrip("/").encode()).hexdigest()
+    tx.run(SQL.note_export)

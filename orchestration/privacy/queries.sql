@@ -114,11 +114,21 @@ SELECT id::text FROM {table} WHERE about_table = %(table)s AND about_key = ANY (
 -- name: subjects_of_copies
 SELECT id::text, about_table, about_key FROM {table} WHERE id = ANY (%(ids)s::bigint[]);
 
--- name: was_exported_to
-SELECT true FROM upkeep.obligations_files WHERE place = %(place)s;
+-- name: was_exported
+SELECT EXISTS (SELECT FROM upkeep.obligations_file);
 
 -- name: note_export
-INSERT INTO upkeep.obligations_files (place) VALUES (%(place)s) ON CONFLICT DO NOTHING;
+INSERT INTO upkeep.obligations_file DEFAULT VALUES ON CONFLICT DO NOTHING;
 
 -- name: repeats
 SELECT true FROM {table} WHERE {is_set} GROUP BY {end} HAVING count(*) > 1 LIMIT 1;
+
+-- name: link_values
+SELECT DISTINCT {end} FROM {table} WHERE {end} IS NOT NULL;
+
+-- name: members_with_age
+SELECT {key}, {end}, ({created})::timestamptz FROM {table} WHERE {chosen};
+
+-- name: reopen_since
+UPDATE upkeep.erasures SET state = 'open', completed_at = NULL, run_id = NULL
+WHERE completed_at >= %(since)s RETURNING id::text;

@@ -198,6 +198,13 @@ def store_receipt(tx: Transaction, request: UUID, receipt: Receipt, *, searched:
     tx.run(SQL.store_receipt, id=request, receipt=receipt.model_dump_json(), state=state)
 
 
+def reopen_erasures(tx: Transaction, actor: Actor, since: datetime) -> list[str]:
+    """Those that were completed since then, without some files that are now back."""
+    if reopened := tx.column(SQL.reopen_since, since=since):
+        record(tx, actor, "erasure_reopened", details={"erasures": reopened})
+    return reopened
+
+
 def accept(tx: Transaction, actor: Actor, settings: Settings, name: str, reason: str) -> Request:
     """A named person takes responsibility for the copies that remain, or for a hold's delay."""
     request = find_request(tx, name)

@@ -30,6 +30,7 @@ from orchestration.privacy.traces import Traces
 from orchestration.settings.reference import REFERENCE
 
 Places = dict[tuple[str, str], set[str]]  # keys, by table and column
+_HOLD_NEEDS_IT = "the key of a hold that is in force"
 _NOTES: dict[archived.Outcome, str] = {
     "erased": "in the archive",
     "kept": "in the archive",
@@ -155,10 +156,11 @@ class StraySearch:
             entry = self._entry(label)
             mask = self._mask(tx, label)
             if label == own_copies.HOLDS.label and column == "row_key":
-                keys -= own_copies.blank_ended_holds(tx, keys)
-            if not keys:
-                continue
-            if any(case.newer.values()):  # the copy may be one of the person's new data
+                in_force = keys - own_copies.blank_ended_holds(tx, keys)
+                receipt.held += (
+                    [Line.of(mask, in_force, _HOLD_NEEDS_IT, column)] if in_force else []
+                )
+            elif any(case.newer.values()):  # the copy may be one of the person's new data
                 self._leave(receipt, mask, column, keys)
             elif label in own_copies.COPIES:
                 self._blank(tx, protection, receipt, mask, keys)

@@ -82,6 +82,11 @@ class Traces:
         """Rows that were archived after their owner may still be the person's."""
         self._learn(request, self.of_link(link, value), Period(FOR_EVER))
 
+    def learn_outliving(self, request: UUID, link: Link, value: str, archived_at: datetime) -> None:
+        """Live rows with this value in their link belong to a row that was archived then."""
+        self._learn(request, self._of_outliving(link), None)
+        self._learn(request, self._of_outliving(link, value), Period(archived_at))
+
     def learn_decision(self, request: UUID, label: str, keys: list[str], now: datetime) -> None:
         """A person has said that these undecided rows are to be erased."""
         self._learn(request, self._of_decisions(label, keys), Period(now))
@@ -104,6 +109,13 @@ class Traces:
         end = link.owner_key.text.as_string()
         return self.codec.under_all_keys([f"link:{link.owner} {end} {value}"])
 
+    def has_outliving(self, request: UUID, link: Link) -> bool:
+        return request in self.matcher.periods_of(self._of_outliving(link))
+
+    def times_of_outliving(self, request: UUID, link: Link, value: str) -> list[datetime]:
+        periods = self.matcher.periods_of(self._of_outliving(link, value))
+        return [each.until for each in periods.get(request, ())]
+
     def is_newer(self, request: UUID, rows: frozenset[str]) -> bool:
         return not rows.isdisjoint(self._newer[request])
 
@@ -113,6 +125,10 @@ class Traces:
 
     def was_deleted(self, rows: frozenset[str], since: datetime, before: datetime) -> bool:
         return any(since <= time < before for row in rows for time in self._deletions.get(row, ()))
+
+    def _of_outliving(self, link: Link, *value: str) -> frozenset[str]:
+        name = " ".join([link.member, link.member_key.text.as_string(), *value])
+        return self.codec.under_all_keys([f"outliving:{name}"])
 
     def _of_decisions(self, label: str, keys: list[str]) -> frozenset[str]:
         return self.codec.under_all_keys([f"decided:{label} {key}" for key in keys])

@@ -88,7 +88,9 @@ class Batcher:
 
     @cached_property
     def _protection(self) -> ProtectionOfRun:
-        return ProtectionOfRun(self.rule.data_map, self.rule.changes)
+        return ProtectionOfRun(
+            partial(self.rule.protection, settings=self.settings), self.rule.changes
+        )
 
     @cached_property
     def _destination(self) -> Destination | None:

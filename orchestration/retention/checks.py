@@ -9,7 +9,6 @@ from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database.queries import Queries, Query, Template, compose, join
-from orchestration.holds.protection import Protection
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
 
@@ -49,9 +48,8 @@ def in_row_or_related(rule: Rule, test: Callable[[Change], Query]) -> Query:
 
 
 def held_keys(rule: Rule, context: CheckContext) -> list[str]:
-    return list(
-        Protection(context.tx, rule.data_map).blocking(context.tx, rule.linked(context.tx).changes)
-    )
+    tx = context.tx
+    return list(rule.protection(tx, context.settings).blocking(tx, rule.linked(tx).changes))
 
 
 def find_rows(

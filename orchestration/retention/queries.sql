@@ -5,7 +5,7 @@ item.selected AND ({condition}) AND {clock} < %(cutoff)s::timestamptz - {period}
 -- The zero of a clock is 0001-01-01, 1753-01-01, 1899-12-30, 1900-01-01 or 1970-01-01, in any zone.
 -- A time near the end of its type's range would overflow. The coalesce turns a domain into its base type.
 CASE WHEN {spares_placeholders} AND ({time} < timestamptz '1900-01-02'
-          OR ({time} > timestamptz '1969-12-31' AND {time} < timestamptz '1970-01-02')) THEN NULL
+          OR ({time} >= timestamptz '1969-12-31' AND {time} < timestamptz '1970-01-02')) THEN NULL
      WHEN {time} > timestamptz '10000-01-02' THEN 'infinity'
      WHEN pg_typeof(coalesce({time}, NULL)) = 'date'::regtype
      THEN (({time}::date + 1)::timestamp AT TIME ZONE {zone}) - interval '1 microsecond'

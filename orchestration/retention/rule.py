@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Protocol, Self
 
+from orchestration.archives.holds import protection_through_archives
 from orchestration.audit.events import Event
 from orchestration.data_map.changes import Change, Values
 from orchestration.data_map.entries import Entry
@@ -13,7 +14,9 @@ from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Query, Table, Transaction, catalog
 from orchestration.database.problems import Problem
 from orchestration.database.queries import Template, compose, expression, identifier, join, literal
+from orchestration.holds.protection import Protection
 from orchestration.outbox import Message
+from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 from orchestration.settings.rule_options import RuleOptions
 
@@ -95,6 +98,10 @@ class Rule:
         keys = catalog.with_keys_of_kin(tx, catalog.foreign_keys(tx)) if self.related else []
         related = (replace(c, link=c.link and c.link.completed(keys)) for c in self.related)
         return replace(self, related=tuple(related))
+
+    def protection(self, tx: Transaction, settings: Settings) -> Protection:
+        labels = [change.table.label for change in self.changes]
+        return protection_through_archives(tx, settings, self.data_map, labels)
 
     def rows(self, **more: Query) -> Query:
         """All rows that the rule's filter admits."""

@@ -3,10 +3,20 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from tests.support.archives import declare, erase, restore, retry, words_in_archive
+from orchestration.errors import ServiceError
+from tests.support.archives import (
+    back_up,
+    declare,
+    erase,
+    restore,
+    restore_backup,
+    retry,
+    words_in_archive,
+)
 
 ONE, TWO = "one@example.org", "two@example.org"
 OLD = {"sql": "date '2020-01-01'"}
@@ -72,17 +82,72 @@ def test_an_address_that_somebody_else_has_used_too_is_shared(sold, other_sale):
     assert left(sold) == ["ONE", "TWO", None, "TWO"]
 
 
-def test_a_row_belongs_to_the_live_owner_that_has_the_key_today(sold):
-    sold.sql("INSERT INTO sale VALUES (1, 2, 2); UPDATE note SET text = 'NEW' WHERE id = 1")
-    assert "note" not in handed_over(sold, ONE)
-    assert (erase(sold, ONE).state, left(sold)) == ("done", [None, "TWO", "NEW", "TWO"])
+def test_the_address_of_a_live_sale_is_shared_with_an_archived_one(sold):
+    sold.sql("INSERT INTO sale VALUES (3, 1, 2)")
+    assert handed_over(sold, ONE)["place"] == ["1"]
+    assert [line.keys for line in erase(sold, ONE).receipt.shared] == [["2"]]
+    assert left(sold) == [None, "TWO", None, "TWO"]
+
+
+@pytest.mark.parametrize("new_sale", ["live", "archived", "deleted"])
+def test_under_a_reused_key_a_rows_age_says_whose_it_is(sold, new_sale):
+    sold.sql("ALTER TABLE note ADD made timestamptz; UPDATE note SET made = '2020-01-01'")
+    sold.sql("INSERT INTO sale VALUES (1, 2, 2); INSERT INTO note VALUES (3, 1, 'NEW', now())")
+    if new_sale != "live":
+        sold.run("tidy") if new_sale == "archived" else sold.sql("DELETE FROM sale")
+    if new_sale != "deleted":
+        assert ("note" in handed_over(sold, ONE), handed_over(sold, TWO)["note"]) == (False, ["2"])
+
+    sold.configure(map={"note": {"created": "made"}})
+    assert handed_over(sold, ONE)["note"] == ["1"]
+    assert handed_over(sold, TWO)["note"] == (["2"] if new_sale == "deleted" else ["2", "3"])
+    assert (erase(sold, ONE).state, left(sold)) == ("done", [None, "TWO", None, "TWO", "NEW"])
+
+
+@pytest.mark.parametrize("table", ["place", "note"])
+def test_a_rule_spares_them_while_the_person_is_on_hold(sold, upkeep, table):
+    upkeep("hold", "add", "--person", TWO, "--reason", "a dispute")
+    rule = {"table": table, "counts_from": OLD, "period": "1y", "action": "scrub"}
+    sold.configure(rules={"scrub": rule})
+    Path("archive").rename("away")
+    with pytest.raises(ServiceError, match="lacks the file"):
+        sold.run("scrub")
+    Path("away").rename("archive")
+    report = sold.run("scrub")
+    assert (report.ids, report.held, left(sold).count("TWO")) == (["1"], 1, 2)
+    assert sold.check("scrub_is_not_overdue")["scrub_is_not_overdue"].passed
+
+
+def test_they_are_erased_again_after_a_backup_was_restored(sold, upkeep):
+    back_up(sold)
+    erase(sold, ONE)
+    restore_backup(sold)
+    assert left(sold) == ["ONE", "TWO", "ONE", "TWO"]
+    assert upkeep("obligations", "apply").status == 0
+    assert left(sold) == [None, "TWO", None, "TWO"]
+
+
+def test_files_that_turn_up_again_reopen_the_erasures_that_missed_them(sold, upkeep):
+    erase(sold, TWO)
+    Path("archive").rename("found")
+    upkeep("archive", "forget", "tidy", "--reason", "lost", "--yes")
+    assert (erase(sold, ONE).state, left(sold)) == ("done", ["ONE", None, "ONE", None])
+    assert upkeep("archive", "locate", "found").status == 0
+    assert (left(sold), sold.column("SELECT state FROM upkeep.erasures")) == (
+        [None] * 4,
+        ["done"] * 2,
+    )
+    [reopened] = sold.column(
+        "SELECT details FROM upkeep.audit_records WHERE action = 'erasure_reopened'"
+    )
+    assert len(reopened["erasures"]) == 1
 
 
 @pytest.mark.parametrize("table", ["client", "note"])
 def test_they_wait_for_a_hold(sold, upkeep, table):
     upkeep("hold", "add", table, "1", "--reason", "a dispute")
     assert (erase(sold, ONE).state, left(sold)) == ("held", ["ONE", "TWO", "ONE", "TWO"])
-    assert retry(sold).state == "held"
+    assert (retry(sold).state, sold.row("client", 1).email) == ("held", ONE)
     upkeep("hold", "release", str(sold.value("SELECT id FROM upkeep.holds")))
     assert left(sold) == [None, "TWO", None, "TWO"]
     assert sold.column("SELECT state FROM upkeep.erasures") == ["done"]

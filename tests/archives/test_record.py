@@ -219,7 +219,7 @@ def test_an_erasure_that_is_applied_again_spares_a_person_who_came_back(
     app.sql("INSERT INTO members VALUES (1, %s, 'NEW', now())", ADDRESS)
     app.run("tidy")
     shutil.copytree("copy", "archive", dirs_exist_ok=True)
-    app.sql("TRUNCATE upkeep.erasures, upkeep.obligations_files")
+    app.sql("TRUNCATE upkeep.erasures, upkeep.obligations_file")
 
     [request] = upkeep("obligations", "apply", "--json").json["requests"]
     assert words_in_archive() == ["NEW"]

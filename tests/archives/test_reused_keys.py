@@ -237,3 +237,23 @@ def test_children_stay_out_where_only_the_key_shows_their_parent_to_be_the_same(
     assert any("give --trust-keys" in reason for reason in restore(app).reasons)
     assert app.count("replies") == 0
     assert restore(app, trust_keys=True).restored["replies"] == 1
+
+
+def test_an_undecided_row_can_be_found_by_its_mask_and_named_by_its_key(app, upkeep):
+    app.sql(
+        f"""CREATE TABLE people (id int PRIMARY KEY, email text);
+            CREATE TABLE notes (people_id int REFERENCES people, name text, text text,
+                                PRIMARY KEY (people_id, name));
+            INSERT INTO people VALUES (1, '{ADDRESS}'); INSERT INTO notes VALUES (1, 'a', 'ONE')"""
+    )
+    old = {"sql": "date '2020-01-01'"}
+    declare(app, "tidy", table="notes", key=["people_id", "name"], counts_from=old)
+    app.run("tidy")
+    people = {"identifiers": {"email": "email"}}
+    app.configure(map={"people": people, "notes": {"on_erasure": "delete"}})
+    request = erase(app)
+    [line] = request.receipt.undecided
+    [found] = upkeep("lookup", line.keys[0], "--json").json
+    assert (found["table"], found["key"]) == ("notes (archived)", '["1", "a"]')
+    assert upkeep("request", "erase", request.reference, line.table, "1,a", "--yes").status == 0
+    assert words_in_archive() == []

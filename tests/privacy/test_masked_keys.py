@@ -30,6 +30,7 @@ def evidence(app):
         ("visits", "id bigint", "4930231250", {"not_personal": ["id"]}, True),
         ("optins", "number bigint", "4930231250", {}, False),
         ("payments", "id bigint", "4111111111111111", {}, False),
+        ("unsubscribes", "id uuid", UUID, {}, False),
         ("magic_links", "id uuid", UUID, {}, False),
         ("visits", "id uuid", UUID, {}, True),
         ("visits", "id text", UUID, {}, True),
@@ -105,9 +106,28 @@ def test_an_address_that_is_a_held_key_does_not_outlive_its_erasure(app, upkeep)
     entry = {"identifiers": {"email": "email"}, "on_erasure": "delete"}
     app.configure(map={"subscribers": entry})
     [hold] = upkeep("hold", "add", "--person", ADDRESS, "--reason", "case 1", "--json").json
-    upkeep("erase", ADDRESS, "--yes")
+    assert "is completed when the hold ends" in upkeep("erase", ADDRESS, "--yes").out
     assert "It is complete" in upkeep("hold", "release", hold["id"]).out
     assert ADDRESS not in everything_in(app.url) + Path(".upkeep/obligations.json").read_text()
+
+
+@pytest.mark.parametrize("end", ["release", "time"])
+def test_a_hold_that_has_ended_keeps_no_personal_key(app, upkeep, end):
+    app.sql(f"CREATE TABLE logins (token text PRIMARY KEY); INSERT INTO logins VALUES ('{TOKEN}')")
+    app.configure(map={"logins": {}})
+    lead = app.add_lead()
+    with app.open() as core:
+        holds = [core.holds.place("logins", TOKEN, "case 1"), core.holds.place("leads", lead, "2")]
+        if end == "release":
+            for hold in holds:
+                core.holds.release(str(hold.id))
+        else:
+            app.sql("UPDATE upkeep.holds SET ends_at = now()")
+            core.requests.retry()  # as each night
+    masked, shown = app.column("SELECT row_key FROM upkeep.holds ORDER BY placed_at")
+    assert (bool(MASKED.fullmatch(masked)), shown) == (True, lead)
+    assert TOKEN not in Path(".upkeep/obligations.json").read_text()
+    assert app.check("obligations_are_exported")["obligations_are_exported"].passed
 
 
 def test_a_token_that_is_a_rules_key_stays_out_of_an_access_file(shop, upkeep):

@@ -47,7 +47,7 @@ def names(app):
 
 def forget_obligations(app):
     """What a restored backup does to Upkeep's own tables."""
-    app.sql("TRUNCATE upkeep.holds, upkeep.erasures, upkeep.obligations_files")
+    app.sql("TRUNCATE upkeep.holds, upkeep.erasures, upkeep.obligations_file")
 
 
 def on_a_full_disk(*arguments):
@@ -95,6 +95,14 @@ def test_a_file_that_cannot_be_read_is_not_taken_for_empty(club, upkeep, mishap)
     FILE.unlink(missing_ok=True)
     assert upkeep("obligations", "export").status == 0
     assert upkeep("erase", ADDRESS, "--yes").status == 0
+
+
+def test_a_machine_that_has_never_had_the_file_destroys_nothing(club, upkeep):
+    upkeep("hold", "add", "members", 2, "--reason", "case 1")
+    club.configure(home="elsewhere")
+    assert upkeep("migrate").status == 0
+    assert "obligations.json is missing" in upkeep("erase", ADDRESS, "--yes").err
+    assert (names(club), club.check(CHECK)[CHECK].passed) == (["OLD", "TWO"], False)
 
 
 def test_a_full_disk_keeps_the_old_export_and_records_no_access(club, upkeep):

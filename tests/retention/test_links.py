@@ -85,6 +85,11 @@ def test_the_link_that_an_error_advises_works(desk):
         ("DROP ticket_id", {"column": "tenant_id", "to": "tenant_id"}, "is not unique"),
         ("DROP ticket_id", ["id", "tenant_id"], "unequal numbers of columns"),
         ("DROP ticket_id", "ticket_id", "has no column ticket_id"),
+        (
+            "ADD number int REFERENCES tickets (number)",
+            {"column": "number", "to": "id"},
+            "holds tickets.number, and not tickets.id",
+        ),
         ("ADD other int", {"sql": "other"}, "would cascade into"),
     ],
 )
@@ -132,6 +137,15 @@ def test_a_key_that_only_an_heir_or_its_parent_declares_is_followed_whole(desk, 
     [other] = {"parent", "heir"} - {has_the_key}
     declare(desk, comments("tenant_id") | {"table": other})
     assert (desk.run("tidy").done, desk.column("SELECT id FROM heir")) == (1, [2])
+
+
+def test_columns_in_another_order_than_the_key_are_refused(desk):
+    desk.sql("ALTER TABLE tickets ALTER tenant_id SET NOT NULL")
+    desk.sql("CREATE TABLE notes (id int PRIMARY KEY, tenant_id int, ticket_id int)")
+    notes = {"table": "notes", "link": ["ticket_id", "tenant_id"], "action": "delete"}
+    declare(desk, comments("ticket_id"), notes, key=["tenant_id", "id"])
+    with pytest.raises(UpkeepError, match=r"in the order of its key \(tenant_id, id\)"):
+        desk.run("tidy")
 
 
 def test_a_link_to_a_part_of_a_unique_key_is_refused_once_it_fits_two_people(app, upkeep):

@@ -1,7 +1,7 @@
--- Each place to which the obligations have been written, as a hash. A file that is missing from
--- one of these is lost, and not merely yet to be made.
-CREATE TABLE upkeep.obligations_files (
-    place text PRIMARY KEY,
+-- It has a row once the obligations have been written. From then on a missing file is lost, and
+-- not merely yet to be made.
+CREATE TABLE upkeep.obligations_file (
+    is_written boolean PRIMARY KEY DEFAULT true CHECK (is_written),
     first_written_at timestamptz NOT NULL DEFAULT now()
 );
 

@@ -1,0 +1,97 @@
+"""Carries holds into the archives, and through them to further live rows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from orchestration.archives.as_table import UNREADABLE, values_in
+from orchestration.archives.files import PEOPLE, ArchivedRow
+from orchestration.archives.folders import archive_folders
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.archives.outliving import outliving_links, owners_values
+from orchestration.archives.owners import OwnerCodec, row_name
+from orchestration.archives.reading import OpenFile, Reader
+from orchestration.archives.record import PATIENT, Archives
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.links import Link, reachable
+from orchestration.data_map.walk import Rows
+from orchestration.database import Transaction
+from orchestration.database.selecting import select_keys
+from orchestration.holds.protection import LostHoldError, Protection
+from orchestration.settings import Settings
+
+
+class ArchivedHolds:
+    def __init__(self, archives: Archives, protection: Protection, codec: OwnerCodec) -> None:
+        self._tx, self._map, self._protection = archives.tx, archives.data_map, protection
+        self._codec = codec
+        people = [entry for entry in self._map.entries.values() if entry.identifiers]
+        self._labels = {name for entry in people for name in archives.labels_of(entry.label)}
+        self._owners = codec.under_all_keys(
+            [
+                row_name(name, key)
+                for entry in people
+                for key in protection.keys_in(self._tx, entry.table)
+                for name in archives.labels_of(entry.label)
+            ]
+        )
+
+    def among(self, table: ArchivedTable, rows: Sequence[ArchivedRow]) -> list[ArchivedRow]:
+        """By the owner that each row names, or by today's links. In doubt a row is held."""
+        held = [self._names_held_owner(row) for row in rows]
+        try:
+            self._protection.require_no_lost_hold(self._tx, [table.table] if table.exists else [])
+            for link in (link for link in self._map.links if link.member == table.label):
+                owner = self._map.entries[link.owner].table
+                keys = self._protection.keys_in(self._tx, owner)
+                if values := select_keys(self._tx, owner, link.owner_key, owner.row_key, keys):
+                    ends = values_in(self._tx, table, rows, link.member_key, link.applies)
+                    held = [was or end in values for was, end in zip(held, ends, strict=True)]
+        except (LostHoldError, *UNREADABLE):
+            return list(rows)
+        return [row for row, is_held in zip(rows, held, strict=True) if is_held]
+
+    def _names_held_owner(self, row: ArchivedRow) -> bool:
+        owners = self._codec.decode(row[PEOPLE], self._labels)
+        return any(owner.rows & self._owners for owner in owners)
+
+
+def protection_through_archives(
+    tx: Transaction, settings: Settings, entries: Sequence[Entry], labels: Collection[str]
+) -> Protection:
+    """For changes to these tables. It reads only the files that could lead into them."""
+    protection = Protection(tx, entries)
+    if protection.is_empty:
+        return protection
+    archives, further = Archives(tx, protection.data_map, archive_folders(settings)), Rows()
+    links = [
+        link
+        for link in outliving_links(archives).values()
+        if not reachable({link.member}, archives.data_map.links).isdisjoint(labels)
+    ]
+    while links:
+        tx.configure(**PATIENT)
+        holds = ArchivedHolds(archives, protection, OwnerCodec(settings))
+        if (found := _rows_below(archives, holds, links)) == further:
+            break
+        protection = Protection(tx, entries, further := found)
+    return protection
+
+
+def _rows_below(archives: Archives, holds: ArchivedHolds, links: Sequence[Link]) -> Rows:
+    """The live rows that held archived ones lead to."""
+    tx, found = archives.tx, defaultdict[str, set[str]](set)
+
+    def look(file: OpenFile) -> None:
+        held = holds.among(file.table, file.rows)
+        for link in links:
+            table, values = (
+                archives.data_map.entries[link.member].table,
+                owners_values(tx, file.table, held, link),
+            )
+            if keys := select_keys(tx, table, table.row_key, link.member_key, values, link.applies):
+                found[link.member] |= keys
+
+    reader = Reader(archives, {}, recorded_only=True)
+    reader.visit(look, lambda table: any(link.owner == table.label for link in links))
+    reader.require_all_was_read()
+    return found

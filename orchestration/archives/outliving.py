@@ -1,0 +1,38 @@
+"""The links along which a live row can outlive its archived owner, as an order's address does."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from orchestration.archives.as_table import UNREADABLE, values_in
+from orchestration.archives.files import ArchivedRow
+from orchestration.archives.layouts import ArchivedTable
+from orchestration.archives.record import Archives
+from orchestration.data_map.links import Link, link_along
+from orchestration.database import Transaction
+
+
+def outliving_links(archives: Archives) -> dict[int, Link]:
+    """By their place in the map. Under a foreign key, no row outlives its owner."""
+    data_map, owners = archives.data_map, {table.label for table in archives.tables_with_files}
+    enforced = [
+        _ends(link_along(key)) for key in data_map.foreign_keys if key.target.label in owners
+    ]
+    return {
+        number: link
+        for number, link in enumerate(data_map.links)
+        if link.owner in owners and _ends(link) not in enforced
+    }
+
+
+def owners_values(
+    tx: Transaction, table: ArchivedTable, rows: Sequence[ArchivedRow], link: Link
+) -> set[str]:
+    """What the owner's end of the link holds in these rows."""
+    if rows and link.owner == table.label:
+        with suppress(*UNREADABLE):  # no live row has a value that today's type refuses
+            return {*filter(None, values_in(tx, table, rows, link.owner_key))}
+    return set()
+
+
+def _ends(link: Link) -> tuple[object, ...]:
+    return link.owner, link.owner_key, link.member, link.member_key
