@@ -21,7 +21,7 @@ SQL = Queries(__file__)
 def locate(archives: Archives, actor: Actor, folder: ArchiveFolder) -> int:
     """Record that the files which are missing elsewhere are in this folder, and count them."""
     tx, before = archives.tx, sum(total.files for total in totals(archives.tx))
-    if trouble := take_stock(archives, [folder]).get(folder.place):
+    if trouble := take_stock(archives, [folder], forgotten_too=True).get(folder.place):
         raise ServiceError(trouble)
     found, unreachable = sum(total.files for total in totals(tx)) - before, set[str]()
     for name, known in archives.listed(folder):
@@ -39,7 +39,7 @@ def locate(archives: Archives, actor: Actor, folder: ArchiveFolder) -> int:
 
 
 def forgotten_files(archives: Archives) -> dict[str, datetime]:
-    """Since when, by path."""
+    """Since when, by a file's path or by the name of a batch from before the record."""
     return dict(archives.tx.tuples(SQL.forgotten))
 
 

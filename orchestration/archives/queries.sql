@@ -76,7 +76,10 @@ WHERE path = %(path)s AND restored IS DISTINCT FROM 'wholly';
 UPDATE upkeep.archive_files SET place = %(place)s, forgotten_at = NULL WHERE path = %(path)s;
 
 -- name: forgotten
-SELECT path, forgotten_at FROM upkeep.archive_files WHERE forgotten_at IS NOT NULL;
+SELECT path, forgotten_at FROM upkeep.archive_files WHERE forgotten_at IS NOT NULL
+UNION ALL
+SELECT rule || ' ' || written_at, forgotten_at FROM upkeep.archive_batches_to_find
+WHERE forgotten_at IS NOT NULL;
 
 -- name: forget_file
 UPDATE upkeep.archive_files SET forgotten_at = now() WHERE path = %(path)s;
@@ -88,7 +91,8 @@ GROUP BY rule ORDER BY rule;
 -- name: has_committed
 -- A batch that is older than all that is left of a pruned audit trail is taken to have committed.
 SELECT EXISTS (SELECT FROM upkeep.archive_batches_to_find
-               WHERE rule = %(rule)s AND written_at = %(written_at)s)
+               WHERE rule = %(rule)s AND written_at = %(written_at)s
+                 AND (forgotten_at IS NULL OR %(forgotten_too)s))
     OR EXISTS (SELECT FROM upkeep.archive_files
                WHERE rule = %(rule)s AND written_at = %(written_at)s AND batch = %(batch)s)
     OR (SELECT pruned_number > 0 AND %(written_at)s < (SELECT min(at) FROM upkeep.audit_records)
@@ -98,7 +102,7 @@ SELECT EXISTS (SELECT FROM upkeep.archive_batches_to_find
 DELETE FROM upkeep.archive_batches_to_find WHERE rule = %(rule)s AND written_at = %(written_at)s;
 
 -- name: forget_batches
-UPDATE upkeep.archive_batches_to_find SET may_be_gone = true
+UPDATE upkeep.archive_batches_to_find SET may_be_gone = true, forgotten_at = now()
 WHERE NOT may_be_gone AND rule = %(rule)s
   AND written_at >= coalesce(%(since)s::timestamptz, '-infinity')
   AND written_at < coalesce(%(until)s::timestamptz, 'infinity');

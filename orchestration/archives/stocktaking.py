@@ -19,7 +19,11 @@ SQL = Queries(__file__)
 
 
 def take_stock(
-    archives: Archives, folders: Iterable[ArchiveFolder] | None = None, *, sweep: bool = True
+    archives: Archives,
+    folders: Iterable[ArchiveFolder] | None = None,
+    *,
+    sweep: bool = True,
+    forgotten_too: bool = False,
 ) -> dict[str, str]:
     """Bring the record up to date. Return, by place, why a folder could not be taken in whole.
 
@@ -35,7 +39,7 @@ def take_stock(
             Layout.of(tx, data_map, entry.table).note(tx)
     for folder in list(archives.folders.values() if folders is None else folders):
         try:
-            _take_in(archives, folder, sweep)
+            _take_in(archives, folder, sweep, forgotten_too)
             tx.run(SQL.note_folder, place=folder.place)
         except UpkeepError as error:
             troubles[folder.place] = str(error)
@@ -61,14 +65,14 @@ def _directory(file: StoredFile) -> tuple[ArchiveFolder, str]:
     return file.folder, file.name.path.rpartition("/")[0]
 
 
-def _take_in(archives: Archives, folder: ArchiveFolder, sweep: bool) -> None:
+def _take_in(archives: Archives, folder: ArchiveFolder, sweep: bool, forgotten_too: bool) -> None:
     """Record the files from before the record, if the audit trail shows their batch."""
     tx, restored, damage = archives.tx, None, None
     for name, known in archives.listed(folder, sweep=sweep):
         batch = {"rule": name.rule, "written_at": name.written_at}
         if known or not name.predates_record:
             continue
-        if tx.value(SQL.has_committed, **batch, batch=name.batch):
+        if tx.value(SQL.has_committed, **batch, batch=name.batch, forgotten_too=forgotten_too):
             restored = set(tx.tuples(SQL.restored_batches)) if restored is None else restored
             try:
                 _record(archives, folder, name, restored)

@@ -127,7 +127,11 @@ SELECT true FROM {table} WHERE {is_set} GROUP BY {end} HAVING count(*) > 1 LIMIT
 SELECT DISTINCT {end} FROM {table} WHERE {end} IS NOT NULL;
 
 -- name: members_with_age
-SELECT {key}, {end}, ({created})::timestamptz FROM {table} WHERE {chosen};
+-- A placeholder such as 1970-01-01 is no age.
+SELECT {key}, {end},
+       CASE WHEN ({created})::timestamptz BETWEEN '1971-01-01' AND '9998-01-01'
+            THEN ({created})::timestamptz END
+FROM {table} WHERE {chosen};
 
 -- name: reopen_since
 UPDATE upkeep.erasures SET state = 'open', completed_at = NULL, run_id = NULL

@@ -104,6 +104,15 @@ def test_under_a_reused_key_a_rows_age_says_whose_it_is(sold, new_sale):
     assert (erase(sold, ONE).state, left(sold)) == ("done", [None, "TWO", None, "TWO", "NEW"])
 
 
+@pytest.mark.parametrize("placeholder", ["1970-01-01", "-infinity"])
+def test_a_placeholder_does_not_make_a_row_the_earlier_owners(sold, placeholder):
+    sold.sql("ALTER TABLE note ADD made timestamptz; INSERT INTO sale VALUES (1, 2, 2)")
+    sold.add("note", id=3, sale_no=1, text="NEW", made=placeholder)
+    sold.configure(map={"note": {"created": "made"}})
+    assert [line.keys for line in erase(sold, ONE).receipt.shared] == [["1", "3"]]
+    assert left(sold)[-1] == "NEW"
+
+
 @pytest.mark.parametrize("table", ["place", "note"])
 def test_a_rule_spares_them_while_the_person_is_on_hold(sold, upkeep, table):
     upkeep("hold", "add", "--person", TWO, "--reason", "a dispute")

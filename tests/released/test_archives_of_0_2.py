@@ -76,6 +76,22 @@ def test_a_folder_that_is_away_during_the_upgrade_is_missed(left_by_0_2, upkeep)
     assert app.check(CHECK)[CHECK].passed
 
 
+@pytest.mark.parametrize("place", ["volume", "archive"])
+def test_batches_that_were_forgotten_unseen_lose_erased_people_once_located(
+    left_by_0_2, upkeep, place
+):
+    app = left_by_0_2
+    Path("archive").rename("volume")
+    upkeep("migrate")
+    for rule in ("tidy_orders", "tidy_visits"):
+        upkeep("archive", "forget", rule, "--reason", "lost", "--yes")
+    assert erase(app).state == "done"
+    Path("volume").rename(place)
+    upkeep("migrate")
+    assert upkeep("archive", "locate", place).status == 0
+    assert words_in_archive(f"{place}/tidy_visits") == ["TWO"]
+
+
 def test_an_address_that_an_erasure_left_in_keys_and_placeholders_goes_too(app):
     app.sql(
         """CREATE TABLE members (email text PRIMARY KEY, nick text);

@@ -37,6 +37,7 @@ CREATE TABLE upkeep.archive_batches_to_find (
     rule text,
     written_at timestamptz,
     may_be_gone boolean NOT NULL,
+    forgotten_at timestamptz,
     PRIMARY KEY (rule, written_at)
 );
 
