@@ -16,8 +16,8 @@ from orchestration.cli.common import (
     read_identifier,
 )
 from orchestration.cli.receipts import print_report
+from orchestration.data_map.holds.register import Hold
 from orchestration.errors import UsageError
-from orchestration.holds.register import Hold
 
 app = typer.Typer(help="Legal holds, which keep rules and erasures away.", no_args_is_help=True)
 

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
-from orchestration.archives import corrections, record
-from orchestration.archives.files import ArchiveFile
-from orchestration.archives.folders import ArchiveFolder
-from orchestration.archives.reading import Reader
-from orchestration.archives.record import Selection, totals, unfound_batches
-from orchestration.archives.restoring import Allowances, Restore, RestoreReport
-from orchestration.archives.stocktaking import take_stock
 from orchestration.core.mapped import locked_archives, privacy_scope
 from orchestration.core.privacy import Requests
 from orchestration.core.session import Operations
+from orchestration.data_map.archives import corrections, record
+from orchestration.data_map.archives.files import ArchiveFile
+from orchestration.data_map.archives.folders import ArchiveFolder
+from orchestration.data_map.archives.reading import Reader
+from orchestration.data_map.archives.record import Selection, totals, unfound_batches
+from orchestration.data_map.archives.restoring import Allowances, Restore, RestoreReport
+from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.errors import NotFoundError, ServiceError
 from orchestration.presets import all_rules
 from orchestration.privacy.archived import ErasureGuard, apply_all_erasures

@@ -9,11 +9,11 @@ from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.holds import register
+from orchestration.data_map.holds.locating import locate_holds
+from orchestration.data_map.holds.register import Hold
 from orchestration.database import Transaction
 from orchestration.errors import NotFoundError, UsageError
-from orchestration.holds import register
-from orchestration.holds.locating import locate_holds
-from orchestration.holds.register import Hold
 from orchestration.presets import map_entries
 from orchestration.privacy.erasure import ErasureReport, complete_waiting
 from orchestration.privacy.people import look_up

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestration.archives.folders import archive_folders
-from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.core.session import Session
+from orchestration.data_map.archives.folders import archive_folders
+from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
 from orchestration.data_map.data_map import DataMap
-from orchestration.holds.locating import renew_numbers
+from orchestration.data_map.holds.locating import renew_numbers
 from orchestration.presets import map_entries
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.scope import Scope

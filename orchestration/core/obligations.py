@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import psycopg
 
 from orchestration.core.session import Session
+from orchestration.data_map.holds.register import mask_ended_holds
 from orchestration.errors import UpkeepError
-from orchestration.holds.register import mask_ended_holds
 from orchestration.privacy.obligations_file import update_file
 from orchestration.redaction import describe
 

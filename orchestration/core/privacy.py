@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from orchestration.archives.folders import archive_folders
-from orchestration.archives.record import PATIENT, Archives
 from orchestration.audit.masking import MASKED
 from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
+from orchestration.data_map.archives.folders import archive_folders
+from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.onboarding.map_draft import MapDraft, draft_map
 from orchestration.presets import map_entries

@@ -4,11 +4,11 @@ import logging
 
 import psycopg
 
-from orchestration.archives.record import unfound_batches
-from orchestration.archives.stocktaking import take_stock
 from orchestration.core.mapped import locked_archives, privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
+from orchestration.data_map.archives.record import unfound_batches
+from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
 from orchestration.errors import UpkeepError

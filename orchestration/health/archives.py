@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestration.archives.folders import archive_folders
-from orchestration.archives.layouts import renew_layouts
-from orchestration.archives.record import PATIENT, Archives, totals, unfound_batches
-from orchestration.archives.stocktaking import absent_files
 from orchestration.checks import CheckContext, Finding
+from orchestration.data_map.archives.folders import archive_folders
+from orchestration.data_map.archives.layouts import renew_layouts
+from orchestration.data_map.archives.record import PATIENT, Archives, totals, unfound_batches
+from orchestration.data_map.archives.stocktaking import absent_files
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
 from orchestration.database.problems import Problem

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
 from orchestration.health.archives import archive_findings
-from orchestration.holds.locating import locate_holds
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
 from orchestration.privacy.people import reading_problems

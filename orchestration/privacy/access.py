@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Literal
 from uuid import uuid4
 
-from orchestration.archives.record import PATIENT, Archives
 from orchestration.audit import record
 from orchestration.audit.masking import KeyMask, in_order
+from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.walk import Walk
 from orchestration.database import Queries

@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 import jinja2
 
-from orchestration.archives.files import ArchivedRow, own_columns
-from orchestration.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.files import ArchivedRow, own_columns
+from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.database import Query, Transaction, catalog

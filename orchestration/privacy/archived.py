@@ -8,20 +8,20 @@ from functools import partial
 from typing import Literal
 from uuid import UUID
 
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow, own_columns
-from orchestration.archives.holds import ArchivedHolds
-from orchestration.archives.inserting import Refusals
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.owners import erased_by
-from orchestration.archives.reading import OpenFile, Reader
-from orchestration.archives.record import PATIENT, Archives, has_folders, lock_archives
-from orchestration.archives.stocktaking import take_stock
 from orchestration.audit.masking import behind
+from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow, own_columns
+from orchestration.data_map.archives.holds import ArchivedHolds
+from orchestration.data_map.archives.inserting import Refusals
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.owners import erased_by
+from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.record import PATIENT, Archives, has_folders, lock_archives
+from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.holds import register
+from orchestration.data_map.holds.protection import Protection
 from orchestration.data_map.links import reachable
 from orchestration.database import Transaction
-from orchestration.holds import register
-from orchestration.holds.protection import Protection
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.fingerprints import Matcher

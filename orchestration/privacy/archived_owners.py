@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import cached_property
 from uuid import UUID
 
-from orchestration.archives.outliving import outliving_links, owners_values
-from orchestration.archives.reading import OpenFile, Reader
-from orchestration.archives.record import Archives
+from orchestration.data_map.archives.outliving import outliving_links, owners_values
+from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.record import Archives
 from orchestration.data_map.links import Link
 from orchestration.data_map.walk import Walk
 from orchestration.database import Queries

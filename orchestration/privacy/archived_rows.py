@@ -1,10 +1,10 @@
 """What an erasure leaves of one archived row."""
 
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
-from orchestration.archives.json_text import replaced
-from orchestration.archives.layouts import ArchivedTable
 from orchestration.audit.masking import KeyMask
+from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.fields import AnyTreatment, Field
+from orchestration.data_map.json_text import replaced
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import ERASED
 from orchestration.database import Transaction

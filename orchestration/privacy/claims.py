@@ -7,13 +7,13 @@ from datetime import datetime
 from enum import IntEnum
 from uuid import UUID
 
-from orchestration.archives.as_table import UNREADABLE, values_in
-from orchestration.archives.files import KEY, PEOPLE, ArchivedRow
-from orchestration.archives.folders import BadFileError
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.owners import Owner, is_erased, row_name
-from orchestration.archives.reading import OpenFile, Reader
-from orchestration.archives.traits import TraitReader, Traits
+from orchestration.data_map.archives.as_table import UNREADABLE, values_in
+from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.data_map.archives.folders import BadFileError
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.owners import Owner, is_erased, row_name
+from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.identities import identity_of
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import ERASED

@@ -10,6 +10,7 @@ from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import AnyTreatment
+from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Rows, Walk
 from orchestration.database import Transaction, catalog
@@ -18,7 +19,6 @@ from orchestration.database.keys import Key
 from orchestration.database.problems import Problem, has_error
 from orchestration.database.queries import compose, join
 from orchestration.database.selecting import select_keys
-from orchestration.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.privacy.people import Person
 from orchestration.redaction import describe
 

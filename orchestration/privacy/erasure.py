@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID
 
-from orchestration.archives.record import PATIENT, Archives, lock_archives
 from orchestration.audit import record
 from orchestration.audit.masking import spellings
+from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.holds import register
+from orchestration.data_map.holds.protection import Protection
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Walk, everything_of
 from orchestration.database import Queries, Transaction
@@ -16,8 +18,6 @@ from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
 from orchestration.database.triggers import observed_writes
 from orchestration.errors import ConflictError
-from orchestration.holds import register
-from orchestration.holds.protection import Protection
 from orchestration.privacy import own_copies, receipts
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.erasing import Eraser, erasing_problems

@@ -6,11 +6,11 @@ from uuid import UUID
 from pydantic import BaseModel, FailFast, ValidationError
 
 from orchestration.audit import record
+from orchestration.data_map.holds.locating import renew_numbers
+from orchestration.data_map.holds.register import Hold, list_holds, restore_holds
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
 from orchestration.errors import UsageError
-from orchestration.holds.locating import renew_numbers
-from orchestration.holds.register import Hold, list_holds, restore_holds
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.people import as_rows, find_matches
 from orchestration.privacy.readiness import map_for_request

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from orchestration.archives.folders import ArchiveFolder
 from orchestration.audit import Actor
+from orchestration.data_map.archives.folders import ArchiveFolder
 from orchestration.data_map.entries import Entry
 from orchestration.database import Database
 from orchestration.settings import Settings

@@ -11,6 +11,8 @@ from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.holds import register
+from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Rows
@@ -18,8 +20,6 @@ from orchestration.database import Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.problems import has_error, table_problems
 from orchestration.database.triggers import triggered_writes
-from orchestration.holds import register
-from orchestration.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.fingerprints import Erasure

@@ -8,10 +8,10 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from uuid import UUID
 
-from orchestration.archives.owners import OwnerCodec, row_name
-from orchestration.archives.record import Archives
-from orchestration.archives.traits import TraitReader, Traits
 from orchestration.audit.masking import spellings
+from orchestration.data_map.archives.owners import OwnerCodec, row_name
+from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.links import Link
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Rows, pairs, values_of_others

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 
-from orchestration.archives.record import lock_archives
-from orchestration.archives.writing import BatchArchive, Destination
 from orchestration.audit import Actor, record
 from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
+from orchestration.data_map.archives.record import lock_archives
+from orchestration.data_map.archives.writing import BatchArchive, Destination
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.holds import register
+from orchestration.data_map.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.database.queries import compose
 from orchestration.database.triggers import observed_writes
-from orchestration.holds import register
-from orchestration.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.outbox import queue
 from orchestration.redaction import describe
 from orchestration.retention.rule import DueRow, Rule

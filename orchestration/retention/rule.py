@@ -6,15 +6,15 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Protocol, Self
 
-from orchestration.archives.holds import protection_through_archives
 from orchestration.audit.events import Event
+from orchestration.data_map.archives.holds import protection_through_archives
 from orchestration.data_map.changes import Change, Values
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
+from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Queries, Query, Table, Transaction, catalog
 from orchestration.database.problems import Problem
 from orchestration.database.queries import Template, compose, expression, identifier, join, literal
-from orchestration.holds.protection import Protection
 from orchestration.outbox import Message
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration

@@ -3,8 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestration.archives.json_text import replaced, value_of
 from orchestration.data_map.fields import Field
+from orchestration.data_map.json_text import replaced, value_of
 from tests.support.archives import archived_text, erase, restore
 
 NAMES = st.text('ab"\\,:{]é ', max_size=3)

@@ -6,8 +6,8 @@ from threading import Event
 
 import pytest
 
-from orchestration.archives.restoring import Restore
-from orchestration.archives.writing import BatchArchive
+from orchestration.data_map.archives.restoring import Restore
+from orchestration.data_map.archives.writing import BatchArchive
 from orchestration.privacy.erasure import Progress, _Erasures
 from tests.support.application import everything_in
 from tests.support.archives import declare, erase, restore, words_in_archive

@@ -102,7 +102,7 @@ def test_nor_by_a_trigger(app):
 
 
 def test_a_row_that_is_moved_under_a_held_one_in_mid_run_stays(shop, upkeep, monkeypatch):
-    monkeypatch.setattr("orchestration.holds.protection._SHARE_OF_TIME", 10**9)
+    monkeypatch.setattr("orchestration.data_map.holds.protection._SHARE_OF_TIME", 10**9)
     shop.sql("INSERT INTO orders VALUES (3, 1), (4, 1); INSERT INTO items VALUES (3, 1)")
     items = {"table": "items", "key": "order_id", "link": "order_id", "action": "delete"}
     rule = {"table": "orders", "counts_from": "placed", "period": "1y", "action": "delete"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from orchestration.data_map.changes import Change
+from orchestration.data_map.holds import locating, protection
 from orchestration.database import problems
 from orchestration.errors import UpkeepError
-from orchestration.holds import locating, protection
 
 KEYS = {
     "bigint": lambda n: str(n),

@@ -3,8 +3,8 @@
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.holds.register import place_hold
 from orchestration.database import Database, Queries
-from orchestration.holds.register import place_hold
 from orchestration.presets import map_entries
 from orchestration.privacy.access import hand_over
 from orchestration.privacy.identifiers import Identifier

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
-from orchestration.archives.files import KEY, ArchivedRow
-from orchestration.archives.json_text import value_of
-from orchestration.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.files import KEY, ArchivedRow
+from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import identity_of
+from orchestration.data_map.json_text import value_of
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.queries import compose, join

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 
-from orchestration.archives.as_table import as_table
-from orchestration.archives.files import PEOPLE, ArchivedRow
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.owners import is_erased
+from orchestration.data_map.archives.as_table import as_table
+from orchestration.data_map.archives.files import PEOPLE, ArchivedRow
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.owners import is_erased
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.queries import compose, identifier, join

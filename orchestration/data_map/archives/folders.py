@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from orchestration.archives.files import FOLDER, ArchivedRow, ArchiveFile, decode, encode
+from orchestration.data_map.archives.files import FOLDER, ArchivedRow, ArchiveFile, decode, encode
 from orchestration.errors import ServiceError
 from orchestration.file_store import FileStore, MissingFileError
 from orchestration.local_files import DRAFT_SUFFIX

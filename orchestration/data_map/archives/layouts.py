@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from orchestration.archives.ways import Ways
+from orchestration.data_map.archives.ways import Ways
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import AnyTreatment, Field

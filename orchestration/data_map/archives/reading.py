@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestration.archives.files import ArchivedRow
-from orchestration.archives.folders import BadFileError, Content
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.record import Archives, StoredFile, unfound_batches
+from orchestration.data_map.archives.files import ArchivedRow
+from orchestration.data_map.archives.folders import BadFileError, Content
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.record import Archives, StoredFile, unfound_batches
 from orchestration.errors import ServiceError, UpkeepError
 
 _MOST_CAUSES = 5

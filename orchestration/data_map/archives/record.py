@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from orchestration.archives.files import ArchivedRow, ArchiveFile, own_columns
-from orchestration.archives.folders import ArchiveFolder, Content
-from orchestration.archives.layouts import ArchivedTable, Layout, follow, noted_layouts
+from orchestration.data_map.archives.files import ArchivedRow, ArchiveFile, own_columns
+from orchestration.data_map.archives.folders import ArchiveFolder, Content
+from orchestration.data_map.archives.layouts import ArchivedTable, Layout, follow, noted_layouts
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose

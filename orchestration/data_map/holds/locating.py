@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import psycopg
 
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.holds.register import point_at
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
 from orchestration.database.selecting import select_keys
-from orchestration.holds.register import point_at
 
 SQL = Queries(__file__)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.holds.locating import HeldRows, LostHold, locate_holds
 from orchestration.data_map.links import reachable
 from orchestration.data_map.walk import Rows, everything_of
 from orchestration.database import Queries, Table, Transaction, catalog
@@ -15,7 +16,6 @@ from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
 from orchestration.database.selecting import select_keys
 from orchestration.errors import ConflictError
-from orchestration.holds.locating import HeldRows, LostHold, locate_holds
 
 SQL = Queries(__file__)
 # Within a run, reading the holds anew takes at most one part in this many of the time.

@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from orchestration.archives.as_table import UNREADABLE, values_in
-from orchestration.archives.files import PEOPLE, ArchivedRow
-from orchestration.archives.folders import archive_folders
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.outliving import outliving_links, owners_values
-from orchestration.archives.owners import OwnerCodec, row_name
-from orchestration.archives.reading import OpenFile, Reader
-from orchestration.archives.record import PATIENT, Archives
+from orchestration.data_map.archives.as_table import UNREADABLE, values_in
+from orchestration.data_map.archives.files import PEOPLE, ArchivedRow
+from orchestration.data_map.archives.folders import archive_folders
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.outliving import outliving_links, owners_values
+from orchestration.data_map.archives.owners import OwnerCodec, row_name
+from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.holds.protection import LostHoldError, Protection
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.walk import Rows
 from orchestration.database import Transaction
 from orchestration.database.selecting import select_keys
-from orchestration.holds.protection import LostHoldError, Protection
 from orchestration.settings import Settings
 
 

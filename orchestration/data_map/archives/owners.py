@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import chain
 from uuid import UUID
 
-from orchestration.archives.folders import BadFileError
-from orchestration.archives.traits import TraitReader, Traits
 from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id, known_keys
+from orchestration.data_map.archives.folders import BadFileError
+from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.walk import people_behind

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
 
-from orchestration.archives.files import PEOPLE, ArchiveFile, own_columns
-from orchestration.archives.folders import WAYS_OUT, ArchiveFolder, BadFileError
-from orchestration.archives.layouts import Layout, renew_layouts
-from orchestration.archives.owners import missing_key, row_name
-from orchestration.archives.record import Archives, StoredFile, record_file
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.data_map.archives.files import PEOPLE, ArchiveFile, own_columns
+from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder, BadFileError
+from orchestration.data_map.archives.layouts import Layout, renew_layouts
+from orchestration.data_map.archives.owners import missing_key, row_name
+from orchestration.data_map.archives.record import Archives, StoredFile, record_file
 from orchestration.database import Queries
 from orchestration.errors import UpkeepError
 from orchestration.settings import Settings

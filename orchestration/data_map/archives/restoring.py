@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
-from orchestration.archives.as_table import UNREADABLE, values_in
-from orchestration.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchivedRow
-from orchestration.archives.inserting import Numbered, Refusals, Target
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.owners import OwnerCodec, people_of
-from orchestration.archives.reading import OpenFile
-from orchestration.archives.record import Archives, Selection, StoredFile
-from orchestration.archives.traits import TraitReader, Traits
 from orchestration.audit import Actor, record
+from orchestration.data_map.archives.as_table import UNREADABLE, values_in
+from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchivedRow
+from orchestration.data_map.archives.inserting import Numbered, Refusals, Target
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.owners import OwnerCodec, people_of
+from orchestration.data_map.archives.reading import OpenFile
+from orchestration.data_map.archives.record import Archives, Selection, StoredFile
+from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.links import Link, link_along
 from orchestration.database import Queries
 from orchestration.database.isolation import isolate_refusals

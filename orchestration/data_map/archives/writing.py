@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
-from orchestration.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchiveFile
-from orchestration.archives.folders import WAYS_OUT, ArchiveFolder
-from orchestration.archives.layouts import Layout
-from orchestration.archives.owners import NOBODY, OwnerCodec, people_of
-from orchestration.archives.record import (
+from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchiveFile
+from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder
+from orchestration.data_map.archives.layouts import Layout
+from orchestration.data_map.archives.owners import NOBODY, OwnerCodec, people_of
+from orchestration.data_map.archives.record import (
     PATIENT,
     Archives,
     StoredFile,
@@ -17,7 +17,7 @@ from orchestration.archives.record import (
     record_file,
     unfound_batches,
 )
-from orchestration.archives.stocktaking import take_stock
+from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry

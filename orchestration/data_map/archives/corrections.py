@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from orchestration.archives.folders import ArchiveFolder, BadFileError
-from orchestration.archives.layouts import point_layout
-from orchestration.archives.record import Archives, Selection, StoredFile, totals
-from orchestration.archives.stocktaking import take_stock
 from orchestration.audit import Actor, record
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.data_map.archives.folders import ArchiveFolder, BadFileError
+from orchestration.data_map.archives.layouts import point_layout
+from orchestration.data_map.archives.record import Archives, Selection, StoredFile, totals
+from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Queries, Table, catalog
 from orchestration.errors import NotFoundError, ServiceError, UpkeepError, UsageError
 from orchestration.settings import Settings

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import psycopg
 
-from orchestration.archives.files import ArchivedRow
-from orchestration.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.files import ArchivedRow
+from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.keys import Key
 from orchestration.database.queries import compose, identifier, join, literal

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from orchestration.archives.files import ArchivedRow
+from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.fields import Field
 
 # Numbers stay text, since Python would round some and refuse others.

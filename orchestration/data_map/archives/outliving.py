@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orchestration.archives.as_table import UNREADABLE, values_in
-from orchestration.archives.files import ArchivedRow
-from orchestration.archives.layouts import ArchivedTable
-from orchestration.archives.record import Archives
+from orchestration.data_map.archives.as_table import UNREADABLE, values_in
+from orchestration.data_map.archives.files import ArchivedRow
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.record import Archives
 from orchestration.data_map.links import Link, link_along
 from orchestration.database import Transaction
 
