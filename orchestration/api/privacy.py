@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Prose, acting_as
 from orchestration.camel_case import CamelModel
@@ -17,6 +18,7 @@ class AboutPerson(CamelModel, extra="forbid"):
     identifier: Prose
     kind: Id = "email"
     by: Id
+    only: list[Id] = Field([], description="Among several people: TABLE:KEY, `all` or `none`.")
 
 
 class NewAccess(AboutPerson):
@@ -44,7 +46,9 @@ class Requests(CamelModel):
 def erase(given: NewErasure, upkeep: CurrentUpkeep) -> ErasureAnswer:
     """Erase a person's data. This cannot be undone; `preview` shows the receipt beforehand."""
     privacy = acting_as(upkeep, given.by).privacy
-    [request] = privacy.erase(given.identifier, kind=given.kind, preview=given.preview).requests
+    [request] = privacy.erase(
+        given.identifier, kind=given.kind, preview=given.preview, only=given.only
+    ).requests
     return ErasureAnswer(**dict(request), preview=given.preview)
 
 
@@ -56,7 +60,9 @@ def erase(given: NewErasure, upkeep: CurrentUpkeep) -> ErasureAnswer:
 def hand_over(given: NewAccess, upkeep: CurrentUpkeep) -> Response:
     """A ZIP file with a person's data. Its name is the request's reference."""
     privacy = acting_as(upkeep, given.by).privacy
-    request, content = privacy.access(given.identifier, kind=given.kind, undecided=given.undecided)
+    request, content = privacy.access(
+        given.identifier, kind=given.kind, undecided=given.undecided, only=given.only
+    )
     headers = {
         "Content-Disposition": f'attachment; filename="{request.reference}.zip"',
         "Cache-Control": "no-store",

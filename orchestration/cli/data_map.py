@@ -26,6 +26,8 @@ def show_map(as_json: Json = False) -> None:
         {
             "table": each.table,
             "found_by": [*each.identifiers, *each.belongs_to],
+            "refers_to": each.refers_to,
+            "unstated_keys": each.unstated_keys,
             "personal": each.personal,
             "on_erasure": each.on_erasure,
             "removed_after": [f"{period} by {job}" for job, period in each.periods.items()],

@@ -24,6 +24,7 @@ from orchestration.cli.receipts import print_receipt, print_report, print_reques
 from orchestration.errors import UpkeepError, UsageError
 from orchestration.local_files import write_file
 from orchestration.privacy.access import Undecided
+from orchestration.privacy.candidates import ALL
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.receipts import ARCHIVED
 from orchestration.wording import counted, listed
@@ -33,6 +34,13 @@ app = typer.Typer()
 Address = Annotated[
     str, typer.Argument(help="An identifier; - reads it from stdin, out of the shell's history.")
 ]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TABLE:KEY", help="If several people have the identifier, a row that is meant."
+    ),
+]
+All = Annotated[bool, typer.Option("--all", help="All rows with the identifier are the person's.")]
 
 
 @app.command()
@@ -59,6 +67,8 @@ def access(
     undecided: Annotated[
         Undecided, typer.Option(help="What to do with archived rows that may be somebody else's.")
     ] = "ask",
+    only: Only = None,
+    take_all: All = False,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
@@ -71,7 +81,7 @@ def access(
         with opened("access", operator) as upkeep:
             identifier, save = read_identifier(address), partial(write_file, file)
             request, _ = upkeep.privacy.access(
-                identifier, kind=kind, save=save, undecided=undecided
+                identifier, kind=kind, save=save, undecided=undecided, only=_choice(only, take_all)
             )
     except BaseException:
         file.unlink()
@@ -86,6 +96,8 @@ def access(
 def erase(
     address: Address,
     kind: Kind = "email",
+    only: Only = None,
+    take_all: All = False,
     yes: Yes = False,
     operator: Operator = None,
     as_json: Json = False,
@@ -93,15 +105,14 @@ def erase(
     """Erase a person's data on request. It is previewed first, and cannot be undone."""
     address = read_identifier(address)
     with opened("erase", operator) as upkeep:
+        carry_out = partial(upkeep.privacy.erase, address, kind=kind, only=_choice(only, take_all))
         if not yes:
             progress = Progress(searching=_now_and_then())
-            _print_preview(
-                upkeep.privacy.erase(address, kind=kind, preview=True, progress=progress), as_json
-            )
+            _print_preview(carry_out(preview=True, progress=progress), as_json)
             if not confirmed("Erase, for good?", yes=False, as_json=as_json):
                 typer.echo("Nothing was changed. --yes carries it out.", err=True)
                 return
-        report = upkeep.privacy.erase(address, kind=kind, progress=shown_progress())
+        report = carry_out(progress=shown_progress())
     if not upkeep.settings.pseudonym_keys:
         key_file = upkeep.settings.home / LOCAL_KEY_FILE
         typer.echo(f"Back up {key_file}: erasures are matched with it.", err=True)
@@ -128,6 +139,10 @@ def scrub_again(yes: Yes = False, operator: Operator = None, as_json: Json = Fal
         raise UpkeepError(
             "\n".join(f"lead {key} refused: {why}" for key, why in report.refusals.items())
         )
+
+
+def _choice(only: list[str] | None, take_all: bool) -> list[str]:
+    return [*(only or ()), *([ALL] if take_all else ())]
 
 
 def _print_preview(report: ErasureReport, as_json: bool) -> None:

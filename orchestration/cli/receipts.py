@@ -24,6 +24,7 @@ _NOT_SEARCHED = (
     "Remove the cause, then: upkeep request retry\n"
     "Or answer for it: upkeep request accept {reference} --reason …"
 )
+_ASK_AGAIN = "It stays open. Ask again for the same identifier, which goes on with this request."
 _UNDECIDED = (
     "Upkeep cannot tell whether the undecided rows are those that the request is about.\n"
     "Erase those that are: upkeep request erase {reference} TABLE KEY…\n"
@@ -34,14 +35,16 @@ _UNDECIDED = (
 def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
     print_table(
         {
-            "what": "would be " * preview + what,
+            "what": "would be " * (preview and what != "candidate") + what,
             "where": line.place,
             "rows": line.rows,
             "keys": listed(line.keys, 5),
-            "note": line.note,
+            "note": "" if what == "refused" else line.note,
         }
         for what, line in receipt.lines
     )
+    for cause in dict.fromkeys(line.note for line in receipt.refused):
+        typer.echo("\n".join(map(as_text, cause.splitlines())))
     if receipt.found_nobody:
         typer.echo("Nobody found: no table of the data map has this identifier.")
     if receipt.own_copies:
@@ -71,6 +74,8 @@ def print_request(request: Request) -> None:
 def _advice(request: Request, has_places: bool) -> str:
     receipt = request.receipt
     is_undecided = any(line.place in receipt.unaccepted for line in receipt.undecided)
+    if request.state == "refused" and (request.type == "access" or receipt.candidates):
+        return _ASK_AGAIN
     if request.state == "copies_remain" and is_undecided:
         return _UNDECIDED
     if request.state == "copies_remain" and not has_places:
@@ -85,7 +90,10 @@ def print_report(report: ErasureReport, as_json: bool) -> None:
     else:
         for request in report.requests:
             print_request(request)
-    if report.refused:
-        raise UpkeepError(
-            "\n".join(f"row {key} refused: {why}" for key, why in report.refused.items())
-        )
+    refused = [
+        f"{request.reference} was refused: {request.receipt.refused[0].note}"
+        for request in report.requests
+        if request.state == "refused"
+    ]
+    if refused:
+        raise UpkeepError("\n".join(refused))

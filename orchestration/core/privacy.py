@@ -1,6 +1,6 @@
 """Requests about a person, and the data map that they follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from orchestration.audit.masking import MASKED
@@ -19,7 +19,7 @@ from orchestration.privacy.archived import archived_rows_with_masked_key
 from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.obligations import Obligations
 from orchestration.privacy.people import Match, look_up, rows_with_masked_key
-from orchestration.privacy.receipts import Request
+from orchestration.privacy.receipts import Line, Request
 
 
 class Privacy(Operations):
@@ -35,6 +35,11 @@ class Privacy(Operations):
                 return live or archived_rows_with_masked_key(archives, settings, masked)
             return look_up(tx, settings, data_map, parse_identifier(session, identifier, kind))
 
+    def candidates(self, identifier: str, *, kind: str = "email") -> list[Line]:
+        """The rows to choose from with `only`. Empty if the identifier is one person's."""
+        wanted = parse_identifier(self._session, identifier, kind)
+        return access.find_candidates(privacy_scope(self._session), wanted)
+
     def access(
         self,
         identifier: str,
@@ -42,6 +47,7 @@ class Privacy(Operations):
         kind: str = "email",
         save: Callable[[bytes], None] = lambda _: None,
         undecided: access.Undecided = "ask",
+        only: Sequence[str] = (),
     ) -> tuple[Request, bytes]:
         """Register an access request, and return it with the ZIP file that answers it.
 
@@ -49,7 +55,7 @@ class Privacy(Operations):
         """
         wanted = parse_identifier(self._session, identifier, kind)
         with self._session.changing():
-            return access.hand_over(privacy_scope(self._session), wanted, save, undecided)
+            return access.hand_over(privacy_scope(self._session), wanted, save, undecided, only)
 
     def erase(
         self,
@@ -57,9 +63,13 @@ class Privacy(Operations):
         *,
         kind: str = "email",
         preview: bool = False,
+        only: Sequence[str] = (),
         progress: Progress | None = None,
     ) -> ErasureReport:
-        """Register an erasure request, and carry it out. This cannot be undone."""
+        """Register an erasure request, and carry it out. This cannot be undone.
+
+        `only` chooses among several people: each row as `TABLE:KEY`, or else `all` or `none`.
+        """
         if not preview:
             self._session.require_erasing_alone()
         scope, wanted = (
@@ -70,7 +80,7 @@ class Privacy(Operations):
             exported_afterwards(self._session, unless=preview),
             self._session.changing(unless=preview),
         ):
-            return erasure.erase(scope, wanted, progress or Progress(), preview=preview)
+            return erasure.erase(scope, wanted, progress or Progress(), preview=preview, only=only)
 
     def data_map(self) -> list[TableOverview]:
         with self._session.reading() as tx:

@@ -1,5 +1,6 @@
 """Erasing with a second person."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from uuid import UUID
@@ -32,12 +33,18 @@ class Proposals(Operations):
             self._require_a_person(tx)
             return proposals.propose(tx, session.settings, session.actor, wanted)
 
-    def preview(self, proposal: UUID, identifier: str, *, kind: str = "email") -> ErasureReport:
+    def preview(
+        self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
+    ) -> ErasureReport:
         wanted = parse_identifier(self._session, identifier, kind)
         self._approvable(proposal, wanted)
-        return erasure.erase(privacy_scope(self._session), wanted, Progress(), preview=True)
+        return erasure.erase(
+            privacy_scope(self._session), wanted, Progress(), preview=True, only=only
+        )
 
-    def approve(self, proposal: UUID, identifier: str, *, kind: str = "email") -> ErasureReport:
+    def approve(
+        self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
+    ) -> ErasureReport:
         """Carry the erasure out. This cannot be undone."""
         session, wanted = self._session, parse_identifier(self._session, identifier, kind)
         with (
@@ -49,7 +56,9 @@ class Proposals(Operations):
             with lease.transaction() as tx:
                 record(tx, session.actor, "erasure_approved", details={"erasure": proposal})
             scope = privacy_scope(session)
-            report = erasure.erase(scope, wanted, Progress(), preview=False, proposed=proposed)
+            report = erasure.erase(
+                scope, wanted, Progress(), preview=False, only=only, proposed=proposed
+            )
             with database.transaction() as tx:
                 proposals.forget(tx, proposal)
         return report

@@ -45,7 +45,9 @@ def change_problems(
         list(field_problems(tx, table, [*change.personal, *change.set], fix))
         or list(_treatment_problems(tx, change, fix))
         or list(value_problems(tx, change, pseudonyms, fix))
-        or statement_problems(tx, change.statement, f"The change to {table.label}", fix, **planned)
+        or statement_problems(
+            tx, change.statement(), f"The change to {table.label}", fix, **planned
+        )
     )
 
 

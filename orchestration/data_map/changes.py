@@ -1,21 +1,22 @@
 """A change to one table: which columns get what, or that the rows go."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import psycopg
 
 from orchestration.data_map.fields import AnyTreatment, Field
-from orchestration.data_map.link_ends import RelatedLink
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.keys import Key
-from orchestration.database.queries import compose, expression, identifier, join, literal
+from orchestration.database.queries import compose, expression, identifier, join, literal, verbatim
 from orchestration.settings.tables import Constant, RelatedTable
 
 Values = dict[str, dict[str, str | None]]  # by field and row key
@@ -26,9 +27,13 @@ _SHORTEST_TELLING_VALUE = 4
 class Written:
     """The rows that one statement changed or deleted."""
 
-    table: Table
+    change: "Change"
     keys: list[str]
     rows: Sequence[tuple[str | None, ...]] = ()  # each with its key, and then what it `returns`
+
+    @property
+    def table(self) -> Table:
+        return self.change.table
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,9 @@ class Change:
     stamps: Mapping[str, str] = field(default_factory=dict)  # SQL, by reference column
     set: Mapping[str, str] = field(default_factory=dict)  # SQL, by real column; replaces stamps
     returns: tuple[str, ...] = ()  # columns, as text
-    link: RelatedLink | None = None  # to a rule's table; it chooses the rows in place of their key
+    link: RelatedLink | None = None  # to a rule's table
+    by: Key | None = None  # what chooses the rows, in place of their key
+    rewrites: catalog.Column | None = None  # it gets a new text for each row
 
     @classmethod
     def related(cls, owner: Table, given: Sequence[RelatedTable]) -> tuple[Self, ...]:
@@ -58,9 +65,13 @@ class Change:
     def command(self) -> str:
         return "DELETE" if self.deletes else "UPDATE"
 
-    @cached_property
+    @property
     def chosen_by(self) -> Key:
-        return self.link.ends.member_key if self.link else self.table.row_key
+        return self.by or self.table.row_key
+
+    @property
+    def takes_owned_rows(self) -> bool:
+        return bool(self.link and self.link.edge.owner_points)
 
     def choose(self, tx: Transaction, keys: Collection[str]) -> Collection[str]:
         """The values of `chosen_by` for these keys of a rule's table. Ask before any write."""
@@ -77,20 +88,22 @@ class Change:
             if how != "derived":
                 part = Field.parse(name)
                 so_far = scrubs.get(part.column, identifier(part.column))
-                scrubs[part.column] = part.set_to(self._new_value(name, how), so_far)
-        own = {column: expression(value) for column, value in self.set.items()}
-        stamps = {column: expression(value) for column, value in self.stamps.items()}
+                scrubs[part.column] = part.set_to(partial(self._new_value, name, how), so_far)
+        if column := self.rewrites:
+            text = _looked_up(column.name, self.table.row_key.text)
+            scrubs[column.name] = compose("CAST({} AS {})", text, verbatim(column.base_type))
+        own = {name: expression(value) for name, value in self.set.items()}
+        stamps = {name: expression(value) for name, value in self.stamps.items()}
         return scrubs | (own or self.table.writable(**stamps))
 
-    @cached_property
-    def statement(self) -> Query:
+    def statement(self, parameter: str = "keys") -> Query:
         table = self.table
         action = (
             compose("DELETE FROM {}", table.sql)
             if self.deletes
             else compose("UPDATE {} SET {}", table.sql, table.set_clause(self.assignments))
         )
-        where = self.chosen_by.matches()
+        where = self.chosen_by.matches(parameter)
         returned = [table.row_key.text, *(Field(column).text for column in self.returns)]
         return compose("{} WHERE {} RETURNING {}", action, where, join(", ", returned))
 
@@ -105,6 +118,14 @@ class Change:
         """What `apply` needs to know of the rows as they were."""
         return list(self.personal) if self.fields_with("derived") else self.fields_with("pseudonym")
 
+    @property
+    def texts_to_read(self) -> list[Query]:
+        """A path may have several values in one row, and gives them as a JSON list."""
+        return [
+            compose("to_json(ARRAY({}))::text", part.texts) if part.path else part.text
+            for part in map(Field.parse, self.fields_to_read)
+        ]
+
     def read(self, tx: Transaction, keys: Collection[str]) -> Values:
         """Read all changes' rows before applying any: a trigger may overwrite the next table's."""
         if self.deletes or not (names := self.fields_to_read):
@@ -112,7 +133,7 @@ class Change:
         query = compose(
             "SELECT {}, {} FROM {} WHERE {} FOR UPDATE",
             self.table.row_key.text,
-            join(", ", (Field.parse(name).text for name in names)),
+            join(", ", self.texts_to_read),
             self.table.sql,
             self.chosen_by.matches(),
         )
@@ -122,15 +143,21 @@ class Change:
     def apply(
         self, tx: Transaction, keys: Collection[str], old: Values, pseudonyms: Pseudonyms
     ) -> list[Written]:
-        new = {name: pseudonyms.of_each(old[name]) for name in self.fields_with("pseudonym") if old}
-        if new and len(keys) == 1:
+        """`old` is what `read` has returned, or the texts for the column that it `rewrites`."""
+        new = {
+            name: pseudonyms.of_each(_by_digest(old[name]) if Field.parse(name).path else old[name])
+            for name in self.fields_with("pseudonym")
+            if old
+        }
+        new |= old if self.rewrites else {}
+        if new and len(keys) == 1 and not self.rewrites:
             try:
                 with tx.savepoint():
-                    written = self._write(tx, keys, new)
+                    written = self.write(tx, keys, new)
             except psycopg.errors.UniqueViolation:
-                written = self._write(tx, keys, _made_unique(new))
+                written = self.write(tx, keys, _made_unique(new))
         else:
-            written = self._write(tx, keys, new)
+            written = self.write(tx, keys, new)
         has_derived = old and self.fields_with("derived")
         return [written, *(self._clear_derived(tx, keys, old) if has_derived else [])]
 
@@ -140,21 +167,22 @@ class Change:
         left = compose(query, self.table.sql, self.chosen_by.matches(), self.is_unscrubbed)
         return not tx.value(left, **self.chosen_by.parameters(keys))
 
-    def _new_value(self, name: str, how: AnyTreatment) -> Query:
+    def write(self, tx: Transaction, keys: Collection[str], new: Values) -> Written:
+        rows = tx.tuples(self.statement(), **self.chosen_by.parameters(keys), new=json.dumps(new))
+        changed = [row[0] for row in rows]
+        by_own_key = not (self.by or self.table.key_is_shared)
+        if by_own_key and len(changed) > len(set(changed) & set(keys)):
+            raise RowRefusedError(f"its key names more than one row of {self.table.label}")
+        return Written(self, changed, rows)
+
+    def _new_value(self, name: str, how: AnyTreatment, old: Query) -> Query:
         key = self.table.row_key.text
         if how == "pseudonym":
-            return compose("%(new)s::jsonb -> {} ->> ({})", literal(name), key)
+            digest = compose("encode(sha256(convert_to({}, 'UTF8')), 'hex')", old)
+            return _looked_up(name, digest if Field.parse(name).path else key)
         if how == "placeholder":
             return compose("{} || ({})", literal(ERASED), key)
         return literal(how.constant if isinstance(how, Constant) else None)
-
-    def _write(self, tx: Transaction, keys: Collection[str], new: Values) -> Written:
-        rows = tx.tuples(self.statement, **self.chosen_by.parameters(keys), new=json.dumps(new))
-        changed = [row[0] for row in rows]
-        by_own_key = not (self.link or self.table.key_is_shared)
-        if by_own_key and len(changed) > len(set(changed) & set(keys)):
-            raise RowRefusedError(f"its key names more than one row of {self.table.label}")
-        return Written(self.table, changed, rows)
 
     def _clear_derived(self, tx: Transaction, keys: Collection[str], old: Values) -> list[Written]:
         """A trigger that skips NULL leaves a derived column as it was, so empty that too."""
@@ -165,7 +193,7 @@ class Change:
             ]
             if stale and not columns[Field.parse(name).column].is_generated:
                 clearing = Change(self.table, personal={name: "null"})
-                written.append(clearing._write(tx, stale, {}))
+                written.append(clearing.write(tx, stale, {}))
         new = self.read(tx, keys) if written else new
         for name in self.fields_with("derived"):
             for key, value in new[name].items():
@@ -173,6 +201,16 @@ class Change:
                 if value == old[name].get(key) and any(_alike(value, each) for each in removed):
                     raise RowRefusedError(f"{self.table.label}.{name} kept its value")
         return written
+
+
+def _looked_up(name: str, by: Query) -> Query:
+    return compose("%(new)s::jsonb -> {} ->> ({})", literal(name), by)
+
+
+def _by_digest(lists: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The old values themselves must not travel in a statement, which the server may log."""
+    values = (value for text in lists.values() for value in json.loads(text or "[]") if value)
+    return {hashlib.sha256(value.encode()).hexdigest(): value for value in values}
 
 
 def _alike(one: str | None, other: str | None) -> bool:

@@ -1,61 +1,130 @@
-"""The entries, completed from the catalogue."""
+"""The graph: the entries of the settings, and the edges between them, from the catalogue."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from orchestration.data_map.entries import Entry
-from orchestration.data_map.links import Link, find_links, reachable
-from orchestration.database import Transaction, catalog
+from orchestration.data_map.links import Link, reachable
+from orchestration.data_map.meanings import find_edges
+from orchestration.database import Table, Transaction, catalog
 from orchestration.errors import UpkeepError
 
 
 @dataclass(frozen=True)
 class DataMap:
     entries: dict[str, Entry]  # by label
-    links: list[Link]
-    foreign_keys: list[catalog.ForeignKey]
+    edges: list[Link]  # all foreign keys of the database, and all declared links
+    links: list[Link]  # those that a walk follows
 
     @classmethod
     def load(cls, tx: Transaction, declared: Sequence[Entry]) -> Self:
         entries = {}
         for entry in declared:
             if entry.table.exists(tx):
-                entries[entry.label] = (
-                    _completed(tx, entry) if entry.setting or entry.related_to else entry
-                )
-            elif entry.setting:
+                entries[entry.label] = _completed(tx, entry)
+            elif entry.name:
                 raise UpkeepError(
                     f"There is no table {entry.label}. Fix: correct [map.{entry.name}]"
                 )
-        foreign_keys = catalog.foreign_keys(tx)
-        links = find_links(entries, foreign_keys, catalog.with_keys_of_kin(tx, foreign_keys))
-        return cls(
-            {label: _keyed(entry, links) for label, entry in entries.items()}, links, foreign_keys
-        )
+        keys = catalog.foreign_keys(tx)
+        edges = find_edges(entries, keys, catalog.with_keys_of_kin(tx, keys))
+        links = [edge for edge in edges if edge.meaning in ("link", "owned_by")]
+        for link in links:
+            if entries[link.member].same_person:
+                entries[link.owner] = replace(entries[link.owner], has_further_identifiers=True)
+        return cls({label: _keyed(entry, edges) for label, entry in entries.items()}, edges, links)
 
-    @property
-    def of_people(self) -> list[Entry]:
-        """The tables that a request can reach."""
-        people = {label for label, entry in self.entries.items() if entry.identifiers}
+    def for_holds(self, tx: Transaction) -> Self:
+        """In doubt a row is held, so here every edge is a link unless it only refers."""
+        edges = [edge for edge in self.edges if edge.meaning != "refers_to"]
+        backwards = [replace(edge, member=edge.owner, owner=edge.member) for edge in edges]
+        labels = reachable({*self.entries}, edges) & reachable({*self.entries}, backwards)
+        links = [edge for edge in edges if {edge.member, edge.owner} <= labels]
+        between = {
+            key.table.label: _completed(tx, Entry(key.table))
+            for link in links
+            if (key := link.foreign_key) and key.table.label not in self.entries
+        }
+        entries = {
+            label: e if e.table.key_columns else replace(e, table=e.table.keyed_by("ctid"))
+            for label, e in (self.entries | between).items()
+        }
+        return replace(self, entries=entries, links=links)
+
+    @cached_property
+    def of_people(self) -> dict[str, Entry]:
+        """The entries that a request can reach."""
+        people = {label for label, e in self.entries.items() if e.identifiers or e.is_person}
         labels = reachable(people, self.links)
-        return [entry for label, entry in self.entries.items() if label in labels]
+        return {label: entry for label, entry in self.entries.items() if label in labels}
+
+    @cached_property
+    def links_to_people(self) -> list[Link]:
+        return [link for link in self.links if link.owner in self.of_people]
+
+    @cached_property
+    def unstated(self) -> list[Link]:
+        """The keys within the map that lead to a person, or from one to data that has no owner."""
+
+        def matters(member: Entry, owner: Entry) -> bool:
+            return owner.label in self.of_people or (
+                member.label in self.of_people and owner.has_data
+            )
+
+        stated = {label: entry for label, entry in self.entries.items() if entry.is_stated}
+        return [
+            edge
+            for edge in self.edges
+            if edge.meaning == "unstated" and {edge.member, edge.owner} <= {*stated}
+            if matters(stated[edge.member], stated[edge.owner])
+        ]
+
+    def table(self, label: str) -> Table:
+        return self.entries[label].table
+
+    def is_direct(self, link: Link) -> bool:
+        """Whether it leads straight to a person's row, or to one that such a row owns."""
+        owning = (each for each in self.links if each.owner_points and each.member == link.owner)
+        return any(self.entries[each.owner].is_person for each in (link, *owning))
+
+    def goes_with_any_owner(self, label: str) -> bool:
+        """By its own entry, or because all that it belongs to is a row which does."""
+        entry = self.entries.get(label)
+        if not entry or entry.goes_with_any_owner or entry.is_person:
+            return bool(entry and entry.goes_with_any_owner)
+        # A table that is reached by one link alone cannot be in a ring.
+        links = [link for link in self.links_to_people if link.member == label]
+        is_part = len(links) == 1 and not links[0].owner_points
+        return is_part and self.goes_with_any_owner(links[0].owner)
+
+    def people_in(self, label: str) -> list[Entry]:
+        """The entries of a table: its own, and one for each of its further people."""
+        return [entry for entry in self.entries.values() if entry.table.label == label]
 
 
 def _completed(tx: Transaction, entry: Entry) -> Entry:
     table = entry.table
     # A rule finds related rows by their link, and so never needed their key to be one.
-    is_doubtful = entry.related_to and table.key_columns not in catalog.unique_keys(tx, table)
-    if is_doubtful or not table.key_columns:
-        table = table.keyed_by(*catalog.best_key(tx, table))
+    is_doubtful = entry.part_of or not entry.is_stated
+    if not table.key_columns or (
+        is_doubtful and table.key_columns not in catalog.unique_keys(tx, table)
+    ):
+        is_usable = not entry.related_to and {*table.key_columns} <= {*catalog.columns(tx, table)}
+        given = table.key_columns if is_usable else ()
+        table = table.keyed_by(*given or catalog.best_key(tx, table))
     return replace(entry, table=table)
 
 
-def _keyed(entry: Entry, links: Sequence[Link]) -> Entry:
+def _keyed(entry: Entry, edges: Sequence[Link]) -> Entry:
     """Without a key, rows can still be named by their one link: all that share it go together."""
     if entry.table.key_columns:
         return entry
-    ways = [link.columns for link in links if link.member == entry.label]
-    ways += [(name,) for name in entry.identifier_fields]
-    columns = ways[0] if len(ways) == 1 and "->" not in "".join(ways[0]) else ()
+    meanings = ("link", "owned_by") if entry.is_stated else ("related",)
+    own = [edge for edge in edges if edge.member == entry.label and edge.meaning in meanings]
+    ways = {() if edge.member_key.where else edge.columns for edge in own}
+    ways |= {(name,) for name in entry.identifier_fields}
+    columns = ways.pop() if len(ways) == 1 else ()
+    columns = () if "->" in "".join(columns) else columns
     return replace(entry, table=replace(entry.table.keyed_by(*columns), key_is_shared=True))

@@ -1,23 +1,24 @@
 """The tables of the data map, as the settings declare them."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import AnyTreatment
-from orchestration.data_map.link_ends import RelatedLink
+from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
-from orchestration.settings.data_map import MapEntry
+from orchestration.settings.data_map import MapEntry, MapLink
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A table, or those of its columns that belong to one of its further `people`."""
+
     table: Table
     identifiers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # fields, by kind
     personal: Mapping[str, AnyTreatment] = field(default_factory=dict)
@@ -28,68 +29,110 @@ class Entry:
     stamps_instead: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, str] = field(default_factory=dict)
     classed: frozenset[str] = frozenset()  # further columns that the settings know of
-    related_to: tuple[RelatedLink, ...] = ()  # by a rule's `related`
+    related_to: tuple[RelatedLink, ...] = ()  # by rules
+    scrubbed_along: tuple[str, ...] = ()  # the fields that those rules take for personal
+    # For the built-in leads: links that they declare, and columns that only refer.
+    part_of: tuple[RelatedLink, ...] = ()
+    references: tuple[str, ...] = ()
     name: str | None = None  # in [map]
     setting: MapEntry | None = None
+    person: str | None = None  # its name under `people`
+    has_further_identifiers: bool = False  # in another table, which says `same_person`
 
     @property
     def label(self) -> str:
-        return self.table.label
+        return label_of(self.table, self.person)
+
+    @property
+    def is_stated(self) -> bool:
+        """Requests read only such entries. The others are known from a rule alone."""
+        return bool(self.setting or self.identifiers or self.part_of)
+
+    @property
+    def same_person(self) -> bool | None:
+        """Whether its identifiers are further ones of its owner. None: nobody has said."""
+        stated = self.setting.same_person if self.setting and not self.person else None
+        return False if stated is None and (self.part_of or self.person) else stated
+
+    @property
+    def is_person(self) -> bool:
+        return self.has_further_identifiers or bool(self.identifiers and not self.same_person)
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.personal or self.on_erasure == "delete")
+
+    @property
+    def goes_with_any_owner(self) -> bool:
+        return bool(self.setting and self.setting.when_shared == "erase" and not self.person)
+
+    @property
+    def given_links(self) -> Sequence[MapLink]:
+        if not self.setting:
+            return ()
+        return (self.setting.people[self.person] if self.person else self.setting).link or ()
 
     @property
     def identifier_fields(self) -> list[str]:
         return [name for names in self.identifiers.values() for name in names]
 
     @property
+    def own_fields(self) -> list[str]:
+        """Those that name its person, or hold their data."""
+        links = (name for link in self.given_links for name in link.column)
+        return list(dict.fromkeys([*links, *self.identifier_fields, *self.personal]))
+
+    @property
     def keep_reason(self) -> str | None:
         return self.setting.keep_reason if self.setting else None
 
     @property
+    def secret(self) -> Sequence[str]:
+        return self.setting.secret if self.setting else ()
+
+    @property
     def known_fields(self) -> AbstractSet[str]:
         """All that somebody has classed, as personal or as not."""
-        secret = self.setting.secret if self.setting else ()
-        return {*self.classed, *self.personal, *self.identifier_fields, *secret}
+        return {*self.classed, *self.personal, *self.identifier_fields, *self.secret}
 
 
-def entries_of_rule(change: Change, related: Sequence[Change]) -> list[Entry]:
-    """What a rule says about its tables."""
-    return [
-        _entry_of(change),
-        *(
-            replace(
-                _entry_of(each),
-                on_erasure="delete" if each.deletes else "scrub",
-                related_to=(each.link,) if each.link else (),
-                # A row with an address of its own, such as a contact, is a person of its own.
-                identifiers={"email": mails} if (mails := _mail_fields(each)) else {},
-            )
-            for each in related
-        ),
-    ]
+def label_of(table: Table, person: str | None) -> str:
+    return f"{table.label} ({person})" if person else table.label
 
 
-def merged(implied: Iterable[Entry], settings: Settings) -> tuple[Entry, ...]:
-    """One entry for each table. An earlier one wins over a later, and `[map]` over all."""
+def entry_of(change: Change) -> Entry:
+    """What a rule says about one of its tables."""
+    table, link = change.table, change.link
+    known = {*map(table.column_name, table.sources), *table.unused, *table.compound_key}
+    known |= {*table.not_personal, *table.on_update, *change.set}
+    known |= {*link.given.column, *link.given.when} if link and link.given else set()
+    return Entry(
+        table,
+        personal=change.personal,
+        on_erasure="delete" if link and change.deletes else "scrub",
+        classed=frozenset(name for name in known if isinstance(name, str)),
+        related_to=(link,) if link else (),
+    )
+
+
+def merged(own: Iterable[Entry], related: Iterable[Entry], settings: Settings) -> tuple[Entry, ...]:
+    """One entry for each table. An earlier one wins over a later, and `[map]` over all.
+
+    The entries of `related` tables add an edge, and nothing that a request would act on.
+    """
     entries: dict[str, Entry] = {}
-    for entry in implied:
+    for entry in own:
         entries[entry.label] = _merge(entries.get(entry.label, entry), entry)
     for name, given in settings.map.items():
         entry = _from_setting(name, given)
         if known := entries.get(entry.label):
-            if known.name:
-                raise UsageError(f"[map.{known.name}] and [map.{name}] name the same table")
-            key = given.key_columns if "key" in given.model_fields_set else known.table.key_columns
-            table = replace(
-                known.table,
-                setting=entry.table.setting,
-                declared=True,
-                only=known.table.only or given.only,
-                on_update={**known.table.on_update, **given.on_update},
-            )
-            says_how = "on_erasure" in given.model_fields_set
-            how = given.on_erasure if says_how else known.on_erasure
-            entry = _merge(replace(entry, table=table.keyed_by(*key), on_erasure=how), known)
+            entry = _over(known, entry, given)
         entries[entry.label] = entry
+        entries |= {each.label: each for each in _other_people(entry, given)}
+    for entry in related:
+        if (known := entries.get(entry.label)) and known.is_stated:
+            entry = replace(entry, personal={}, scrubbed_along=tuple(entry.personal))
+        entries[entry.label] = _merge(known or entry, entry)
     return tuple(entries.values())
 
 
@@ -98,56 +141,79 @@ def personal_in_map(settings: Settings, table: Table) -> dict[str, AnyTreatment]
         name: how
         for given in settings.map.values()
         if (given.schema_name, given.table) == (table.schema, table.name)
-        for name, how in given.personal.items()
+        for personal in (*(each.personal for each in given.people.values()), given.personal)
+        for name, how in personal.items()
     }
-
-
-def _entry_of(change: Change) -> Entry:
-    table = change.table
-    known = {*map(table.column_name, table.sources), *table.unused, *table.compound_key}
-    known |= {*table.not_personal, *table.on_update, *change.set}
-    known |= {*change.link.given.column} if change.link else set()
-    classed = frozenset(name for name in known if isinstance(name, str))
-    return Entry(table, personal=change.personal, classed=classed)
-
-
-def _mail_fields(change: Change) -> tuple[str, ...]:
-    return tuple(
-        name
-        for name, how in change.personal.items()
-        if re.search(r"mail(_?addr(ess)?)?$", name, re.IGNORECASE) and how != "derived"
-    )
 
 
 def _from_setting(name: str, given: MapEntry) -> Entry:
     table = Table.own(f"map.{name}", given)
+    classed = {*given.not_personal, *given.on_update, *given.set, *given.mentions}
+    for other in given.people.values():
+        classed = classed.union(other.personal, *other.identifiers.values())
     return Entry(
         table if "key" in given.model_fields_set else table.keyed_by(),
-        identifiers={kind.lower(): fields for kind, fields in given.identifiers.items()},
+        identifiers=_by_kind(given.identifiers),
         personal=given.personal,
         on_erasure=given.on_erasure,
         created=identifier(given.created) if given.created else None,
         set=given.set,
-        classed=frozenset({*given.not_personal, *given.on_update, *given.set, *given.mentions}),
+        classed=frozenset(classed),
         name=name,
         setting=given,
     )
 
 
+def _over(known: Entry, entry: Entry, given: MapEntry) -> Entry:
+    if known.name:
+        raise UsageError(f"[map.{known.name}] and [map.{entry.name}] name the same table")
+    key = given.key_columns if "key" in given.model_fields_set else known.table.key_columns
+    table = replace(
+        known.table,
+        setting=entry.table.setting,
+        declared=True,
+        only=known.table.only or given.only,
+        on_update={**known.table.on_update, **given.on_update},
+    )
+    how = given.on_erasure if "on_erasure" in given.model_fields_set else known.on_erasure
+    # A rule scrubs the columns of all the row's people, and an erasure only those of one.
+    others = {name for other in given.people.values() for name in other.personal}
+    known = replace(known, personal={k: v for k, v in known.personal.items() if k not in others})
+    return _merge(replace(entry, table=table.keyed_by(*key), on_erasure=how), known)
+
+
+def _other_people(entry: Entry, given: MapEntry) -> Iterator[Entry]:
+    for person, other in given.people.items():
+        yield Entry(
+            entry.table,
+            identifiers=_by_kind(other.identifiers),
+            personal=other.personal,
+            on_erasure="keep" if given.on_erasure == "keep" else "scrub",
+            created=entry.created,
+            classed=entry.classed,
+            setting=given,
+            person=person,
+        )
+
+
+def _by_kind(identifiers: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {kind.lower(): fields for kind, fields in identifiers.items()}
+
+
 def _merge(first: Entry, second: Entry) -> Entry:
     if first is second:
         return first
-    # Only `related` and `[map]` say what an erasure does.
-    says_how = first.setting or first.related_to or first.identifiers
     return replace(
         first,
         identifiers={**second.identifiers, **first.identifiers},
         personal={**second.personal, **first.personal},
-        on_erasure=first.on_erasure if says_how else second.on_erasure,
         created=first.created or second.created,
         stamps=first.stamps or second.stamps,
         stamps_instead=first.stamps_instead or second.stamps_instead,
         set={**second.set, **first.set},
         classed=first.classed | second.classed,
         related_to=first.related_to + second.related_to,
+        scrubbed_along=first.scrubbed_along + second.scrubbed_along,
+        part_of=first.part_of + second.part_of,
+        references=first.references + second.references,
     )

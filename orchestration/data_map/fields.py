@@ -1,11 +1,14 @@
 """A column or a path into a JSON column, and what each treatment writes there."""
 
+import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from orchestration.data_map.pseudonyms import ERASED
 from orchestration.database import Queries, Query
+from orchestration.database.catalog import Column
 from orchestration.database.queries import compose, identifier, join, literal
 from orchestration.settings.tables import Constant, Treatment
 
@@ -17,6 +20,8 @@ AnyTreatment = Treatment | Literal["placeholder"]
 
 @dataclass(frozen=True)
 class Field:
+    """Where a path meets a list, it goes on in each item, unless its next step is a number."""
+
     column: str
     path: tuple[str, ...] = ()
 
@@ -26,33 +31,87 @@ class Field:
         return cls(column, tuple(step.strip("'") for step in path))
 
     @property
-    def path_sql(self) -> Query:
-        return compose("ARRAY[{}]", join(", ", map(literal, self.path)))
+    def name(self) -> str:
+        return "->".join([self.column, *self.path])
 
     @property
     def value(self) -> Query:
-        column = identifier(self.column)
-        return compose("({} #>> {})", column, self.path_sql) if self.path else column
+        """One for each row, and so not through a list."""
+        column, path = identifier(self.column), join(", ", map(literal, self.path))
+        return compose("({} #>> ARRAY[{}])", column, path) if self.path else column
 
     @property
     def text(self) -> Query:
         return compose("{}::text", self.value)
 
-    def set_to(self, new: Query, whole: Query) -> Query:
-        """The column's value with this field changed. `whole` is its value so far."""
+    @property
+    def column_text(self) -> Query:
+        """As jsonb, a document has no escapes in which a value could hide."""
+        return compose("{}::jsonb::text" if self.path else "{}::text", identifier(self.column))
+
+    @property
+    def texts(self) -> Query:
+        """A query for all its values in one row, as the column `upkeep_text`."""
         if not self.path:
-            return new
-        return SQL.with_json_field.format(whole=whole, path=self.path_sql, new=new)
+            return compose("SELECT {} AS upkeep_text", self.text)
+        nodes = compose("SELECT {}::jsonb AS node", identifier(self.column))
+        for step in self.path:
+            named = literal(f"$[*][*][*].{json.dumps(step, ensure_ascii=False)}")
+            template = SQL.json_item if is_position(step) else SQL.json_members
+            nodes = template.format(nodes=nodes, step=literal(step), path=named)
+        return SQL.json_texts.format(nodes=nodes)
+
+    def has(self, test: Callable[[Query], Query]) -> Query:
+        """True for a row in which one of its values passes the test."""
+        if not self.path:
+            return test(self.value)
+        query = "EXISTS (SELECT FROM ({}) upkeep_texts WHERE {})"
+        return compose(query, self.texts, test(identifier("upkeep_text")))
+
+    def set_to(self, new: Callable[[Query], Query], whole: Query) -> Query:
+        """The column's value, so far `whole`, with each old text of this field made `new`."""
+
+        def changed(node: Query, depth: int) -> Query:
+            if depth == len(self.path):
+                return SQL.json_value.format(new=new(compose("({} #>> ARRAY[]::text[])", node)))
+            item, step = identifier(f"upkeep_item_{depth}"), literal(self.path[depth])
+            inner = changed(compose("({} #> ARRAY[{}])", item, step), depth + 1)
+            through_lists = literal(not is_position(self.path[depth]))
+            return SQL.with_json_field.format(
+                whole=node, item=item, step=step, new=inner, through_lists=through_lists
+            )
+
+        return changed(whole, 0) if self.path else new(self.text)
 
     def is_unscrubbed(self, treatment: AnyTreatment) -> Query:
-        match treatment:
-            case Constant(constant=constant):
-                return SQL.differs.format(value=self.value, constant=literal(constant))
-            case "pseudonym":
-                return SQL.not_a_pseudonym.format(text=self.text)
-            case "placeholder":
-                return compose("NOT {} ^@ {}", self.text, literal(ERASED))
-            case "derived":
-                return compose("strpos({}, '@') > 0", self.text)
-        # IS NOT NULL would be false for a composite value with one NULL part.
-        return compose("num_nonnulls({}) = 1", self.value)
+        return self.has(lambda value: _is_unscrubbed(value, treatment))
+
+
+def is_position(step: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+", step))
+
+
+def for_good(treatment: AnyTreatment, column: Column | None) -> AnyTreatment:
+    """What an erasure does in place of this treatment. A pseudonym is still personal data."""
+    if treatment != "pseudonym":
+        return treatment
+    if not (column and column.not_null):
+        return "null"
+    if column.category == "A" or column.is_json:
+        return Constant(constant="[]" if column.is_json else "{}")
+    return "placeholder"
+
+
+def _is_unscrubbed(value: Query, treatment: AnyTreatment) -> Query:
+    text = compose("{}::text", value)
+    match treatment:
+        case Constant(constant=constant):
+            return SQL.differs.format(value=value, constant=literal(constant))
+        case "pseudonym":
+            return SQL.not_a_pseudonym.format(text=text)
+        case "placeholder":
+            return compose("NOT {} ^@ {}", text, literal(ERASED))
+        case "derived":
+            return compose("strpos({}, '@') > 0", text)
+    # IS NOT NULL would be false for a composite value with one NULL part.
+    return compose("num_nonnulls({}) = 1", value)

@@ -1,11 +1,10 @@
-"""Reads and replaces one part of a JSON text, and leaves every other byte as it is."""
+"""Reads and replaces parts of a JSON text, and leaves every other byte as it is."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 
-from orchestration.data_map.archives.files import ArchivedRow
-from orchestration.data_map.fields import Field
+from orchestration.data_map.fields import is_position
 
 # Numbers stay text, since Python would round some and refuse others.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
@@ -13,15 +12,14 @@ _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 Span = tuple[int, int]
 
 
-def value_of(row: ArchivedRow, part: Field) -> str | None:
-    text = row.get(part.column)
-    if not (text and part.path):
-        return text
-    # Where a key occurs twice, PostgreSQL takes the last.
-    for start, end in _spans(text, part.path)[-1:]:
-        found = text[start:end]
-        return str(json.loads(found)) if found.startswith('"') else found
-    return None
+def texts_at(text: str, path: Sequence[str]) -> list[str]:
+    return [text[start:end] for start, end in _spans(text, path)]
+
+
+def values_at(text: str, path: Sequence[str]) -> list[str]:
+    """As `texts_at`, but a string comes without its quotes and escapes."""
+    found = texts_at(text, path)
+    return [str(json.loads(each)) if each.startswith('"') else each for each in found]
 
 
 def replaced(text: str, path: Sequence[str], value: str | None) -> str:
@@ -46,10 +44,10 @@ def _members(text: str, start: int, step: str) -> list[Span]:
         items = list(_items(text, start))
         pairs = zip(items[::2], items[1::2], strict=True)
         return [value for name, value in pairs if json.loads(text[slice(*name)]) == step]
-    if text[start] == "[" and re.fullmatch(r"-?\d+", step):
-        items, place = list(_items(text, start)), int(step)
-        return [items[place]] if -len(items) <= place < len(items) else []
-    return []
+    items = list(_items(text, start)) if text[start] == "[" else []
+    if is_position(step):
+        return [items[int(step)]] if -len(items) <= int(step) < len(items) else []
+    return [span for item, _ in items for span in _members(text, item, step)]
 
 
 def _items(text: str, start: int) -> Iterator[Span]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestration.audit.masking import KeyMask
 from orchestration.database import Table, Transaction, catalog
 from orchestration.settings import Settings
-from orchestration.settings.data_map import MapEntry
+from orchestration.settings.data_map import MapEntry, OtherPerson
 from orchestration.settings.tables import KeyedTable, OwnRule, TableMapping
 
 # A number, a time or a UUID is taken for a mere id, unless its name says that it may be more.
@@ -58,4 +58,6 @@ def _sections_about(settings: Settings, table: Table) -> Iterator[KeyedTable | T
 def _personal_columns(section: KeyedTable | TableMapping) -> set[str]:
     if not isinstance(section, MapEntry):
         return set(section.personal)
-    return {*section.personal, *section.secret}.union(*section.identifiers.values())
+    people: list[MapEntry | OtherPerson] = [section, *section.people.values()]
+    named = (names for each in people for names in (each.personal, *each.identifiers.values()))
+    return {*section.secret}.union(*named)

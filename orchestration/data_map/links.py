@@ -1,76 +1,119 @@
-"""Which rows belong to which: from the settings, and else from the foreign keys."""
+"""An edge of the graph: a whole foreign key, or a declared link with both its ends."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.data_map.link_ends import Ends, find_ends, foreign_key_with
-from orchestration.database import Query
+from orchestration.database import Table
 from orchestration.database.catalog import ForeignKey
 from orchestration.database.keys import Key
-from orchestration.database.queries import compose, join
-from orchestration.errors import UsageError
+from orchestration.database.queries import compose, expression, identifier, join, literal
+from orchestration.errors import ConflictError, UsageError
 from orchestration.settings.tables import LinkSetting
-from orchestration.settings.values import suggestion
 
-# A column with such a name points at somebody who has to do with a row, and not at its owner.
-_ROLE = re.compile(
-    r"refer|manag|supervis|boss|approv|assign|review(er|ed)|invit|sponsor|mentor|recommend|"
-    r"(updated|modified|changed|edited|deleted|handled|processed)_?by|sales_?rep|"
-    r"vorgesetzt|werber|geworben|betreuer|bearbeiter|leiter",
-    re.IGNORECASE,
-)
+Meaning = Literal["link", "owned_by", "refers_to", "related", "unstated"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Link:
-    """A row of `member` belongs to the row of `owner` whose `owner_key` equals its own."""
+    """From a row of `member` to the row of `owner` whose `owner_key` equals its `member_key`."""
 
-    owner: str
-    owner_key: Key
     member: str
+    owner: str
+    columns: tuple[str, ...]  # of the member; empty where SQL computes its value
+    owner_columns: tuple[str, ...]
     member_key: Key
-    columns: tuple[str, ...]  # of the member, where it is found by plain columns
-    owner_points: bool = False  # `owned_by`: several owners may point at one member
-    yields_to: tuple[Key, ...] = ()  # it counts only in rows where these are NULL
-    from_rule: bool = False
+    owner_key: Key
+    foreign_key: ForeignKey | None = None
+    meaning: Meaning = "link"
+    clears: tuple[str, ...] = ()  # the columns that an erasure of the owner empties
 
     @property
-    def applies(self) -> Query:
-        return join(
-            " AND ", [compose("true"), *(compose("NOT {}", k.is_set) for k in self.yields_to)]
-        )
+    def owner_points(self) -> bool:
+        """Several owners may then point at one member."""
+        return self.meaning == "owned_by"
+
+    @property
+    def is_enforced(self) -> bool:
+        """Whether a foreign key keeps a member from outliving its owner."""
+        return bool(self.foreign_key and not (self.owner_points or self.foreign_key.is_of_kin))
+
+    def is_along(self, key: ForeignKey) -> bool:
+        """Whether it is this foreign key, in all rows."""
+        return self.foreign_key == key and not self.member_key.where
+
+    def require_followable(self) -> None:
+        if self.foreign_key and self.foreign_key.is_temporal:
+            raise ConflictError(
+                f"{self.foreign_key} is a temporal foreign key (PERIOD), which Upkeep cannot "
+                "follow. Fix: list it under `refers_to`, and if its rows belong to their target, "
+                "add a `link` that names the other columns and their `to`"
+            )
 
 
-def find_links(
-    entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey], with_kin: Sequence[ForeignKey]
-) -> list[Link]:
-    """A key that only an heir or a parent has completes a stated link, and makes none."""
-    inside = [key for key in foreign_keys if {key.table.label, key.target.label} <= set(entries)]
-    links = [link for entry in entries.values() for link in _declared(entry, entries, with_kin)]
-    owning = {(link.owner, link.member) for link in links if link.owner_points}
-    candidates = [
-        link_along(key)
-        for key in inside
-        if _follows_foreign_keys(entries[key.table.label])
-        and key.table.label != key.target.label
-        and (key.table.label, key.target.label) not in owning
-        and not is_role(key.columns[-1])
+def link_along(key: ForeignKey, meaning: Meaning = "link") -> Link:
+    ends = tuple(key.columns), tuple(key.target_columns)
+    keys = Key.of(*key.columns), Key.of(*key.target_columns)
+    return Link(key.table.label, key.target.label, *ends, *keys, key, meaning)
+
+
+def turned_round(link: Link) -> Link:
+    """For `owned_by`, where the row that is pointed at belongs to those that point."""
+    ends = link.owner, link.member, link.owner_columns, link.columns
+    return Link(*ends, link.owner_key, link.member_key, link.foreign_key, "owned_by")
+
+
+def find_link(
+    member: Table,
+    owner: Table,
+    given: LinkSetting,
+    to: Sequence[str],
+    foreign_keys: Sequence[ForeignKey],
+) -> Link:
+    """`to` are the owner's columns, where the settings name them."""
+    between = [key for key in foreign_keys if key.target.label == owner.label]
+    if key := foreign_key_with(between, member, given.column, to):
+        link = link_along(key)
+    else:
+        owner_columns = tuple(to) or owner.key_columns
+        member_key = Key((expression(given.sql),)) if given.sql else _key_of(given.column)
+        ends = member.label, owner.label, given.column, owner_columns
+        link = Link(*ends, member_key, _key_of(owner_columns))
+        _require_fitting_ends(link, member.setting, bool(to), foreign_keys)
+    if not given.when:
+        return link
+    tests = (compose("{} = {}", identifier(k), literal(str(v))) for k, v in given.when.items())
+    return replace(link, member_key=replace(link.member_key, where=join(" AND ", tests)))
+
+
+def foreign_key_with(
+    foreign_keys: Sequence[ForeignKey], table: Table, columns: Sequence[str], to: Sequence[str] = ()
+) -> ForeignKey | None:
+    """The table's one key that has these columns. A part of a key stands for the whole."""
+    found = [
+        key
+        for key in foreign_keys
+        if columns and key.table.label == table.label and {*columns} <= {*key.columns}
+        if not to or [key.target_columns[key.columns.index(name)] for name in columns] == [*to]
+        if not (to and key.is_temporal and len(columns) < len(key.columns))
     ]
-    # A table that leads to no person, such as a list of products, must not compete for its rows.
-    people = {label for label, entry in entries.items() if entry.identifiers}
-    ruled = {link.owner for link in links}
-    owners = reachable(people | ruled, links + candidates)
-    for label in entries:
-        own = [link for link in candidates if link.member == label and link.owner in owners]
-        links += _ranked(own, entries)
-    return links
+    found = [key for key in found if len(key.columns) == len(columns)] or found
+    choices = dict.fromkeys(f"{as_setting(key)} (to {key.target.label})" for key in found)
+    if len(choices) > 1:
+        raise UsageError(
+            f"[{table.setting}]: {table.label}.{', '.join(columns)} is in several foreign keys. "
+            f"Name one of them whole: {' or '.join(choices)}"
+        )
+    return next(iter(found), None)
 
 
-def is_role(column: str) -> bool:
-    return bool(_ROLE.search(column))
+def as_setting(key: ForeignKey) -> str:
+    """How `link` and `refers_to` name this foreign key."""
+    if len(key.columns) == 1:
+        return json.dumps(key.columns[0], ensure_ascii=False)
+    return f"{{ column = {json.dumps(key.columns, ensure_ascii=False)} }}"
 
 
 def reachable(starts: set[str], links: Sequence[Link]) -> set[str]:
@@ -80,89 +123,44 @@ def reachable(starts: set[str], links: Sequence[Link]) -> set[str]:
     return found
 
 
-def _follows_foreign_keys(entry: Entry) -> bool:
-    """A table with identifiers holds people, and its foreign keys may point at other people."""
-    given = entry.setting
-    declares_links = entry.related_to or not given or given.link is not None or given.owned_by
-    return not (entry.identifiers or declares_links)
-
-
-def link_along(key: ForeignKey) -> Link:
-    return _between(key.target.label, key.table.label, Ends.along(key))
-
-
-def _between(owner: str, member: str, ends: Ends) -> Link:
-    return Link(owner, ends.owner_key, member, ends.member_key, ends.columns)
-
-
-def _ranked(links: list[Link], entries: Mapping[str, Entry]) -> list[Link]:
-    """`customer_id` wins over `recipient_id`, and a link to a person over a link to a thing."""
-    links = [link for link in links if _is_named_after(link, entries[link.owner])] or links
-    direct = tuple(link.member_key for link in links if entries[link.owner].identifiers)
-    return [
-        link if entries[link.owner].identifiers else replace(link, yields_to=direct)
-        for link in links
-    ]
-
-
-def _is_named_after(link: Link, owner: Entry) -> bool:
-    def stem(name: str) -> str:
-        plain = re.sub(r"[\W_]", "", name.lower())
-        return re.sub(r"(ies|es|en|[seyn])$", "", re.sub(r"(id|uuid|key|no|nr|ref)$", "", plain))
-
-    names = {stem(owner.table.name), stem(owner.name or "")}
-    return any(stem(column) in names for column in link.columns)
-
-
-def _declared(
-    entry: Entry, entries: Mapping[str, Entry], foreign_keys: Sequence[ForeignKey]
-) -> Iterator[Link]:
-    for related in entry.related_to:
-        if related.owner.label in entries:
-            link = _between(related.owner.label, entry.label, related.completed(foreign_keys).ends)
-            yield replace(link, from_rule=True)
-    if entry.setting:
-        for given in entry.setting.link or ():
-            yield _from_link(entry, given, entries, foreign_keys)
-        for place in entry.setting.owned_by:
-            yield _from_owned_by(entry, place, entries, foreign_keys)
-
-
-def _from_link(
-    entry: Entry, given: LinkSetting, entries: Mapping[str, Entry], keys: Sequence[ForeignKey]
-) -> Link:
-    inside = [key for key in keys if key.target.label in entries]
-    if not given.to and (key := foreign_key_with(inside, entry.table, given.column)):
-        return link_along(key)
-    people = [each for each in entries.values() if each.identifiers and each is not entry]
-    if not given.to and len(people) != 1:
+def _require_fitting_ends(
+    link: Link, setting: str, names_target: bool, foreign_keys: Sequence[ForeignKey]
+) -> None:
+    member, owner, target = link.member, link.owner, ", ".join(link.owner_columns)
+    if len(link.member_key.parts) != len(link.owner_columns):
         raise UsageError(
-            f'{entry.table.setting}.link: say where it leads, as {{ column = "…", to = "NAME" }}'
+            f"{setting}.link: its two ends have unequal numbers of columns. For {member}, name a "
+            f"column for each of {owner} ({target}), or say with `to` which columns it leads to"
         )
-    places = [_place(entry, place, entries) for place in given.to] or [(people[0], "")]
-    owner, to = places[0][0], [name for _, name in places if name]
-    return _between(owner.label, entry.label, find_ends(entry.table, owner.table, given, to, keys))
+    for column, owner_column in zip(link.columns, link.owner_columns, strict=False):
+        is_misplaced = column != owner_column and column in link.owner_columns
+        if is_misplaced and len(link.columns) > 1 and not names_target:
+            raise UsageError(
+                f"{setting}.link: {member}.{column} would be compared with {owner}.{owner_column}. "
+                f"List the columns in the order of its key ({target}), "
+                "or say with `to` where each leads"
+            )
+        origins = _origins(foreign_keys, member, column)
+        # `to` may lead past a key to a third table, but not contradict one to the owner.
+        has_key = any(label == owner or not names_target for label, _ in origins[1:])
+        if has_key and {*origins}.isdisjoint(_origins(foreign_keys, owner, owner_column)):
+            raise UsageError(
+                f"{setting}.link: by its foreign key, {member}.{column} holds "
+                f"{'.'.join(origins[1])}, and not {owner}.{owner_column}. Name the right "
+                'column, or reach a table further away with link = { sql = "…" }'
+            )
 
 
-def _from_owned_by(
-    entry: Entry, place: str, entries: Mapping[str, Entry], keys: Sequence[ForeignKey]
-) -> Link:
-    owner, column = _place(entry, place, entries)
-    into_here = [key for key in keys if key.target.label == entry.label]
-    if key := foreign_key_with(into_here, owner.table, [column]):
-        owner_key, columns = Key.of(*key.columns), tuple(key.target_columns)
-    elif column and len(entry.table.key_columns) == 1:
-        owner_key, columns = Key((Field.parse(column).value,)), entry.table.key_columns
-    else:
-        raise UsageError(f'{entry.table.setting}.owned_by: write "NAME.column", not "{place}"')
-    return Link(owner.label, owner_key, entry.label, Key.of(*columns), columns, owner_points=True)
+def _key_of(fields: Sequence[str]) -> Key:
+    return Key(tuple(Field.parse(name).value for name in fields))
 
 
-def _place(entry: Entry, place: str, entries: Mapping[str, Entry]) -> tuple[Entry, str]:
-    """`customer.address_id` as an entry and a column. A table's name will do for the entry's."""
-    known = {**entries, **{each.name: each for each in entries.values() if each.name}}
-    for name in sorted(known, key=len, reverse=True):
-        if place == name or place.startswith(f"{name}."):
-            return known[name], place[len(name) + 1 :]
-    name = place.partition(".")[0]
-    raise UsageError(f"[{entry.table.setting}]: the map has no {name}; {suggestion(name, known)}")
+def _origins(foreign_keys: Sequence[ForeignKey], label: str, column: str) -> list[tuple[str, str]]:
+    """The column, and each column whose value it holds through foreign keys, nearest first."""
+    found = [(label, column)]
+    for place in found:
+        for key in foreign_keys:
+            if key.table.label == place[0] and place[1] in key.columns:
+                origin = key.target.label, key.target_columns[key.columns.index(place[1])]
+                found += [] if origin in found else [origin]
+    return found

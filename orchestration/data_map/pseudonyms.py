@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from orchestration.audit.hashing_keys import pseudonym_keys
@@ -12,6 +13,13 @@ from orchestration.settings import Settings
 PSEUDONYM = re.compile(r"((?:sha256|hmac-sha256:[0-9a-f]{8}):[A-Za-z0-9+/]{43}=)(?:#[^@]*)?")
 # What an erasure leaves in a column that may not be NULL.
 ERASED = "erased#"
+
+
+def visible(text: str) -> str:
+    """Without the spaces and the invisible characters that copying leaves around a value."""
+    if text.isascii():
+        return text.strip()
+    return text.strip("".join(c for c in text if c.isspace() or unicodedata.category(c) == "Cf"))
 
 
 def plain_hash(address: str) -> str:
@@ -24,7 +32,7 @@ class Pseudonyms:
         self.current_key = None if settings.retention.plain_hash else next(iter(self.keys), None)
 
     def of(self, value: str | None) -> str | None:
-        if value is None or not value.strip():
+        if not (value := value and visible(value)):
             return None
         if "@" not in value and (PSEUDONYM.fullmatch(value) or value.startswith(ERASED)):
             return value

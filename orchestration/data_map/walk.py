@@ -1,129 +1,163 @@
-"""From some rows to all that belongs to them."""
+"""Goes along the links: down to all that belongs to some rows, and up to whose they are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import Link
-from orchestration.database import Query, Table, Transaction, catalog
-from orchestration.database.keys import Key
+from orchestration.database import Transaction
 from orchestration.database.queries import compose
-from orchestration.database.selecting import select_keys
+from orchestration.database.selecting import pairs, select_keys
 
-Rows = dict[str, set[str]]  # keys, by table
-# Which of these rows, reached by this link, are somebody else's by their own identifiers.
-NamesOthers = Callable[[Entry, Link, set[str]], set[str]]
+Row = tuple[str, str]  # an entry's label, and a key
+Rows = dict[str, set[str]]  # keys, by label
 
 
 @dataclass
 class Walk:
     rows: Rows = field(default_factory=lambda: defaultdict(set))
-    shared: Rows = field(default_factory=lambda: defaultdict(set))
-    # What the owners' ends held, by the link's place in the map. It outlives deleted owners.
-    link_values: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    shared: Rows = field(default_factory=lambda: defaultdict(set))  # reached, and not taken
+    # What the owners' ends held. It outlives deleted owners.
+    link_values: dict[Link, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # Those of archived owners. A live row that has one of them by now has no share in their rows.
+    archived_values: dict[Link, set[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """From a row up to one of its owners."""
+
+    link: Link
+    key: str
+    value: str
+    owner: Row | None  # None: no row has this value
+
+    @property
+    def member(self) -> Row:
+        return self.link.member, self.key
+
+
+def walk_down(
+    tx: Transaction,
+    data_map: DataMap,
+    starts: Mapping[str, set[str]],
+    earlier: Walk | None = None,
+    take: Callable[[Walk, Link, set[str]], set[str]] = lambda _walk, _link, keys: keys,
+) -> Walk:
+    """`take` chooses among the rows that a link has led to. An `earlier` walk is taken further."""
+    earlier = earlier or Walk()
+    walk = Walk(archived_values=earlier.archived_values)
+    add_rows(walk.rows, starts, earlier.rows)
+    add_rows(walk.shared, {k: keys - walk.rows[k] for k, keys in earlier.shared.items()})
+    # First with all rows and values known so far, and then only with what each round adds.
+    fresh, pending = {k: set(v) for k, v in walk.rows.items()}, dict(earlier.link_values)
+    while any(fresh.values()) or pending:
+        values = {link: pending.get(link, set()) for link in data_map.links}
+        for link in data_map.links:
+            values[link] = values[link] | values_of(tx, data_map, link, fresh.get(link.owner, ()))
+            walk.link_values[link] |= values[link]
+        fresh, pending = defaultdict(set), {}
+        for link in data_map.links:
+            if keys := members_with(tx, data_map, link, values[link]) - walk.rows[link.member]:
+                taken = take(walk, link, keys)
+                walk.shared[link.member] = (walk.shared[link.member] | keys) - taken
+                walk.rows[link.member] |= taken
+                fresh[link.member] |= taken
+    return walk
 
 
 def everything_of(tx: Transaction, data_map: DataMap, starts: Mapping[str, set[str]]) -> Rows:
     """All rows that the links lead to, whoever else has a share in them."""
-    return _follow(tx, data_map, starts, Walk(), lambda *_: set()).rows
+    return walk_down(tx, data_map, starts).rows
 
 
-def rows_of_person(
+def steps_up(
     tx: Transaction,
     data_map: DataMap,
-    starts: Mapping[str, set[str]],
-    names_others: NamesOthers,
-    earlier: Walk | None = None,
-) -> Walk:
-    """The rows that are this person's alone. It stops at a shared row, and reports it.
-
-    An `earlier` walk is taken further, to rows that have been added since.
-    """
-    shared = defaultdict(set, {k: set(v) for k, v in (earlier or Walk()).shared.items()})
-    while True:
-        walk = Walk(shared=shared)
-        if earlier:
-            walk.rows.update({label: set(keys) for label, keys in earlier.rows.items()})
-            walk.link_values.update({n: set(values) for n, values in earlier.link_values.items()})
-        _follow(tx, data_map, starts, walk, names_others)
-        known = [starts, earlier.rows] if earlier else [starts]
-        new = {
-            k: keys.difference(*(each.get(k, ()) for each in known))
-            for k, keys in walk.rows.items()
-        }
-        found = {label: _shared_among(tx, data_map, walk, label, new[label]) for label in new}
-        if not any(found.values()):
-            return walk
-        for label, keys in found.items():
-            shared[label] |= keys
+    links: Collection[Link],
+    starts: Mapping[str, Collection[str]],
+    goes_on: Callable[[Row], bool] = lambda _: True,
+) -> list[Step]:
+    """Its cost grows with the number of `starts`, and not with what else their owners have."""
+    steps, fresh = list[Step](), starts
+    seen = {*each_row(starts)}
+    while any(fresh.values()):
+        new = [s for link in links for s in _steps(tx, data_map, link, fresh.get(link.member, ()))]
+        owners = {step.owner for step in new if step.owner} - seen
+        steps, seen, fresh = steps + new, seen | owners, by_label(filter(goes_on, owners))
+    return steps
 
 
-def _follow(
-    tx: Transaction,
-    data_map: DataMap,
-    starts: Mapping[str, set[str]],
-    walk: Walk,
-    names_others: NamesOthers,
-) -> Walk:
-    for label, keys in starts.items():
-        walk.rows[label] |= keys
-    # First with all rows and values known so far, and then only with what each round adds.
-    fresh, pending = {k: set(v) for k, v in walk.rows.items()}, dict(walk.link_values)
-    while any(fresh.values()) or pending:
-        added: Rows = defaultdict(set)
-        for number, link in enumerate(data_map.links):
-            owner, member = data_map.entries[link.owner].table, data_map.entries[link.member]
-            values = select_keys(
-                tx, owner, link.owner_key, owner.row_key, fresh.get(link.owner, ())
-            )
-            values |= pending.pop(number, set())
-            walk.link_values[number] |= values
-            table = member.table
-            keys = select_keys(tx, table, table.row_key, link.member_key, values, link.applies)
-            if keys := keys - walk.rows[link.member] - walk.shared[link.member]:
-                others = names_others(member, link, keys) if member.identifiers else set()
-                walk.shared[link.member] |= others
-                walk.rows[link.member] |= keys - others
-                added[link.member] |= keys - others
-        fresh = added
-    return walk
+def members_by_owner(steps: Iterable[Step]) -> dict[Row, list[Row]]:
+    members = defaultdict(list)
+    for step in steps:
+        if step.owner:
+            members[step.owner].append(step.member)
+    return members
 
 
-def _shared_among(
-    tx: Transaction, data_map: DataMap, walk: Walk, label: str, keys: set[str]
+def below(members: Mapping[Row, list[Row]], rows: Iterable[Row]) -> set[Row]:
+    """These rows, and all from which some steps lead up to one of them."""
+    found = set(pending := list(rows))
+    while pending:
+        more = {*members.get(pending.pop(), ())} - found
+        found |= more
+        pending += more
+    return found
+
+
+def people_behind(
+    tx: Transaction, data_map: DataMap, label: str, keys: Collection[str]
+) -> dict[str, set[Row]]:
+    """For each row, the nearest rows above it that stand for people."""
+
+    def is_person(row: Row) -> bool:
+        return data_map.entries[row[0]].is_person
+
+    steps = steps_up(
+        tx, data_map, data_map.links_to_people, {label: keys}, lambda r: not is_person(r)
+    )
+    members, people, asked = members_by_owner(steps), defaultdict(set), {*keys}
+    plain = {owner: rows for owner, rows in members.items() if not is_person(owner)}
+    for person in filter(is_person, members):
+        for each, key in below(plain, members[person]):
+            if each == label and key in asked:
+                people[key].add(person)
+    return people
+
+
+def values_of(tx: Transaction, data_map: DataMap, link: Link, owners: Collection[str]) -> set[str]:
+    """What the owner's end holds in these rows."""
+    if owners:
+        link.require_followable()
+    table = data_map.table(link.owner)
+    return select_keys(tx, table, link.owner_key, table.row_key, owners)
+
+
+def members_with(
+    tx: Transaction, data_map: DataMap, link: Link, values: Collection[str]
 ) -> set[str]:
-    table, shared = data_map.entries[label].table, set[str]()
-    incoming = {n: link for n, link in enumerate(data_map.links) if link.member == label}
-    for number, link in incoming.items():
-        if link.owner_points or not keys:
-            continue
-        key, owners = link.member_key, walk.rows.get(link.owner, set())
-        if values := values_of_others(tx, data_map, link, walk.link_values[number], owners):
-            shared |= keys & select_keys(tx, table, table.row_key, key, values, link.applies)
-        if len(incoming) > 1:
-            test = "{} AND {} AND NOT {}"
-            elsewhere = compose(test, key.is_set, link.applies, key.matches("ours"))
-            ours = key.parameters(walk.link_values[number], "ours")
-            shared |= select_keys(tx, table, table.row_key, table.row_key, keys, elsewhere, **ours)
-    if keys and any(link.owner_points for link in incoming.values()):
-        for user, user_key, member_key in _users_of(tx, data_map, label):
-            values = select_keys(tx, table, member_key, table.row_key, keys)
-            own = walk.rows.get(user.label)
-            not_ours = compose("NOT {}", user.row_key.matches("ours")) if own else None
-            ours = user.row_key.parameters(own, "ours") if own else {}
-            used = select_keys(tx, user, user_key, user_key, values, not_ours, **ours)
-            shared |= keys & select_keys(tx, table, table.row_key, member_key, used)
-    return shared
+    table = data_map.table(link.member)
+    return select_keys(tx, table, table.row_key, link.member_key, values)
+
+
+def pairs_below(
+    tx: Transaction, data_map: DataMap, link: Link, owners: Collection[str]
+) -> list[tuple[str, str]]:
+    """The key of each owner with that of each of its members."""
+    owner, member = data_map.table(link.owner), data_map.table(link.member)
+    ends = pairs(tx, owner, link.owner_key, owner.row_key, owners)
+    members = pairs(tx, member, member.row_key, link.member_key, {*chain(*ends.values())})
+    return [(key, each) for key in ends for value in ends[key] for each in members[value]]
 
 
 def values_of_others(
     tx: Transaction, data_map: DataMap, link: Link, values: set[str], owners: Collection[str]
 ) -> set[str]:
     """Those that other rows than these owners have too. Nothing may keep a link's end unique."""
-    table, end = data_map.entries[link.owner].table, link.owner_key
+    table, end = data_map.table(link.owner), link.owner_key
     if end == table.row_key:
         return set()
     not_ours = compose("NOT {}", table.row_key.matches("ours"))
@@ -131,63 +165,30 @@ def values_of_others(
     return select_keys(tx, table, end, end, values, not_ours, **ours)
 
 
-def _users_of(tx: Transaction, data_map: DataMap, label: str) -> list[tuple[Table, Key, Key]]:
-    """Whatever points at an owned table, in the map or not: the table, its end, and the other."""
-    entries = data_map.entries
-    declared = [
-        (entries[link.owner].table, link.owner_key, link.member_key)
-        for link in data_map.links
-        if link.member == label and link.owner_points
+def each_row(rows: Mapping[str, Collection[str]]) -> Iterable[Row]:
+    return ((label, key) for label, keys in rows.items() for key in keys)
+
+
+def by_label(rows: Iterable[Row]) -> Rows:
+    keys = defaultdict(set)
+    for label, key in rows:
+        keys[label].add(key)
+    return keys
+
+
+def add_rows(rows: Rows, *more: Mapping[str, set[str]]) -> None:
+    for label, keys in chain.from_iterable(each.items() for each in more):
+        rows[label] |= keys
+
+
+def _steps(tx: Transaction, data_map: DataMap, link: Link, keys: Collection[str]) -> list[Step]:
+    member, owner = data_map.table(link.member), data_map.table(link.owner)
+    if ends := pairs(tx, member, link.member_key, member.row_key, keys):
+        link.require_followable()
+    owners = pairs(tx, owner, owner.row_key, link.owner_key, {*chain(*ends.values())})
+    return [
+        Step(link, key, value, None if each is None else (link.owner, each))
+        for key, values in ends.items()
+        for value in values
+        for each in owners[value] or [None]
     ]
-    return declared + [
-        (
-            entries[key.table.label].table if key.table.label in entries else key.table,
-            Key.of(*key.columns),
-            Key.of(*key.target_columns),
-        )
-        for key in catalog.foreign_keys_to(tx, entries[label].table)
-    ]
-
-
-def people_behind(
-    tx: Transaction,
-    data_map: DataMap,
-    label: str,
-    keys: Collection[str],
-    seen: tuple[str, ...] = (),
-) -> dict[str, set[tuple[str, str]]]:
-    """The walk backwards: for each row, table and key of the rows with identifiers above it."""
-    entry, people = data_map.entries[label], defaultdict[str, set[tuple[str, str]]](set)
-    reached = {each.label for each in data_map.of_people} - {*seen, label}
-    for link in data_map.links:
-        if link.member == label and link.owner in reached:
-            owner = data_map.entries[link.owner]
-            ends = pairs(tx, entry.table, link.member_key, entry.table.row_key, keys, link.applies)
-            values = {*chain(*ends.values())}
-            owners = pairs(tx, owner.table, owner.table.row_key, link.owner_key, values)
-            found = {*chain(*owners.values())}
-            above = (
-                {key: {(link.owner, key)} for key in found}
-                if owner.identifiers
-                else people_behind(tx, data_map, link.owner, found, (*seen, label))
-            )
-            for key, values in ends.items():
-                people[key].update(*(above[each] for value in values for each in owners[value]))
-    return people
-
-
-def pairs(
-    tx: Transaction,
-    table: Table,
-    wanted: Key,
-    by: Key,
-    keys: Collection[str],
-    also: Query | None = None,
-) -> dict[str, set[str]]:
-    """By each of the keys, `wanted` of the rows whose `by` it is."""
-    query = "SELECT {}, {} FROM {} WHERE {} AND {} AND {}"
-    parts = by.text, wanted.text, table.sql, by.matches(), wanted.is_set, also or compose("true")
-    found = defaultdict(set)
-    for key, value in tx.tuples(compose(query, *parts), **by.parameters(keys)) if keys else ():
-        found[key].add(value)
-    return found

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestration.database.connection import Transaction
@@ -61,6 +61,11 @@ class ForeignKey:
     deletes_along: bool
     follows_delete: bool  # by deleting, or by setting NULL or the default
     follows_update: bool
+    is_temporal: bool  # its last columns overlap, and are not equal
+    is_of_kin: bool = field(default=False, compare=False)  # only a parent or an heir declares it
+
+    def __str__(self) -> str:
+        return f"{self.table.label}.{', '.join(self.columns)}"
 
     @property
     def table(self) -> Table:
@@ -127,7 +132,7 @@ def with_keys_of_kin(tx: Transaction, keys: list[ForeignKey]) -> list[ForeignKey
     for schema, name, *other in tx.tuples(SQL.kin):
         kin[schema, name].append(other)
     return keys + [
-        replace(key, schema=schema, name=name)
+        replace(key, schema=schema, name=name, is_of_kin=True)
         for key in keys
         for schema, name, has in kin[key.schema, key.name]
         if {*key.columns} <= {*has}

@@ -113,7 +113,9 @@ SELECT DISTINCT own_schema.nspname::text AS schema, own.relname::text AS name,
             ) AS target_columns,
        confdeltype = 'c' AS deletes_along,
        confdeltype IN ('c', 'n', 'd') AS follows_delete,
-       confupdtype IN ('c', 'n', 'd') AS follows_update
+       confupdtype IN ('c', 'n', 'd') AS follows_update,
+       EXISTS (SELECT FROM pg_operator
+               WHERE pg_operator.oid = ANY (conpfeqop) AND oprname IN ('&&', '<@')) AS is_temporal
 FROM pg_constraint
 JOIN pg_class own ON own.oid = coalesce(pg_partition_root(conrelid), conrelid)
 JOIN pg_namespace own_schema ON own_schema.oid = own.relnamespace
@@ -128,11 +130,17 @@ WHERE ev_class = {oid} AND ev_enabled <> 'D'
   AND ev_type::text = CASE %(command)s WHEN 'UPDATE' THEN '2' WHEN 'DELETE' THEN '4' END;
 
 -- name: triggers
-SELECT DISTINCT tgname::text AS name, prosrc AS source, prosecdef AS has_own_rights
-FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+SELECT DISTINCT tgname::text, tgfoid FROM pg_trigger
 WHERE tgrelid IN {with_descendants} AND NOT tgisinternal AND tgenabled IN ('O', 'A')
   AND tgtype & CASE %(command)s WHEN 'INSERT' THEN 4 WHEN 'DELETE' THEN 8 ELSE 16 END > 0
 ORDER BY 1;
+
+-- name: functions
+-- The one with this number, and those that bear any of these names, if SQL is their language.
+SELECT pg_proc.oid, coalesce(nullif(prosrc, ''), pg_get_functiondef(pg_proc.oid)), prosecdef
+FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
+WHERE (pg_proc.oid = %(oid)s OR proname = ANY (%(names)s))
+  AND lanname IN ('plpgsql', 'sql') AND pronamespace <> 'pg_catalog'::regnamespace;
 
 -- name: tables_called
 -- A name in a function's text, on the search path if it can be found there.
@@ -147,7 +155,7 @@ SELECT nspname::text, relname::text, sum(n_tup_ins)::bigint, sum(n_tup_upd + n_t
 FROM (SELECT relid, n_tup_ins, n_tup_upd, n_tup_del FROM pg_stat_xact_user_tables) written
 JOIN pg_class ON pg_class.oid = coalesce(pg_partition_root(relid), relid)
 JOIN pg_namespace ON pg_namespace.oid = relnamespace
-WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND nspname <> 'upkeep'
+WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND nspname <> 'upkeep' AND nspname !~ '^pg_'
 GROUP BY 1, 2;
 
 -- name: row_security_active

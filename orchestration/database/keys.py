@@ -16,6 +16,7 @@ class Key:
     """One part is named by its own text, and several by a JSON array of theirs."""
 
     parts: tuple[Query, ...]
+    where: Query | None = None  # a row that fails this test has no such key
 
     @classmethod
     def of(cls, *columns: str) -> Self:
@@ -24,20 +25,23 @@ class Key:
     @cached_property
     def text(self) -> Query:
         texts = [compose("{}::text", part) for part in self.parts]
-        if len(texts) == 1:
+        if len(texts) == 1 and not self.where:
             return texts[0]
-        return compose(
-            "CASE WHEN {} THEN json_build_array({})::text END", self.is_set, join(", ", texts)
+        text = (
+            texts[0]
+            if len(texts) == 1
+            else compose("json_build_array({})::text", join(", ", texts))
         )
+        return compose("CASE WHEN {} THEN {} END", self.is_set, text)
 
     @property
     def is_set(self) -> Query:
-        return compose("num_nulls({}) = 0", join(", ", self.parts))
+        return self._and_where(compose("num_nulls({}) = 0", join(", ", self.parts)))
 
     def matches(self, name: str = "keys") -> Query:
         """A condition that takes `parameters`. They are untyped, so that any index is used."""
         if len(self.parts) == 1:
-            return compose(f"{{}} = ANY (%({name})s)", self.parts[0])
+            return self._and_where(compose(f"{{}} = ANY (%({name})s)", self.parts[0]))
         tests = [compose(f"{{}} = ANY (%({name}_{n})s)", part) for n, part in enumerate(self.parts)]
         return compose(f"({{}} AND {{}} = ANY (%({name})s))", join(" AND ", tests), self.text)
 
@@ -47,6 +51,9 @@ class Key:
         split = [json.loads(key) for key in keys]
         parts = {f"{name}_{n}": list({key[n] for key in split}) for n in range(len(self.parts))}
         return {name: list(keys), **parts}
+
+    def _and_where(self, test: Query) -> Query:
+        return compose("({} AND {})", self.where, test) if self.where else test
 
 
 def typed_parts(typed: str) -> list[str]:

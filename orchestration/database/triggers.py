@@ -1,28 +1,13 @@
 """The tables that a write reaches through triggers."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from orchestration.database.catalog import SQL, about
 from orchestration.database.connection import Transaction
+from orchestration.database.function_text import read_function
 from orchestration.database.tables import Table
-
-_NAME = r'(?:"(?:[^"]|"")+"|\w+)'
-_WRITE = re.compile(
-    rf"\b(INSERT)\s+INTO\s+(?:({_NAME})\.)?({_NAME})"
-    rf"|\b(UPDATE)\s+(?:ONLY\s+)?(?:({_NAME})\.)?({_NAME})"
-    rf"|\b(DELETE)\s+FROM\s+(?:ONLY\s+)?(?:({_NAME})\.)?({_NAME})",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class _Trigger:
-    name: str
-    source: str
-    has_own_rights: bool
 
 
 @dataclass(frozen=True)
@@ -33,18 +18,21 @@ class TriggeredWrite:
     needs_our_rights: bool
 
 
+def has_triggers(tx: Transaction, table: Table, command: str) -> bool:
+    return bool(tx.tuples(about(SQL.triggers), **table.place, command=command))
+
+
 def triggered_writes(tx: Transaction, table: Table, command: str) -> list[TriggeredWrite]:
-    """Read from the trigger functions' text. Names that they build at run time are missed."""
+    """What the functions may write, by their text. Only `observed_writes` sees what they do."""
     writes = [TriggeredWrite(table, command, "", needs_our_rights=True)]
     seen = {(table.label, command)}
     for cause in writes:
-        query = about(SQL.triggers)
-        for trigger in tx.fetch(_Trigger, query, **cause.table.place, command=cause.command):
-            for target, how in _writes_in(tx, trigger.source):
+        triggers = tx.tuples(about(SQL.triggers), **cause.table.place, command=cause.command)
+        for name, function in triggers:
+            for target, how, as_us in _writes_of(tx, function, cause.needs_our_rights):
                 if (target.label, how) not in seen:
                     seen.add((target.label, how))
-                    as_us = cause.needs_our_rights and not trigger.has_own_rights
-                    writes.append(TriggeredWrite(target, how, trigger.name, as_us))
+                    writes.append(TriggeredWrite(target, how, name, as_us))
     return writes[1:]
 
 
@@ -63,13 +51,14 @@ def observed_writes(tx: Transaction) -> Iterator[dict[str, bool]]:
             written[label] = after[0] > before.get(label, (0, 0))[0]
 
 
-def _writes_in(tx: Transaction, source: str) -> Iterator[tuple[Table, str]]:
-    for match in _WRITE.finditer(source):
-        start = next(group for group in (1, 4, 7) if match[group])
-        command, schema, name = match.group(start, start + 1, start + 2)
-        found = tx.tuples(SQL.tables_called, schema=schema and _plain(schema), name=_plain(name))
-        yield from ((Table.named(*place), command.upper()) for place in found)
-
-
-def _plain(name: str) -> str:
-    return name[1:-1].replace('""', '"') if name.startswith('"') else name.lower()
+def _writes_of(tx: Transaction, oid: int, as_us: bool) -> Iterator[tuple[Table, str, bool]]:
+    """Those of the functions that it calls too."""
+    functions = [(row, as_us) for row in tx.tuples(SQL.functions, oid=oid, names=[])]
+    for (_, source, has_own_rights), is_called_as_us in functions:
+        text, as_us = read_function(source), is_called_as_us and not has_own_rights
+        for command, schema, name in text.writes:
+            for place in tx.tuples(SQL.tables_called, schema=schema, name=name):
+                yield Table.named(*place), command, as_us
+        known = {row[0] for row, _ in functions}
+        called = tx.tuples(SQL.functions, oid=None, names=text.calls)
+        functions += [(row, as_us) for row in called if row[0] not in known]

@@ -1,9 +1,11 @@
 """What `doctor` says about the data map, and about holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds.locating import locate_holds
+from orchestration.data_map.meanings import question_about, section_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
@@ -11,6 +13,7 @@ from orchestration.health.archives import archive_findings
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
 from orchestration.privacy.people import reading_problems
+from orchestration.privacy.unmapped import edges_of_rules_alone
 from orchestration.settings import Settings
 from orchestration.wording import counted, listed
 
@@ -31,7 +34,14 @@ def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem
             yield Problem(
                 f"A hold names no row: {cause}", "see `upkeep hold list`, then move or release it"
             )
-        reached = [entry.label for entry in data_map.of_people]
+        yield from _unstated(data_map)
+        for entry in data_map.for_holds(tx).entries.values():
+            if entry.label not in data_map.entries:  # a hold reaches through it
+                yield from (
+                    replace(p, severity="warning")
+                    for p in missing_rights(tx, entry.table, ["SELECT"])
+                )
+        reached = list(data_map.of_people)
         if not reached:
             yield Problem(
                 "No table has identifiers, so a request finds nobody",
@@ -49,17 +59,31 @@ def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem
         yield from _missing_indexes(tx, data_map)
 
 
+def _unstated(data_map: DataMap) -> Iterator[Problem]:
+    for edge in data_map.unstated:
+        yield question_about(edge, data_map.entries)
+    for edge, fields in edges_of_rules_alone(data_map).items():
+        place = f"{edge.member}.{', '.join(fields)}" if fields else edge.member
+        yield Problem(
+            f"A rule changes {place} along with {edge.owner}, but an erasure would not",
+            f"say what it should do in {section_of(data_map.entries[edge.member])}",
+            "warning",
+        )
+
+
 def _missing_indexes(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
     """A walk looks rows up by their links, and asks who else points at an owned row."""
     entries = data_map.entries
     owned = {link.member for link in data_map.links if link.owner_points}
     wanted = [
-        (entries[link.member].table, link.columns) for link in data_map.links if not link.from_rule
+        (entries[k.member].table, k.columns)
+        for k in data_map.links
+        if not entries[k.member].part_of
     ]
     wanted += [
         (key.table, tuple(key.columns))
-        for key in data_map.foreign_keys
-        if key.target.label in owned
+        for edge in data_map.edges
+        if (key := edge.foreign_key) and key.target.label in owned and edge.meaning != "refers_to"
     ]
     for table, names in {(table.label, names): (table, names) for table, names in wanted}.values():
         if table.label not in entries:

@@ -28,7 +28,7 @@ def rule_findings(database: Database, settings: Settings, rule: Rule) -> Iterato
         return
     trial = run_rule(database, settings, rule, Actor(rule.job), dry_run=True)
     with database.transaction(read_only=True) as tx:
-        decisions = open_decisions(tx, settings, rule, trial.due)
+        decisions = open_decisions(tx, settings, rule, trial.due) + trial.copies
     for each in decisions:  # until the job is live, they stop nothing
         yield each if settings.is_live(rule.job) else replace(each, severity="warning")
     yield from (note for note in trial.notes if not any(each.text in note for each in decisions))

@@ -1,6 +1,7 @@
 """Turns what discovery guesses into `[map.NAME]` sections, around what a person has written."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +10,13 @@ import tomlkit
 
 from orchestration.data_map.change_problems import value_problems
 from orchestration.data_map.changes import Change
+from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import AnyTreatment, Field
-from orchestration.data_map.links import is_role
+from orchestration.data_map.links import link_along, reachable, turned_round
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Table, Transaction, catalog
+from orchestration.onboarding.key_guesses import likely_links
 from orchestration.privacy.detectors import words_of
 from orchestration.privacy.discovery import (
     Examined,
@@ -22,10 +25,12 @@ from orchestration.privacy.discovery import (
     examine,
     is_named_for_a_part,
     is_named_for_people,
+    is_role,
 )
 from orchestration.settings import Settings
 from orchestration.settings.tables import Constant
 
+_LIST_OF_IDENTIFIERS = re.compile(r"(mail|phone)(_?(address(es)?|numbers?)|s)?$")
 # Tried in turn, where NULL is not allowed.
 _CONSTANTS = {
     "S": ("erased", "erased@example.invalid", "0", ""),
@@ -51,7 +56,7 @@ class TableDraft:
     schema: str
     table: str
     proposals: list[Proposal]
-    keys: dict[str, Any] = field(default_factory=dict)  # identifiers and links, for a new section
+    keys: dict[str, Any] = field(default_factory=dict)  # identifiers, and what its keys mean
     is_ruled: bool = False
 
 
@@ -67,6 +72,7 @@ class MapDraft:
         sections = added.add("map", tomlkit.table(is_super_table=True))["map"]
         for draft in self.tables:
             if draft.name in document.get("map", {}):
+                _add_keys(document["map"][draft.name], draft.keys)
                 _add_proposals(document["map"][draft.name], draft, text)
             else:
                 sections[draft.name] = _new_section(draft)
@@ -86,30 +92,37 @@ def draft_map(tx: Transaction, settings: Settings, entries: Sequence[Entry]) -> 
     people = _starting_tables(examined, keys, declared)
     belonging = belonging_to(people, keys)
     names = _section_names([each.table for each in examined.values()], known)
+    settled = {label for label, entry in known.items() if entry.is_stated}
+    drafted = {k for k, each in examined.items() if each.guesses or k in belonging} - settled
+    owning = [
+        key
+        for label in sorted(drafted - belonging)
+        for key in _owning_keys(examined[label], keys, belonging)
+    ]
+    meanings = _meanings(DataMap.load(tx, entries), examined, people, settled | drafted, owning)
 
-    def section_keys(each: Examined) -> dict[str, Any]:
-        if each.table.label in people:
-            identifiers = {
-                kind: v[0] if len(v) == 1 else v for kind, v in each.identifiers().items()
-            }
-            link = _link_of(each, keys, people)
-            return {"identifiers": identifiers} | ({"link": link} if link else {})
+    def section_keys(label: str) -> dict[str, Any]:
+        if label in settled:
+            return meanings[label]
+        if label in people:
+            return _people_in(examined[label], "link" in meanings[label]) | meanings[label]
         owners = [
-            f"{names[key.table.label]}.{key.columns[-1]}"
-            for key in _owning_keys(each, keys, belonging)
+            f"{names[k.table.label]}.{k.columns[-1]}" for k in owning if k.target.label == label
         ]
-        return {"owned_by": owners} if owners and each.table.label not in belonging else {}
+        return ({"owned_by": owners} if owners else {}) | meanings[label]
 
     drafts = []
     for label, each in examined.items():
-        entry = known.get(label)
-        is_settled = entry and (entry.setting or entry.identifiers or entry.related_to)
-        if each.guesses or (label in belonging and not is_settled):
+        if each.guesses or label in drafted or meanings[label]:
+            entry, own_keys = known.get(label), section_keys(label)
+            others = [
+                other["identifiers"]["email"] for other in own_keys.get("people", {}).values()
+            ]
             proposals = [
                 Proposal(g.field, g.kind, g.reason, _treatment(tx, settings, each, g))
                 for g in each.guesses
+                if g.field not in others
             ]
-            own_keys = {} if is_settled else section_keys(each)
             is_ruled = bool(entry and _is_scrubbed_by_a_rule(settings, entry))
             drafts.append(
                 TableDraft(
@@ -117,6 +130,64 @@ def draft_map(tx: Transaction, settings: Settings, entries: Sequence[Entry]) -> 
                 )
             )
     return MapDraft(drafts, [label for label, each in examined.items() if not each.is_sampled])
+
+
+def _meanings(
+    data_map: DataMap,
+    examined: Mapping[str, Examined],
+    people: set[str],
+    mapped: set[str],
+    owning: Sequence[catalog.ForeignKey],
+) -> dict[str, dict[str, list[Any]]]:
+    """By table, `link` and `refers_to` for the keys that would be unstated once the draft is in."""
+    entries, tables = data_map.entries, mapped & {*examined}
+    has_links = {label for label, entry in entries.items() if entry.given_links or entry.part_of}
+    by_default = [k for k in data_map.links if k.member not in has_links and not k.owner_points]
+    edges = [
+        edge
+        for edge in data_map.edges
+        if edge.meaning == "unstated"
+        and edge.foreign_key not in owning
+        and {edge.member, edge.owner} <= tables
+    ]
+    stated = [*data_map.links, *(turned_round(link_along(key)) for key in owning)]
+    leading = reachable(people, stated + edges)
+    with_data = {k for k in tables if examined[k].guesses or (k in entries and entries[k].has_data)}
+    edges = [
+        k for k in edges if k.owner in leading or (k.member in leading and k.owner in with_data)
+    ]
+    # The default holds for a table's only key, so beside a second it has to be written out.
+    edges += [link for link in by_default if any(edge.member == link.member for edge in edges)]
+    keys = [
+        k
+        for edge in edges
+        if (k := edge.foreign_key) and edge.member not in has_links and edge.owner in leading
+    ]
+    links = likely_links(keys, people, examined)
+    found = defaultdict[str, dict[str, list[Any]]](dict)
+    for edge in edges:
+        if key := edge.foreign_key:
+            meaning = "link" if key in links or edge in by_default else "refers_to"
+            named = key.columns[0] if len(key.columns) == 1 else {"column": key.columns}
+            found[edge.member].setdefault(meaning, []).append(named)
+    return found
+
+
+def _people_in(each: Examined, is_linked: bool) -> dict[str, Any]:
+    """In a table of messages or of events, a second address is that of a second person."""
+    identifiers, found = each.identifiers(), dict[str, Any]()
+    others = [] if is_named_for_people(each.table) else identifiers.get("email", [])[1:]
+    own = {
+        kind: [name for name in names if name not in others] for kind, names in identifiers.items()
+    }
+    found["identifiers"] = {kind: v[0] if len(v) == 1 else v for kind, v in own.items()}
+    if is_linked:
+        found["same_person"] = bool(_LIST_OF_IDENTIFIERS.search(words_of(each.table.name)))
+    if others:
+        found["people"] = {
+            words_of(name) or name: {"identifiers": {"email": name}} for name in others
+        }
+    return found
 
 
 def _starting_tables(
@@ -148,19 +219,6 @@ def _owning_keys(
         if key.target.label == each.table.label and is_named_for_a_part(each.table)
         if key.table.label in belonging and not is_role(key.columns[-1])
     ]
-
-
-def _link_of(each: Examined, keys: Sequence[catalog.ForeignKey], people: set[str]) -> str | None:
-    """An order with a guest's address is still its customer's; an employee is not their store's."""
-    for key in keys:
-        is_to_person = key.table.label == each.table.label and key.target.label in people - {
-            key.table.label
-        }
-        if is_to_person and re.search(
-            r"^(customer|user|account|member|kunden?|benutzer)(_|$)", words_of(key.columns[-1])
-        ):
-            return key.columns[-1]
-    return None
 
 
 def _is_scrubbed_by_a_rule(settings: Settings, entry: Entry) -> bool:
@@ -211,15 +269,23 @@ def _new_section(draft: TableDraft) -> Any:
         "schema": draft.schema != "public" and draft.schema,
         "table": draft.table != draft.name and draft.table,
     }
-    for key, value in {**place, **draft.keys}.items():
-        if value:
-            section[key] = _inline(value) if isinstance(value, dict) else value
-    if not (draft.proposals or draft.keys):
+    _add_keys(section, {key: value for key, value in place.items() if value} | draft.keys)
+    if not (draft.proposals or {*draft.keys} - {"link"}):
         section.add(
             tomlkit.comment("Nothing here looks personal, but its rows belong to a person.")
         )
     _add_proposals(section, draft, "")
     return section
+
+
+def _add_keys(section: Any, keys: Mapping[str, Any]) -> None:
+    for key, value in keys.items():
+        if key not in section:
+            section[key] = _inline(value)
+        elif isinstance(section[key], tomlkit.items.Array):
+            section[key].extend(_inline(value))
+        else:
+            section[key] = _inline([section[key].unwrap(), *value])
 
 
 def _add_proposals(section: Any, draft: TableDraft, text: str) -> None:
@@ -249,7 +315,13 @@ def _add_personal(section: Any, name: str, how: AnyTreatment, why: str) -> None:
         section["personal"][name].comment(why)
 
 
-def _inline(values: Mapping[str, object]) -> Any:
-    table = tomlkit.inline_table()
-    table.update(values)
-    return table
+def _inline(value: Any) -> Any:
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(each) for key, each in value.items()})
+        return table
+    return value

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestration.data_map.link_ends import link_setting
+from orchestration.data_map.links import as_setting
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, is_of_kind, missing_rights, quoted
 from orchestration.database.queries import verbatim
@@ -121,7 +121,7 @@ def _related(tx: Transaction, name: str, table: Table) -> Iterator[str]:
     for child in catalog.foreign_keys_to(tx, table):
         yield (
             f"# TODO: {_toml(child.name)} refers to it; scrub or delete its rows with "
-            f"[[tables.{name}.related]] and {link_setting(child)}"
+            f"[[tables.{name}.related]] and link = {as_setting(child)}"
         )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestration.checks import Check
-from orchestration.data_map.entries import Entry, entries_of_rule, merged
+from orchestration.data_map.entries import Entry, entry_of, merged
 from orchestration.presets import imports, lead_checks, leads
 from orchestration.retention.own_rules import own_rule, own_rule_checks
 from orchestration.retention.rule import Rule
@@ -12,15 +12,14 @@ from orchestration.settings import Settings
 
 def all_rules(settings: Settings) -> dict[str, Rule]:
     entries = map_entries(settings)
-    return {rule.job: replace(rule, data_map=entries) for rule in _declared(settings)}
+    return {rule.job: replace(rule, entries=entries) for rule in _declared(settings)}
 
 
 def map_entries(settings: Settings) -> tuple[Entry, ...]:
     """The data map: what `[map]` says, and what the rules imply."""
-    implied = [
-        e for rule in _declared(settings) for e in entries_of_rule(rule.change, rule.related)
-    ]
-    return merged([leads.map_entry(settings), *implied], settings)
+    rules = _declared(settings)
+    own = [*leads.map_entries(settings), *(entry_of(rule.change) for rule in rules)]
+    return merged(own, (entry_of(each) for rule in rules for each in rule.related), settings)
 
 
 def rule_checks(settings: Settings) -> list[Check]:

@@ -88,7 +88,7 @@ def is_personal(rule: Rule) -> Query:
 def _holds_data(change: Change) -> Query:
     """Stricter than what a run tests: a pseudonym must be well formed."""
     malformed = [
-        compose("{} !~ {}", Field.parse(name).text, literal(_PSEUDONYM))
+        Field.parse(name).has(lambda value: compose("{}::text !~ {}", value, literal(_PSEUDONYM)))
         for name in change.fields_with("pseudonym")
     ]
     return join(" OR ", [change.is_unscrubbed, *malformed])

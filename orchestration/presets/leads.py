@@ -1,5 +1,6 @@
 """A sales lead's partner is warned, its protection ends, and its personal data is removed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -7,7 +8,7 @@ from typing import Any
 
 from orchestration.audit.events import Event
 from orchestration.data_map.changes import Change
-from orchestration.data_map.entries import Entry, entries_of_rule, personal_in_map
+from orchestration.data_map.entries import Entry, entry_of, personal_in_map
 from orchestration.data_map.fields import AnyTreatment
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Queries, Query, Table, Transaction
@@ -25,6 +26,7 @@ from orchestration.wording import counted
 
 SQL = Queries(__file__, "leads.sql")
 
+_ADDRESS = re.compile(r"mail(_?addr(ess)?)?$", re.IGNORECASE)
 _PERSONAL: dict[str, Treatment] = {
     "email": "pseudonym",
     "phone": "null",
@@ -37,18 +39,21 @@ def rules(settings: Settings) -> list[Rule]:
     return [_warn(settings), _expire(settings), _pseudonymize(settings)]
 
 
-def map_entry(settings: Settings) -> Entry:
-    """A lead is a person, and an erasure leaves it as if pseudonymized."""
-    change = _pseudonymize(settings).change
+def map_entries(settings: Settings) -> list[Entry]:
+    """A lead is a person, and an erasure leaves it as if pseudonymized, with its related rows."""
+    rule = _pseudonymize(settings)
+    change = rule.change
     table, email = change.table, change.table.column_name("email")
     addresses = tuple(dict.fromkeys(filter(None, [email, *change.fields_with("pseudonym")])))
-    return replace(
-        entries_of_rule(change, ())[0],
+    lead = replace(
+        entry_of(change),
         identifiers={"email": addresses},
         created=table.read("registered_at"),
         stamps=change.stamps,
         stamps_instead=change.set,
+        references=tuple(filter(None, [table.column_name("assigned_to")])),
     )
+    return [lead, *map(_part_of_lead, rule.related)]
 
 
 def scrubbing_again(rule: Rule) -> Rule:
@@ -80,6 +85,16 @@ def prune_warnings(tx: Transaction, settings: Settings) -> int:
     if has_error(table_problems(tx, leads)):
         return 0
     return tx.run(SQL.prune_warnings.format(leads=leads.view()))
+
+
+def _part_of_lead(change: Change) -> Entry:
+    """A row with an address of its own, such as a contact, is a person of its own."""
+    entry = entry_of(change)
+    mails = tuple(
+        n for n, how in change.personal.items() if _ADDRESS.search(n) and how != "derived"
+    )
+    identifiers = {"email": mails} if mails else {}
+    return replace(entry, identifiers=identifiers, part_of=entry.related_to, related_to=())
 
 
 def _warn(settings: Settings) -> Rule:

@@ -14,6 +14,8 @@ class TableOverview(CamelModel):
     identifiers: dict[str, tuple[str, ...]]
     personal: list[str]
     belongs_to: list[str]
+    refers_to: list[str]
+    unstated_keys: list[str]
     on_erasure: str  # scrub, delete, keep, or "not reached"
     keep_reason: str | None
     periods: dict[str, str]  # by the rules that remove its data
@@ -25,7 +27,7 @@ class TableOverview(CamelModel):
 
 def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
     data_map = DataMap.load(tx, map_entries(settings))
-    reached = {entry.label for entry in data_map.of_people}
+    references = [edge for edge in data_map.edges if edge.meaning == "refers_to"]
     removing = [
         (
             change.table.label,
@@ -43,9 +45,11 @@ def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
             identifiers=dict(entry.identifiers),
             personal=list(entry.personal),
             belongs_to=sorted({link.owner for link in data_map.links if link.member == label}),
-            on_erasure=entry.on_erasure if label in reached else "not reached",
+            refers_to=sorted({link.owner for link in references if link.member == label}),
+            unstated_keys=[", ".join(k.columns) for k in data_map.unstated if k.member == label],
+            on_erasure=entry.on_erasure if label in data_map.of_people else "not reached",
             keep_reason=entry.keep_reason,
-            periods={job: period for table, job, period in removing if table == label},
+            periods={job: period for table, job, period in removing if table == entry.table.label},
         )
         for label, entry in data_map.entries.items()
     ]

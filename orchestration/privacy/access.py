@@ -1,32 +1,33 @@
 """Answers an access request: finds the person's rows, live and archived, and registers it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from orchestration.audit import record
-from orchestration.audit.masking import KeyMask, in_order
+from orchestration.audit.masking import in_order
 from orchestration.data_map.archives.record import PATIENT, Archives
-from orchestration.data_map.key_masks import mask_of
-from orchestration.data_map.walk import Walk
-from orchestration.database import Queries
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.walk import Rows, add_rows
+from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError
 from orchestration.privacy import receipts
 from orchestration.privacy.access_file import Section, archived_sections, live_section, zipped
 from orchestration.privacy.archived import ArchivedCopy, read_archives
 from orchestration.privacy.archived_owners import ArchivedOwners
-from orchestration.privacy.fingerprints import Matcher
+from orchestration.privacy.candidates import Candidates, Sorted
+from orchestration.privacy.fingerprints import Matcher, fingerprints_of, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import (
-    Person,
     as_rows,
     find_matches,
     require_known_kind,
 )
+from orchestration.privacy.person import Person
 from orchestration.privacy.readiness import map_for_request, require_current_map
-from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request, lines_of, refusal_of
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import FOR_EVER, Traces
 from orchestration.wording import listed
@@ -38,107 +39,162 @@ Undecided = Literal["ask", "include", "omit"]
 
 @dataclass(frozen=True)
 class _Found:
-    walk: Walk
-    masks: dict[str, KeyMask]
     sections: list[Section]
+    receipt: Receipt
     in_archives: ArchivedCopy
     at: datetime
 
 
+class _OpenQuestionError(Exception):
+    """Somebody has to decide something first. The receipt says what."""
+
+    def __init__(self, receipt: Receipt) -> None:
+        self.receipt = receipt
+
+
 def hand_over(
-    scope: Scope, wanted: Identifier, save: Callable[[bytes], None], undecided: Undecided = "ask"
+    scope: Scope,
+    wanted: Identifier,
+    save: Callable[[bytes], None],
+    undecided: Undecided = "ask",
+    only: Sequence[str] = (),
 ) -> tuple[Request, bytes]:
-    """The request goes on record only once `save` has taken the file."""
+    """The request goes on record as answered only once `save` has taken the file."""
     require_current_map(scope.settings)
-    traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted))
-    found, request = _decided(scope, wanted, traces, undecided), uuid4()
-    walk, masks, sections, copy = found.walk, found.masks, found.sections, found.in_archives
+    traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted), erases=False)
+    with scope.database.transaction(read_only=True) as tx:
+        known = fingerprints_of(scope.settings, wanted)
+        request = tx.value(SQL.open_access, kind=wanted.kind, fingerprints=known) or uuid4()
+    try:
+        found = _decided(scope, wanted, traces, undecided, only)
+    except _OpenQuestionError as question:
+        registered = _register(scope, request, wanted, question.receipt, undecided)
+        cause = question.receipt.refused[0].note
+        raise ConflictError(
+            f"{cause}\n{registered.reference} is on record, and stays open."
+        ) from None
+    receipt, copy = found.receipt, found.in_archives
     in_archives = archived_sections(copy.rows)
-    receipt = Receipt(
-        handed_over=[
-            Line.of(masks[s.entry.label], walk.rows[s.entry.label], s.note).model_copy(
-                update={"rows": len(s.cells)}
-            )
-            for s in sections
-        ]
-        + [Line(table=s.title, rows=len(s.cells), note=s.note) for s in in_archives],
-        shared=[
-            Line.of(masks[k], keys, "somebody else's too, and left out")
-            for k, keys in walk.shared.items()
-            if keys
-        ],
-        undecided=[
-            Line.of_shown(label + ARCHIVED, keys, "may be somebody else's, and left out")
-            for label, keys in copy.undecided.items()
-        ],
+    receipt.handed_over += [
+        Line(table=s.title, rows=len(s.cells), note=s.note) for s in in_archives
+    ]
+    receipt.undecided = _archived_lines(copy, "may be somebody else's, and left out")
+    content = zipped(
+        [*found.sections, *in_archives], receipt, receipts.reference(request), found.at
     )
-    content = zipped([*sections, *in_archives], receipt, receipts.reference(request), found.at)
     save(content)
+    return _register(scope, request, wanted, receipt, undecided), content
+
+
+def find_candidates(scope: Scope, wanted: Identifier) -> list[Line]:
+    """The rows to choose from, if the identifier may be that of several people."""
+    traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted))
+    with scope.database.transaction(read_only=True) as tx:
+        return _sorted(tx, map_for_request(tx, scope), traces, wanted, ()).candidates
+
+
+def _register(
+    scope: Scope, request: UUID, wanted: Identifier, receipt: Receipt, undecided: Undecided
+) -> Request:
+    by, is_done = scope.actor.operator or "unknown", not receipt.refused
     with scope.database.transaction() as tx:
-        by = scope.actor.operator or "unknown"
+        fingerprints = (
+            () if is_done else new_erasure(scope.settings, wanted, by, tx.now()).fingerprints
+        )
         tx.run(
             SQL.register_access,
             id=request,
             kind=wanted.kind,
             by=by,
             receipt=receipt.model_dump_json(),
+            fingerprints=list(fingerprints),
+            is_done=is_done,
         )
         for line in receipt.handed_over:
+            details = {"request": request, "rows": line.rows}
             record(
-                tx,
-                scope.actor,
-                "handed_over",
-                table=line.table,
-                keys=line.keys,
-                details={"request": request, "rows": line.rows},
+                tx, scope.actor, "handed_over", table=line.table, keys=line.keys, details=details
             )
-        record(
-            tx,
-            scope.actor,
-            "access_requested",
-            details={"request": request, "undecided": undecided},
-        )
-        return receipts.find_request(tx, request.hex), content
+        action = "access_requested" if is_done else "access_refused"
+        record(tx, scope.actor, action, details={"request": request, "undecided": undecided})
+        return receipts.find_request(tx, request.hex)
 
 
-def _decided(scope: Scope, wanted: Identifier, traces: Traces, undecided: Undecided) -> _Found:
+def _decided(
+    scope: Scope, wanted: Identifier, traces: Traces, undecided: Undecided, only: Sequence[str]
+) -> _Found:
     """Including a row on a guess would leak it, and omitting it would withhold it."""
-    found = _find(scope, wanted, traces)
+    found = _find(scope, wanted, traces, only)
     while (doubtful := found.in_archives.undecided) and undecided == "include":
         for label, keys in doubtful.items():
             traces.learn_decision(traces.matcher.erasures[0].id, label, list(keys), FOR_EVER)
-        found = _find(scope, wanted, traces)  # further rows may belong to these
+        found = _find(scope, wanted, traces, only)  # further rows may belong to these
     if doubtful and undecided != "omit":
         rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in doubtful.items())
-        raise ConflictError(
+        cause = (
             f"these archived rows may be this person's, or somebody else's: {'; '.join(rows)}. "
             "Look at them in their files, and ask again with --undecided include or omit"
         )
+        raise _OpenQuestionError(Receipt(refused=_archived_lines(found.in_archives, cause)))
     return found
 
 
-def _find(scope: Scope, wanted: Identifier, traces: Traces) -> _Found:
-    matcher, request = traces.matcher, traces.matcher.erasures[0].id
+def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str]) -> _Found:
+    request = traces.matcher.erasures[0].id
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
         data_map = map_for_request(tx, scope)
-        require_known_kind(data_map, wanted.kind)
-        person, archives = (
-            Person(tx, data_map, matcher, request),
-            Archives(tx, data_map, scope.archives),
-        )
-        starts = person.confirm(as_rows(find_matches(tx, data_map, matcher)[request]))
-        walk = person.walk(starts)
+
+        def lines(rows: Rows, note: str) -> list[Line]:
+            entries = data_map.entries.items()
+            return [
+                n
+                for k, e in entries
+                for n in lines_of(tx, scope.settings, e, rows.get(k, ()), note)
+            ]
+
+        choice = _sorted(tx, data_map, traces, wanted, only)
+        if choice.question:
+            refused = lines(as_rows(choice.in_question), choice.question)
+            raise _OpenQuestionError(Receipt(refused=refused, candidates=choice.candidates))
+        archives, set_aside = Archives(tx, data_map, scope.archives), as_rows(choice.set_aside)
+        person = Person(archives, traces, request, set_aside)
+        walk = person.walk(starts := person.confirm(as_rows(choice.theirs)))
         traces.learn_identifier(request, wanted, FOR_EVER)
         traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
         owners = ArchivedOwners(archives, traces, request)
         if owners.links:
             walk = person.walk(starts, owners.walk_so_far(walk))
             traces.learn_live_rows(archives, request, walk.rows, FOR_EVER)
-        entries, now = data_map.entries, tx.now()
-        masks = {k: mask_of(tx, scope.settings, entry.table) for k, entry in entries.items()}
+        if refusal := person.refusal(walk):
+            raise _OpenQuestionError(Receipt(refused=refusal_of(lines(starts, refusal), refusal)))
         sections = [
-            live_section(tx, e, keys) for k, e in entries.items() if (keys := walk.rows.get(k))
+            live_section(tx, data_map.people_in(entry.table.label), entry, keys)
+            for label, entry in data_map.entries.items()
+            if (keys := walk.rows.get(label))
         ]
+        handed_over = [
+            line.model_copy(update={"rows": len(section.cells)})
+            for section in sections
+            for line in lines({section.title: walk.rows[section.title]}, section.note)
+        ]
+        add_rows(walk.shared, set_aside)
+        shared = lines(walk.shared, "somebody else's too, and left out")
+        receipt, now = Receipt(handed_over=handed_over, shared=shared), tx.now()
     in_archives = read_archives(scope, data_map, traces)
     owners.reader.require_all_was_read()
-    return _Found(walk, masks, sections, in_archives, now)
+    return _Found(sections, receipt, in_archives, now)
+
+
+def _sorted(
+    tx: Transaction, data_map: DataMap, traces: Traces, wanted: Identifier, only: Sequence[str]
+) -> Sorted:
+    require_known_kind(data_map, wanted.kind)
+    request = traces.matcher.erasures[0].id
+    matches = find_matches(tx, data_map, traces.matcher)[request]
+    candidates = Candidates(tx, data_map, traces, request)
+    candidates.choose(wanted, matches, only)
+    return candidates.sort(matches)
+
+
+def _archived_lines(copy: ArchivedCopy, note: str) -> list[Line]:
+    return [Line.of_shown(label + ARCHIVED, keys, note) for label, keys in copy.undecided.items()]

@@ -7,9 +7,10 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 import jinja2
@@ -18,8 +19,9 @@ from orchestration.data_map.archives.files import ArchivedRow, own_columns
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.database import Query, Transaction, catalog
-from orchestration.database.queries import compose, identifier, join
+from orchestration.data_map.json_text import replaced, texts_at, values_at
+from orchestration.database import Transaction, catalog
+from orchestration.database.queries import compose, join
 from orchestration.privacy.receipts import ARCHIVED, Receipt
 from orchestration.spreadsheets import as_text_cell
 
@@ -44,44 +46,80 @@ class Section:
         return f"without {', '.join(self.left_out)}" if self.left_out else ""
 
 
+@dataclass(frozen=True)
+class _Shown:
+    """What one of a row's people gets to see of it."""
+
+    wanted: list[Field]
+    hidden: list[Field]
+
+    @classmethod
+    def of(
+        cls, entry: Entry, people: Sequence[Entry], columns: list[str], secrets: list[Field]
+    ) -> Self:
+        own = [part for part in map(Field.parse, entry.own_fields) if part.column in columns]
+        if entry.person:
+            return cls(own, secrets)
+        others = (Field.parse(name) for each in people if each.person for name in each.own_fields)
+        return cls(
+            [*map(Field, columns)], [*secrets, *(part for part in others if part not in own)]
+        )
+
+    @property
+    def fields(self) -> list[Field]:
+        return [part for part in self.wanted if Field(part.column) not in self.hidden]
+
+    @property
+    def names(self) -> list[str]:
+        return [part.name for part in self.fields]
+
+    def cells(self, row: ArchivedRow) -> list[str | None]:
+        return [
+            ", ".join(values_at(text, part.path)) or None if text and part.path else text
+            for part in self.fields
+            for text in [self._without_hidden(part.column, row[part.column])]
+        ]
+
+    def json_row(self, text: str) -> str:
+        items = []
+        for part in self.fields:
+            column = self._without_hidden(
+                part.column, next(iter(texts_at(text, [part.column])), None)
+            )
+            found = texts_at(column or "null", part.path)
+            value = f"[{','.join(found)}]" if len(found) > 1 else next(iter(found), "null")
+            items.append(f"{json.dumps(part.name, ensure_ascii=False)}:{value}")
+        return f"{{{','.join(items)}}}"
+
+    def _without_hidden(self, column: str, text: str | None) -> str | None:
+        for part in self.hidden:
+            text = replaced(text, part.path, None) if text and part.column == column else text
+        return text
+
+
 def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:
     """Those that are marked, and those that look it and are not vouched for by `not_personal`."""
-    marked = entry.setting.secret if entry.setting else ()
     vouched = {*entry.table.not_personal, *(entry.setting.not_personal if entry.setting else ())}
     guessed = [name for name in columns if _LOOKS_SECRET.search(name) and name not in vouched]
-    return list(dict.fromkeys([*map(Field.parse, marked), *map(Field, guessed)]))
+    return list(dict.fromkeys([*map(Field.parse, entry.secret), *map(Field, guessed)]))
 
 
-def live_section(tx: Transaction, entry: Entry, keys: set[str]) -> Section:
+def live_section(tx: Transaction, people: Sequence[Entry], entry: Entry, keys: set[str]) -> Section:
+    """`people` are all entries of its table."""
     table, names = entry.table, list(catalog.columns(tx, entry.table))
-    values: dict[str, Query] = {name: identifier(name) for name in names}
-    secrets = _secret_fields(entry, names)
-    for part in secrets:
-        if part.path and part.column in values:
-            values[part.column] = part.set_to(compose("NULL"), values[part.column])
-        else:
-            values.pop(part.column, None)
+    texts = join(", ", (Field(name).text for name in names))
     query = compose(
-        "SELECT row_to_json(upkeep_row.*)::text, {} "
-        "FROM (SELECT {} FROM {} WHERE {} ORDER BY {}) upkeep_row",
-        join(", ", (compose("{}::text", identifier(name)) for name in values)),
-        join(
-            ", ", (compose("{} AS {}", value, identifier(name)) for name, value in values.items())
-        ),
-        table.sql,
-        table.row_key.matches(),
-        join(", ", table.row_key.parts),
+        "SELECT row_to_json(upkeep_row.*)::text, {} FROM {} upkeep_row WHERE {} ORDER BY {}",
+        *(texts, table.sql, table.row_key.matches(), join(", ", table.row_key.parts)),
     )
-    rows = tx.tuples(query, **table.row_key.parameters(keys))
-    left_out = ["->".join([part.column, *part.path]) for part in secrets]
-    return Section(
-        entry,
-        entry.label,
-        list(values),
-        left_out,
-        [list(row[1:]) for row in rows],
-        [row[0] for row in rows],
-    )
+    secrets = _secret_fields(entry, names)
+    shown = _Shown.of(entry, people, names, secrets)
+    left_out = [part.name for part in secrets if not entry.person or part in shown.wanted]
+    section = Section(entry, entry.label, shown.names, left_out)
+    for as_json, *cells in tx.tuples(query, **table.row_key.parameters(keys)):
+        section.cells.append(shown.cells(dict(zip(names, cells, strict=True))))
+        section.json_rows.append(shown.json_row(as_json))
+    return section
 
 
 def archived_sections(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[Section]:
@@ -91,14 +129,16 @@ def archived_sections(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[Sec
     for table, row in rows:
         names = {n: table.columns[n].name if n in table.columns else n for n in own_columns(row)}
         secret = _archived_secrets(table, names)
-        by_table[table.label].append({names[n]: row[n] for n in names if n not in secret})
-        left_out[table.label] |= {names[name] for name in secret}
+        shown = _Shown.of(table.entry, table.people, [n for n in names if n not in secret], [])
+        titles = (replace(part, column=names[part.column]).name for part in shown.fields)
+        by_table[table.label].append(dict(zip(titles, shown.cells(row), strict=True)))
+        left_out[table.label] |= {names[name] for name in secret if not table.entry.person}
         entries[table.label] = table.entry
     sections = []
     for label, found in by_table.items():
         columns = list(dict.fromkeys(name for row in found for name in row))
-        shown = [{name: row.get(name) for name in columns} for row in found]
-        cells, as_json = [list(row.values()) for row in shown], list(map(json.dumps, shown))
+        filled = [{name: row.get(name) for name in columns} for row in found]
+        cells, as_json = [list(row.values()) for row in filled], list(map(json.dumps, filled))
         without = sorted(left_out[label])
         sections.append(Section(entries[label], label + ARCHIVED, columns, without, cells, as_json))
     return sections

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 from uuid import UUID
 
@@ -13,10 +13,11 @@ from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow, own_
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.owners import erased_by
+from orchestration.data_map.archives.owners import each_owner, erased_by, joined
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.record import PATIENT, Archives, has_folders, lock_archives
 from orchestration.data_map.archives.stocktaking import take_stock
+from orchestration.data_map.archives.ways import links_above
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
@@ -32,7 +33,9 @@ from orchestration.privacy.search import requests_named_in, search_patterns
 from orchestration.privacy.traces import Traces
 from orchestration.settings import Settings
 
-Outcome = Literal["erased", "kept", "held", "undecided", "copy", "unknown column"]
+Outcome = Literal["erased", "kept", "shared", "held", "undecided", "copy", "unknown column"]
+# In such a row the identifier is accounted for.
+_NO_COPY = (Claim.UNDECIDED, Claim.NEWER)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,14 @@ class ArchivedCopy:
 
     rows: list[tuple[ArchivedTable, ArchivedRow]] = field(default_factory=list)
     undecided: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+def for_each_person(look: Callable[[OpenFile], None]) -> Callable[[OpenFile], None]:
+    def look_at_views(file: OpenFile) -> None:
+        for view in file.views:
+            look(view)
+
+    return look_at_views
 
 
 def has_archives(scope: Scope) -> bool:
@@ -87,7 +98,7 @@ def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCo
             seen.update(here - seen)
 
         claimant.learn()
-        reader.visit(collect)
+        reader.visit(for_each_person(collect))
         reader.require_all_was_read()
     return copy
 
@@ -128,9 +139,10 @@ def erase_in_archives(
         eraser = _FileEraser(reader, traces, {*requests}, preview=preview, search=search)
         tx = reader.archives.tx
         tx.lock(register.LOCK, shared=True)
+        reader.visit(eraser.give_up_shares, eraser.may_be_shared)
         if not (protection := Protection(tx, scope.entries)).is_empty:
             holds = ArchivedHolds(reader.archives, protection, traces.codec)
-            reader.visit(partial(eraser.put_off_held, holds))
+            reader.visit(for_each_person(partial(eraser.put_off_held, holds)))
         reader.visit(eraser.erase)
         if search:
             reader.note_old_versions()
@@ -174,6 +186,9 @@ class ErasureGuard:
     def withheld(self, file: OpenFile) -> Refusals:
         if not self._requests:
             return {}
+        return {n: why for view in file.views for n, why in self._withheld(view).items()}
+
+    def _withheld(self, file: OpenFile) -> Refusals:
         mask, refusals = archived_mask(self._tx, self._settings, file.table), {}
         for place, claims in enumerate(self._claimant.claims_on(file)):
             row = file.rows[place]
@@ -220,46 +235,99 @@ class _FileEraser:
                 )
                 self._requests.discard(request)
 
-    def erase(self, file: OpenFile) -> None:
-        table, left, found = file.table, [], []
-        mask = archived_mask(self._archives.tx, self._traces.settings, table)
-        for row, all_claims in zip(file.rows, self._claimant.claims_on(file), strict=True):
-            claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
-            owner = min((k for k, claim in claims.items() if claim == Claim.THEIRS), default=None)
-            new = after_erasure(table, mask, row) if owner else row
-            if new and owner and table.label not in self._keep_owners:
-                new = new | {PEOPLE: erased_by(owner)}
-            left += [new] if new else []
-            found += [(*each, str(row[KEY])) for each in self._outcomes(table, row, new, claims)]
-        if left != file.rows and not self._preview:
-            checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, left)
-            self._archives.note_rewrite(file.stored, checksum, len(left))
-        for request, place, key in found:
-            self.findings.keys[request][place].add(mask.shown(key))
+    def may_be_shared(self, table: ArchivedTable) -> bool:
+        is_left_alone = table.is_relinked or table.label in self._keep_owners
+        data_map = self._archives.data_map
+        links = links_above(data_map, table.label)
+        members = [link.member for link in links]
+        has_several = len({*members}) < len(members) or any(link.owner_points for link in links)
+        return has_several and not (is_left_alone or data_map.goes_with_any_owner(table.label))
 
-    def _outcomes(
-        self, table: ArchivedTable, row: ArchivedRow, new: ArchivedRow | None, claims: Claims
-    ) -> Sequence[tuple[UUID, Place]]:
-        label, is_kept, outcomes = table.label, table.entry.on_erasure == "keep", []
-        searched_for = set(self._requests)
-        for request, claim in claims.items():
-            if claim == Claim.UNDECIDED:
-                outcomes.append((request, Place("undecided", label)))
-            elif is_kept and claim != Claim.NEWER:
-                outcomes.append((request, Place("kept", label)))
-            elif claim == Claim.THEIRS:
-                outcomes += [(request, Place("erased", label))] if differs(row, new) else []
-                doubtful = [name for name in table.unknown if new and new[name] is not None]
-                outcomes += [(request, Place("unknown column", label, n)) for n in doubtful]
-            if is_kept or claim in (Claim.UNDECIDED, Claim.NEWER):
-                searched_for.remove(request)
-        for column, text in (new or {}).items():
+    def give_up_shares(self, file: OpenFile) -> None:
+        """A shared row forgets each owner who is erased, and so goes with the last of them."""
+        mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
+
+        @cache
+        def without_erased(text: str | None) -> tuple[str | None, set[UUID]]:
+            claims = {each: self._claimant.by_owners(file, each) for each in each_owner(text)}
+            erased = {
+                each: {k for k in self._requests if found.get(k) == Claim.THEIRS}
+                for each, found in claims.items()
+                if found is not None
+            }
+            if len(erased) < 2 or self._claimant.by_owners(file, text):
+                return text, set()
+            stay = [each for each in erased if not erased[each]]
+            reported = set[UUID]().union(*erased.values()) if stay else set()
+            return joined(stay or [min(erased)]) if any(erased.values()) else text, reported
+
+        rows = []
+        for row in file.rows:
+            text, requests = without_erased(row[PEOPLE])
+            rows.append(row | {PEOPLE: text})
+            for request in requests:
+                shown = mask.shown(str(row[KEY]))
+                self.findings.keys[request][Place("shared", file.table.label)].add(shown)
+        self._rewrite(file, rows)
+
+    def erase(self, file: OpenFile) -> None:
+        left: list[ArchivedRow | None] = list(file.rows)
+        searched_for, found = [set(self._requests) for _ in left], []
+        for view in file.views:
+            table = view.table
+            mask = archived_mask(self._archives.tx, self._traces.settings, table)
+            for place, all_claims in enumerate(self._claimant.claims_on(view)):
+                claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
+                if not (claims and (row := left[place])):
+                    continue
+                owner = min(
+                    (k for k, claim in claims.items() if claim == Claim.THEIRS), default=None
+                )
+                new = after_erasure(table, mask, row) if owner else row
+                if new and owner and not (table.entry.person or table.label in self._keep_owners):
+                    new = new | {PEOPLE: erased_by(owner)}
+                left[place] = new
+                found += [(*each, place) for each in _outcomes(table, row, new, claims)]
+                is_kept = table.entry.on_erasure == "keep"
+                searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
+        for place, row in enumerate(left):
+            found += [
+                (*each, place) for each in self._copies(file.table, row or {}, searched_for[place])
+            ]
+        self._rewrite(file, [row for row in left if row])
+        mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
+        for request, where, place in found:
+            self.findings.keys[request][where].add(mask.shown(str(file.rows[place][KEY])))
+
+    def _rewrite(self, file: OpenFile, rows: list[ArchivedRow]) -> None:
+        if rows != file.rows and not self._preview:
+            checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, rows)
+            self._archives.note_rewrite(file.stored, checksum, len(rows))
+
+    def _copies(
+        self, table: ArchivedTable, row: ArchivedRow, requests: set[UUID]
+    ) -> Iterator[tuple[UUID, Place]]:
+        for column, text in row.items():
             # Only release 0.2 named owners in the clear, as a list of strings.
             is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
             if text and is_searched and self._pattern.search(text):
-                named = requests_named_in(text, self._traces.matcher) & searched_for
-                outcomes += [(request, Place("copy", label, column)) for request in named]
-        return outcomes
+                for request in requests_named_in(text, self._traces.matcher) & requests:
+                    yield request, Place("copy", table.label, column)
+
+
+def _outcomes(
+    table: ArchivedTable, row: ArchivedRow, new: ArchivedRow | None, claims: Claims
+) -> Iterator[tuple[UUID, Place]]:
+    for request, claim in claims.items():
+        if claim == Claim.UNDECIDED:
+            yield request, Place("undecided", table.label)
+        elif table.entry.on_erasure == "keep" and claim not in _NO_COPY:
+            yield request, Place("kept", table.label)
+        elif claim == Claim.THEIRS:
+            if differs(row, new):
+                yield request, Place("erased", table.label)
+            for name in (name for name in table.unknown if new and new[name] is not None):
+                yield request, Place("unknown column", table.label, name)
 
 
 def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool) -> dict[str, str]:

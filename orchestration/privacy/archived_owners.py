@@ -35,37 +35,37 @@ class ArchivedOwners:
     def __init__(self, archives: Archives, traces: Traces, request: UUID) -> None:
         self._archives, self._tx, self._map = archives, archives.tx, archives.data_map
         self._traces, self._request = traces, request
-        reached = {entry.label for entry in self._map.of_people}
-        self.links = {n: k for n, k in outliving_links(archives).items() if k.owner in reached}
+        self.links = [k for k in outliving_links(archives) if k.owner in self._map.of_people]
         self.reader = Reader(archives, {}, recorded_only=True)
-        self._holders = {number: defaultdict[str, set[_Holder]](set) for number in self.links}
+        self._holders = {link: defaultdict[str, set[_Holder]](set) for link in self.links}
 
     def walk_so_far(self, live: Walk, *, may_be_replayed: bool = False) -> Walk:
         """What a new walk starts with. `live` is one without it, whose rows the traces know."""
-        walk, owners = Walk(), {link.owner for link in self.links.values()}
+        walk, owners = Walk(), {link.owner for link in self.links}
         if not self.links:
             return walk
         self._claimant.learn()
         self.reader.visit(self._note_theirs, lambda table: table.label in owners)
-        for number in self.links if may_be_replayed else ():
-            self._recall_theirs(number)
+        for link in self.links if may_be_replayed else ():
+            self._recall_theirs(link)
         self.reader.visit(lambda file: self._note_others(file, live), lambda t: t.label in owners)
-        for number, link in self.links.items():
-            holders = self._holders[number]
-            walk.link_values[number] = {v for v in holders if any(h.is_theirs for h in holders[v])}
-            self._add_live_holders(number, walk, live)
-            walk.shared[link.member] |= self._members_of_others(number)
-            self._remember(number, walk.link_values[number])
+        for link in self.links:
+            holders = self._holders[link]
+            walk.link_values[link] = {v for v in holders if any(h.is_theirs for h in holders[v])}
+            self._add_live_holders(link, walk, live)
+            walk.shared[link.member] |= self._members_of_others(link)
+            walk.archived_values[link] = set() if link.owner_points else {*walk.link_values[link]}
+            self._remember(link, walk.link_values[link])
         return walk
 
     def _note_theirs(self, file: OpenFile) -> None:
-        for number, link in self.links.items():
+        for link in self.links:
             for value in self._values(file, link, theirs=True):
-                self._holders[number][value].add(self._holder(file, link, is_theirs=True))
+                self._holders[link][value].add(self._holder(file, link, is_theirs=True))
 
-    def _recall_theirs(self, number: int) -> None:
+    def _recall_theirs(self, link: Link) -> None:
         """A restored backup brings live rows back, but not the owners that left their files."""
-        link, holders = self.links[number], self._holders[number]
+        holders = self._holders[link]
         if self._traces.has_outliving(self._request, link):
             table = self._map.entries[link.member].table
             query = SQL.link_values.format(end=link.member_key.text, table=table.sql)
@@ -77,26 +77,26 @@ class ArchivedOwners:
     def _note_others(self, file: OpenFile, live: Walk) -> None:
         if file.stored.restored == "wholly":  # its rows are live, and speak for themselves
             return
-        for number, link in self.links.items():
-            holder, holders = self._holder(file, link, is_theirs=False), self._holders[number]
+        for link in self.links:
+            holder, holders = self._holder(file, link, is_theirs=False), self._holders[link]
             for value in () if holder.took_its_members else self._values(file, link, theirs=False):
-                if value in holders or value in live.link_values[number]:
+                if value in holders or value in live.link_values[link]:
                     holders[value].add(holder)
 
-    def _add_live_holders(self, number: int, walk: Walk, live: Walk) -> None:
+    def _add_live_holders(self, link: Link, walk: Walk, live: Walk) -> None:
         """The walk itself sees to those that point at an owned row."""
-        link, holders = self.links[number], self._holders[number]
+        holders = self._holders[link]
         table, end = self._map.entries[link.owner].table, link.owner_key
         for value in () if link.owner_points else select_keys(self._tx, table, end, end, holders):
             holders[value] = {each for each in holders[value] if not each.took_its_members}
             if not any(each.is_theirs for each in holders[value]):
-                walk.link_values[number].discard(value)
+                walk.link_values[link].discard(value)
             if holders[value]:
-                holders[value].add(_Holder(FOR_EVER, value in live.link_values[number]))
+                holders[value].add(_Holder(FOR_EVER, value in live.link_values[link]))
 
-    def _members_of_others(self, number: int) -> set[str]:
+    def _members_of_others(self, link: Link) -> set[str]:
         """Those that may not be the person's alone."""
-        link, holders = self.links[number], self._holders[number]
+        holders = self._holders[link]
         entry, end = self._map.entries[link.member], link.member_key
         # An owned row is everybody's who has pointed at it, whatever its age.
         created = entry.created if entry.created and not link.owner_points else compose("NULL")
@@ -111,12 +111,11 @@ class ArchivedOwners:
         rows = self._tx.tuples(query, **end.parameters(values)) if values else []
         return {key for key, value, made in rows if not _is_theirs(holders.get(value, set()), made)}
 
-    def _remember(self, number: int, values: set[str]) -> None:
+    def _remember(self, link: Link, values: set[str]) -> None:
         """For `_recall_theirs`. Only the values that lead to a live row are worth their space."""
-        link = self.links[number]
         table, end = self._map.entries[link.member].table, link.member_key
         for value in select_keys(self._tx, table, end, end, values) & values:
-            for holder in self._holders[number][value]:
+            for holder in self._holders[link][value]:
                 if holder.is_theirs and holder.until != FOR_EVER:
                     self._traces.learn_outliving(self._request, link, value, holder.until)
 

@@ -14,19 +14,19 @@ from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.owners import Owner, is_erased, row_name
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.traits import TraitReader, Traits
-from orchestration.data_map.identities import identity_of
+from orchestration.data_map.identities import identifiers_in, identities_of
 from orchestration.data_map.links import Link
+from orchestration.data_map.names import NameReader
 from orchestration.data_map.pseudonyms import ERASED
-from orchestration.database import Query
 from orchestration.database.keys import Key
 from orchestration.privacy.fingerprints import Period
-from orchestration.privacy.traces import Traces, links_to_unowned
+from orchestration.privacy.traces import Traces, differing_kinds, links_to_unowned, owning_links
 
 
 class Claim(IntEnum):
     """What a row is to a request, weakest first."""
 
-    NEWER = 1  # the person has come back since
+    NEWER = 1  # the person has come back since, or it is another with the same identifier
     AFTERWARDS = 2  # it was archived once the erasure had dealt with it
     UNDECIDED = 3
     THEIRS = 4
@@ -45,31 +45,28 @@ class Claimant:
         self._hints = re.compile("|".join(self._matcher.patterns(self._matcher.kinds)), re.I | re.S)
         self._requested_at = {each.id: each.requested_at for each in self._matcher.erasures}
         self._trait_readers: dict[str, TraitReader] = {}
-        people = (entry.label for entry in self._map.entries.values() if entry.identifiers)
+        people = (entry.label for entry in self._map.entries.values() if entry.is_person)
         self._people = {name for label in people for name in self._archives.labels_of(label)}
-        self._people |= {
-            t.layout.written.label for t in self._archives.tables if t.entry.identifiers
-        }
+        self._people |= {t.layout.written.label for t in self._archives.tables if t.entry.is_person}
 
     def learn(self) -> None:
         """A person's archived rows lead to further ones. The order of the files must not matter."""
         owners = {link.owner for link in self._links}
-        self._repeat(self._learn_people, lambda table: bool(table.entry.identifiers))
+        self._reader.visit(self._compare_people, self._could_disagree)
+        self._repeat(self._learn_people, lambda t: bool(t.entry.identifiers or t.entry.is_person))
         if owners:
             self._repeat(self._learn_links, lambda table: table.label in owners)
 
     def claims_on(self, file: OpenFile) -> list[Claims]:
         """For each row."""
         time, table, traces = file.written_at, file.table, self._traces
-        # Release 0.2 named a row with identifiers as its own owner, which says nothing.
-        labels = self._people - {table.layout.written.label}
         texts = {row[PEOPLE] for row in file.rows}
-        noted = {text: self._by_owners(text, labels, time) for text in texts}
+        noted = {text: self.by_owners(file, text) for text in texts}
         by_link = {
             place: row
             for place, row in enumerate(file.rows)
             if (noted[row[PEOPLE]] is None or table.is_relinked)
-            and not any(self._traits(table).identifiers_in(row))
+            and (table.entry.same_person or not any(identifiers_in(table.entry, row)))
         }
         linked = dict(zip(by_link, self._by_links(file, [*by_link.values()]), strict=True))
         claims = []
@@ -83,6 +80,44 @@ class Claimant:
                     each[request] = Claim.THEIRS
             claims.append(each)
         return claims
+
+    def by_owners(self, file: OpenFile, text: str | None) -> Claims | None:
+        """None if the row does not say whose it is. It never says so for its further people."""
+        owners = [] if file.table.entry.person else self._owners_in(file, text)
+        each = [self._on(owner, file.written_at) for owner in owners]
+        return self._jointly(file.table, each) if owners else None
+
+    def _owners_in(self, file: OpenFile, text: str | None) -> list[Owner]:
+        # Release 0.2 named a row with identifiers as its own owner, which says nothing.
+        return self._codec.decode(text, self._people - {file.table.layout.written.label})
+
+    def _jointly(self, table: ArchivedTable, each: Sequence[Claims]) -> Claims:
+        """From the claims on each of a row's owners, those on the row."""
+        if not self._map.goes_with_any_owner(table.label):
+            return _in_common(each)
+        links = (link for link in self._map.links_to_people if link.member == table.label)
+        if self._traces.erases or all(map(self._map.is_direct, links)):
+            return _strongest(*each)
+        return _doubted(_strongest(*each), unless=_in_common(each))
+
+    def _could_disagree(self, table: ArchivedTable) -> bool:
+        has_live_ones = any(
+            len(one) > 1 for each in self._traces.signatures.values() for one in each
+        )
+        fields = len(table.entry.identifier_fields) if table.entry.is_person else 0
+        return fields > 1 or bool(fields and has_live_ones)
+
+    def _compare_people(self, file: OpenFile) -> None:
+        """Nobody chooses among archived rows, so where they disagree, they are undecided."""
+        traces, entry = self._traces, file.table.entry
+        reader = NameReader(traces.settings, self._map)
+        for row in file.rows:
+            for request in self._matcher.periods_of(self._wanted(identifiers_in(entry, row))):
+                signature = traces.signature(request, reader.of_row(entry, row))
+                differs = differing_kinds(signature, traces.signatures[request])
+                if differs and not traces.knows(request, "takes all"):
+                    traces.note(request, "archives disagree")
+                traces.signatures[request].add(signature)
 
     def _repeat(
         self, learn: Callable[[OpenFile], None], wanted: Callable[[ArchivedTable], bool]
@@ -101,6 +136,9 @@ class Claimant:
             for request, claim in claims.items():
                 if claim == Claim.THEIRS:
                     self._traces.learn_row(request, labels, self._last(file, row), file.written_at)
+                    further = file.table.entry.same_person
+                    for owner in self._owners_in(file, row[PEOPLE]) if further else ():
+                        self._traces.learn_owner(request, owner, file.written_at)
                 elif claim == Claim.NEWER:
                     self._traces.note_newer(request, labels, str(row[KEY]))
 
@@ -126,11 +164,6 @@ class Claimant:
                     self._traces.learn_link(request, link, value, traits, file.written_at)
                     self._traces.learn_former_link(request, link, value)
 
-    def _by_owners(self, text: str | None, labels: set[str], time: datetime) -> Claims | None:
-        """None if the row does not say whose it is."""
-        owners = self._codec.decode(text, labels)
-        return _in_common([self._on(owner, time) for owner in owners]) if owners else None
-
     def _by_own_values(self, file: OpenFile, row: ArchivedRow) -> Claims:
         table, time, claims = file.table, file.written_at, dict[UUID, Claim]()
         today = self._map.entries.get(table.label)
@@ -139,12 +172,12 @@ class Claimant:
                 (kind, row.get(name)) for kind in self._matcher.kinds for name in table.unknown
             ]
             claims = dict.fromkeys(self._matcher.periods_of(self._wanted(values)), Claim.UNDECIDED)
-        if not table.entry.identifiers:
+        if not (table.entry.identifiers or table.entry.is_person):
             return claims
         reader, labels = self._traits(table), self._archives.labels_of(table.label)
         # Release 0.2 left an address that was the key in its placeholders.
         remains = [("email", str(row[KEY]))] if f"{ERASED}{row[KEY]}" in row.values() else []
-        named = self._wanted([*reader.identifiers_in(row), *remains])
+        named = self._wanted([*identifiers_in(table.entry, row), *remains])
         if not self._matcher.periods_of(named | self._names_of(labels, row)):
             return claims
         traits = reader.of(row)
@@ -156,12 +189,11 @@ class Claimant:
 
     def _by_links(self, file: OpenFile, rows: Sequence[ArchivedRow]) -> list[Claims]:
         """For rows that were archived before the map said, as it does today, whose they are."""
-        table, reached = file.table, {entry.label for entry in self._map.of_people}
-        links = [k for k in self._map.links if k.member == table.label and k.owner in reached]
-        links = [link for link in links if not (link.from_rule and table.entry.identifiers)]
+        table = file.table
+        links = [link for link in owning_links(self._map) if link.member == table.label]
         by_row: list[list[Claims]] = [[] for _ in rows]
         for link in links if rows else ():
-            values = self._values(file, rows, link.member_key, link.applies)
+            values = self._values(file, rows, link.member_key)
             if table.unknown and not all(map(table.name_in_file, link.columns)):
                 raise _unfit(table)
             if any(values) and link not in self._links:
@@ -171,7 +203,7 @@ class Claimant:
                 )
             for each, value in zip(by_row, values, strict=True):
                 each += [self._along(link, value, file.written_at)] if value else []
-        return list(map(_in_common, by_row))
+        return [self._jointly(table, each) for each in by_row]
 
     def _along(self, link: Link, value: str, time: datetime) -> Claims:
         claims = self._on(Owner(self._traces.of_link(link, value)), time)
@@ -184,10 +216,15 @@ class Claimant:
             return {owner.erased_by: Claim.THEIRS} if owner.erased_by in self._requested_at else {}
         named, keyed = map(self._matcher.periods_of, (owner.identities, owner.rows))
         marked, claims = self._matcher.periods_of(owner.marks) if keyed else {}, {}
+        traces = self._traces
         for request in {*named, *keyed}:
+            is_contested = traces.knows(request, "narrowed", "archives disagree")
+            if is_contested and traces.says(request, "set aside", owner.rows):
+                claims[request] = Claim.NEWER
+                continue
             periods = [each for each in keyed.get(request, ()) if time <= each.until]
             was_named = any(time <= each.until for each in named.get(request, ()))
-            if was_named:
+            if was_named and (not is_contested or traces.says(request, "chosen", owner.rows)):
                 claims[request] = Claim.THEIRS
             elif request in marked and periods:
                 is_too_new = all(p.since_is_stated and p.since and p.since > time for p in periods)
@@ -214,9 +251,10 @@ class Claimant:
         """The fingerprints of those values that could be a requested identifier."""
         return self._codec.under_all_keys(
             [
-                identity_of(value, kind, self._matcher.region)
+                identity
                 for kind, value in values
                 if value and kind in self._matcher.kinds and self._hints.search(value)
+                for identity in identities_of(value, kind, self._matcher.region)
             ]
         )
 
@@ -228,19 +266,17 @@ class Claimant:
         traits = self._traits(file.table).of(row)
         return replace(traits, since=min(traits.since or file.written_at, file.written_at))
 
-    def _values(
-        self, file: OpenFile, rows: Sequence[ArchivedRow], key: Key, where: Query | None = None
-    ) -> list[str | None]:
+    def _values(self, file: OpenFile, rows: Sequence[ArchivedRow], key: Key) -> list[str | None]:
         try:
-            return values_in(self._archives.tx, file.table, rows, key, where)
+            return values_in(self._archives.tx, file.table, rows, key)
         except UNREADABLE:
             raise _unfit(file.table) from None
 
     def _traits(self, table: ArchivedTable) -> TraitReader:
-        if table.layout.id not in self._trait_readers:
+        if (name := f"{table.layout.id} {table.label}") not in self._trait_readers:
             reader = TraitReader.of_archive(self._archives.tx, self._traces.settings, table)
-            self._trait_readers[table.layout.id] = reader
-        return self._trait_readers[table.layout.id]
+            self._trait_readers[name] = reader
+        return self._trait_readers[name]
 
 
 def _strongest(*each: Claims) -> Claims:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from orchestration.data_map.links import is_role
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
 from orchestration.database.queries import compose, identifier, join
@@ -26,6 +25,13 @@ _PEOPLE = re.compile(
 # By the name's end only: `address_country` lists countries.
 _PARTS_OF_PEOPLE = re.compile(
     r"(address(es)?|adressen?|anschrift(en)?|profile?s?|(bank|credit|payment)_?cards?)(_book)?$"
+)
+# A column with such a name points at somebody who has to do with a row, and not at its owner.
+_ROLE = re.compile(
+    r"refer(r|ee)|manag|supervis|boss|approv|assign|review(er|ed)|invit(er|ed)|sponsor|mentor|"
+    r"recommend|(updated|modified|changed|edited|deleted|handled|processed)_?by|sales_?rep|"
+    r"vorgesetzt|werber|geworben|betreuer|bearbeiter|leiter",
+    re.IGNORECASE,
 )
 _ABOUT_IT = re.compile(
     r"_(id|type|typ|status|count|format|template|verified|confirmed|enabled|at|kind)$"
@@ -105,6 +111,10 @@ def belonging_to(people: set[str], keys: Sequence[catalog.ForeignKey]) -> set[st
     while more := {key.table.label for key in links if key.target.label in found} - found:
         found |= more
     return found
+
+
+def is_role(column: str) -> bool:
+    return bool(_ROLE.search(column))
 
 
 def is_named_for_people(table: Table) -> bool:

@@ -1,8 +1,7 @@
 """Carries out erasure requests: first the person's rows, and then a search for stray copies."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from orchestration.audit import record
@@ -20,21 +19,23 @@ from orchestration.database.triggers import observed_writes
 from orchestration.errors import ConflictError
 from orchestration.privacy import own_copies, receipts
 from orchestration.privacy.archived_owners import ArchivedOwners
-from orchestration.privacy.erasing import Eraser, erasing_problems
+from orchestration.privacy.candidates import Candidates, Sorted
+from orchestration.privacy.erasing import Eraser, Result, erasing_problems
 from orchestration.privacy.erasure_evidence import fill_in_receipt, put_on_record
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.privacy.people import (
     Match,
-    Person,
     as_rows,
     find_matches,
     require_known_kind,
 )
+from orchestration.privacy.person import Person
 from orchestration.privacy.readiness import map_for_request, require_current_map
-from orchestration.privacy.receipts import ARCHIVED, Line, Request
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.row_ages import (
+    Ages,
     content_names,
     key_name,
     rows_with_known_keys,
@@ -44,6 +45,7 @@ from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
 from orchestration.privacy.traces import Traces
+from orchestration.privacy.unmapped import left_to_rules
 
 SQL = Queries(__file__)
 
@@ -78,6 +80,7 @@ def erase(
     progress: Progress,
     *,
     preview: bool,
+    only: Sequence[str] = (),
     proposed: Erasure | None = None,
 ) -> ErasureReport:
     """A preview does the same in a transaction that it rolls back, and registers nothing."""
@@ -87,14 +90,12 @@ def erase(
         lock_archives(tx, shared=True)
         data_map = _checked_map(tx, scope)
         require_known_kind(data_map, identifier.kind)
-        erasure = new_erasure(
-            scope.settings, identifier, scope.actor.operator or "unknown", tx.now()
+        erasure = _refused_before(tx, scope, identifier, only) or _new(
+            tx, scope, identifier, proposed
         )
-        if proposed:  # the month in which to answer began with the proposal
-            origin = proposed.model_dump(include={"id", "requested_by", "requested_at"})
-            erasure = erasure.model_copy(update=origin)
         erasures = _Erasures(scope, data_map, [erasure], preview, lambda _: True, identifier)
         matches = erasures.find(tx)
+        erasures.choose(tx, erasure, identifier, matches[erasure.id], only)
         if not preview:
             receipts.register_erasures(tx, [erasure])
             # Noted with the request, so that a retry after a crash still knows the rows.
@@ -143,6 +144,27 @@ def erase_undecided(
     return erasures.carry_out(matches, progress)
 
 
+def _new(
+    tx: Transaction, scope: Scope, identifier: Identifier, proposed: Erasure | None
+) -> Erasure:
+    erasure = new_erasure(scope.settings, identifier, scope.actor.operator or "unknown", tx.now())
+    # The month in which to answer began with the proposal.
+    origin = proposed.model_dump(include={"id", "requested_by", "requested_at"}) if proposed else {}
+    return erasure.model_copy(update=origin)
+
+
+def _refused_before(
+    tx: Transaction, scope: Scope, identifier: Identifier, only: Sequence[str]
+) -> Erasure | None:
+    """Asking again goes on with that request, unless it has a choice and this is another."""
+    for each in receipts.erasures_about(tx, scope.settings, identifier):
+        traces = Traces(scope.settings, Matcher(scope.settings, [each]))
+        is_another = only and traces.knows(each.id, "narrowed", "takes all")
+        if receipts.find_request(tx, each.id.hex).state == "refused" and not is_another:
+            return each
+    return None
+
+
 def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
     require_database_knows_all(tx, scope.settings)
     data_map = map_for_request(tx, scope)
@@ -177,6 +199,19 @@ class _Erasures:
                 found[request].append(match)
         return found
 
+    def choose(
+        self,
+        tx: Transaction,
+        erasure: Erasure,
+        identifier: Identifier,
+        matches: Sequence[Match],
+        only: Sequence[str],
+    ) -> None:
+        """The choice is stored with the request, so that a retry and a replay keep to it."""
+        candidates = Candidates(tx, self._map, self._traces, erasure.id)
+        candidates.choose(identifier, matches, only)
+        candidates.sort(matches)
+
     def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:
         """By these fingerprints the rows are known as old if a restore brings them back."""
         keys = [key_name(match.table, match.key) for match in matches]
@@ -200,12 +235,32 @@ class _Erasures:
         cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
         report.requests = [case.as_request(searched=False) for case in cases]
         progress.erased(report)
-        search = StraySearch(scope, self._map, self._traces, cases, preview=self._preview)
-        search.run(report.reached_by_triggers, progress.searching)
+        # A refused erasure changes nothing, not even a copy.
+        erased = [case for case in cases if not case.result.refusal]
+        search = StraySearch(scope, self._map, self._traces, erased, preview=self._preview)
+        if erased:
+            search.run(report.reached_by_triggers, progress.searching)
         report.copies += search.copies
         report.not_reached, report.not_searched = search.not_reached, search.not_searched
         report.requests = [case.as_request(searched=True) for case in cases]
         return report
+
+    def _sort(
+        self, tx: Transaction, erasure: Erasure, receipt: Receipt, matches: list[Match]
+    ) -> tuple[list[Match], Ages, Sorted]:
+        """The rows that are due, those that are too new, and those that are somebody else's."""
+        candidates = Candidates(tx, self._map, self._traces, erasure.id)
+        set_aside = candidates.set_aside(matches)
+        matches = [match for match in matches if match not in set_aside]
+        others = [match for match in matches if not self._is_old(match)]
+        settings = self._scope.settings
+        ages = sort_by_age(tx, settings, self._map, self._matcher, erasure, receipt, others)
+        ordered = [*filter(self._is_old, matches)]
+        # Rows that somebody has named one by one need no further choice.
+        named = [] if self._identifier else ordered
+        choice = candidates.sort([*ages.old, *(ordered if self._identifier else [])])
+        ages.undecided += choice.unknown
+        return [*named, *choice.theirs], ages, replace(choice, set_aside=[*set_aside])
 
     def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
         scope = self._scope
@@ -219,41 +274,54 @@ class _Erasures:
             self.note_identifier(tx, erasure)
             archives, now = Archives(tx, self._map, scope.archives), tx.value(SQL.clock)
             receipt = receipts.locked_receipt(tx, erasure.id)
-            others = [match for match in matches if not self._is_old(match)]
-            ages = sort_by_age(
-                tx, scope.settings, self._map, self._matcher, erasure, receipt, others
-            )
-            due = [*filter(self._is_old, matches), *ages.old]
-            vouched = as_rows(match for match in due if not match.has_identifier)
+            due, left, choice = self._sort(tx, erasure, receipt, matches)
             self.note_contents(tx, erasure, due)
-            protection = Protection(tx, scope.entries)
-            eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
-            person = Person(tx, self._map, self._matcher, erasure.id, vouched)
-            learn = partial(self._traces.learn_live_rows, archives, erasure.id, now=now)
+            set_aside, unmapped = as_rows(choice.set_aside), list[Line]()
+            vouched = as_rows(match for match in due if not match.has_identifier)
+            person = Person(archives, self._traces, erasure.id, set_aside, vouched)
             owners = ArchivedOwners(archives, self._traces, erasure.id)
-            from_archives = Walk()
-            if owners.links:  # the archives are read before any row is locked
-                learn((live := person.walk(person.confirm(as_rows(due)))).rows)
-                from_archives = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
-            with observed_writes(tx) as written:
-                result = eraser.erase(person, as_rows(due), from_archives, learn)
+
+            def learn(walk: Walk) -> None:
+                self._traces.learn_live_rows(archives, erasure.id, walk.rows, now)
+                unmapped[:] = left_to_rules(tx, scope.settings, self._map, walk)
+
+            from_archives, written = Walk(), dict[str, bool]()
+            if choice.question:
+                result = Result(starts=as_rows(choice.in_question), refusal=choice.question)
+            else:
+                if owners.links:  # the archives are read before any row is locked
+                    learn(live := person.walk(person.confirm(as_rows(due))))
+                    from_archives = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
+                protection = Protection(tx, scope.entries)
+                eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
+                with observed_writes(tx) as written:
+                    result = eraser.erase(person, as_rows(due), from_archives, learn)
             self._traces.store(tx)
-            for match in (*ages.new, *ages.undecided):
+            for match in (*left.new, *left.undecided):
                 self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
             changed = {} if result.refusal else result.walk.rows
+            own = [*(k for k in changed if changed[k]), *(link.member for link in result.cleared)]
             reached = {*self._report.reached_by_triggers, *written} - {
-                k for k in changed if changed[k]
+                self._map.table(k).label for k in own
             }
             self._report.reached_by_triggers = [] if result.refusal else sorted(reached)
             copies = own_copies.copies_about(tx, scope.settings, changed)
             blanked = own_copies.blank_copies(tx, scope.actor, copies)
             self._report.copies += blanked
             receipt.own_copies += blanked
-            fill_in_receipt(tx, scope, self._map.entries, receipt, result, as_rows(ages.undecided))
+            receipt.candidates = choice.candidates
+            if any(changed.values()):
+                receipt.not_reached += [
+                    line for line in unmapped if line not in receipt.not_reached
+                ]
+            undecided = as_rows(left.undecided)
+            fill_in_receipt(tx, scope, self._map.entries, receipt, result, undecided, set_aside)
             receipts.store_receipt(tx, erasure.id, receipt, searched=False)
             named = put_on_record(tx, scope, self._map.entries, erasure.id, result)
             self._report.erased += named["erased"]
             self._report.held += named["erasure_waits"]
             self._report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
-            newer = everything_of(tx, self._map, as_rows([*ages.new, *ages.undecided]))
+            newer = everything_of(
+                tx, self._map, as_rows([*left.new, *left.undecided, *choice.set_aside])
+            )
         return Case(erasure, receipt, result, newer, blanked=copies, unread=owners.reader.causes)

@@ -8,10 +8,11 @@ from orchestration.audit import record
 from orchestration.audit.masking import in_order
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
-from orchestration.data_map.walk import Rows
+from orchestration.data_map.walk import Rows, by_label
 from orchestration.database import Transaction
+from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import Result
-from orchestration.privacy.receipts import Line, Receipt
+from orchestration.privacy.receipts import Line, Receipt, lines_of, refusal_of
 from orchestration.privacy.scope import Scope
 
 
@@ -22,15 +23,16 @@ def fill_in_receipt(
     receipt: Receipt,
     result: Result,
     undecided: Rows,
+    set_aside: Rows,
 ) -> None:
     walk = result.walk
 
     def lines(rows: Mapping[str, set[str]], note: Callable[[Entry], str | None]) -> list[Line]:
-        chosen = ((entry, note(entry)) for label, entry in entries.items() if rows.get(label))
         return [
-            Line.of(mask_of(tx, scope.settings, entry.table), rows[entry.label], text)
-            for entry, text in chosen
-            if text is not None
+            line
+            for label, entry in entries.items()
+            if (text := note(entry)) is not None
+            for line in lines_of(tx, scope.settings, entry, rows.get(label, ()), text)
         ]
 
     receipt.held = lines(result.held, lambda _: "waits for a legal hold")
@@ -40,16 +42,22 @@ def fill_in_receipt(
         undecided, lambda _: "may be newer than the request, or somebody else's"
     )
     if result.refusal:
+        receipt.refused = refusal_of(receipt.refused, result.refusal)
         return
     for line in lines(walk.rows, _what_was_done):
         line.rows = result.sizes.get(line.table, line.rows)
         _add_new(receipt.erased, [line])
     _add_new(receipt.kept, lines(walk.rows, lambda entry: entry.keep_reason))
-    _add_new(receipt.shared, lines(walk.shared, lambda _: "somebody else's too, and left as it is"))
+    for link, keys in result.cleared.items():
+        note = f"pointed at the person; emptied: {', '.join(link.clears)}"
+        _add_new(receipt.erased, lines_of(tx, scope.settings, entries[link.member], keys, note))
+    shared = {k: keys - set_aside.get(k, set()) for k, keys in walk.shared.items()}
+    _add_new(receipt.shared, lines(shared, lambda _: "somebody else's too, and left as it is"))
+    _add_new(receipt.shared, lines(set_aside, lambda _: SET_ASIDE))
     receipt.finished_tables = [
         k
         for k, e in entries.items()
-        if e.identifiers and not (result.held.get(k) or undecided.get(k))
+        if (e.identifiers or e.is_person) and not (result.held.get(k) or undecided.get(k))
     ]
     if not receipt.held and (result.starts or not receipt.erased_at):
         receipt.erased_at = tx.now()
@@ -60,12 +68,13 @@ def put_on_record(
 ) -> dict[str, list[str]]:
     """Return the keys as the records show them, by action."""
     done = {} if result.refusal else result.walk.rows
+    along = {k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])}
+    cleared = by_label((link.member, key) for link, keys in result.cleared.items() for key in keys)
     by_action: dict[str, Mapping[str, set[str]]] = {
         "erasure_refused" if result.refusal else "erased": result.starts,
         "erasure_waits": result.held_starts,
-        "erased_along": {
-            k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])
-        },
+        "erased_along": along,
+        "reference_cleared": cleared,
     }
     named = defaultdict[str, list[str]](list)
     for action, rows in by_action.items():

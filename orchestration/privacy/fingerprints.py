@@ -72,6 +72,12 @@ def new_erasure(settings: Settings, identifier: Identifier, by: str, now: dateti
     return _under_key(current_key(settings), settings, identifier, by, now)
 
 
+def fingerprints_of(settings: Settings, identifier: Identifier) -> list[str]:
+    """Under each key that a stored request may have used."""
+    identities = identifier.identities(Pseudonyms(settings))
+    return [fingerprint(key, each) for key in known_keys(settings).values() for each in identities]
+
+
 class Matcher:
     """Tells whose request an identity belongs to."""
 
@@ -105,8 +111,10 @@ class Matcher:
             {key_id(key): key},
         )
 
-    def requests_of(self, identity: str) -> set[UUID]:
-        fingerprints = (fingerprint(key, identity) for key in self._keys.values())
+    def requests_of(self, *identities: str) -> set[UUID]:
+        fingerprints = (
+            fingerprint(key, each) for key in self._keys.values() for each in identities
+        )
         return {each for known in fingerprints for each in self._by_fingerprint.get(known, ())}
 
     def learn(self, erasure: Erasure, identities: Iterable[str]) -> list[str]:

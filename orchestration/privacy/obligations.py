@@ -8,14 +8,21 @@ from pydantic import BaseModel, FailFast, ValidationError
 from orchestration.audit import record
 from orchestration.data_map.holds.locating import renew_numbers
 from orchestration.data_map.holds.register import Hold, list_holds, restore_holds
-from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
 from orchestration.errors import UsageError
+from orchestration.privacy.candidates import Candidates
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.people import as_rows, find_matches
 from orchestration.privacy.readiness import map_for_request
-from orchestration.privacy.receipts import Line, list_erasures, reference, register_erasures
+from orchestration.privacy.receipts import (
+    Line,
+    lines_of,
+    list_erasures,
+    reference,
+    register_erasures,
+)
 from orchestration.privacy.scope import Scope
+from orchestration.privacy.traces import Traces
 from orchestration.settings.files import text_of
 
 # Room for some 150,000 entries. Parsing takes memory for each value, however short it is.
@@ -91,14 +98,13 @@ def rows_of_finished(tx: Transaction, scope: Scope, given: Obligations) -> dict[
     if not (finished := [each for each in given.erasures if each.id not in waiting]):
         return {}
     data_map = map_for_request(tx, scope)
-    found = {
-        reference(request): [
-            Line.of(mask_of(tx, scope.settings, data_map.entries[label].table), keys)
-            for label, keys in as_rows(matches).items()
+    traces, found = Traces(scope.settings, Matcher(scope.settings, finished)), {}
+    for request, matches in find_matches(tx, data_map, traces.matcher).items():
+        others = Candidates(tx, data_map, traces, request).set_aside(matches)
+        found[reference(request)] = [
+            line
+            for label, keys in as_rows({*matches} - others).items()
             if data_map.entries[label].on_erasure != "keep"
+            for line in lines_of(tx, scope.settings, data_map.entries[label], keys)
         ]
-        for request, matches in find_matches(
-            tx, data_map, Matcher(scope.settings, finished)
-        ).items()
-    }
     return {request: lines for request, lines in found.items() if lines}

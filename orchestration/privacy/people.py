@@ -1,8 +1,8 @@
-"""Finds a person's rows. Python compares, so the identifier never reaches the database."""
+"""Finds the rows that have an identifier. Python compares, so it never reaches the database."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -11,12 +11,11 @@ from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.data_map.identities import identity_of
+from orchestration.data_map.identities import identities_of, stored_values
 from orchestration.data_map.key_masks import mask_of
-from orchestration.data_map.links import Link
-from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM
-from orchestration.data_map.walk import Rows, Walk, rows_of_person
-from orchestration.database import Queries, Transaction, catalog
+from orchestration.data_map.pseudonyms import PSEUDONYM
+from orchestration.data_map.walk import Row, Rows, by_label, people_behind
+from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.keys import Key
 from orchestration.database.problems import (
     Problem,
@@ -56,12 +55,17 @@ def require_known_kind(data_map: DataMap, kind: str) -> None:
 
 def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
     """What would keep a walk from finding all of a person's rows, and only theirs."""
-    for entry in data_map.of_people:
+    for entry in data_map.of_people.values():
         table, fix = entry.table, f"correct it in [{entry.table.setting}]"
-        secret = entry.setting.secret if entry.setting else ()
+        ends = [
+            name for edge in data_map.edges if edge.member == entry.label for name in edge.columns
+        ]
+        ends += [name for link in entry.given_links for name in link.when]
         problems = table_problems(tx, table)
         if not has_error(problems):
-            problems += field_problems(tx, table, [*entry.identifier_fields, *secret], fix)
+            problems += field_problems(
+                tx, table, [*entry.identifier_fields, *entry.secret, *ends], fix
+            )
             if not table.key_columns:
                 problems.append(
                     Problem(f"{table.label} has no key", f"give it `key` in [{table.setting}]")
@@ -95,27 +99,51 @@ def _is_part(part: Key, whole: Key) -> bool:
 
 def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[UUID, list[Match]]:
     """One scan of each identifier's column, for all requests."""
-    found = defaultdict[UUID, dict[tuple[str, str], Match]](dict)
+    found = defaultdict[UUID, dict[Row, Match]](dict)
     kind_of = {erasure.id: erasure.identifier_kind for erasure in matcher.erasures}
     for entry in data_map.entries.values():
         for kind in sorted(matcher.kinds):
-            for name in entry.identifiers.get(kind, ()):
-                query = SQL.identifier_values.format(
-                    key=entry.table.row_key.text,
-                    value=Field.parse(name).text,
-                    created=entry.created or compose("NULL"),
-                    table=entry.table.sql,
-                )
-                for key, value, created in tx.tuples_one_by_one(
-                    query, pattern="|".join(matcher.patterns({kind}))
-                ):
-                    for request in matcher.requests_of(identity_of(value, kind, matcher.region)):
-                        if kind_of[request] == kind:
-                            match = Match(
-                                entry.label, key, bool(PSEUDONYM.fullmatch(value)), created
-                            )
-                            found[request][entry.label, key] = match
+            for match, value in _values_like(tx, entry, kind, matcher):
+                for request in matcher.requests_of(*identities_of(value, kind, matcher.region)):
+                    for each in _owners(tx, data_map, match) if kind_of[request] == kind else ():
+                        found[request][each.table, each.key] = each
     return defaultdict(list, {request: list(each.values()) for request, each in found.items()})
+
+
+def _values_like(
+    tx: Transaction, entry: Entry, kind: str, matcher: Matcher
+) -> Iterator[tuple[Match, str]]:
+    pattern = "|".join(matcher.patterns({kind}))
+    for part in map(Field.parse, entry.identifiers.get(kind, ())):
+        query = rows_like(entry, part.column_text)
+        for key, text, created in tx.tuples_one_by_one(query, pattern=pattern):
+            for value in stored_values(text, part):
+                yield Match(entry.label, key, bool(PSEUDONYM.fullmatch(value)), created), value
+
+
+def rows_like(entry: Entry, text: Query, where: Query | None = None) -> Query:
+    """The key, the text and the age of each row whose text matches the parameter `pattern`."""
+    table, created = entry.table, entry.created or compose("NULL")
+    return SQL.identifier_values.format(
+        key=table.row_key.text,
+        value=text,
+        created=created,
+        table=table.sql,
+        where=where or compose("true"),
+    )
+
+
+def _owners(tx: Transaction, data_map: DataMap, match: Match) -> list[Match]:
+    """A further identifier, such as a second address, stands for the row that it belongs to."""
+    if not data_map.entries[match.table].same_person:
+        return [match]
+    owners = []
+    for label, key in people_behind(tx, data_map, match.table, [match.key])[match.key]:
+        entry = data_map.entries[label]
+        query = rows_like(entry, compose("''"), entry.table.row_key.matches())
+        for *_, created in tx.tuples(query, **entry.table.row_key.parameters([key]), pattern=""):
+            owners.append(replace(match, table=label, key=key, created=created))
+    return owners or [match]
 
 
 def look_up(
@@ -134,7 +162,11 @@ def rows_with_masked_key(
     found = []
     for entry in data_map.entries.values():
         table = entry.table
-        if table.key_columns and mask_of(tx, settings, table).hides != "addresses":
+        if (
+            table.key_columns
+            and not entry.person
+            and mask_of(tx, settings, table).hides != "addresses"
+        ):
             query = compose(
                 "SELECT {0} FROM {1} WHERE {0} IS NOT NULL", table.row_key.text, table.sql
             )
@@ -146,64 +178,4 @@ def rows_with_masked_key(
 
 
 def as_rows(matches: Iterable[Match]) -> Rows:
-    rows = defaultdict(set)
-    for match in matches:
-        rows[match.table].add(match.key)
-    return rows
-
-
-class Person:
-    """Walks from a person's own rows to what is theirs, and not on to other people."""
-
-    def __init__(
-        self,
-        tx: Transaction,
-        data_map: DataMap,
-        matcher: Matcher,
-        request: UUID,
-        vouched: Rows | None = None,
-    ) -> None:
-        """`vouched` are rows that somebody has found to be the person's, identifier or not."""
-        self._vouched = vouched or {}
-        self._tx, self._map, self._matcher, self._request = tx, data_map, matcher, request
-        self._aliases: set[str] = set()
-
-    def confirm(self, matches: Mapping[str, set[str]]) -> Rows:
-        """Those that still have the identifier. Their other identifiers are this person's too."""
-        confirmed = defaultdict(set)
-        for label, keys in matches.items():
-            identities = self._identities(self._map.entries[label], keys)
-            for key in keys:
-                requests = (self._matcher.requests_of(each) for each in identities[key])
-                if key in self._vouched.get(label, ()) or any(self._request in r for r in requests):
-                    confirmed[label].add(key)
-                    self._aliases |= identities[key]
-        return confirmed
-
-    def walk(self, starts: Mapping[str, set[str]], earlier: Walk | None = None) -> Walk:
-        return rows_of_person(self._tx, self._map, starts, self._names_others, earlier)
-
-    def _names_others(self, entry: Entry, link: Link, keys: set[str]) -> set[str]:
-        identities = self._identities(entry, keys)
-        # A rule's `related` says only that a row goes with another, and not whose it is.
-        return {
-            key
-            for key in keys
-            if (identities[key] or link.from_rule) and not identities[key] & self._aliases
-        }
-
-    def _identities(self, entry: Entry, keys: set[str]) -> dict[str, set[str]]:
-        table, found = entry.table, defaultdict(set)
-        for kind, names in entry.identifiers.items():
-            for name in names:
-                parts = (
-                    table.row_key.text,
-                    Field.parse(name).text,
-                    table.sql,
-                    table.row_key.matches(),
-                )
-                query = compose("SELECT {}, {} FROM {} WHERE {}", *parts)
-                for key, value in self._tx.tuples(query, **table.row_key.parameters(keys)):
-                    if value and value.strip() and not value.startswith(ERASED):
-                        found[key].add(identity_of(value, kind, self._matcher.region))
-        return found
+    return by_label((match.table, match.key) for match in matches)

@@ -2,7 +2,7 @@
 SELECT {key}, {value},
        CASE WHEN ({created})::timestamptz BETWEEN '0002-01-01' AND '9998-01-01'
             THEN ({created})::timestamptz END
-FROM {table} WHERE {value} COLLATE "C" ~* %(pattern)s;
+FROM {table} WHERE {where} AND {value} COLLATE "C" ~* %(pattern)s;
 
 -- name: row_digests
 SELECT {key}, encode(sha256(convert_to(upkeep_row::text, 'UTF8')), 'hex')
@@ -14,8 +14,8 @@ FROM {table} upkeep_row WHERE {chosen};
            receipt, run_id
     FROM upkeep.erasures
     UNION ALL
-    SELECT id, 'access', identifier_kind, requested_by, requested_at, requested_at, 'done',
-           receipt, run_id
+    SELECT id, 'access', identifier_kind, requested_by, requested_at, completed_at,
+           CASE WHEN completed_at IS NULL THEN 'refused' ELSE 'done' END, receipt, run_id
     FROM upkeep.access_requests
 ) request)
 
@@ -49,8 +49,23 @@ ON CONFLICT (id) DO UPDATE
 SET fingerprints = ARRAY(SELECT DISTINCT unnest(known.fingerprints || excluded.fingerprints));
 
 -- name: register_access
-INSERT INTO upkeep.access_requests (id, identifier_kind, requested_by, receipt)
-VALUES (%(id)s, %(kind)s, %(by)s, %(receipt)s);
+INSERT INTO upkeep.access_requests AS known
+    (id, identifier_kind, requested_by, receipt, fingerprints, completed_at)
+VALUES (%(id)s, %(kind)s, %(by)s, %(receipt)s, %(fingerprints)s, CASE WHEN %(is_done)s THEN now() END)
+ON CONFLICT (id) DO UPDATE
+SET receipt = excluded.receipt, fingerprints = excluded.fingerprints,
+    completed_at = excluded.completed_at, run_id = NULL
+WHERE known.completed_at IS NULL;
+
+-- name: open_access
+SELECT id FROM upkeep.access_requests
+WHERE completed_at IS NULL AND identifier_kind = %(kind)s AND fingerprints && %(fingerprints)s::text[]
+ORDER BY requested_at LIMIT 1;
+
+-- name: erasures_about
+SELECT id, key_id, fingerprints, requested_by, requested_at, identifier_kind, hints
+FROM upkeep.erasures
+WHERE identifier_kind = %(kind)s AND fingerprints && %(fingerprints)s::text[] ORDER BY requested_at;
 
 -- name: erasures
 SELECT id, key_id, fingerprints, requested_by, requested_at, identifier_kind, hints

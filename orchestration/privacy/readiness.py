@@ -53,7 +53,7 @@ def _other_settings(tx: Transaction, settings: Settings) -> Iterator[Problem]:
 def _missing_tables(tx: Transaction, scope: Scope, data_map: DataMap) -> Iterator[Problem]:
     for entry in scope.entries:
         table = entry.table
-        if entry.label in data_map.entries or not (entry.identifiers or entry.related_to):
+        if entry.label in data_map.entries or not entry.is_stated:
             continue
         if table.declared:
             yield Problem(f"There is no table {table.label}", f"correct [{table.setting}]")

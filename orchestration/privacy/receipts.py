@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, Self
 from uuid import UUID
@@ -12,9 +13,12 @@ from pydantic import Field, computed_field
 from orchestration.audit import Actor, record
 from orchestration.audit.masking import KeyMask, in_order
 from orchestration.camel_case import CamelModel
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, NotFoundError, UsageError
-from orchestration.privacy.fingerprints import Erasure, Matcher
+from orchestration.privacy.fingerprints import Erasure, Matcher, fingerprints_of
+from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.search import requests_named_in
 from orchestration.settings import Settings
 
@@ -50,6 +54,11 @@ class Line(CamelModel):
         return cls(table=table, rows=len(keys), keys=shown, note=note, column=column)
 
     @property
+    def as_choice(self) -> str:
+        """How `--only` names a candidate."""
+        return f"{self.table}:{self.keys[0]}"
+
+    @property
     def place(self) -> str:
         return f"{self.table}.{self.column}" if self.column else self.table
 
@@ -68,6 +77,8 @@ class Receipt(CamelModel):
     held: list[Line] = Field(default_factory=list)
     shared: list[Line] = Field(default_factory=list)
     refused: list[Line] = Field(default_factory=list)
+    # One for each row, where the identifier may be that of several people.
+    candidates: list[Line] = Field(default_factory=list)
     not_reached: list[Line] = Field(default_factory=list)
     # Rows that may be newer than the request, or somebody else's, so that a person must decide.
     undecided: list[Line] = Field(default_factory=list)
@@ -83,7 +94,8 @@ class Receipt(CamelModel):
         """Each with what became of its rows."""
         parts = ["erased", "handed_over", "kept", "held", "shared", "refused"]
         parts += ["undecided", "not_reached"]
-        return [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
+        lines = [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
+        return lines + [("candidate", line) for line in self.candidates]
 
     @property
     def found_nobody(self) -> bool:
@@ -128,6 +140,20 @@ class Request(CamelModel):
     @property
     def is_late(self) -> bool:
         return (self.completed_at or datetime.now(UTC)) > self.due_at
+
+
+def lines_of(
+    tx: Transaction, settings: Settings, entry: Entry, keys: Collection[str], note: str = ""
+) -> list[Line]:
+    """None if there are no keys."""
+    if not keys:
+        return []
+    return [Line.of(replace(mask_of(tx, settings, entry.table), table=entry.label), keys, note)]
+
+
+def refusal_of(lines: list[Line], cause: str) -> list[Line]:
+    """A refusal is on the receipt even if it names no row, or the request would count as done."""
+    return lines or [Line(table="any table", rows=0, note=cause)]
 
 
 def reference(request: UUID) -> str:
@@ -187,6 +213,11 @@ def register_erasures(tx: Transaction, erasures: Sequence[Erasure]) -> None:
 
 def list_erasures(tx: Transaction, *, completed_too: bool) -> list[Erasure]:
     return tx.fetch(Erasure, SQL.erasures, all=completed_too)
+
+
+def erasures_about(tx: Transaction, settings: Settings, wanted: Identifier) -> list[Erasure]:
+    known = fingerprints_of(settings, wanted)
+    return tx.fetch(Erasure, SQL.erasures_about, kind=wanted.kind, fingerprints=known)
 
 
 def locked_receipt(tx: Transaction, request: UUID) -> Receipt:

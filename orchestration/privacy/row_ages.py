@@ -7,11 +7,11 @@ from uuid import UUID
 
 from orchestration.audit.masking import spellings
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.erased import change_for
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose
-from orchestration.privacy.erasing import change_for
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.people import Match, as_rows
+from orchestration.privacy.people import Match, as_rows, rows_like
 from orchestration.privacy.receipts import Receipt, find_request
 from orchestration.settings import Settings
 
@@ -48,16 +48,11 @@ def rows_with_known_keys(
 ) -> Iterator[tuple[UUID, Match]]:
     """Unerased rows under the keys that once had the identifier, which may have changed since."""
     finished = {e.id: find_request(tx, e.id.hex).receipt.finished_tables for e in matcher.erasures}
-    for entry in (entry for entry in data_map.of_people if entry.identifiers):
-        table, change = entry.table, change_for(tx, entry)
+    for entry in (entry for entry in data_map.of_people.values() if entry.is_person):
+        change = change_for(tx, entry)
         if not change or all(entry.label in tables for tables in finished.values()):
             continue
-        query = SQL.identifier_values.format(
-            key=table.row_key.text,
-            value=compose("''"),
-            created=entry.created or compose("NULL"),
-            table=table.sql,
-        )
+        query = rows_like(entry, compose("''"))
         found = [
             (request, Match(entry.label, key, False, created, has_identifier=False))
             for key, _, created in tx.tuples_one_by_one(query, pattern="")

@@ -9,7 +9,7 @@ from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.keys import Key
 from orchestration.database.queries import compose, identifier, join
 from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.identifiers import ENCODED, identities_in
+from orchestration.privacy.in_text import ENCODED, identities_in, places_in
 
 # Any other id, such as 17, would be found everywhere.
 SEARCHED_KINDS = {"email", "phone"}
@@ -34,6 +34,17 @@ def requests_named_in(text: str, matcher: Matcher) -> set[UUID]:
         each for part in parts for each in identities_in(part, matcher.kinds, matcher.region)
     )
     return set[UUID]().union(*map(matcher.requests_of, identities))
+
+
+def without_mentions(text: str, matcher: Matcher, request: UUID, replacement: str) -> str:
+    """An identifier that is encoded in an unusual way may still be there."""
+    places = places_in(text, matcher.kinds, matcher.region)
+    spans = {(p.start, p.end) for p in places if request in matcher.requests_of(*p.identities)}
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        parts += [text[done:start], replacement] if start >= done else []
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
 
 
 def _telling_parts(text: str, patterns: list[str]) -> list[str]:

@@ -7,9 +7,9 @@ from functools import cache, partial
 
 from orchestration.audit import record
 from orchestration.audit.masking import KeyMask, in_order, spellings
-from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.executor import Executor
 from orchestration.data_map.fields import Field
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
@@ -17,16 +17,18 @@ from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Rows
 from orchestration.database import Table, Transaction, catalog
-from orchestration.database.isolation import RowRefusedError, isolate_refusals
+from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import has_error, table_problems
 from orchestration.database.triggers import triggered_writes
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.fingerprints import Erasure
+from orchestration.privacy.mentions import scrub_mentions
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention, mentions
 from orchestration.privacy.traces import Traces
+from orchestration.privacy.unmapped import ONLY_IN_A_RULE
 from orchestration.settings.reference import REFERENCE
 
 Places = dict[tuple[str, str], set[str]]  # keys, by table and column
@@ -34,6 +36,7 @@ _HOLD_NEEDS_IT = "the key of a hold that is in force"
 _NOTES: dict[archived.Outcome, str] = {
     "erased": "in the archive",
     "kept": "in the archive",
+    "shared": "somebody else's too, and left as it is",
     "held": "waits for a legal hold",
     "undecided": "may be somebody else's, or newer than the request",
     "copy": "",
@@ -89,8 +92,10 @@ class StraySearch:
                     self.not_searched.append(table.label)
                     continue
                 for request, mention in mentions(tx, table, self._traces.matcher):
-                    if not self._is_accounted_for(self._cases[request], mention):
-                        self._cases[request].found[mention.table, mention.column].add(mention.key)
+                    if (case := self._cases.get(request)) and not self._is_accounted_for(
+                        case, mention
+                    ):
+                        case.found[mention.table, mention.column].add(mention.key)
         # They come last, so that a row which is archived meanwhile is met in one place at least.
         self._go_through_archives(progress)
         for case in self._cases.values():
@@ -102,7 +107,7 @@ class StraySearch:
         entries = self._map.entries.values()
         tables = [replace(entry.table, only=False) for entry in entries]
         tables += [Table.reference(self._scope.settings, name) for name in REFERENCE]
-        for entry in self._map.of_people:
+        for entry in self._map.of_people.values():
             command = "DELETE" if entry.on_erasure == "delete" else "UPDATE"
             tables += [write.table for write in triggered_writes(tx, entry.table, command)]
         tables += [table for table in catalog.all_tables(tx) if table.label in also]
@@ -119,19 +124,21 @@ class StraySearch:
 
     def _is_accounted_for(self, case: Case, mention: Mention) -> bool:
         """The receipt names it already, or it is no copy of what was to be erased."""
-        label, key, result = mention.table, mention.key, case.result
-        if any(key in rows.get(label, ()) for rows in (case.newer, result.held, case.blanked)):
+        entries = self._map.people_in(mention.table)
+        is_blanked = mention.key in case.blanked.get(mention.table, ())
+        return is_blanked or any(self._accounts_for(entry, case, mention) for entry in entries)
+
+    def _accounts_for(self, entry: Entry, case: Case, mention: Mention) -> bool:
+        label, key, result = entry.label, mention.key, case.result
+        if key in case.newer.get(label, ()) or key in result.held.get(label, ()):
             return True
-        if not (entry := self._map.entries.get(label)):
-            return False
         if entry.on_erasure == "keep":
             return key in result.walk.rows.get(label, ()) or _was_kept(
                 case.receipt, label, spellings(self._scope.settings, [key])
             )
         fields = map(Field.parse, [*entry.identifier_fields, *entry.personal])
         would_go = entry.on_erasure == "delete" or any(f.column == mention.column for f in fields)
-        is_still_there = self._preview or result.refusal
-        return bool(is_still_there and would_go and key in result.walk.rows.get(label, ()))
+        return self._preview and would_go and key in result.walk.rows.get(label, ())
 
     def _go_through_archives(self, progress: Callable[[str], None]) -> None:
         scope, cases = self._scope, self._cases
@@ -150,7 +157,7 @@ class StraySearch:
         protection, receipt = Protection(tx, self._scope.entries), case.receipt
         if not self._preview:  # someone may have accepted a copy during the search
             receipt.accepted = receipts.locked_receipt(tx, case.erasure.id).accepted
-        receipt.not_reached = []
+        receipt.not_reached = [line for line in receipt.not_reached if line.note == ONLY_IN_A_RULE]
         receipt.not_searched = list(dict.fromkeys([*self.not_searched, *case.unread]))
         for (label, column), keys in case.found.items():
             entry = self._entry(label)
@@ -180,9 +187,10 @@ class StraySearch:
 
     def _add_archived(self, receipt: Receipt, place: archived.Place, keys: set[str]) -> None:
         table, note = place.table + ARCHIVED, _NOTES[place.outcome]
-        if place.outcome in ("erased", "kept"):
-            lines = receipt.erased if place.outcome == "erased" else receipt.kept
-            if (line := Line.of_shown(place.table, keys, note)) not in lines:
+        if place.outcome in ("erased", "kept", "shared"):
+            lines: list[Line] = getattr(receipt, place.outcome)
+            name = table if place.outcome == "shared" else place.table
+            if (line := Line.of_shown(name, keys, note)) not in lines:
                 lines.append(line)
         elif place.outcome == "held":
             receipt.held.append(Line.of_shown(table, keys, note))
@@ -223,21 +231,14 @@ class StraySearch:
         keys: set[str],
     ) -> set[str]:
         """Return the keys of the rows that still name the person."""
-        how = entry.setting and entry.setting.mentions.get(column)
-        if not how or entry.table.key_is_shared:
+        if not (entry.setting and column in entry.setting.mentions) or entry.table.key_is_shared:
             return keys
-        change, pseudonyms = (
-            Change(entry.table, personal={column: how}),
-            Pseudonyms(self._scope.settings),
+        executor = Executor(tx, self._map, Pseudonyms(self._scope.settings), protection)
+        scrub = partial(
+            scrub_mentions, executor, self._traces.matcher, case.erasure.id, entry, column
         )
-
-        def scrub(some: Sequence[str]) -> None:
-            protection.require_no_lost_hold(tx, [entry.table])
-            protection.guard(tx, partial(change.apply, tx, some, {}, pseudonyms))
-            if not change.is_done(tx, some):
-                raise RowRefusedError(f"{entry.label}.{column} kept its text")
-
         try:
+            protection.require_no_lost_hold(tx, [entry.table])
             errors = dict(isolate_refusals(tx, in_order(keys), scrub))
         except LostHoldError:
             errors = dict.fromkeys(keys, HeldRowError())

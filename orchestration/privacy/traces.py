@@ -6,16 +6,20 @@ All of it is kept as fingerprints with the request, since the rows themselves ar
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
+from typing import Literal
 from uuid import UUID
 
 from orchestration.audit.masking import spellings
-from orchestration.data_map.archives.owners import OwnerCodec, row_name
+from orchestration.data_map.archives.owners import Owner, OwnerCodec, row_name
 from orchestration.data_map.archives.record import Archives
 from orchestration.data_map.archives.traits import TraitReader, Traits
+from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import Link
+from orchestration.data_map.names import Names
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, pairs, values_of_others
+from orchestration.data_map.walk import Row, Rows, values_of_others
 from orchestration.database import Queries, Transaction
+from orchestration.database.selecting import pairs
 from orchestration.privacy.fingerprints import Matcher, Period
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
@@ -23,23 +27,36 @@ from orchestration.settings import Settings
 SQL = Queries(__file__)
 FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
+# By kind, what a row is compared by with others that have the same identifier.
+Signature = frozenset[tuple[str, frozenset[str]]]
+Fact = Literal["needs a choice", "narrowed", "takes all", "archives disagree"]
+Verdict = Literal["chosen", "set aside"]
+
 
 def links_to_unowned(archives: Archives) -> list[Link]:
     """Today's links into tables with archived rows that do not say whose they are."""
     data_map = archives.data_map
-    reached = {entry.label for entry in data_map.of_people}
-    return [
-        link
-        for link in data_map.links
-        if link.owner in reached
-        and link.member in archives.with_unowned_rows
-        and not (link.from_rule and data_map.entries[link.member].identifiers)
-    ]
+    return [link for link in owning_links(data_map) if link.member in archives.with_unowned_rows]
+
+
+def owning_links(data_map: DataMap) -> list[Link]:
+    """All but those of a lead's contacts, who are the lead only if their address says so."""
+    contacts = {k for k, entry in data_map.entries.items() if entry.part_of and entry.is_person}
+    return [link for link in data_map.links_to_people if link.member not in contacts]
+
+
+def differing_kinds(one: Signature, others: Collection[Signature]) -> list[str]:
+    def differs(kind: str, values: frozenset[str]) -> bool:
+        return any(k == kind and values.isdisjoint(v) for other in others for k, v in other)
+
+    return sorted(kind for kind, values in one if differs(kind, values))
 
 
 class Traces:
-    def __init__(self, settings: Settings, matcher: Matcher) -> None:
+    def __init__(self, settings: Settings, matcher: Matcher, *, erases: bool = True) -> None:
         self.settings, self.matcher, self.codec = settings, matcher, OwnerCodec(settings)
+        self.erases = erases  # otherwise it hands over
+        self.signatures = defaultdict[UUID, set[Signature]](set)
         self.learnt = defaultdict[UUID, list[str]](list)  # and not yet stored
         self._newer = defaultdict[UUID, set[str]](set)
         self._deletions = defaultdict[str, set[datetime]](set)
@@ -53,10 +70,10 @@ class Traces:
         tx, links = archives.tx, links_to_unowned(archives)
         for label, keys in rows.items():
             entry, below = archives.data_map.entries[label], [k for k in links if k.owner == label]
-            if not (keys and (entry.identifiers or below)):
+            if not (keys and (entry.is_person or entry.identifiers or below)):
                 continue
             found = TraitReader.of_table(tx, self.settings, entry).read(tx, keys)
-            for traits in found.values() if entry.identifiers else ():
+            for traits in found.values() if entry.is_person or entry.identifiers else ():
                 self.learn_row(request, archives.labels_of(label), traits, now)
             for link in below:
                 ends = pairs(tx, entry.table, link.owner_key, entry.table.row_key, found)
@@ -91,6 +108,17 @@ class Traces:
         """A person has said that these undecided rows are to be erased."""
         self._learn(request, self._of_decisions(label, keys), Period(now))
 
+    def learn_owner(self, request: UUID, owner: Owner, until: datetime) -> None:
+        """An archived row with a further identifier of the person belonged to this one."""
+        self._learn(request, owner.rows, Period(until))
+        self._learn(request, owner.marks, None)
+
+    def note(self, request: UUID, fact: Fact) -> None:
+        self._learn(request, self.codec.under_all_keys([fact]), None)
+
+    def note_row(self, request: UUID, verdict: Verdict, row: Row) -> None:
+        self._learn(request, self._of_verdict(verdict, self.of_row(row)), None)
+
     def note_newer(self, request: UUID, labels: Collection[str], key: str) -> None:
         """A row that the person has given since the request, or may have."""
         self._newer[request] |= self.codec.under_all_keys([row_name(k, key) for k in labels])
@@ -104,6 +132,27 @@ class Traces:
         while self.learnt:
             request, more = self.learnt.popitem()
             tx.run(SQL.add_fingerprints, id=request, more=more)
+
+    def knows(self, request: UUID, *facts: Fact) -> bool:
+        """Any of them."""
+        return request in self.matcher.periods_of(self.codec.under_all_keys(facts))
+
+    def says(self, request: UUID, verdict: Verdict, row: Collection[str]) -> bool:
+        """`row` are the fingerprints of its table and key."""
+        return request in self.matcher.periods_of(self._of_verdict(verdict, row))
+
+    def signature(self, request: UUID, names: Names) -> Signature:
+        """Of the kind that was asked for, only a row's first value counts as its own."""
+        found = {kind: names.of_kind(kind) for kind, values in names.values.items() if values}
+        asked = next(e.identifier_kind for e in self.matcher.erasures if e.id == request)
+        for first in names.values.get(asked, [])[:1]:
+            found[asked] = (
+                frozenset([asked]) if request in self.matcher.requests_of(*first) else first
+            )
+        return frozenset(found.items())
+
+    def of_row(self, row: Row) -> frozenset[str]:
+        return self.codec.under_all_keys([row_name(*row)])
 
     def of_link(self, link: Link, value: str) -> frozenset[str]:
         end = link.owner_key.text.as_string()
@@ -129,6 +178,9 @@ class Traces:
     def _of_outliving(self, link: Link, *value: str) -> frozenset[str]:
         name = " ".join([link.member, link.member_key.text.as_string(), *value])
         return self.codec.under_all_keys([f"outliving:{name}"])
+
+    def _of_verdict(self, verdict: Verdict, row: Collection[str]) -> frozenset[str]:
+        return self.codec.under_all_keys([f"{verdict}:{each}" for each in row])
 
     def _of_decisions(self, label: str, keys: list[str]) -> frozenset[str]:
         return self.codec.under_all_keys([f"decided:{label} {key}" for key in keys])

@@ -8,20 +8,24 @@ from functools import cached_property, partial
 from orchestration.audit import Actor, record
 from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
+from orchestration.data_map.along import chosen_for
 from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.archives.writing import BatchArchive, Destination
-from orchestration.data_map.changes import Change, Written
+from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.executor import Done, Executor, Task
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
+from orchestration.database.problems import Problem, refuse_on_errors
 from orchestration.database.queries import compose
 from orchestration.database.triggers import observed_writes
 from orchestration.outbox import queue
 from orchestration.redaction import describe
 from orchestration.retention.rule import DueRow, Rule
+from orchestration.retention.side_effects import unstated_copies
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -40,6 +44,7 @@ class Outcome:
     held: dict[str, str] = field(default_factory=dict)
     locked: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
+    copies: list[Problem] = field(default_factory=list)  # they stop a real run
 
     def leave(self, key: str, error: Exception) -> None:
         if isinstance(error, HeldRowError):
@@ -55,12 +60,14 @@ class Batcher:
     actor: Actor
     cutoff: datetime
     mask: KeyMask
+    data_map: DataMap
 
     def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
         if self._destination:
             self._destination.prepare(database)
         with database.transaction() as tx:
             outcome, archive = self._attempt(tx, keys, alone)
+            refuse_on_errors(dict.fromkeys(outcome.copies))
             if archive and self._destination:
                 archive.write(self._destination)
             self._announce(tx, outcome.done)
@@ -95,7 +102,7 @@ class Batcher:
     @cached_property
     def _destination(self) -> Destination | None:
         given = self.rule.options.archive
-        return Destination(self.rule.job, given, self.rule.data_map) if given else None
+        return Destination(self.rule.job, given, self.rule.entries) if given else None
 
     def _attempt(
         self, tx: Transaction, keys: list[str], alone: bool
@@ -111,22 +118,23 @@ class Batcher:
             rows, blocked = [row for row in rows if row.key not in moved], blocked | moved
         outcome, archive = self._not_taken(tx, keys, rows, blocked), None
         if self._destination:
-            data_map, taken = DataMap.load(tx, self.rule.data_map), [row.key for row in rows]
+            data_map, taken = self.rule.graph(tx), [row.key for row in rows]
             archive = BatchArchive(tx, self.settings, data_map, self.rule.changes, taken)
         changes = archive.changes if archive else self.rule.changes
+        executor = Executor(tx, self.data_map, Pseudonyms(self.settings), protection)
 
         def change(some: Sequence[DueRow]) -> None:
             expected = archive.expected([row.key for row in some]) if archive else {}
-            write = partial(self._write, tx, changes, some)
             try:
-                written = protection.guard(tx, write) if protection else write()
+                done = self._write(executor, changes, some)
             except Exception as error:
                 # Two batches that hunt for each other's locks row by row would both crawl.
                 if is_lock_conflict(error) and not alone:
                     raise CrowdedError from None
                 raise
             if archive:
-                archive.keep(expected, written)
+                archive.keep(expected, done.written)
+            outcome.copies += unstated_copies(self.rule, done.observed)
 
         # The batch holds many locks by now, and must not wait long for another.
         tx.configure(lock_timeout="200ms")
@@ -157,30 +165,22 @@ class Batcher:
             locked={key: "locked by another transaction" for key in due if key not in blocked},
         )
 
-    def _write(
-        self, tx: Transaction, changes: Sequence[Change], rows: Sequence[DueRow]
-    ) -> list[Written]:
-        rule, keys, pseudonyms = self.rule, [row.key for row in rows], Pseudonyms(self.settings)
-        related = [(change, change.choose(tx, keys)) for change in changes[:-1]]
-        old = [*(change.read(tx, chosen) for change, chosen in related), rule.old_values(rows)]
-        if rule.bookkeeping:
-            tx.run(rule.query(rule.bookkeeping), **self._chosen(keys))
-        written = []
-        for (change, chosen), values in zip([*related, (changes[-1], keys)], old, strict=True):
-            written += change.apply(tx, chosen, values, pseudonyms)
-        # A trigger may have copied what was just removed into a table that had its turn before.
-        for rounds_left in reversed(range(len(changes))):
-            undone = [(each, chosen) for each, chosen in related if not each.is_done(tx, chosen)]
-            if not undone:
-                break
-            if not rounds_left:
-                label = undone[0][0].table.label
-                raise RowRefusedError(f"data was still in {label} after the change")
-            for change, chosen in undone:
-                written += change.apply(tx, chosen, change.read(tx, chosen), pseudonyms)
+    def _write(self, executor: Executor, changes: Sequence[Change], rows: Sequence[DueRow]) -> Done:
+        tx, rule, keys = executor.tx, self.rule, [row.key for row in rows]
+        related = [Task(c, chosen_for(tx, self.data_map, c, keys)) for c in changes[:-1]]
+
+        def plan() -> list[Task]:
+            if rule.bookkeeping:
+                tx.run(rule.query(rule.bookkeeping), **self._chosen(keys))
+            # An owned row can go only after, or with, the rows that point at it.
+            owned = [task for task in related if task.change.takes_owned_rows]
+            first = [task for task in related if not task.change.takes_owned_rows]
+            return [*first, Task(changes[-1], keys, rule.old_values(rows)), *owned]
+
+        done = executor.carry_out(plan, lambda: related)
         if tx.value(rule.query(SQL.unfinished), **self._chosen(keys)):
             raise RowRefusedError("still due or not scrubbed after the change; a trigger undid it?")
-        return written
+        return done
 
     def _chosen(self, keys: list[str]) -> dict[str, object]:
         return {**self.rule.table.row_key.parameters(keys), "cutoff": self.cutoff}

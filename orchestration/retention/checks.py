@@ -35,10 +35,10 @@ def in_row_or_related(rule: Rule, test: Callable[[Change], Query]) -> Query:
     """True for a row of a linked rule if it passes the test, or one of its related rows does."""
     in_related = [
         compose(
-            "({}) IN (SELECT {} FROM {} WHERE {})",
-            join(", ", change.link.ends.owner_key.parts),
-            join(", ", change.link.ends.member_key.parts),
+            "({}) IN (SELECT {} FROM {} WHERE {} AND ({}))",
+            *(join(", ", end) for end in change.link.ends()),
             change.table.sql,
+            change.chosen_by.is_set,
             test(change),
         )
         for change in rule.related
@@ -63,15 +63,17 @@ def find_rows(
 def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excuse: bool) -> Finding:
     require_readable(context.tx, rule)
     held = held_keys(rule, context) if holds_excuse else []
-    return find_rows(rule, context, offenders.format(rows=rule.rows()), held)
+    pending = compose("true")
+    if rule.until_scrubbed:
+        pending = in_row_or_related(rule.linked(context.tx), lambda change: change.is_unscrubbed)
+    return find_rows(rule, context, offenders.format(rows=rule.rows(pending=pending)), held)
 
 
 def _plain_hashes(rule: Rule, context: CheckContext) -> Finding:
     def has_one(change: Change) -> Query:
         fields = map(Field.parse, change.fields_with("pseudonym"))
-        return join(
-            " OR ", [compose("false"), *(compose("{} ^@ 'sha256:'", f.text) for f in fields)]
-        )
+        tests = (part.has(partial(compose, "{}::text ^@ 'sha256:'")) for part in fields)
+        return join(" OR ", [compose("false"), *tests])
 
     require_readable(context.tx, rule)
     rows = rule.table.view(has_plain_hash=in_row_or_related(rule.linked(context.tx), has_one))

@@ -50,3 +50,14 @@ SELECT count(*) FROM {items} item WHERE item.selected AND ({condition}) AND {clo
 
 -- name: unkeyed
 SELECT id FROM {rows} item WHERE has_plain_hash
+
+-- name: due_keys
+SELECT item.id::text FROM {items} item WHERE {is_due}
+
+-- name: own_references
+WITH due AS (
+    SELECT {key} AS key, {columns} AS points_at, {targets} AS known_as
+    FROM {table} WHERE {key} IN ({due})
+)
+SELECT target.key, referrer.key
+FROM due target JOIN due referrer ON referrer.points_at = target.known_as AND referrer.key <> target.key;

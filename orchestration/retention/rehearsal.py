@@ -9,9 +9,12 @@ from orchestration.errors import UpkeepError
 from orchestration.retention.batch import Batcher, Outcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import replica_lag, require_allowed_share, rows_in_table
-from orchestration.retention.preflight import unlisted_copies, writes_by_triggers
 from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
+from orchestration.retention.side_effects import (
+    unlisted_copies,
+    writes_by_triggers,
+)
 from orchestration.retention.spool import Spool
 from orchestration.wording import counted, listed
 
@@ -32,6 +35,8 @@ def rehearse(
         outcome, written = batcher.try_out(database, keys)
         reached |= {*written} - {change.table.label for change in rule.changes}
         report.notes.append(f"The change was tried on {counted(len(keys), 'row')}, and undone.")
+        report.copies = list(dict.fromkeys(outcome.copies))
+        report.notes += [f"A real run would be refused: {cause}." for cause in report.copies]
         yield outcome
     if reached:
         report.notes.append(f"Triggers carry the change on to {listed(sorted(reached), 50)}.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import islice
 
+from orchestration.database.problems import Problem
 from orchestration.retention.batch import Batcher, Outcome
 
 MOST_IDS = 1000
@@ -31,6 +32,7 @@ class Report:
     done_by_day: Counter[date] = field(default_factory=Counter)
     held_by_day: Counter[date] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)  # what a reader of a dry run should know
+    copies: list[Problem] = field(default_factory=list)  # of a dry run; they stop a real one
 
     @property
     def counts(self) -> dict[str, int]:

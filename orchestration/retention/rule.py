@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any, Protocol, Self
 
 from orchestration.audit.events import Event
+from orchestration.data_map.along import linked_changes
 from orchestration.data_map.archives.holds import protection_through_archives
 from orchestration.data_map.changes import Change, Values
+from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
-from orchestration.data_map.fields import Field
 from orchestration.data_map.holds.protection import Protection
-from orchestration.database import Queries, Query, Table, Transaction, catalog
+from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.problems import Problem
 from orchestration.database.queries import Template, compose, expression, identifier, join, literal
 from orchestration.outbox import Message
@@ -60,6 +61,7 @@ class Rule:
     assumes: Mapping[str, str] = field(default_factory=dict)  # default meanings, with their columns
     computed: Mapping[str, Query] = field(default_factory=dict)  # further columns of `item`
     options: RuleOptions
+    until_scrubbed: bool = False  # `item.pending` says that the row or a related one has data left
 
     change: Change
     related: tuple[Change, ...] = ()
@@ -71,7 +73,7 @@ class Rule:
     mail: Mail | None = None
     events: Events
     terms: Mapping[str, object] = field(default_factory=dict)  # further settings that shape it
-    data_map: tuple[Entry, ...] = ()  # holds reach along it
+    entries: tuple[Entry, ...] = ()  # of the data map
 
     @property
     def table(self) -> Table:
@@ -95,13 +97,15 @@ class Rule:
 
     def linked(self, tx: Transaction) -> Self:
         """The same rule, with both ends of each related table's link, as the catalogue has them."""
-        keys = catalog.with_keys_of_kin(tx, catalog.foreign_keys(tx)) if self.related else []
-        related = (replace(c, link=c.link and c.link.completed(keys)) for c in self.related)
-        return replace(self, related=tuple(related))
+        return replace(self, related=tuple(linked_changes(tx, self.entries, self.related)))
+
+    def graph(self, tx: Transaction) -> DataMap:
+        """A fault in the map must not stop a rule that destroys nothing."""
+        return DataMap.load(tx, self.entries) if self.destroys else DataMap({}, [], [])
 
     def protection(self, tx: Transaction, settings: Settings) -> Protection:
         labels = [change.table.label for change in self.changes]
-        return protection_through_archives(tx, settings, self.data_map, labels)
+        return protection_through_archives(tx, settings, self.entries, labels)
 
     def rows(self, **more: Query) -> Query:
         """All rows that the rule's filter admits."""
@@ -120,9 +124,7 @@ class Rule:
 
     @cached_property
     def _parts(self) -> dict[str, Query]:
-        old = {
-            f"old_{n}": Field.parse(name).text for n, name in enumerate(self.change.fields_to_read)
-        }
+        old = {f"old_{n}": text for n, text in enumerate(self.change.texts_to_read)}
         reads = [*map(self._readable, self.reads), *(identifier("item", name) for name in old)]
         columns = {
             **self.computed,
@@ -130,6 +132,11 @@ class Rule:
             "selected": expression(self.options.filter),
             "unscrubbed": self.change.is_unscrubbed,
         }
+        if self.until_scrubbed:
+            related = (c.link.has_member(c.is_unscrubbed) for c in self.related if c.link)
+            columns["pending"] = compose(
+                "({})", join(" OR ", [self.change.is_unscrubbed, *related])
+            )
         timing = {"clock": self.clock, "period": literal(self.period)}
         return timing | {
             "items": self.table.view(**columns),

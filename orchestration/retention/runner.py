@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +18,7 @@ from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import paced, require_allowed_share
+from orchestration.retention.own_references import referred_to, referrers_first
 from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rehearsal import copy_warnings, rehearse
 from orchestration.retention.report import Report
@@ -46,12 +47,13 @@ def run_rule(
     with database.transaction(read_only=True) as tx:
         problems, now = rule_problems(tx, settings, rule), tx.now()
         mask = mask_of(tx, settings, rule.table)
-        rule = rule if has_error(problems) else rule.linked(tx)
+        if not has_error(problems):
+            rule, data_map = rule.linked(tx), rule.graph(tx)
     if rule.destroys and not dry_run and not settings.is_live(rule.job):
         raise UpkeepError(settings.how_to_go_live(rule.job))
     refuse_on_errors(problems)
     report = Report(cutoff=min(until or now, now))
-    batcher = Batcher(settings, rule, actor, report.cutoff, mask)
+    batcher = Batcher(settings, rule, actor, report.cutoff, mask, data_map)
     with closing(Spool()) as due:
         held = _list_due(database, batcher, due, limit, report)
         report.add(batcher, Outcome(held=held))
@@ -81,14 +83,22 @@ def _list_due(
     when = {"cutoff": batcher.cutoff, "zone": settings.timezone}
     with database.transaction(read_only=True, cursor_tuple_fraction="1") as tx:
         _, blocked = batcher.holds(tx)
+        later = referred_to(tx, rule, batcher.cutoff)
+        spool.is_ordered = bool(later)
+
+        def add(keys: Iterable[str]) -> None:
+            free = [key for key in keys if key not in blocked]
+            spool.add(free if limit is None else free[: limit - spool.size])
+
         for rows in tx.tuples_in_batches(rule.query(SQL.all_due), size, **when):
             report.due += len(rows)
             report.due_by_day.update(day for _, day in rows)
-            free = [key for key, _ in rows if key not in blocked]
-            if len(free) < len(rows):
+            if blocked:
                 report.held_by_day.update(day for key, day in rows if key in blocked)
                 held |= {key: ON_HOLD for key, _ in rows if key in blocked}
-            spool.add(free if limit is None else free[: limit - spool.size])
+            add(key for key, _ in rows if key not in later)
+    for keys in referrers_first(later, size):
+        add(keys)
     return held
 
 
@@ -111,7 +121,8 @@ def _take_all(database: Database, batcher: Batcher, due: Spool) -> Generator[Out
 def _first_try(database: Database, batcher: Batcher, due: Spool) -> Generator[Outcome, None, None]:
     settings, batches = batcher.settings.retention, paced(database, batcher.rule, due)
     crowded: list[list[str]] = []
-    if settings.concurrency > 1 and due.size > _SHORT_RUN * settings.batch_size:
+    is_long = due.size > _SHORT_RUN * settings.batch_size
+    if settings.concurrency > 1 and is_long and not due.is_ordered:
         crowded = yield from _side_by_side(database, batcher, batches)
     for keys in chain(crowded, batches):
         yield batcher.take(database, keys)

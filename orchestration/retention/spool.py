@@ -9,6 +9,7 @@ class Spool:
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(max_size=1_000_000, mode="w+")  # noqa: SIM115
         self.size = 0
+        self.is_ordered = False  # a batch may need the ones before it to have committed
 
     def add(self, keys: list[str]) -> None:
         if keys:

@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
 from orchestration.settings.rule_options import RuleOptions
-from orchestration.settings.values import Cron, Name, Section, Sql
+from orchestration.settings.values import Cron, Name, PhoneRegion, Section, Sql
 
 
 class DatabaseSettings(Section):
@@ -36,7 +36,7 @@ class RetentionSettings(Section):
 
 
 class PrivacySettings(Section):
-    phone_region: Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z]{2}$")] = "DE"
+    phone_region: PhoneRegion = Field("DE", validate_default=False)
     warn_before_due: Period = timedelta(days=7)
 
 

@@ -52,6 +52,7 @@ class LinkSetting(Section):
     column: Fields = ()
     sql: Sql | None = None
     to: Fields = ()  # "customer", "customer.number", or one of those for each column
+    when: dict[Name, str | int] = Field(default_factory=dict)  # the type of a polymorphic pair
 
     @model_validator(mode="before")
     @classmethod
@@ -87,7 +88,7 @@ class KeyedTable(_Table):
 
 
 class RelatedTable(KeyedTable):
-    link: LinkSetting
+    link: LinkSetting | None = None  # None: as in the map
     action: Literal["scrub", "delete"]
 
     @model_validator(mode="after")
@@ -124,6 +125,8 @@ class Tables(Section):
             raise ValueError("columns.id must name a column, not an expression")
         if mapping.personal and info.field_name != "leads":
             raise ValueError("no built-in rule scrubs this table; put personal in a [rules.NAME]")
+        if info.field_name == "leads" and not all(each.link for each in mapping.related):
+            raise ValueError("each related table needs its `link`")
         if mapping.related and info.field_name not in ("leads", "import_jobs"):
             raise ValueError("only leads and import_jobs have related tables")
         return mapping

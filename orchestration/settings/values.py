@@ -54,6 +54,14 @@ class Section(BaseModel):
         return given
 
 
+def _phone_region(code: str) -> str:
+    from phonenumbers import SUPPORTED_REGIONS  # it is slow to load
+
+    if (region := code.strip().upper()) not in SUPPORTED_REGIONS:
+        raise ValueError('write the ISO code of a country, such as "DE", "GB" or "US"')
+    return region
+
+
 def _cron(line: str) -> str:
     fix = 'write minute, hour, day, month and weekday, such as "0 3 * * *"'
     if len(line.split()) != 5:
@@ -99,6 +107,7 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=63)]
 # A column, or a path into a JSON column: "profile->address->street".
 FieldName = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 Sql = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+PhoneRegion = Annotated[str, AfterValidator(_phone_region)]
 Cron = Annotated[str, AfterValidator(_cron)]
 TimeZone = Annotated[Text, AfterValidator(_time_zone)]
 MailAddress = Annotated[Text, AfterValidator(_mail_address)]

@@ -31,7 +31,7 @@ def market(app):
     app.configure(
         map={
             "people": {"identifiers": {"email": "email"}},
-            "sales": {"link": "seller", "on_erasure": "delete"},
+            "sales": {"link": "seller", "refers_to": "buyer", "on_erasure": "delete"},
             "lines": {"on_erasure": "delete"},
         }
     )
@@ -47,14 +47,16 @@ def tables(found):
 
 
 def test_a_corrected_link_leads_to_the_right_person(market):
-    market.configure(map={"sales": {"link": "buyer"}})
+    market.configure(map={"sales": {"link": "buyer", "refers_to": "seller"}})
     assert tables(access(market, BUYER)) == (["lines", "sales"], [])
     assert (erase(market, BUYER).state, words_in_archive()) == ("done", [])
 
 
 @pytest.mark.parametrize("link", ["buyer", [], ["buyer", "seller"]], ids=str)
 def test_the_noted_owner_gets_and_loses_nothing_on_a_link_that_was_corrected(market, link):
-    market.configure(map={"sales": {"link": link}})
+    market.configure(
+        map={"sales": {"link": link, "refers_to": "seller" if link == "buyer" else []}}
+    )
     assert tables(access(market, SELLER)) == ([], BOTH)
     assert sorted(erase(market, SELLER).receipt.unaccepted) == BOTH
     assert words_in_archive() == ["ONE", "TWO"]

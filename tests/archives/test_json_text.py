@@ -3,8 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestration.data_map.fields import Field
-from orchestration.data_map.json_text import replaced, value_of
+from orchestration.data_map.json_text import replaced, values_at
 from tests.support.archives import archived_text, erase, restore
 
 NAMES = st.text('ab"\\,:{]é ', max_size=3)
@@ -20,7 +19,7 @@ def test_only_the_value_at_the_path_changes(before, after, indent):
     def text(value):
         return json.dumps({"x": before, "p": [after, {"q": value}], "y": after}, indent=indent)
 
-    assert value_of({"doc": text("it")}, Field("doc", ("p", "1", "q"))) == "it"
+    assert values_at(text("it"), ("p", "1", "q")) == ["it"]
     assert replaced(text("it"), ("p", "-1", "q"), None) == text(None)
     assert replaced(text("it"), ("p", "2", "q"), None) == text("it")
 

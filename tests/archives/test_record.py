@@ -109,7 +109,8 @@ def rename_everything(app):
            ALTER TABLE customer RENAME TO client"""
     )
     client = {"identifiers": {"email": "mail"}, "personal": {"title": "null", "mail": "pseudonym"}}
-    entries = {"client": client, "sales": {"personal": {"remark": "null"}}}
+    client["refers_to"] = ["referrer_id"]
+    entries = {"client": client, "sales": {"link": "customer_id", "personal": {"remark": "null"}}}
     app.configure(map={"customer": None, "orders": None, "address": None, **entries}, rules=None)
 
 
@@ -234,7 +235,9 @@ def test_a_personal_key_survives_nowhere(app):
            INSERT INTO cards VALUES (1, 'one@example.org', 'ONE'), (2, 'two@example.org', 'TWO')"""
     )
     members = {"identifiers": {"email": "email"}, "on_erasure": "delete"}
-    app.configure(map={"members": members, "cards": {"personal": {"member": "null"}}})
+    app.configure(
+        map={"members": members, "cards": {"link": "member", "personal": {"member": "null"}}}
+    )
     related = [ITEMS | {"table": "cards", "key": "id", "link": "member"}]
     declare(app, "tidy", table="members", key="email", counts_from="ended", related=related)
     app.configure(map={"cards": {"on_erasure": "scrub"}})

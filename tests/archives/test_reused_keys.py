@@ -32,6 +32,12 @@ def shop(shop):
     return shop
 
 
+ORDERS = {
+    "orders": {"refers_to": ["recipient_id"], "personal": {"note": "null"}},
+    "items": {"on_erasure": "delete"},
+}
+
+
 def give_key_to_newcomer(app):
     app.sql("DELETE FROM customer WHERE id = 1")
     app.sql("INSERT INTO customer (id, email, name) VALUES (1, %s, 'NEW')", NEWCOMER)
@@ -127,11 +133,12 @@ def test_access_is_not_answered_until_a_person_has_decided(shop, upkeep):
     shop.configure(map={"orders": None, "address": None, "items": None})
     shop.sql("UPDATE customer SET created = NULL; ALTER TABLE customer ALTER created DROP DEFAULT")
     shop.run("tidy")
-    shop.configure(map={"orders": {"personal": {"note": "null"}}})
+    shop.configure(map=ORDERS)
 
     refused = upkeep("access", ADDRESS, "--out", "a.zip")
     assert (refused.status, "or somebody else's: orders 1." in refused.err) == (1, True)
-    assert (upkeep("request", "list", "--json").json, Path("a.zip").exists()) == ([], False)
+    [request] = upkeep("request", "list", "--json").json
+    assert (request["state"], Path("a.zip").exists()) == ("refused", False)
     assert access(shop, undecided="omit") == ({}, ["orders (archived)"])
     rows, undecided = access(shop, undecided="include")
     assert ({k: len(v) for k, v in rows.items()}, undecided) == ({"items": 2, "orders": 1}, [])
@@ -147,7 +154,7 @@ def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_lin
            INSERT INTO orders (id, customer_id, note) VALUES (3, 3, 'NEW note'), (4, NULL, NULL)"""
     )
     shop.run("tidy")
-    shop.configure(map={"orders": {"personal": {"note": "null"}}})
+    shop.configure(map=ORDERS)
     shop.sql("DELETE FROM customer WHERE id = 3")
     shop.sql("INSERT INTO customer (id, email) VALUES (3, %s)", NEWCOMER)
 

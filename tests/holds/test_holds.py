@@ -106,7 +106,8 @@ def test_a_row_that_is_moved_under_a_held_one_in_mid_run_stays(shop, upkeep, mon
     shop.sql("INSERT INTO orders VALUES (3, 1), (4, 1); INSERT INTO items VALUES (3, 1)")
     items = {"table": "items", "key": "order_id", "link": "order_id", "action": "delete"}
     rule = {"table": "orders", "counts_from": "placed", "period": "1y", "action": "delete"}
-    shop.configure(rules={"tidy": rule | {"related": [items]}}, retention={"batch_size": 1})
+    related = [items, {"table": "address", "action": "delete"}]
+    shop.configure(rules={"tidy": rule | {"related": related}}, retention={"batch_size": 1})
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")
 
     def move(report):

@@ -73,6 +73,7 @@ class World:
         self.map["person"] = {
             "identifiers": {"email": "email"},
             "personal": {"name": "null"},
+            "refers_to": ["referrer_id"],
             "on_erasure": how,
         }
         self.map["places"] = {
@@ -119,6 +120,7 @@ class World:
                 self.app.sql(
                     f"ALTER TABLE person ADD FOREIGN KEY (favourite) REFERENCES {table.sql}"
                 )
+                self.map["person"]["refers_to"].append("favourite")
                 for person, [row] in table.rows:
                     self.app.sql("UPDATE person SET favourite = %s WHERE id = %s", row, person)
         entry = self.map[name] = {
@@ -127,7 +129,7 @@ class World:
             "personal": {"note": "null", "doc->a->b": "null"},
         }
         entry |= {"keep_reason": "the law"} if how == "keep" else {}
-        entry |= {} if has_foreign_key else {"link": {"column": link, "to": parent.name}}
+        entry["link"] = {"column": link} | ({} if has_foreign_key else {"to": parent.name})
         return table
 
     def fill(self, table, parent, link):

@@ -251,7 +251,7 @@ def test_what_a_history_trigger_copies_is_erased_or_else_named(shop, upkeep):
     assert lines_with(shop, "ONE") == []
 
 
-def test_a_walk_passes_neither_a_manager_nor_a_team(app, upkeep):
+def test_the_drafted_keys_pass_neither_a_manager_nor_a_team(app, upkeep):
     app.sql(
         "CREATE TABLE staff (id int PRIMARY KEY, email text, manager_id int REFERENCES staff);"
         "CREATE TABLE teams (id int PRIMARY KEY, owner_id int REFERENCES staff, motto text);"
@@ -269,9 +269,10 @@ def test_a_walk_passes_neither_a_manager_nor_a_team(app, upkeep):
         name: {"personal": {"motto": "null"}} for name in ("teams", "projects", "seats", "chats")
     }
     app.configure(map={"staff": {"identifiers": {"email": "email"}}, **mottos})
+    upkeep("discover", "--write")
     receipt = erase(upkeep)["receipt"]
     assert {line["table"]: line["keys"] for line in receipt["erased"]} == {
-        name: ["1"] for name in ("staff", "teams", "seats", "chats")
+        name: ["1"] for name in ("staff", "seats", "chats")
     }
     assert rows_by_table(receipt["shared"]) == {"chats": 1}
     assert "projects has personal data that no request reaches" in upkeep("doctor").out

@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 
 STORED = Path(__file__).with_name("0.2")
+# The upgrade asks for these.
+STATED_KEYS = {
+    "customer": {"refers_to": ["referrer_id"]},
+    "orders": {"refers_to": ["recipient_id"]},
+}
 
 
 @pytest.fixture
@@ -16,6 +21,7 @@ def left_by_0_2(app, instance):
     Path("files").mkdir()
     shutil.copy(STORED / "obligations.json", "files")
     app.configure((STORED / "settings.toml").read_text())
+    app.configure(map=STATED_KEYS)
     return app
 
 

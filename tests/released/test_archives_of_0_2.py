@@ -43,7 +43,8 @@ def test_only_committed_batches_count_and_all_files_lose_erased_people(left_by_0
 
     app.sql("UPDATE customer SET email = 'moved@example.org' WHERE id = 1")
     app.sql("DELETE FROM invoices; ALTER TABLE customer RENAME TO client")
-    app.configure(map={"customer": {"table": "client"}})
+    links = {name: {"link": "customer_id"} for name in ("orders", "visits", "invoices")}
+    app.configure(map={"customer": {"table": "client"}, **links})
     rows, undecided = access(app, "moved@example.org")
     assert ([row["page"] for row in rows["visits"]], undecided) == (["ONE page"], [])
     assert (erase(app, "moved@example.org").state, words_in_archive(VISITS)) == ("done", ["TWO"])

@@ -79,3 +79,11 @@ def test_free_text_that_was_on_record_or_in_an_unsent_ticket_is_kept_back(left_b
         records = core.audit.find(day=app.settings.today())
         records += core.trail.search(TrailSearch(action="target_paused")).records
     assert [r.details["cause"] for r in records if r.action == "target_paused"] == ["by hand"] * 2
+
+
+def test_a_waiting_erasure_is_refused_until_discover_has_stated_the_keys(stored_by_0_2, upkeep):
+    stored_by_0_2.configure(map={"customer": {"refers_to": None}, "orders": {"refers_to": None}})
+    [hold] = upkeep("hold", "list", "--json").json
+    assert 'refers_to = ["recipient_id"]' in upkeep("hold", "release", hold["id"]).err
+    upkeep("discover", "--write")
+    assert upkeep("request", "retry", "--json").json["erased"] == ["4"]

@@ -194,13 +194,13 @@ def test_only_due_and_unheld_rows_and_their_listed_relatives_change(app):
 
 
 def without_the_checks_on_keys(monkeypatch):
-    write = Change._write
+    write = Change.write
 
     def unguarded(change, *arguments):
         return write(replace(change, table=replace(change.table, key_is_shared=True)), *arguments)
 
     monkeypatch.setattr(problems, "_key_repeats", lambda *_: False)
-    monkeypatch.setattr(Change, "_write", unguarded)
+    monkeypatch.setattr(Change, "write", unguarded)
     return lambda case: case.repeats_keys and case.layout == "inherited"
 
 

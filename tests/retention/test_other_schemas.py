@@ -66,13 +66,8 @@ def test_a_key_of_two_columns_in_a_partitioned_table(app, upkeep):
             [{"table": "pairs", "link": "a", "action": "delete"}],
             "would cascade into public.pairs",
         ),
-        (
-            "ALTER TABLE notes ADD parent int REFERENCES notes ON DELETE CASCADE",
-            [{"table": "notes", "link": "parent", "action": "delete"}],
-            "to any depth",
-        ),
     ],
-    ids=["view", "second foreign key", "tree"],
+    ids=["view", "second foreign key"],
 )
 def test_a_delete_that_would_reach_further_is_refused(app, schema, related, cause):
     app.sql(f"CREATE TABLE notes (id int PRIMARY KEY, at timestamptz); {schema}")
@@ -174,6 +169,9 @@ def test_a_history_table_is_named_and_once_listed_ends_up_clean(app, upkeep, his
     assert "Triggers carry the change on to history." in upkeep("doctor").out
     key = app.add_old_lead(phone="MARKER")
     assert "A trigger adds rows to history" in app.run("pseudonymize_leads", dry_run=True).notes[-1]
+    with pytest.raises(UpkeepError, match="A trigger adds rows to history"):
+        app.run("pseudonymize_leads")
+    assert (app.row("leads", key).phone, app.count("history")) == ("MARKER", 0)
     app.configure(tables={"leads": {"related": [{"table": "history", "link": "lead", **how}]}})
     report = app.run("pseudonymize_leads")
     assert report.ids == [key]
@@ -192,7 +190,11 @@ def test_a_dry_run_sees_a_table_whose_name_a_trigger_builds(app):
         "Triggers carry the change on to leads_log."
         in app.run("pseudonymize_leads", dry_run=True).notes
     )
+    with pytest.raises(UpkeepError, match="A trigger adds rows to leads_log"):
+        app.run("pseudonymize_leads")
     assert app.count("leads_log") == 0
+    app.configure(map={"leads_log": {}})
+    assert app.run("pseudonymize_leads").done == 1
 
 
 def test_a_dry_run_gives_the_cutoff_and_the_share_and_counts_no_row_that_would_be_refused(app):
@@ -242,6 +244,7 @@ def test_doctor_lists_all_missing_grants_at_once_and_then_tries_the_write(app, u
     role = f"role_{uuid4().hex}"
     app.sql(f"CREATE ROLE {role}")
     app.configure(database={"role": role}, dispatch={"targets": {"biling": {"body": "envelope"}}})
+    app.configure(map={"history": {}})
     upkeep("migrate")
     app.add_old_lead()
     app.add_dispatch(None)

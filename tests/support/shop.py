@@ -31,9 +31,11 @@ MAP = """
 identifiers = { email = "email", phone = "phone" }
 personal = { name = "null", email = "pseudonym" }
 not_personal = ["created"]
+refers_to = ["referrer_id"]
 set = { do_not_contact = "true" }
 
 [map.orders]
+refers_to = ["recipient_id"]
 personal = { note = "null" }
 
 [map.items]

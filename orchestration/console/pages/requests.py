@@ -26,6 +26,7 @@ class Which(Fields):
 class Person(Fields):
     identifier: Prose
     kind: Line = "email"
+    only: list[Line] = Field(default_factory=list)
 
 
 class Intake(Person):
@@ -73,20 +74,26 @@ def intake(request: Request, upkeep: SignedIn, proposal: UUID | None = None) -> 
 
 @router.post("/preview")
 def preview(request: Request, upkeep: SignedIn, given: Annotated[Intake, Form()]) -> Response:
+    if not given.only and (found := upkeep.privacy.candidates(given.identifier, kind=given.kind)):
+        return render(request, "dialogs/choose.html", given=given, candidates=found)
     if given.type == "access":
         matches = upkeep.privacy.look_up(given.identifier, kind=given.kind)
         return render(request, "dialogs/access.html", given=given, matches=matches)
     if given.proposal:
-        report = upkeep.proposals.preview(given.proposal, given.identifier, kind=given.kind)
+        report = upkeep.proposals.preview(
+            given.proposal, given.identifier, kind=given.kind, only=given.only
+        )
     else:
-        report = upkeep.privacy.erase(given.identifier, kind=given.kind, preview=True)
+        report = upkeep.privacy.erase(
+            given.identifier, kind=given.kind, preview=True, only=given.only
+        )
     return render(request, "dialogs/erase.html", given=given, report=report)
 
 
 @router.post("/access")
 def hand_over(upkeep: SignedIn, given: Annotated[Access, Form()]) -> Response:
     registered, content = upkeep.privacy.access(
-        given.identifier, kind=given.kind, undecided=given.undecided
+        given.identifier, kind=given.kind, undecided=given.undecided, only=given.only
     )
     return zip_download(registered.reference, content)
 
@@ -97,8 +104,10 @@ def erase(
 ) -> Response:
     def carry_out() -> ErasureReport:
         if given.proposal:
-            return upkeep.proposals.approve(given.proposal, given.identifier, kind=given.kind)
-        return upkeep.privacy.erase(given.identifier, kind=given.kind)
+            return upkeep.proposals.approve(
+                given.proposal, given.identifier, kind=given.kind, only=given.only
+            )
+        return upkeep.privacy.erase(given.identifier, kind=given.kind, only=given.only)
 
     reference = once(given, lambda: carry_out().requests[0].reference)
     return redirect(request, url(f"/requests/{reference}"))

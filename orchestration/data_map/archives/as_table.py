@@ -28,18 +28,13 @@ def as_table(archived: ArchivedTable, name: str, added: Sequence[catalog.Column]
 
 
 def values_in(
-    tx: Transaction,
-    archived: ArchivedTable,
-    rows: Sequence[ArchivedRow],
-    key: Key,
-    where: Query | None = None,
+    tx: Transaction, archived: ArchivedTable, rows: Sequence[ArchivedRow], key: Key
 ) -> list[str | None]:
     """What one end of a link holds in each of the rows. Newer columns count as NULL."""
     had = {column.name for column in archived.columns.values()}
     added = [c for c in catalog.columns(tx, archived.table).values() if c.name not in had]
     query = compose(
-        "SELECT CASE WHEN {} THEN {} END FROM {} ORDER BY upkeep_place",
-        where or compose("true"),
+        "SELECT {} FROM {} ORDER BY upkeep_place",
         key.text,
         as_table(archived, archived.table.name, added),
     )

@@ -14,9 +14,8 @@ from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.holds.protection import LostHoldError, Protection
 from orchestration.data_map.links import Link, reachable
-from orchestration.data_map.walk import Rows
+from orchestration.data_map.walk import Rows, members_with, values_of
 from orchestration.database import Transaction
-from orchestration.database.selecting import select_keys
 from orchestration.settings import Settings
 
 
@@ -24,7 +23,7 @@ class ArchivedHolds:
     def __init__(self, archives: Archives, protection: Protection, codec: OwnerCodec) -> None:
         self._tx, self._map, self._protection = archives.tx, archives.data_map, protection
         self._codec = codec
-        people = [entry for entry in self._map.entries.values() if entry.identifiers]
+        people = [entry for entry in self._map.entries.values() if entry.is_person]
         self._labels = {name for entry in people for name in archives.labels_of(entry.label)}
         self._owners = codec.under_all_keys(
             [
@@ -40,11 +39,12 @@ class ArchivedHolds:
         held = [self._names_held_owner(row) for row in rows]
         try:
             self._protection.require_no_lost_hold(self._tx, [table.table] if table.exists else [])
-            for link in (link for link in self._map.links if link.member == table.label):
-                owner = self._map.entries[link.owner].table
-                keys = self._protection.keys_in(self._tx, owner)
-                if values := select_keys(self._tx, owner, link.owner_key, owner.row_key, keys):
-                    ends = values_in(self._tx, table, rows, link.member_key, link.applies)
+            for link in (
+                k for k in self._map.links if self._map.table(k.member).label == table.table.label
+            ):
+                keys = self._protection.keys_in(self._tx, self._map.table(link.owner))
+                if values := values_of(self._tx, self._map, link, keys):
+                    ends = values_in(self._tx, table, rows, link.member_key)
                     held = [was or end in values for was, end in zip(held, ends, strict=True)]
         except (LostHoldError, *UNREADABLE):
             return list(rows)
@@ -62,11 +62,12 @@ def protection_through_archives(
     protection = Protection(tx, entries)
     if protection.is_empty:
         return protection
-    archives, further = Archives(tx, protection.data_map, archive_folders(settings)), Rows()
+    graph = protection.data_map
+    archives, further = Archives(tx, graph, archive_folders(settings)), Rows()
     links = [
         link
-        for link in outliving_links(archives).values()
-        if not reachable({link.member}, archives.data_map.links).isdisjoint(labels)
+        for link in outliving_links(archives)
+        if any(graph.table(k).label in labels for k in reachable({link.member}, graph.links))
     ]
     while links:
         tx.configure(**PATIENT)
@@ -84,11 +85,8 @@ def _rows_below(archives: Archives, holds: ArchivedHolds, links: Sequence[Link])
     def look(file: OpenFile) -> None:
         held = holds.among(file.table, file.rows)
         for link in links:
-            table, values = (
-                archives.data_map.entries[link.member].table,
-                owners_values(tx, file.table, held, link),
-            )
-            if keys := select_keys(tx, table, table.row_key, link.member_key, values, link.applies):
+            values = owners_values(tx, file.table, held, link)
+            if keys := members_with(tx, archives.data_map, link, values):
                 found[link.member] |= keys
 
     reader = Reader(archives, {}, recorded_only=True)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from orchestration.data_map.archives.ways import Ways
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import Entry, label_of
 from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.database import Queries, Table, Transaction, catalog
 
@@ -59,7 +59,6 @@ class Layout:
         """For files with these columns, or with all of today's."""
         today = catalog.columns(tx, table)
         entry = data_map.entries.get(table.label) or Entry(table.keyed_by())
-        is_reached = any(each.label == entry.label for each in data_map.of_people)
         written = Written(
             schema_name=table.schema,
             name=table.name,
@@ -67,9 +66,9 @@ class Layout:
             key_columns=list(entry.table.key_columns),
             identifiers=dict(entry.identifiers),
             personal=dict(entry.personal),
-            secret=list(_secret_fields(entry)),
+            secret=list(entry.secret),
             classed=sorted(_columns_of(entry.known_fields)),
-            on_erasure=entry.on_erasure if is_reached else None,
+            on_erasure=entry.on_erasure if entry.label in data_map.of_people else None,
             ways=Ways.of(tx, data_map, table.label),
         )
         seen = Seen(
@@ -100,10 +99,16 @@ class ArchivedTable:
     # Columns that may have been renamed, so that nobody can tell whether they are personal.
     unknown: list[str]
     is_relinked: bool  # other links lead to people today, so the noted owners may be wrong
+    people: tuple[Entry, ...] = ()  # the further ones, whose columns the rows have too
 
     @property
     def label(self) -> str:
-        return self.table.label
+        return label_of(self.table, self.entry.person)
+
+    @property
+    def views(self) -> list["ArchivedTable"]:
+        """Itself, and what it is to each of its further people."""
+        return [self, *(replace(self, entry=each, unknown=[], people=()) for each in self.people)]
 
     def name_in_file(self, column: str) -> str | None:
         return next((old for old, now in self.columns.items() if now.name == column), None)
@@ -150,24 +155,37 @@ def follow(tx: Transaction, data_map: DataMap, layout: Layout) -> ArchivedTable:
         personal=personal,
         classed=frozenset(fields(stated.classed, written.classed)),
     )
-    if written.on_erasure and not any(each.label == table.label for each in data_map.of_people):
+    if written.on_erasure and table.label not in data_map.of_people:
         entry = replace(entry, on_erasure=written.on_erasure)
-    sensitive = [*stated.identifier_fields, *stated.personal, *_secret_fields(stated)]
+    sensitive = [*stated.identifier_fields, *stated.personal, *stated.secret]
     if not today and written.on_erasure:
         dropped = set(written.columns)  # the map knew the table, and nothing newer is to be had
     elif not _columns_of(sensitive) <= {*in_file}:
         dropped = set()  # a new personal column may have been filled from one that was dropped
     known = {*columns, *dropped, *written.classed}
+    people = (
+        replace(
+            other,
+            table=entry.table,
+            identifiers={kind: fields(names, ()) for kind, names in other.identifiers.items()},
+            personal={
+                new: how for n, how in other.personal.items() if (new := _renamed(n, in_file))
+            },
+        )
+        for other in data_map.people_in(table.label)
+        if other.person
+    )
     return ArchivedTable(
         layout,
         table,
         bool(today),
         columns,
         entry,
-        list(fields(_secret_fields(stated), written.secret)),
+        list(fields(stated.secret, written.secret)),
         [name for name in written.columns if name not in known],
         is_relinked=table.label in data_map.entries
         and written.ways.differ_from(Ways.of(tx, data_map, table.label)),
+        people=tuple(people),
     )
 
 
@@ -249,7 +267,3 @@ def _vouched_for(entry: Entry, in_file: Mapping[str, str]) -> tuple[str, ...]:
 
 def _columns_of(fields: Iterable[str]) -> set[str]:
     return {Field.parse(name).column for name in fields}
-
-
-def _secret_fields(entry: Entry) -> Sequence[str]:
-    return entry.setting.secret if entry.setting else ()

@@ -7,21 +7,13 @@ from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.record import Archives
-from orchestration.data_map.links import Link, link_along
+from orchestration.data_map.links import Link
 from orchestration.database import Transaction
 
 
-def outliving_links(archives: Archives) -> dict[int, Link]:
-    """By their place in the map. Under a foreign key, no row outlives its owner."""
+def outliving_links(archives: Archives) -> list[Link]:
     data_map, owners = archives.data_map, {table.label for table in archives.tables_with_files}
-    enforced = [
-        _ends(link_along(key)) for key in data_map.foreign_keys if key.target.label in owners
-    ]
-    return {
-        number: link
-        for number, link in enumerate(data_map.links)
-        if link.owner in owners and _ends(link) not in enforced
-    }
+    return [link for link in data_map.links if link.owner in owners and not link.is_enforced]
 
 
 def owners_values(
@@ -32,7 +24,3 @@ def owners_values(
         with suppress(*UNREADABLE):  # no live row has a value that today's type refuses
             return {*filter(None, values_in(tx, table, rows, link.owner_key))}
     return set()
-
-
-def _ends(link: Link) -> tuple[object, ...]:
-    return link.owner, link.owner_key, link.member, link.member_key

@@ -11,15 +11,17 @@ from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id
 from orchestration.data_map.archives.folders import BadFileError
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.erased import erased_among
 from orchestration.data_map.identities import fingerprint
-from orchestration.data_map.walk import people_behind
+from orchestration.data_map.names import NameReader
+from orchestration.data_map.walk import Row, by_label, each_row, people_behind
 from orchestration.database import Transaction
 from orchestration.settings import Settings
 
 NOBODY = "[]"
 SHORT = 24  # characters of a fingerprint that a file keeps
 
-People = dict[tuple[str, str], Traits]  # by table and key
+People = dict[Row, Traits]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,15 @@ def erased_by(request: UUID) -> str:
     return json.dumps([{"erased": str(request)}])
 
 
+def each_owner(text: str | None) -> list[str]:
+    """The column's text as it would be for each of the owners alone."""
+    return [json.dumps([each], separators=(",", ":")) for each in json.loads(text or NOBODY)]
+
+
+def joined(texts: Iterable[str]) -> str:
+    return f"[{','.join(text[1:-1] for text in texts)}]"
+
+
 def is_erased(text: str | None) -> bool:
     return str(text).startswith('[{"erased"')
 
@@ -58,29 +69,30 @@ def missing_key(name: str) -> str:
 def people_of(
     tx: Transaction, settings: Settings, data_map: DataMap, label: str, keys: Collection[str]
 ) -> dict[str, People]:
-    """For each live row, the rows with identifiers that it belongs to."""
+    """For each live row, the people that it belongs to. An erased one has no share beside them."""
     behind, entries = people_behind(tx, data_map, label, keys), data_map.entries
-    wanted = {*chain(*behind.values())}
-    traits = {
-        (table, key): found
-        for table in {table for table, _ in wanted}
-        for key, found in TraitReader.of_table(tx, settings, entries[table])
-        .read(tx, [key for each, key in wanted if each == table])
-        .items()
+    traits, erased = People(), set[Row]()
+    sharers = by_label(person for above in behind.values() if len(above) > 1 for person in above)
+    for table, wanted in by_label(chain(*behind.values())).items():
+        found = TraitReader.of_table(tx, settings, entries[table]).read(tx, wanted)
+        traits |= {(table, key): each for key, each in found.items()}
+        erased.update(each_row({table: erased_among(tx, settings, entries[table], sharers[table])}))
+    people = {
+        key: {p: traits[p] for p in above - erased or above if p in traits}
+        for key, above in behind.items()
     }
-    people = {key: {p: traits[p] for p in above if p in traits} for key, above in behind.items()}
-    if not (people and entries[label].identifiers):
+    if not (people and entries[label].is_person):
         return people
     # As in a walk, a row with identifiers is another row's only if they name the same person.
-    own = TraitReader.of_table(tx, settings, entries[label]).read(tx, people)
-    only_goes_along = any(link.from_rule for link in data_map.links if link.member == label)
+    names = NameReader(settings, data_map)
+    theirs = {k: names.read(tx, k, each) for k, each in by_label(chain(*people.values())).items()}
     return {
         key: {
-            name: person
-            for name, person in people[key].items()
-            if row.identities & person.identities or not (row.identities or only_goes_along)
+            p: each
+            for p, each in people[key].items()
+            if own.is_of(theirs[p[0]][p[1]], entries[label])
         }
-        for key, row in own.items()
+        for key, own in names.read(tx, label, people).items()
     }
 
 

@@ -1,7 +1,7 @@
 """Goes through all archived files, and keeps the cause wherever one cannot be looked at."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from orchestration.data_map.archives.files import ArchivedRow
@@ -22,6 +22,10 @@ class OpenFile:
     @property
     def rows(self) -> list[ArchivedRow]:
         return self.content.rows
+
+    @property
+    def views(self) -> list["OpenFile"]:
+        return [replace(self, table=view) for view in self.table.views]
 
     @property
     def written_at(self) -> datetime:

@@ -191,7 +191,13 @@ class Archives:
             return set(self.data_map.entries)
         layouts = self.tx.column(SQL.layouts_with_unowned_rows)
         relinked = {table.label for table in self.tables if table.is_relinked}
-        return relinked | {self._follow(self._layout(key)).label for key in layouts}
+        further = {view.label for table in self.tables for view in table.views[1:]}
+        return relinked | further | {self._follow(self._layout(key)).label for key in layouts}
+
+    def has_files_of(self, label: str) -> bool:
+        return any(table.label == label for table in self.tables_with_files) or bool(
+            unfound_batches(self.tx)
+        )
 
     @cached_property
     def _former_labels(self) -> dict[str, set[str]]:

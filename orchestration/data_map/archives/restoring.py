@@ -132,8 +132,8 @@ class Restore:
         reader = TraitReader.of_archive(self._tx, self._settings, archived)
         links = [
             old
-            for key in self._map.foreign_keys
-            if key.table.label == archived.label
+            for edge in self._map.edges
+            if (key := edge.foreign_key) and key.table.label == archived.label
             for old in filter(None, map(archived.name_in_file, key.columns))
         ]
         for place, now in live.items():
@@ -178,7 +178,7 @@ class Restore:
 
     def _links(self, owner: str, member: str) -> Iterator[Link]:
         yield from (k for k in self._map.links if (k.owner, k.member) == (owner, member))
-        for key in self._map.foreign_keys:
+        for key in filter(None, (edge.foreign_key for edge in self._map.edges)):
             if (key.target.label, key.table.label) == (owner, member):
                 yield link_along(key)
 

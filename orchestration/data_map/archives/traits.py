@@ -1,7 +1,7 @@
 """What shows that a row is still the same one. Its key does not, because keys get reused."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,13 +11,11 @@ from orchestration.data_map.archives.files import KEY, ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.data_map.identities import identity_of
-from orchestration.data_map.json_text import value_of
-from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.data_map.identities import identifiers_in, identities_of, looks_like
+from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.queries import compose, join
 from orchestration.settings import Settings
-from orchestration.settings.tables import Constant
 
 SQL = Queries(__file__)
 
@@ -26,7 +24,6 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:(?!59:59)\d\d:(?!00(?!\.))\d\d(\.\d+
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOW = re.compile(r"now\(\)|_timestamp|localtimestamp", re.IGNORECASE)
 _LITERAL = re.compile(r"^'?([^']*)")  # a default's text, without its quotes and its cast
-_SHAPES = {"email": "@|sha256:", "phone": "[1-9].*[0-9]{2}|sha256:"}
 _CREATED = "upkeep_created"
 
 
@@ -80,25 +77,21 @@ class TraitReader:
         return {row[0]: self.of(dict(zip(values, row, strict=True))) for row in rows}
 
     def of(self, row: ArchivedRow) -> Traits:
-        key, named = str(row[KEY]), list(self.identifiers_in(row))
-        identities = {(k, value): identity_of(value, k, self.region) for k, value in named}
-        own = [(k, value) for k, value in named if value not in self.fillers and _is_a(k, value)]
-        marks = {identities[each] for each in own} | {self.pseudonyms.of(v) or "" for _, v in own}
+        key, named = str(row[KEY]), list(identifiers_in(self.entry, row))
+        identities = {(k, value): identities_of(value, k, self.region) for k, value in named}
+        own = [
+            (k, value) for k, value in named if value not in self.fillers and looks_like(k, value)
+        ]
+        marks = {i for each in own for i in identities[each]} | {
+            self.pseudonyms.of(v) or "" for _, v in own
+        }
         marks |= {m[0] for name in self.own_times if (m := _MOMENT.match(row.get(name) or ""))}
         marks |= {key} if _UUID.fullmatch(key) else set()
         stated = _time(row.get(self.created or ""))
         stamps = filter(None, (_time(row.get(name)) for name in self.stamps))
         since = stated or min(stamps, default=None)
-        return Traits(key, frozenset(identities.values()), frozenset(marks), since, bool(stated))
-
-    def identifiers_in(self, row: ArchivedRow) -> Iterator[tuple[str, str]]:
-        """Each with its kind. What a rule or an erasure has written there names nobody."""
-        for kind, names in self.entry.identifiers.items():
-            for name in names:
-                value, how = value_of(row, Field.parse(name)), self.entry.personal.get(name)
-                is_constant = isinstance(how, Constant) and value == how.constant
-                if value and value.strip() and not (is_constant or value.startswith(ERASED)):
-                    yield kind, value
+        every = frozenset[str]().union(*identities.values())
+        return Traits(key, every, frozenset(marks), since, bool(stated))
 
     @classmethod
     def _of(
@@ -128,11 +121,6 @@ class TraitReader:
             fillers |= {*tx.column(SQL.repeated.format(table=table.sql, column=value))}
             fillers |= {*_LITERAL.findall(defaults.get(part.column, ""))}
         return cls(entry, region, pseudonyms, times, stamps, own, created, frozenset(fillers))
-
-
-def _is_a(kind: str, value: str) -> bool:
-    """Whether it looks like an identifier of this kind, or like its pseudonym."""
-    return bool(re.search(_SHAPES.get(kind, r"\w"), value))
 
 
 def _repeats(tx: Transaction, table: Table, column: str) -> bool:

@@ -32,21 +32,21 @@ class Ways(BaseModel, frozen=True):
             text = _QUOTED_NAME.sub(lambda m: numbers.get(m[1], m[0]), key.text.as_string())
             return f"{catalog.relation(tx, table).oid} {text}"
 
-        links = _links_above(data_map, label)
+        links = links_above(data_map, label)
         return cls(by_name=_digest(links, named), by_number=_digest(links, numbered))
 
     def differ_from(self, other: Self) -> bool:
         return self.by_name != other.by_name and self.by_number != other.by_number
 
 
-def _links_above(data_map: DataMap, label: str) -> list[Link]:
-    """As in `people_behind`, a way ends at the first table with identifiers."""
-    reached, members, links = {entry.label for entry in data_map.of_people}, [label], []
+def links_above(data_map: DataMap, label: str) -> list[Link]:
+    """As in `people_behind`, a way ends at the first table of people."""
+    members, links = [label], []
     for member in members:
-        for link in data_map.links:
-            if link.member == member and link.owner in reached:
+        for link in data_map.links_to_people:
+            if link.member == member:
                 links.append(link)
-                if not (link.owner in members or data_map.entries[link.owner].identifiers):
+                if not (link.owner in members or data_map.entries[link.owner].is_person):
                     members.append(link.owner)
     return links
 

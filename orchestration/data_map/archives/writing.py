@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from orchestration.data_map.along import chosen_for
 from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchiveFile
 from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder
 from orchestration.data_map.archives.layouts import Layout
@@ -136,4 +137,5 @@ class BatchArchive:
         if not change.link:
             return set(keys)
         tx, table = self._tx, change.table
-        return select_keys(tx, table, table.row_key, change.chosen_by, change.choose(tx, keys))
+        chosen = chosen_for(tx, self._map, change, keys)
+        return select_keys(tx, table, table.row_key, change.chosen_by, chosen)

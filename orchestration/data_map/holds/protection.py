@@ -10,7 +10,14 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.holds.locating import HeldRows, LostHold, locate_holds
 from orchestration.data_map.links import reachable
-from orchestration.data_map.walk import Rows, everything_of
+from orchestration.data_map.walk import (
+    Rows,
+    below,
+    everything_of,
+    members_by_owner,
+    steps_up,
+    values_of,
+)
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
@@ -51,7 +58,7 @@ class Protection:
         self._families: dict[str, frozenset[int]] = {}
         self._keys: dict[tuple[object, ...], set[str]] = {}
         self.data_map = (
-            DataMap.load(tx, entries) if self._rows or self.lost else DataMap({}, [], [])
+            DataMap({}, [], []) if self.is_empty else DataMap.load(tx, entries).for_holds(tx)
         )
         self._rows += [
             HeldRows(self.data_map.entries[k].table, keys) for k, keys in (further or {}).items()
@@ -60,10 +67,11 @@ class Protection:
             link.owner: self.data_map.entries[link.owner].table for link in self.data_map.links
         }
         starts = {label: self.keys_in(tx, table) for label, table in tables.items()}
-        members = {link.member for link in self.data_map.links if starts[link.owner]}
-        self._below_holds = reachable(members, self.data_map.links)
+        held = reachable({label for label in starts if starts[label]}, self.data_map.links)
+        self._links = [link for link in self.data_map.links if link.owner in held]
+        named = {entry.label for entry in entries}
         for label, keys in everything_of(tx, self.data_map, starts).items():
-            if belonging := keys - starts.get(label, set()):
+            if label in named and (belonging := keys - starts.get(label, set())):
                 self._rows.append(HeldRows(self.data_map.entries[label].table, belonging))
         self._keys = {}
 
@@ -84,6 +92,8 @@ class Protection:
         blocked = set[str]()
         for change in changes:
             keys = self.keys_in(tx, change.table)
+            if change.takes_owned_rows:
+                keys = keys - self._with_held_owner(tx, change.table)
             blocked |= _keys_that_reach(tx, change, change.table, keys) if change.link else keys
         return blocked
 
@@ -93,11 +103,12 @@ class Protection:
         """Those of a batch's keys whose rows the application has since moved under a held one."""
         blocked = set[str]()
         for change in changes:
-            if change.table.label in self._below_holds:
-                table = self.data_map.entries[change.table.label].table
-                chosen = change.choose(tx, keys)
+            for entry in self.data_map.people_in(change.table.label):
+                if change.takes_owned_rows or not any(k.member == entry.label for k in self._links):
+                    continue
+                table, chosen = entry.table, change.choose(tx, keys)
                 rows = select_keys(tx, table, table.row_key, change.chosen_by, chosen)
-                held = self._under_held_rows(tx, table.label, rows)
+                held = self._under_held_rows(tx, entry.label, rows)
                 blocked |= _keys_that_reach(tx, change, table, held)
         return blocked
 
@@ -134,23 +145,22 @@ class Protection:
             if gone & {row[:2] for row in self._versions(tx)}:
                 raise HeldRowError
 
-    def _under_held_rows(
-        self, tx: Transaction, label: str, keys: set[str], seen: tuple[str, ...] = ()
-    ) -> set[str]:
-        """It walks upwards, so its cost grows with the batch and not with the number of holds."""
-        table = self.data_map.entries[label].table
-        found = keys & self.keys_in(tx, table)
-        for link in self.data_map.links:
-            if keys and link.member == label and link.owner not in seen:
-                owner = self.data_map.entries[link.owner].table
-                values = select_keys(tx, table, link.member_key, table.row_key, keys, link.applies)
-                owners = select_keys(tx, owner, owner.row_key, link.owner_key, values)
-                held = self._under_held_rows(tx, link.owner, owners, (*seen, label))
-                values = select_keys(tx, owner, link.owner_key, owner.row_key, held)
-                found |= select_keys(
-                    tx, table, table.row_key, link.member_key, values, link.applies
-                )
-        return found & keys
+    def _with_held_owner(self, tx: Transaction, table: Table) -> set[str]:
+        """An owned row stays with that owner, so it need not keep its other owners from going."""
+        found = set[str]()
+        for link in (k for k in self._links if k.owner_points and k.member == table.label):
+            owners = self.keys_in(tx, self.data_map.table(link.owner))
+            values = values_of(tx, self.data_map, link, owners)
+            found |= select_keys(tx, table, table.row_key, link.member_key, values)
+        return found
+
+    def _under_held_rows(self, tx: Transaction, label: str, keys: set[str]) -> set[str]:
+        members = members_by_owner(steps_up(tx, self.data_map, self._links, {label: keys}))
+        held_in = {
+            each: self.keys_in(tx, self.data_map.table(each)) for each in {k for k, _ in members}
+        }
+        held = below(members, (row for row in members if row[1] in held_in[row[0]]))
+        return {key for key in keys if (label, key) in held}
 
     def _change_if_direct(
         self, tx: Transaction, change: Callable[[], list[Written]]

@@ -17,8 +17,8 @@ from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.detectors import looks_personal
 from orchestration.privacy.discovery import examine
 from orchestration.privacy.obligations_file import differences
-from orchestration.retention.preflight import unlisted_copies
 from orchestration.retention.rule import Rule
+from orchestration.retention.side_effects import unlisted_copies
 
 SQL = Queries(__file__, "evidence.sql")
 _ASSET = "audit_trail"

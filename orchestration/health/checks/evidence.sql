@@ -15,6 +15,9 @@ SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) AS id FROM upkeep.erasures
 WHERE completed_at IS NULL AND requested_at + interval '1 month' < now() + %(warn_before_due)s
   AND NOT (state = 'held' AND coalesce(receipt @> '{"accepted": [{"places": ["the hold"]}]}', false))
 UNION
+SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) FROM upkeep.access_requests
+WHERE completed_at IS NULL AND requested_at + interval '1 month' < now() + %(warn_before_due)s
+UNION
 SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) FROM upkeep.proposed_erasures
 WHERE requested_at + interval '1 month' < now() + %(warn_before_due)s
   AND id NOT IN (SELECT id FROM upkeep.erasures)

@@ -1,0 +1,94 @@
+"""Decides which rows are one person's alone, and which are somebody else's too."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.erased import erased_among
+from orchestration.data_map.links import Link
+from orchestration.data_map.walk import (
+    Row,
+    Rows,
+    Step,
+    Walk,
+    below,
+    by_label,
+    each_row,
+    members_by_owner,
+    steps_up,
+)
+from orchestration.database import Transaction
+from orchestration.database.selecting import select_keys
+from orchestration.settings import Settings
+
+
+@dataclass(frozen=True)
+class Sharing:
+    tx: Transaction
+    settings: Settings
+    data_map: DataMap
+    is_archived: Callable[[str], bool]  # whether a missing row of this table may be in an archive
+
+    def with_others(self, walk: Walk, label: str, keys: set[str], shared: Rows) -> set[str]:
+        """Of these rows, which the walk has come to, those with an owner that it has not taken.
+
+        `shared` are rows that are known to have one.
+        """
+        entries, ours, asked = self.data_map.entries, walk.rows, {*each_row({label: keys})}
+
+        def is_ours(row: Row) -> bool:
+            return row[1] in ours.get(row[0], ())
+
+        def is_other_person(row: Row) -> bool:
+            return entries[row[0]].is_person and not is_ours(row) and row not in asked
+
+        links = self.data_map.links_to_people
+        steps = steps_up(
+            self.tx,
+            self.data_map,
+            links,
+            {label: keys},
+            lambda r: not (is_ours(r) or is_other_person(r)),
+        )
+        steps = [
+            step for step in steps if step.value not in walk.archived_values.get(step.link, ())
+        ]
+        members = members_by_owner(steps)
+        people = {*filter(is_other_person, members)}
+        erased = {*self._erased(people)}
+        accounted_for = below(members, [*erased, *filter(is_ours, members)])
+        known = (row for row in members if row[1] in shared.get(row[0], ()) and not is_ours(row))
+        unknown = (
+            step.member for step in steps if self._has_unknown_owner(walk, step, accounted_for)
+        )
+        others = below(
+            members, [*people - erased, *known, *unknown, *self._used_elsewhere(label, keys)]
+        )
+        return {key for _, key in others & asked}
+
+    def _erased(self, people: Iterable[Row]) -> Iterator[Row]:
+        for label, keys in by_label(people).items():
+            entry = self.data_map.entries[label]
+            yield from each_row({label: erased_among(self.tx, self.settings, entry, keys)})
+
+    def _has_unknown_owner(self, walk: Walk, step: Step, accounted_for: set[Row]) -> bool:
+        link, has_our_value = step.link, step.value in walk.link_values[step.link]
+        if step.owner:  # such as a guest's order that points at the same address
+            return (link.owner_points or has_our_value) and step.owner not in accounted_for
+        return not (link.owner_points or has_our_value) and self.is_archived(link.owner)
+
+    def _used_elsewhere(self, label: str, keys: Collection[str]) -> Iterator[Row]:
+        """The owned rows that a table outside the map points at."""
+        if not any(link.owner_points and link.member == label for link in self.data_map.links):
+            return
+        table, tx = self.data_map.table(label), self.tx
+        for edge in self.data_map.edges:
+            if edge.owner == label and self._is_outside(edge) and (key := edge.foreign_key):
+                values = select_keys(tx, table, edge.owner_key, table.row_key, keys)
+                used = select_keys(tx, key.table, edge.member_key, edge.member_key, values)
+                yield from each_row(
+                    {label: select_keys(tx, table, table.row_key, edge.owner_key, used)}
+                )
+
+    def _is_outside(self, edge: Link) -> bool:
+        return edge.meaning == "unstated" and edge not in self.data_map.unstated

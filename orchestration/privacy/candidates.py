@@ -1,0 +1,144 @@
+"""Finds out whether an identifier stands for several people, and keeps the officer's choice."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from orchestration.audit.masking import spellings
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.names import NameReader
+from orchestration.data_map.walk import Row, below, people_behind
+from orchestration.database import Transaction
+from orchestration.database.keys import meant_by
+from orchestration.errors import UsageError
+from orchestration.privacy import receipts
+from orchestration.privacy.fingerprints import Matcher
+from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.people import Match, as_rows
+from orchestration.privacy.receipts import MOST_KEYS, Line, lines_of
+from orchestration.privacy.traces import Signature, Traces, Verdict, differing_kinds
+from orchestration.wording import listed
+
+ALL, NONE = "all", "none"
+SET_ASIDE = "has the identifier too, and was not chosen"
+
+
+@dataclass
+class Sorted:
+    theirs: list[Match] = field(default_factory=list)
+    set_aside: list[Match] = field(default_factory=list)
+    unknown: list[Match] = field(default_factory=list)  # they were not there to choose from
+    in_question: list[Match] = field(default_factory=list)  # somebody has yet to choose
+    candidates: list[Line] = field(default_factory=list)  # the first of those, as they are shown
+
+    @property
+    def question(self) -> str | None:
+        if not self.candidates:
+            return None
+        names = listed([line.as_choice for line in self.candidates], 10)
+        return (
+            f"This identifier may be that of several people: {names}. Fix: ask again with "
+            "--only TABLE:KEY for each row that is meant, or with --all"
+        )
+
+
+class Candidates:
+    def __init__(self, tx: Transaction, data_map: DataMap, traces: Traces, request: UUID) -> None:
+        self._tx, self._map, self._traces, self._request = tx, data_map, traces, request
+        self._settings = traces.settings
+
+    def choose(self, wanted: Identifier, matches: Sequence[Match], only: Sequence[str]) -> None:
+        """For a new request. A row that an earlier erasure set aside calls for a new choice."""
+        traces, request, rows = self._traces, self._request, _rows(matches)
+        if len(only) > 1 and {ALL, NONE} & {*only}:
+            raise UsageError(f"choose some rows, or {ALL}, or {NONE}, and not two of these")
+        if ALL in only:
+            traces.note(request, "takes all")
+        elif only:
+            named = {self._row_named(typed, rows) for typed in only if typed != NONE}
+            chosen = below(self._going_with(self._signatures(matches)), named)
+            traces.note(request, "narrowed")
+            for row in rows:
+                traces.note_row(request, "chosen" if row in chosen else "set aside", row)
+        elif erasures := receipts.erasures_about(self._tx, self._settings, wanted):
+            earlier = Traces(self._settings, Matcher(self._settings, erasures))
+            if any(
+                earlier.says(e.id, "set aside", earlier.of_row(row))
+                for e in erasures
+                for row in rows
+            ):
+                traces.note(request, "needs a choice")
+
+    def set_aside(self, matches: Sequence[Match]) -> set[Match]:
+        return {match for match in matches if self._says("set aside", match)}
+
+    def sort(self, matches: Sequence[Match]) -> Sorted:
+        traces, request = self._traces, self._request
+        if traces.knows(request, "narrowed"):
+            chosen, aside = {m for m in matches if self._says("chosen", m)}, self.set_aside(matches)
+            return Sorted([*chosen], [*aside], [*{*matches} - chosen - aside])
+        if traces.knows(request, "takes all"):
+            return Sorted([*matches])
+        signatures = self._signatures([match for match in matches if match.has_identifier])
+        traces.signatures[request] = distinct = {*signatures.values()}
+        differing = {each: differing_kinds(each, distinct) for each in distinct}
+        if not (
+            signatures and (any(differing.values()) or traces.knows(request, "needs a choice"))
+        ):
+            return Sorted([*matches])
+        # Once the others have gone, the one that is left must not be taken for the person.
+        traces.note(request, "needs a choice")
+        result = Sorted(in_question=[*matches])
+        following = {row for rows in self._going_with(signatures).values() for row in rows}
+        for label, key in [row for row in signatures if row not in following][:MOST_KEYS]:
+            kinds = differing[signatures[label, key]]
+            note = f"differs in {listed(kinds)}" if kinds else "has the identifier"
+            result.candidates += lines_of(
+                self._tx, self._settings, self._map.entries[label], [key], note
+            )
+        return result
+
+    def _says(self, verdict: Verdict, match: Match) -> bool:
+        return self._traces.says(
+            self._request, verdict, self._traces.of_row((match.table, match.key))
+        )
+
+    def _signatures(self, matches: Sequence[Match]) -> dict[Row, Signature]:
+        reader = NameReader(self._settings, self._map)
+        names = {
+            label: reader.read(self._tx, label, keys) for label, keys in as_rows(matches).items()
+        }
+        return {
+            (label, key): self._traces.signature(self._request, names[label][key])
+            for label, key in _rows(matches)
+        }
+
+    def _going_with(self, signatures: dict[Row, Signature]) -> dict[Row, list[Row]]:
+        """By row, those that are linked to it and agree with it, such as a customer's orders."""
+        found: dict[Row, list[Row]] = {}
+        for label in {label for label, _ in signatures}:
+            keys = [key for each, key in signatures if each == label]
+            for key, above in people_behind(self._tx, self._map, label, keys).items():
+                for owner in above & {*signatures}:
+                    agrees = not differing_kinds(signatures[label, key], [signatures[owner]])
+                    if agrees and owner not in below(found, [(label, key)]):
+                        found.setdefault(owner, []).append((label, key))
+        return found
+
+    def _row_named(self, typed: str, rows: Collection[Row]) -> Row:
+        for label, key in rows:
+            for table in filter(None, (label, self._map.entries[label].name)):
+                if typed.startswith(f"{table}:"):
+                    meant = meant_by(typed[len(table) + 1 :].strip())
+                    if not {*meant}.isdisjoint(spellings(self._settings, [key])):
+                        return label, key
+        raise UsageError(
+            "--only names a row that does not have this identifier. Write TABLE:KEY as in the "
+            f"list of candidates, or {NONE}"
+        )
+
+
+def _rows(matches: Sequence[Match]) -> list[Row]:
+    return sorted(
+        ((m.table, m.key) for m in matches), key=lambda row: (row[0], len(row[1]), row[1])
+    )

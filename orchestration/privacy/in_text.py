@@ -1,0 +1,94 @@
+"""Finds addresses, phone numbers and pseudonyms in free text."""
+
+import html
+import quopri
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote, unquote_plus
+
+import phonenumbers
+
+from orchestration.data_map.identities import identities_of, international
+from orchestration.data_map.pseudonyms import PSEUDONYM
+
+# The ways of writing an address in which its last letters and its @ may not stand as they are.
+ENCODED = ["%40", "%2540", r"\\u00", "&#", "&commat;", "=40", r"=\r?\n"]
+
+_LETTER = r"\w\u0300-\u036f"  # an accent may follow its letter as a character of its own
+_DOMAIN = re.compile(rf"(?:@|%40)[{_LETTER}-]+(?:\.[{_LETTER}-]+)*")
+_WORD = rf"[{_LETTER}.+-]+"
+# Where an address begins in free text is a guess, so it is read with and without these signs.
+_LOCAL_PARTS_REVERSED = [
+    re.compile(rf"{part}(?:['\u2019]+{part})*")
+    for part in (_WORD, rf"[{_LETTER}.+%-]+", rf"[{_LETTER}.+%=&\\-]+")
+]
+_APOSTROPHE = re.compile("&#0*39;|&#x27;|&apos;", re.IGNORECASE)
+_WITHOUT_PLUS = re.compile(r"(?<![\w+.])[1-9]\d{7,14}(?!\w)")
+
+
+@dataclass(frozen=True)
+class Place:
+    start: int
+    end: int
+    identities: set[str]
+
+
+def identities_in(text: str, kinds: set[str], region: str) -> set[str]:
+    """However the text is encoded."""
+    readings = {_APOSTROPHE.sub("'", text)}
+    for decode in _DECODERS:
+        readings |= {decode(reading) for reading in readings}
+    found = [place.identities for each in readings for place in places_in(each, kinds, region)]
+    found += [identities_of(each, "email", region) for each in readings if "email" in kinds]
+    return set[str]().union(*found)
+
+
+def places_in(text: str, kinds: set[str], region: str) -> Iterator[Place]:
+    """They may overlap."""
+    for match in PSEUDONYM.finditer(text):
+        yield Place(*match.span(1), {match[1]})
+    for start, end in _addresses(text) if "email" in kinds else ():
+        spelt = text[start:end].replace("\u2019", "'").replace("''", "'")
+        address = spelt if "@" in spelt else unquote(spelt)
+        yield Place(start, end, identities_of(address, "email", region))
+    if "phone" in kinds:
+        for found in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
+            yield Place(found.start, found.end, {f"phone:{international(found.number)}"})
+        for match in _WITHOUT_PLUS.finditer(text):
+            yield Place(*match.span(), identities_of(match[0], "phone", region))
+
+
+def _addresses(text: str) -> Iterator[tuple[int, int]]:
+    for domain in _DOMAIN.finditer(text):
+        at, end = domain.span()
+        before = text[max(0, at - 64) : at][::-1]
+        for match in filter(None, (each.match(before) for each in _LOCAL_PARTS_REVERSED)):
+            local, previous = match[0][::-1], before[match.end() : match.end() + 1]
+            trimmed = local.lstrip(".+-_")
+            # As in E'…' and u'…', an apostrophe that is closed after the address is a quote.
+            is_quoted = text[end : end + 1] == "'" and previous != "'"
+            readings = {local, trimmed, local.partition("'")[2] if is_quoted else ""}
+            readings.add(local[1:] if previous == "\\" else "")  # such as \n in JSON
+            for reading in filter(None, readings):
+                yield at - len(reading), end
+                yield at - len(reading), at + len(domain[0].rstrip("-_"))
+
+
+def _without_json_escapes(text: str) -> str:
+    return re.sub(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])", lambda m: chr(int(m[1] or "20", 16)), text)
+
+
+def _without_quoted_printable(text: str) -> str:
+    if not re.search(r"=40|=\r?\n", text):
+        return text
+    return quopri.decodestring(text.encode(errors="replace")).decode(errors="replace")
+
+
+_DECODERS: list[Callable[[str], str]] = [
+    _without_json_escapes,
+    _without_quoted_printable,
+    html.unescape,
+    unquote,
+    lambda text: unquote_plus(text) if "%40" in text else text,
+]
