@@ -1,5 +1,6 @@
 """Carries out erasure requests: first the person's rows, and then a search for stray copies."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from uuid import UUID
@@ -11,7 +12,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Walk, everything_of
+from orchestration.data_map.walk import Rows, Walk, add_rows, everything_of
 from orchestration.database import Queries, Transaction
 from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
@@ -190,6 +191,7 @@ class _Erasures:
         self._matcher = Matcher(scope.settings, erasures)
         self._identifier, self._traces = identifier, Traces(scope.settings, self._matcher)
         self._report = ErasureReport()
+        self._erased_so_far: Rows = defaultdict(set)
 
     def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
         found = find_matches(tx, self._map, self._matcher)
@@ -234,11 +236,11 @@ class _Erasures:
         scope, report = self._scope, self._report
         cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
         report.requests = [case.as_request(searched=False) for case in cases]
-        progress.erased(report)
         # A refused erasure changes nothing, not even a copy.
         erased = [case for case in cases if not case.result.refusal]
         search = StraySearch(scope, self._map, self._traces, erased, preview=self._preview)
         if erased:
+            progress.erased(report)
             search.run(report.reached_by_triggers, progress.searching)
         report.copies += search.copies
         report.not_reached, report.not_searched = search.not_reached, search.not_searched
@@ -259,7 +261,12 @@ class _Erasures:
         # Rows that somebody has named one by one need no further choice.
         named = [] if self._identifier else ordered
         choice = candidates.sort([*ages.old, *(ordered if self._identifier else [])])
-        ages.undecided += choice.unknown
+        # Another request with this identifier may have had its turn since the rows were found.
+        ages.undecided = [
+            match
+            for match in (*ages.undecided, *choice.unknown)
+            if match.key not in self._erased_so_far[match.table]
+        ]
         return [*named, *choice.theirs], ages, replace(choice, set_aside=[*set_aside])
 
     def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
@@ -300,6 +307,7 @@ class _Erasures:
             for match in (*left.new, *left.undecided):
                 self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
             changed = {} if result.refusal else result.walk.rows
+            add_rows(self._erased_so_far, changed)
             own = [*(k for k in changed if changed[k]), *(link.member for link in result.cleared)]
             reached = {*self._report.reached_by_triggers, *written} - {
                 self._map.table(k).label for k in own

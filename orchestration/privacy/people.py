@@ -103,10 +103,14 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
     kind_of = {erasure.id: erasure.identifier_kind for erasure in matcher.erasures}
     for entry in data_map.entries.values():
         for kind in sorted(matcher.kinds):
-            for match, value in _values_like(tx, entry, kind, matcher):
-                for request in matcher.requests_of(*identities_of(value, kind, matcher.region)):
-                    for each in _owners(tx, data_map, match) if kind_of[request] == kind else ():
-                        found[request][each.table, each.key] = each
+            hits = [
+                (request, match)
+                for match, value in _values_like(tx, entry, kind, matcher)
+                for request in matcher.requests_of(*identities_of(value, kind, matcher.region))
+                if kind_of[request] == kind
+            ]
+            for request, match in hits:
+                found[request] |= {(m.table, m.key): m for m in _owners(tx, data_map, match)}
     return defaultdict(list, {request: list(each.values()) for request, each in found.items()})
 
 

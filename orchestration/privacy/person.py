@@ -56,9 +56,9 @@ class Person:
 
     def _questions(self, walk: Walk) -> Iterator[Problem]:
         entries = self._map.entries
-        for edge in self._map.unstated:
-            if self._touches(walk, edge):
-                yield question_about(edge, entries)
+        # All keys of a table at once, since the answer for one would lead to the next.
+        touched = {edge.member for edge in self._map.unstated if self._touches(walk, edge)}
+        yield from (question_about(e, entries) for e in self._map.unstated if e.member in touched)
         for label in sorted(self._with_other_identifiers):
             yield Problem(
                 f"Rows of {label} belong to this person, and have another identifier",

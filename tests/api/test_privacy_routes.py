@@ -34,3 +34,14 @@ def test_a_hold_an_access_request_and_an_erasure_with_their_records(app, shop, a
 def test_the_chain_is_verified(app, api, instance):
     assert api.get("/audit/verification").json()["holds"]
     assert not api.get("/audit/verification", params={"head": f"9:{'0' * 64}"}).json()["holds"]
+
+
+def test_among_several_people_one_is_chosen(shop, api):
+    shop.sql("UPDATE customer SET phone = '030 23125 001'")
+    person = {"identifier": "030 23125 001", "kind": "phone", "by": "privacy"}
+    assert api.post("/access-requests", json=person).status_code == 409
+    refused = api.post("/erasures", json=person).json()
+    assert [line["keys"] for line in refused["receipt"]["candidates"]] == [["1"], ["2"]]
+    done = api.post("/erasures", json=person | {"only": ["customer:2"]}).json()
+    assert (done["reference"], done["state"]) == (refused["reference"], "done")
+    assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]

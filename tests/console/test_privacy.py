@@ -169,3 +169,18 @@ def test_the_picture_gives_each_table_its_own_place_even_in_a_ring():
     assert len({(box.x, box.y) for box in boxes.values()}) == len(owners)
     assert boxes["a"].x < boxes["b"].x == boxes["d"].x < boxes["c"].x
     assert len(diagram.curves) == 6
+
+
+def test_the_officer_chooses_among_several_people(shop, visit):
+    shop.sql("UPDATE customer SET phone = '030 23125 001'")
+    officer = visit("officer", "privacy_officer")
+
+    def chosen(type):
+        choosing = preview(officer, type, "030 23125 001", kind="phone")
+        assert "customer:1 differs in email customer:2" in words(choosing)
+        return officer.confirm(officer.confirm(choosing, only="customer:2"))
+
+    data = zipfile.ZipFile(io.BytesIO(chosen("access").content)).read("data.json").decode()
+    assert ("ONE" in data, "TWO" in data) == (False, True)
+    chosen("erasure")
+    assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]

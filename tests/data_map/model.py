@@ -108,6 +108,11 @@ class Model:
         through = self.owners(row) & theirs
         if not (row.exists and through) or row.table.is_people:
             return False
+        outside = (
+            to for r in self.rows for k, to in r.points_at.items() if k.meaning == "unstated"
+        )
+        if row.table is self.tables[0] and row in outside:  # the first table is the owned one
+            return False
         if row.table.goes_with_any and (not for_access or any(map(self._is_direct, through))):
             return True
         return not self._has_other_owner(row, theirs)

@@ -1,0 +1,104 @@
+"""An identifier that several people have."""
+
+import pytest
+
+from orchestration.errors import ConflictError, UsageError
+from tests.support.archives import archived_text, back_up, declare, restore_backup
+from tests.support.requests import A, B, erase, handed_over, ids, set_up, values
+
+PHONE = "+49 30 23125001"
+BY_PHONE = {"identifier": PHONE, "kind": "phone"}
+
+
+@pytest.fixture
+def flat(app):
+    """A and B share a phone, and each has a note."""
+    set_up(
+        app,
+        f"""UPDATE users SET phone = '{PHONE}'; ALTER TABLE users ADD at date DEFAULT '2020-01-01';
+            CREATE TABLE notes (id int PRIMARY KEY, user_id int REFERENCES users, body text,
+                at date);
+            INSERT INTO notes VALUES (1, 1, 'ONE', '2020-01-01'), (2, 2, 'TWO', '2020-01-01')""",
+        '[map.notes]\non_erasure = "delete"',
+    )
+    return app
+
+
+def test_a_request_stops_and_goes_on_with_the_choice(flat, upkeep):
+    asking = ("erase", PHONE, "--by-kind", "phone", "--yes")
+    printed = upkeep(*asking)
+    assert (printed.status, "users:1, users:2" in printed.err) == (1, True)
+    assert "candidate users 1 2 differs in email" in printed.words
+    assert upkeep("request", "retry").status == 1
+    assert values(flat, "body", "notes") == ["ONE", "TWO"]
+
+    assert upkeep(*asking, "--only", "users:1").status == 0
+    assert (values(flat, "phone", "users"), values(flat, "body", "notes")) == (
+        [None, PHONE],
+        ["TWO"],
+    )
+    assert [each["state"] for each in upkeep("request", "list", "--json").json] == ["done"]
+
+
+def test_access_gives_the_chosen_rows_or_all(flat):
+    with pytest.raises(ConflictError, match="users:1, users:2"):
+        handed_over(flat, **BY_PHONE)
+    with pytest.raises(UsageError, match="does not have this identifier"):
+        handed_over(flat, **BY_PHONE, only=["notes:1"])
+    assert ids(handed_over(flat, **BY_PHONE, only=["users:2"])) == {"users": [2], "notes": [2]}
+    assert ids(handed_over(flat, **BY_PHONE, only=["all"])) == {"users": [1, 2], "notes": [1, 2]}
+
+
+def test_the_one_who_is_left_is_not_taken_by_a_repeat_a_retry_or_a_replay(flat, upkeep):
+    back_up(flat)
+    assert erase(flat, **BY_PHONE, only=["users:1"]).state == "done"
+    assert erase(flat, **BY_PHONE).state == "refused"
+    with pytest.raises(ConflictError, match="users:2"):
+        handed_over(flat, **BY_PHONE)
+    assert upkeep("request", "retry").status == 1
+    assert erase(flat, **BY_PHONE, only=["none"]).state == "done"
+    restore_backup(flat)
+    assert upkeep("obligations", "apply").status == 0
+    assert (values(flat, "email", "users"), values(flat, "body", "notes")) == ([None, B], ["TWO"])
+
+
+def test_a_request_that_waits_for_a_choice_never_makes_it_itself(flat, upkeep):
+    erase(flat, **BY_PHONE)
+    erase(flat, A)
+    assert (upkeep("request", "retry").status, values(flat, "body", "notes")) == (1, ["TWO"])
+
+
+def test_the_choice_holds_in_the_archives(flat):
+    declare(flat, "tidy", table="notes", counts_from="at")
+    flat.run("tidy")
+    chosen = handed_over(flat, **BY_PHONE, only=["users:1"])
+    assert ids(chosen) == {"users": [1], "notes (archived)": [1]}
+    assert erase(flat, **BY_PHONE, only=["users:1"]).state == "done"
+    assert ("ONE" in archived_text(), "TWO" in archived_text()) == (False, True)
+
+
+def test_an_archived_row_that_disagrees_is_undecided(flat):
+    related = [{"table": "notes", "action": "delete"}]
+    declare(flat, "tidy", table="users", counts_from="at", filter="id = 2", related=related)
+    flat.run("tidy")
+    request = erase(flat, **BY_PHONE)
+    assert sorted(request.receipt.unaccepted) == ["notes (archived)", "users (archived)"]
+    assert (B in archived_text(), "TWO" in archived_text(), flat.count("notes")) == (True, True, 0)
+
+
+def test_an_address_that_somebody_else_has_typed_in(app):
+    set_up(
+        app, f"ALTER TABLE users ADD pending text; UPDATE users SET pending = '{A}' WHERE id = 2"
+    )
+    app.configure(map={"users": {"identifiers": {"email": ["email", "pending"]}}})
+    assert [line.as_choice for line in erase(app).receipt.candidates] == ["users:1", "users:2"]
+    assert (erase(app, only=["users:1"]).state, values(app, "email", "users")) == (
+        "done",
+        [None, B],
+    )
+
+
+def test_rows_that_agree_or_say_nothing_need_no_choice(app):
+    set_up(app, f"UPDATE users SET phone = '{PHONE}' WHERE id = 1")
+    app.sql("INSERT INTO users VALUES (3, %s, '030/23125001'), (4, %s, 'n/a')", A.upper(), A)
+    assert ids(handed_over(app)) == {"users": [1, 3, 4]}
