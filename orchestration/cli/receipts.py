@@ -32,7 +32,7 @@ _UNDECIDED = (
 )
 
 
-def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
+def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = True) -> None:
     print_table(
         {
             "what": "would be " * (preview and what != "candidate") + what,
@@ -43,7 +43,7 @@ def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
         }
         for what, line in receipt.lines
     )
-    for cause in dict.fromkeys(line.note for line in receipt.refused):
+    for cause in dict.fromkeys(line.note for line in receipt.refused if causes):
         typer.echo("\n".join(map(as_text, cause.splitlines())))
     if receipt.found_nobody:
         typer.echo("Nobody found: no table of the data map has this identifier.")
@@ -57,14 +57,14 @@ def print_receipt(receipt: Receipt, *, preview: bool = False) -> None:
         typer.echo(as_text(f"{each.by} accepted {places} on {each.at:%Y-%m-%d}: {each.reason}"))
 
 
-def print_request(request: Request) -> None:
+def print_request(request: Request, *, causes: bool = True) -> None:
     typer.secho(
         as_text(f"{request.reference}: {request.type} requested by {request.requested_by} on ")
         + f"{request.requested_at:%Y-%m-%d}, due on {request.due_at:%Y-%m-%d}",
         bold=True,
     )
     if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
-        print_receipt(request.receipt)
+        print_receipt(request.receipt, causes=causes)
     places = listed(
         [p for p in request.receipt.unaccepted if p not in request.receipt.not_searched]
     )
@@ -84,12 +84,12 @@ def _advice(request: Request, has_places: bool) -> str:
 
 
 def print_report(report: ErasureReport, as_json: bool) -> None:
-    """Fails if an erasure was refused."""
+    """Fails, with the cause, if an erasure was refused."""
     if as_json:
         print_json(report)
     else:
         for request in report.requests:
-            print_request(request)
+            print_request(request, causes=False)
     refused = [
         f"{request.reference} was refused: {request.receipt.refused[0].note}"
         for request in report.requests

@@ -125,9 +125,12 @@ class Executor:
         query = compose("SELECT true FROM {} WHERE {} LIMIT 1", key.table.sql, join(" AND ", tests))
         if self.tx.value(query, **parameters):
             effect = "cascade into" if key.deletes_along else f"empty {', '.join(key.columns)} in"
+            entry = self.data_map.of_people.get(key.table.label)
+            is_shared = entry and entry.on_erasure == "delete" and entry.label != change.table.label
             raise RowRefusedError(
                 f"deleting from {change.table.label} would {effect} rows of {key.table.label} "
                 "that are to stay, or are not in the map"
+                + ('. Shared ones go too with when_shared = "erase"' if is_shared else "")
             )
 
     def _delete_together(self, tasks: Sequence[Task]) -> list[Written]:
