@@ -17,7 +17,7 @@ PEOPLE = 1_000_000
 _CHILDREN = {"t1": "people", "t2": "people", "t3": "people", "t4": "people", "t5": "t1"}
 _CHILDREN |= {"t6": "t1", "t7": "t2", "t8": "t5", "t9": "t8"}
 _MAP = {"people": {"identifiers": {"email": "email"}, "personal": {"name": "null"}}}
-_MAP |= {name: {"personal": {"note": "null"}} for name in _CHILDREN}
+_MAP |= {name: {"link": "parent", "personal": {"note": "null"}} for name in _CHILDREN}
 _EVENTS = {
     "1,000,000 events": """SELECT jsonb_build_object('to', 'person' || n || '@example.org',
                                'text', repeat('word ', 30)) FROM generate_series(1, 1000000) n""",

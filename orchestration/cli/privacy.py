@@ -1,5 +1,6 @@
 """Commands about personal data: lookup, access, erase, scrub-again."""
 
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -52,11 +53,10 @@ def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> Non
     if as_json:
         return print_json(rows)
     print_start_of_table(rows)
-    return typer.echo(
-        f"Next: upkeep audit show {found[0].table.removesuffix(ARCHIVED)} {found[0].key}"
-        if found
-        else "Nobody found."
-    )
+    if not found:
+        return typer.echo("Nobody found.")
+    first = shlex.join([found[0].table.removesuffix(ARCHIVED), found[0].key])
+    return typer.echo(f"Next: upkeep audit show {first}")
 
 
 @app.command()
@@ -108,7 +108,10 @@ def erase(
         carry_out = partial(upkeep.privacy.erase, address, kind=kind, only=_choice(only, take_all))
         if not yes:
             progress = Progress(searching=_now_and_then())
-            _print_preview(carry_out(preview=True, progress=progress), as_json)
+            _print_preview(tried := carry_out(preview=True, progress=progress), as_json)
+            if tried.requests[0].state == "refused":
+                typer.echo("Nothing was changed. --yes registers it all the same.", err=True)
+                return
             if not confirmed("Erase, for good?", yes=False, as_json=as_json):
                 typer.echo("Nothing was changed. --yes carries it out.", err=True)
                 return

@@ -9,6 +9,7 @@ import psycopg
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.executor import Task
 from orchestration.data_map.links import Link
 from orchestration.data_map.related import RelatedLink
 from orchestration.database import Queries, Transaction, catalog
@@ -60,6 +61,18 @@ def chosen_for(
         used = select_keys(tx, user, its_end, its_end, values, others, **ours)
         left -= select_keys(tx, table, end, own_end, used)
     return left
+
+
+def pinned(tx: Transaction, data_map: DataMap, task: Task) -> Task | None:
+    """Its rows by their keys, if SQL finds them, perhaps through a table that is changed first."""
+    change, entry = task.change, data_map.entries.get(task.change.table.label)
+    if not (change.link and entry) or change.link.edge.columns:
+        return None
+    if entry.table.key_is_shared or not entry.table.key_columns:
+        return None
+    table = change.table.keyed_by(*entry.table.key_columns)
+    keys = select_keys(tx, table, table.row_key, change.chosen_by, task.keys)
+    return Task(replace(change, table=table, by=None, link=None), keys)
 
 
 def _stated(data_map: DataMap, link: RelatedLink) -> list[Link]:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from email.utils import parseaddr
 
 import idna
 import phonenumbers
@@ -45,8 +46,9 @@ def identities_of(stored: str, kind: str, region: str) -> set[str]:
         return {pseudonym[1]}
     if kind == "email":
         # Stored requests know an address by the spelling in which it was given.
-        return set(map(plain_hash, {stored, plain_address(stored)}))
-    numbers = phone_numbers(visible(stored), region) if kind == "phone" else []
+        bare = parseaddr(stored)[1] if stored.endswith(">") else ""
+        return set(map(plain_hash, {stored, plain_address(bare or stored)}))
+    numbers = _stored_numbers(visible(stored), region) if kind == "phone" else []
     return {f"{kind}:{each}" for each in numbers or [visible(stored)]}
 
 
@@ -85,6 +87,19 @@ def phone_numbers(text: str, region: str) -> list[str]:
     return list(dict.fromkeys(international(each) for each in (abroad, local) if each))
 
 
+def less_likely_identities(stored: str, region: str) -> set[str]:
+    """Of a stored number that could be one here, and more likely is one abroad without its +."""
+    numbers = phone_numbers(visible(stored), region)
+    return {f"phone:{each}" for each in numbers[1:]}
+
+
+def is_written_out(number: str, text: str) -> bool:
+    """Whether the text has its country code or its trunk prefix, as an invoice's number has not."""
+    parsed, digits = phonenumbers.parse(number), phonenumbers.normalize_digits_only(text)
+    national = phonenumbers.format_number(parsed, PhoneNumberFormat.NATIONAL)
+    return len(digits) >= len(phonenumbers.normalize_digits_only(national))
+
+
 def is_valid(number: str) -> bool:
     return phonenumbers.is_valid_number(phonenumbers.parse(number))
 
@@ -97,6 +112,14 @@ def international(number: PhoneNumber) -> str:
 def fingerprint(key: bytes, identity: str) -> str:
     # Stored requests and archives depend on this exact form.
     return hmac.digest(key, f"erasure:{identity}".encode(), "sha256").hex()
+
+
+def _stored_numbers(text: str, region: str) -> list[str]:
+    """People type a remark beside it, or a second number."""
+    found = (international(each.number) for each in phonenumbers.PhoneNumberMatcher(text, region))
+    if re.search("[A-Za-z]{3}", text):  # the parser would dial the letters
+        return list(found) or phone_numbers(text, region)
+    return phone_numbers(text, region) or list(found)
 
 
 def _parsed(text: str, region: str) -> PhoneNumber | None:

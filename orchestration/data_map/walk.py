@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import TypeVar
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import Link
@@ -13,6 +14,7 @@ from orchestration.database.selecting import pairs, select_keys
 
 Row = tuple[str, str]  # an entry's label, and a key
 Rows = dict[str, set[str]]  # keys, by label
+Node = TypeVar("Node")
 
 
 @dataclass
@@ -98,7 +100,7 @@ def members_by_owner(steps: Iterable[Step]) -> dict[Row, list[Row]]:
     return members
 
 
-def below(members: Mapping[Row, list[Row]], rows: Iterable[Row]) -> set[Row]:
+def below(members: Mapping[Node, list[Node]], rows: Iterable[Node]) -> set[Node]:
     """These rows, and all from which some steps lead up to one of them."""
     found = set(pending := list(rows))
     while pending:
@@ -163,6 +165,13 @@ def values_of_others(
     not_ours = compose("NOT {}", table.row_key.matches("ours"))
     ours = table.row_key.parameters(owners, "ours")
     return select_keys(tx, table, end, end, values, not_ours, **ours)
+
+
+def values_of_these_alone(
+    tx: Transaction, data_map: DataMap, link: Link, owners: Collection[str]
+) -> set[str]:
+    values = values_of(tx, data_map, link, owners) if owners else set()
+    return values and values - values_of_others(tx, data_map, link, values, owners)
 
 
 def each_row(rows: Mapping[str, Collection[str]]) -> Iterable[Row]:

@@ -39,6 +39,8 @@ class Sorted:
         return (
             f"This identifier may be that of several people: {names}. Fix: ask again with "
             "--only TABLE:KEY for each row that is meant, or with --all"
+            + ". `upkeep lookup` shows the keys behind the masks"
+            * ("masked:" in names)
         )
 
 
@@ -82,9 +84,12 @@ class Candidates:
         signatures = self._signatures([match for match in matches if match.has_identifier])
         traces.signatures[request] = distinct = {*signatures.values()}
         differing = {each: differing_kinds(each, distinct) for each in distinct}
-        if not (
-            signatures and (any(differing.values()) or traces.knows(request, "needs a choice"))
-        ):
+        is_in_doubt = (
+            any(differing.values())
+            or any(match.is_doubtful for match in matches)
+            or self._may_be_a_household(signatures)
+        )
+        if not (signatures and (is_in_doubt or traces.knows(request, "needs a choice"))):
             return Sorted([*matches])
         # Once the others have gone, the one that is left must not be taken for the person.
         traces.note(request, "needs a choice")
@@ -97,6 +102,18 @@ class Candidates:
                 self._tx, self._settings, self._map.entries[label], [key], note
             )
         return result
+
+    def _may_be_a_household(self, signatures: dict[Row, Signature]) -> bool:
+        """One table has the phone twice, and only one of those rows has, say, an address."""
+        if self._traces.kind_of(self._request) != "phone":
+            return False
+        following = {row for rows in self._going_with(signatures).values() for row in rows}
+        shapes = {
+            (row[0], frozenset(kind for kind, _ in signature))
+            for row, signature in signatures.items()
+            if row not in following
+        }
+        return len(shapes) > len({label for label, _ in shapes})
 
     def _says(self, verdict: Verdict, match: Match) -> bool:
         return self._traces.says(

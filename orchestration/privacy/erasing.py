@@ -12,7 +12,7 @@ from orchestration.data_map.executor import Executor, Task
 from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, Walk, add_rows, values_of, values_of_others
+from orchestration.data_map.walk import Rows, Walk, add_rows, values_of_these_alone
 from orchestration.database import Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.problems import Problem, has_error
@@ -131,7 +131,7 @@ class Eraser:
         before(walk)
         changes = self._changes_of_entries(nothing_stays=not any(walk.shared.values()))
         clearings = [
-            Task(change, self._values_of_person(walk, link))
+            Task(change, values_of_these_alone(self._tx, self._map, link, walk.rows[link.owner]))
             for link, change in self._clearings.items()
         ]
         done = self._executor.carry_out(
@@ -162,11 +162,6 @@ class Eraser:
         )
         tasks = [*(Task(changes[label], rows[label]) for label in labels), *clearings]
         return sorted((task for task in tasks if task.keys), key=lambda task: task.change.deletes)
-
-    def _values_of_person(self, walk: Walk, link: Link) -> set[str]:
-        owners = walk.rows.get(link.owner, set())
-        values = values_of(self._tx, self._map, link, owners)
-        return values - values_of_others(self._tx, self._map, link, values, owners)
 
     def _depth(self, label: str) -> int:
         """A member has more tables above it than its owner has, unless they form a ring."""

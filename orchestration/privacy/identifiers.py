@@ -16,6 +16,7 @@ from orchestration.data_map.pseudonyms import Pseudonyms, visible
 from orchestration.errors import UsageError
 
 MOST_CHARACTERS = 1000
+_OTHER_DIGITS = r"[\u0660-\u0669\u06f0-\u06f9\uff10-\uff19]{2}"  # Arabic and full-width ones
 _ADDRESS = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
 
 
@@ -68,7 +69,7 @@ class Identifier:
             starts = {each.rpartition("@")[2][:1] for each in self._spellings}
             own = {f"{_pattern(local[-3:])}@{_pattern(start)}" for start in starts}
         elif self.kind == "phone":
-            own = {r"\W{0,3}".join(self.value.partition(EXTENSION)[0][-4:])}
+            own = {r"\W{0,3}".join(self.value.partition(EXTENSION)[0][-4:]), _OTHER_DIGITS}
         else:
             own = {_pattern(self.value[-3:])}
         digests = (each.rpartition(":")[2] for each in self.pseudonyms(pseudonyms))

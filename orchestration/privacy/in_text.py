@@ -9,7 +9,12 @@ from urllib.parse import unquote, unquote_plus
 
 import phonenumbers
 
-from orchestration.data_map.identities import identities_of, international
+from orchestration.data_map.identities import (
+    identities_of,
+    international,
+    is_written_out,
+    phone_numbers,
+)
 from orchestration.data_map.pseudonyms import PSEUDONYM
 
 # The ways of writing an address in which its last letters and its @ may not stand as they are.
@@ -24,7 +29,11 @@ _LOCAL_PARTS_REVERSED = [
     for part in (_WORD, rf"[{_LETTER}.+%-]+", rf"[{_LETTER}.+%=&\\-]+")
 ]
 _APOSTROPHE = re.compile("&#0*39;|&#x27;|&apos;", re.IGNORECASE)
-_WITHOUT_PLUS = re.compile(r"(?<![\w+.])[1-9]\d{7,14}(?!\w)")
+# Scripts that put no space between a word and an address.
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
+_NEXT_SENTENCE = re.compile(r"(?<=[a-z])\.[A-Z][a-z]+$")
+_DIGIT_GROUP = re.compile(r"(?<![A-Za-z\d+])[+(]{0,2}\d(?:[().\d/-]{0,24}[\d)])?(?![A-Za-z\d])")
+_MOST_GROUPS = 7
 
 
 @dataclass(frozen=True)
@@ -48,15 +57,38 @@ def places_in(text: str, kinds: set[str], region: str) -> Iterator[Place]:
     """They may overlap."""
     for match in PSEUDONYM.finditer(text):
         yield Place(*match.span(1), {match[1]})
-    for start, end in _addresses(text) if "email" in kinds else ():
+    readings = {text, _UNSPACED.sub(" ", text)} if "email" in kinds else ()
+    for start, end in {span for each in readings for span in _addresses(each)}:
         spelt = text[start:end].replace("\u2019", "'").replace("''", "'")
         address = spelt if "@" in spelt else unquote(spelt)
         yield Place(start, end, identities_of(address, "email", region))
     if "phone" in kinds:
-        for found in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
+        yield from _phone_numbers(text, region)
+
+
+def _phone_numbers(text: str, region: str) -> Iterator[Place]:
+    """The library takes neighbouring digits for a part of the number, so groups are tried too."""
+    spans, has_extension = {*_runs_of_groups(text)}, set[int]()
+    for found in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
+        if found.number.extension:
+            has_extension |= {*range(found.start, found.end)}
             yield Place(found.start, found.end, {f"phone:{international(found.number)}"})
-        for match in _WITHOUT_PLUS.finditer(text):
-            yield Place(*match.span(), identities_of(match[0], "phone", region))
+        spans.add((found.start, found.end))
+    for start, end in (span for span in spans if span[0] not in has_extension):
+        spelt = text[start:end]
+        numbers = (each for each in phone_numbers(spelt, region) if is_written_out(each, spelt))
+        yield Place(start, end, {f"phone:{each}" for each in numbers})
+
+
+def _runs_of_groups(text: str) -> Iterator[tuple[int, int]]:
+    starts, last = list[int](), 0
+    for group in _DIGIT_GROUP.finditer(text):
+        goes_on = text[last : group.start()].strip() in ("", "-", "/")
+        starts, last = (
+            [*(starts[1 - _MOST_GROUPS :] if goes_on else ()), group.start()],
+            group.end(),
+        )
+        yield from ((start, last) for start in starts if 6 <= last - start <= 30)
 
 
 def _addresses(text: str) -> Iterator[tuple[int, int]]:
@@ -71,8 +103,8 @@ def _addresses(text: str) -> Iterator[tuple[int, int]]:
             readings = {local, trimmed, local.partition("'")[2] if is_quoted else ""}
             readings.add(local[1:] if previous == "\\" else "")  # such as \n in JSON
             for reading in filter(None, readings):
-                yield at - len(reading), end
-                yield at - len(reading), at + len(domain[0].rstrip("-_"))
+                for name in (domain[0], domain[0].rstrip("-_"), _NEXT_SENTENCE.sub("", domain[0])):
+                    yield at - len(reading), at + len(name)
 
 
 def _without_json_escapes(text: str) -> str:

@@ -11,7 +11,7 @@ from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.data_map.identities import identities_of, stored_values
+from orchestration.data_map.identities import identities_of, less_likely_identities, stored_values
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import PSEUDONYM
 from orchestration.data_map.walk import Row, Rows, by_label, people_behind
@@ -43,6 +43,7 @@ class Match:
     pseudonymized: bool
     created: datetime | None  # only where the settings say which column that is
     has_identifier: bool = True  # otherwise only its key is that of a row which had it
+    is_doubtful: bool = False  # its value can be read as this identifier, or better as another
 
 
 def require_known_kind(data_map: DataMap, kind: str) -> None:
@@ -75,6 +76,20 @@ def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
         yield from problems
         if not has_error(problems):
             yield from _partial_links(tx, data_map, entry)
+            yield from _links_in_lists(tx, data_map, entry)
+
+
+def _links_in_lists(tx: Transaction, data_map: DataMap, entry: Entry) -> Iterator[Problem]:
+    """A link has one value in each row, and would pass over a list in silence."""
+    table, links = entry.table, (link for link in data_map.links if link.member == entry.label)
+    for part in map(Field.parse, (n for k in links if not k.foreign_key for n in k.columns)):
+        query = SQL.has_list.format(table=table.sql, texts=part.texts, value=part.value)
+        column = catalog.columns(tx, table).get(part.column)
+        if tx.value(query) if part.path else column and column.category == "A":
+            yield Problem(
+                f"The link {table.label}.{part.name} is a list, and a link must be one value",
+                f'in [{table.setting}], name one item, as link = {{ sql = "ids[1]", to = "…" }}',
+            )
 
 
 def _partial_links(tx: Transaction, data_map: DataMap, owner: Entry) -> Iterator[Problem]:
@@ -104,7 +119,7 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
     for entry in data_map.entries.values():
         for kind in sorted(matcher.kinds):
             hits = [
-                (request, match)
+                (request, replace(match, is_doubtful=request in _doubted(value, kind, matcher)))
                 for match, value in _values_like(tx, entry, kind, matcher)
                 for request in matcher.requests_of(*identities_of(value, kind, matcher.region))
                 if kind_of[request] == kind
@@ -112,6 +127,11 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
             for request, match in hits:
                 found[request] |= {(m.table, m.key): m for m in _owners(tx, data_map, match)}
     return defaultdict(list, {request: list(each.values()) for request, each in found.items()})
+
+
+def _doubted(value: str, kind: str, matcher: Matcher) -> set[UUID]:
+    others = less_likely_identities(value, matcher.region) if kind == "phone" else ()
+    return matcher.requests_of(*others)
 
 
 def _values_like(

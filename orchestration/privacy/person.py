@@ -10,7 +10,15 @@ from orchestration.data_map.links import Link
 from orchestration.data_map.meanings import question_about, section_of
 from orchestration.data_map.names import NameReader, Names
 from orchestration.data_map.sharing import Sharing
-from orchestration.data_map.walk import Rows, Walk, values_of, walk_down
+from orchestration.data_map.walk import (
+    Row,
+    Rows,
+    Walk,
+    by_label,
+    people_behind,
+    values_of,
+    walk_down,
+)
 from orchestration.database.problems import Problem
 from orchestration.database.selecting import select_keys
 from orchestration.privacy.traces import Traces
@@ -59,12 +67,26 @@ class Person:
         # All keys of a table at once, since the answer for one would lead to the next.
         touched = {edge.member for edge in self._map.unstated if self._touches(walk, edge)}
         yield from (question_about(e, entries) for e in self._map.unstated if e.member in touched)
-        for label in sorted(self._with_other_identifiers):
+        for label in sorted({*self._with_other_identifiers, *self._under_other_people(walk)}):
             yield Problem(
-                f"Rows of {label} belong to this person, and have another identifier",
+                f"Rows of {label} have another identifier than the person they are linked to",
                 f"under {section_of(entries[label])}, write same_person = true if that is a "
-                "further one of theirs, or same_person = false if it is somebody else's",
+                "further one of theirs, or same_person = false if the whole row is then "
+                "somebody else's. If only some columns are, move those to `people`",
             )
+
+    def _under_other_people(self, walk: Walk) -> Iterator[str]:
+        """The tables in which a row has this person's identifier, and is linked to another."""
+        for label, keys in walk.rows.items():
+            entry = self._map.entries[label]
+            if not (keys and entry.is_person and entry.same_person is None):
+                continue
+            above = set[Row]().union(*people_behind(self._tx, self._map, label, keys).values())
+            for owner, owners in by_label(row for row in above if row[0] != label).items():
+                owners -= {*walk.rows.get(owner, ()), *self._set_aside.get(owner, ())}
+                found = self._reader.read(self._tx, owner, owners).values()
+                if any(names.values and not names.has_one_of(self._names) for names in found):
+                    yield label
 
     def _take(self, shared: Rows, walk: Walk, link: Link, keys: set[str]) -> set[str]:
         label, entry = link.member, self._map.entries[link.member]

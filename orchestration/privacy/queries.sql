@@ -151,3 +151,9 @@ FROM {table} WHERE {chosen};
 -- name: reopen_since
 UPDATE upkeep.erasures SET state = 'open', completed_at = NULL, run_id = NULL
 WHERE completed_at >= %(since)s RETURNING id::text;
+
+-- name: has_list
+SELECT true
+FROM {table}
+WHERE {value} ^@ '[' OR ({value} IS NULL AND EXISTS (SELECT FROM ({texts}) each WHERE upkeep_text IS NOT NULL))
+LIMIT 1;

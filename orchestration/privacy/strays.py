@@ -22,6 +22,7 @@ from orchestration.database.problems import has_error, table_problems
 from orchestration.database.triggers import triggered_writes
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
+from orchestration.privacy.file_eraser import Outcome, Place
 from orchestration.privacy.fingerprints import Erasure
 from orchestration.privacy.mentions import scrub_mentions
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
@@ -33,7 +34,7 @@ from orchestration.settings.reference import REFERENCE
 
 Places = dict[tuple[str, str], set[str]]  # keys, by table and column
 _HOLD_NEEDS_IT = "the key of a hold that is in force"
-_NOTES: dict[archived.Outcome, str] = {
+_NOTES: dict[Outcome, str] = {
     "erased": "in the archive",
     "kept": "in the archive",
     "shared": "somebody else's too, and left as it is",
@@ -55,7 +56,7 @@ class Case:
     blanked: Rows  # Upkeep's own copies
     unread: list[str]  # why some archived files could not lead to further live rows
     found: Places = field(default_factory=lambda: defaultdict(set))
-    in_archives: dict[archived.Place, set[str]] = field(default_factory=dict)
+    in_archives: dict[Place, set[str]] = field(default_factory=dict)
 
     def as_request(self, *, searched: bool) -> Request:
         return receipts.as_request(
@@ -185,12 +186,12 @@ class StraySearch:
         }
         record(tx, self._scope.actor, "erasure_searched", details=details)
 
-    def _add_archived(self, receipt: Receipt, place: archived.Place, keys: set[str]) -> None:
+    def _add_archived(self, receipt: Receipt, place: Place, keys: set[str]) -> None:
         table, note = place.table + ARCHIVED, _NOTES[place.outcome]
         if place.outcome in ("erased", "kept", "shared"):
             lines: list[Line] = getattr(receipt, place.outcome)
             name = table if place.outcome == "shared" else place.table
-            if (line := Line.of_shown(name, keys, note)) not in lines:
+            if (line := Line.of_shown(name, keys, note, place.column)) not in lines:
                 lines.append(line)
         elif place.outcome == "held":
             receipt.held.append(Line.of_shown(table, keys, note))

@@ -17,7 +17,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import Link
 from orchestration.data_map.names import Names
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Row, Rows, values_of_others
+from orchestration.data_map.walk import Row, Rows, values_of_others, values_of_these_alone
 from orchestration.database import Queries, Transaction
 from orchestration.database.selecting import pairs
 from orchestration.privacy.fingerprints import Matcher, Period
@@ -68,6 +68,7 @@ class Traces:
 
     def learn_live_rows(self, archives: Archives, request: UUID, rows: Rows, now: datetime) -> None:
         tx, links = archives.tx, links_to_unowned(archives)
+        self._learn_references(archives, request, rows, now)
         for label, keys in rows.items():
             entry, below = archives.data_map.entries[label], [k for k in links if k.owner == label]
             if not (keys and (entry.is_person or entry.identifiers or below)):
@@ -144,12 +145,15 @@ class Traces:
     def signature(self, request: UUID, names: Names) -> Signature:
         """Of the kind that was asked for, only a row's first value counts as its own."""
         found = {kind: names.of_kind(kind) for kind, values in names.values.items() if values}
-        asked = next(e.identifier_kind for e in self.matcher.erasures if e.id == request)
+        asked = self.kind_of(request)
         for first in names.values.get(asked, [])[:1]:
             found[asked] = (
                 frozenset([asked]) if request in self.matcher.requests_of(*first) else first
             )
         return frozenset(found.items())
+
+    def kind_of(self, request: UUID) -> str:
+        return next(e.identifier_kind for e in self.matcher.erasures if e.id == request)
 
     def of_row(self, row: Row) -> frozenset[str]:
         return self.codec.under_all_keys([row_name(*row)])
@@ -168,12 +172,32 @@ class Traces:
     def is_newer(self, request: UUID, rows: frozenset[str]) -> bool:
         return not rows.isdisjoint(self._newer[request])
 
+    def may_name_another(self, request: UUID) -> bool:
+        """Whether a text with the identifier may be about somebody else, or be new."""
+        return bool(self._newer[request]) or self.knows(request, "narrowed", "archives disagree")
+
+    def clearing(self, edge: Link, value: str, time: datetime) -> list[UUID]:
+        """The requests that clear this reference in a row which was archived at that time."""
+        found = self.matcher.periods_of(self._of_reference(edge, value))
+        return [request for request in found if any(time <= p.until for p in found[request])]
+
     def is_decided(self, request: UUID, label: str, key: str, time: datetime) -> bool:
         decisions = self._of_decisions(label, spellings(self.settings, [key]))
         return any(time <= each.until for each in self.matcher.periods_of(decisions)[request])
 
     def was_deleted(self, rows: frozenset[str], since: datetime, before: datetime) -> bool:
         return any(since <= time < before for row in rows for time in self._deletions.get(row, ()))
+
+    def _learn_references(
+        self, archives: Archives, request: UUID, rows: Rows, now: datetime
+    ) -> None:
+        tx, data_map = archives.tx, archives.data_map
+        for edge in (e for e in data_map.edges if e.clears and archives.has_files_of(e.member)):
+            for value in values_of_these_alone(tx, data_map, edge, rows.get(edge.owner, ())):
+                self._learn(request, self._of_reference(edge, value), Period(now))
+
+    def _of_reference(self, edge: Link, value: str) -> frozenset[str]:
+        return self.codec.under_all_keys([f"cleared:{each}" for each in self.of_link(edge, value)])
 
     def _of_outliving(self, link: Link, *value: str) -> frozenset[str]:
         name = " ".join([link.member, link.member_key.text.as_string(), *value])

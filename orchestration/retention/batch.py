@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from orchestration.audit import Actor, record
 from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
-from orchestration.data_map.along import chosen_for
+from orchestration.data_map.along import chosen_for, pinned
 from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.archives.writing import BatchArchive, Destination
 from orchestration.data_map.changes import Change
@@ -17,6 +17,7 @@ from orchestration.data_map.executor import Done, Executor, Task
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.data_map.pseudonyms import Pseudonyms
+from orchestration.data_map.walk import members_with
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.database.problems import Problem, refuse_on_errors
@@ -24,6 +25,7 @@ from orchestration.database.queries import compose
 from orchestration.database.triggers import observed_writes
 from orchestration.outbox import queue
 from orchestration.redaction import describe
+from orchestration.retention.own_references import branches
 from orchestration.retention.rule import DueRow, Rule
 from orchestration.retention.side_effects import unstated_copies
 from orchestration.settings import Settings
@@ -177,9 +179,14 @@ class Batcher:
             first = [task for task in related if not task.change.takes_owned_rows]
             return [*first, Task(changes[-1], keys, rule.old_values(rows)), *owned]
 
-        done = executor.carry_out(plan, lambda: related)
+        by_key = [*filter(None, (pinned(tx, self.data_map, task) for task in related))]
+        trees = [*branches(tx, self.data_map, rule, [*related, Task(changes[-1], keys)])]
+        done = executor.carry_out(plan, lambda: [*related, *by_key])
+        for link, values in trees:
+            if members_with(tx, self.data_map, link, values):
+                raise RowRefusedError(f"rows of {link.member} that are not due belong to it")
         if tx.value(rule.query(SQL.unfinished), **self._chosen(keys)):
-            raise RowRefusedError("still due or not scrubbed after the change; a trigger undid it?")
+            raise RowRefusedError("still due or not scrubbed after the change, say by a trigger")
         return done
 
     def _chosen(self, keys: list[str]) -> dict[str, object]:

@@ -56,7 +56,7 @@ SELECT item.id::text FROM {items} item WHERE {is_due}
 
 -- name: own_references
 WITH due AS (
-    SELECT {key} AS key, {columns} AS points_at, {targets} AS known_as
+    SELECT {key} AS key, CASE WHEN {is_set} THEN {columns} END AS points_at, {targets} AS known_as
     FROM {table} WHERE {key} IN ({due})
 )
 SELECT target.key, referrer.key

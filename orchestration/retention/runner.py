@@ -18,7 +18,7 @@ from orchestration.errors import UpkeepError
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import paced, require_allowed_share
-from orchestration.retention.own_references import referred_to, referrers_first
+from orchestration.retention.own_references import kept_by, referred_to, referrers_first
 from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rehearsal import copy_warnings, rehearse
 from orchestration.retention.report import Report
@@ -82,8 +82,8 @@ def _list_due(
     size = min(settings.retention.batch_size, math.ceil(rule.options.rate or 2**31))
     when = {"cutoff": batcher.cutoff, "zone": settings.timezone}
     with database.transaction(read_only=True, cursor_tuple_fraction="1") as tx:
-        _, blocked = batcher.holds(tx)
-        later = referred_to(tx, rule, batcher.cutoff)
+        later = referred_to(tx, batcher.data_map, rule, batcher.cutoff)
+        blocked = kept_by(later, batcher.holds(tx)[1])
         spool.is_ordered = bool(later)
 
         def add(keys: Iterable[str]) -> None:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.erased import treatments_of
 from orchestration.data_map.links import Link, as_setting
 from orchestration.database import Transaction, catalog
 from orchestration.database.problems import Problem, quoted
 from orchestration.database.triggers import TriggeredWrite, triggered_writes
 from orchestration.retention.rule import Rule
+from orchestration.wording import listed
 
 
 def delete_problems(
@@ -29,27 +31,38 @@ def delete_problems(
             f'table = "{key.name}", link = {as_setting(key) if is_own else further} and an action'
         )
         # A second foreign key of a listed table leads to rows that its link does not.
-        listed = [
+        named = [
             each
             for each in (rule.related if is_own else rule.changes)
             if each.table.place == key.table.place
             and (not is_own or (each.link and each.link.edge.is_along(key)))
         ]
-        if not listed and key.follows_delete:
-            yield Problem(f"Deleting from {table.label} would cascade into {name}", declare)
-        elif not listed:
+        if not named and key.follows_delete:
+            effect = "cascade into" if key.deletes_along else "set NULL in"
+            yield Problem(f"Deleting from {table.label} would {effect} {name}", declare)
+        elif not named:
             yield Problem(f"Rows that {name} refers to cannot be deleted", declare, "warning")
-        elif key.deletes_along and not listed[0].deletes:
+        elif key.deletes_along and not named[0].deletes:
             text = f"Deleting from {table.label} would delete the rows of {name}, not scrub them"
-            yield Problem(text, f'give it action = "delete" in [[{listed[0].table.setting}]]')
+            yield Problem(text, f'give it action = "delete" in [[{named[0].table.setting}]]')
 
 
 def stranding_problems(data_map: DataMap, rule: Rule) -> Iterator[Problem]:
     """No request and no hold would find rows whose way to their owner is gone."""
     for change in rule.changes:
         for link in data_map.links:
-            if _cuts(rule, change, link) and not _takes_along(data_map, rule, change, link):
-                member = data_map.table(link.member)
+            if not _cuts(rule, change, link):
+                continue
+            entry, along = data_map.entries[link.member], _along(data_map, rule, change, link)
+            left = {*treatments_of(entry)}.difference(*(each.personal for each in along))
+            if along and left and entry.setting and not any(each.deletes for each in along):
+                yield Problem(
+                    f"{rule.job} would leave {link.member}.{listed(sorted(left))} behind, "
+                    "where no request finds it",
+                    f"add it to `personal` in [[{along[0].table.setting}]]",
+                )
+            elif not along:
+                member = entry.table
                 how = "" if change is rule.change else ' link = { sql = "…" },'
                 yield Problem(
                     f"The map hangs {link.member} on {link.owner}, and {rule.job} would leave "
@@ -100,18 +113,23 @@ def _cuts(rule: Rule, change: Change, link: Link) -> bool:
     if link.owner != change.table.label:
         return False
     if change.deletes:
-        return not (link.is_enforced or rule.options.archive)
+        is_tree = link.member == link.owner  # judged row by row
+        return not (link.is_enforced or rule.options.archive or is_tree)
     return not link.is_enforced and not {*change.personal, *change.set}.isdisjoint(
         link.owner_columns
     )
 
 
-def _takes_along(data_map: DataMap, rule: Rule, change: Change, link: Link) -> bool:
+def _along(data_map: DataMap, rule: Rule, change: Change, link: Link) -> list[Change]:
+    """The rule's changes to the link's members."""
     member, ends = data_map.table(link.member), (link.member_key, link.owner_key)
-    listed = [
-        each for each in rule.changes if each.table.place == member.place and each is not change
+
+    def follows(edge: Link) -> bool:
+        return not edge.columns or (edge.member_key, edge.owner_key) == ends
+
+    return [
+        each
+        for each in rule.changes
+        if each.table.place == member.place and each is not change
+        if change is not rule.change or (each.link and follows(each.link.edge))
     ]
-    if change is not rule.change:
-        return bool(listed)
-    edges = (each.link.edge for each in listed if each.link)
-    return any(not e.columns or (e.member_key, e.owner_key) == ends for e in edges)

@@ -111,6 +111,7 @@ def rename_everything(app):
     client = {"identifiers": {"email": "mail"}, "personal": {"title": "null", "mail": "pseudonym"}}
     client["refers_to"] = ["referrer_id"]
     entries = {"client": client, "sales": {"link": "customer_id", "personal": {"remark": "null"}}}
+    entries["items"] = {"link": "order_id"}
     app.configure(map={"customer": None, "orders": None, "address": None, **entries}, rules=None)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from orchestration.database.function_text import read_function
 from orchestration.errors import UpkeepError
+from tests.support import archives
 from tests.support.requests import erase, set_up, values
 
 OLD = "date DEFAULT '2020-01-01'"
@@ -149,3 +150,70 @@ def test_the_check_follows_a_trigger_into_the_functions_that_it_calls(app):
 )
 def test_a_functions_text_is_read_as_postgresql_reads_it(source, writes):
     assert read_function(source).writes == writes
+
+
+MAILS = f"""
+CREATE TABLE mails (id int PRIMARY KEY, user_id int REFERENCES users, parent int, at {OLD});
+CREATE TABLE parts (id int PRIMARY KEY, mail int, body text, name text, at {OLD});
+CREATE TABLE scans (id int PRIMARY KEY, part int, at {OLD});
+INSERT INTO mails VALUES (1, 1); INSERT INTO parts VALUES (2, 1); INSERT INTO scans VALUES (3, 2)"""
+CHAIN = """[map.mails]
+[map.parts]
+link = { column = "mail", to = "mails" }
+personal = { body = "null", name = "null" }
+[map.scans]
+link = { column = "part", to = "parts" }"""
+
+
+def test_a_computed_link_may_lead_through_a_table_that_is_listed_earlier(app):
+    set_up(app, MAILS, CHAIN)
+    link = {"sql": "(SELECT mail FROM parts WHERE parts.id = part)"}
+    related = [{"table": "parts"}, {"table": "scans", "link": link}]
+    declare(app, "mails", related=[each | {"action": "delete"} for each in related])
+    assert (app.run("tidy").done, app.count("scans")) == (1, 0)
+
+
+def test_rows_that_are_left_behind_must_lose_all_their_personal_columns(app):
+    set_up(app, MAILS, CHAIN)
+    related = {"table": "parts", "action": "scrub", "personal": {"body": "null"}}
+    declare(app, "mails", related=[related])
+    with pytest.raises(UpkeepError, match=r"leave parts\.name behind"):
+        app.run("tidy")
+
+
+def test_a_tree_without_a_foreign_key_goes_from_its_leaves_and_stops_at_a_hold(app, upkeep):
+    set_up(app, MAILS, '[map.mails]\nlink = ["user_id", { column = "parent", to = "mails" }]')
+    app.sql("INSERT INTO mails (id, parent) VALUES (2, 1), (3, 2), (4, NULL), (6, NULL), (7, 6)")
+    app.sql("INSERT INTO mails VALUES (5, NULL, 4, now())")
+    app.configure(retention={"batch_size": 1})
+    declare(app, "mails")
+    upkeep("hold", "add", "mails", 7, "--reason", "a case")
+    report = app.run("tidy")
+    assert (list(report.refusals), report.held, values(app, "id", "mails")) == (
+        ["4"],
+        2,
+        [4, 5, 6, 7],
+    )
+
+
+def test_a_hold_reaches_through_rows_that_were_archived_after_their_owners(app, upkeep):
+    set_up(app, MAILS, CHAIN)
+    for table in ("mails", "parts"):
+        archives.declare(app, table, table=table, counts_from="at")
+        assert app.run(table).done == 1
+    upkeep("hold", "add", "users", 1, "--reason", "a case")
+    declare(app, "scans")
+    assert (app.run("tidy").held, app.count("scans")) == (1, 1)
+
+
+def test_an_owned_row_is_restored_before_the_rows_that_point_at_it(app):
+    app.sql(
+        f"""CREATE TABLE places (id int PRIMARY KEY); INSERT INTO places VALUES (1);
+            CREATE TABLE orders (id int PRIMARY KEY, place_id int REFERENCES places, at {OLD});
+            INSERT INTO orders VALUES (1, 1)"""
+    )
+    app.configure(map={"orders": {}, "places": {"owned_by": "orders.place_id"}})
+    related = [{"table": "places", "action": "delete"}]
+    archives.declare(app, "tidy", table="orders", counts_from="at", related=related)
+    app.run("tidy")
+    assert archives.restore(app).restored == {"places": 1, "orders": 1}

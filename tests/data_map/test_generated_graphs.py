@@ -114,10 +114,10 @@ def a_scrub_looks_at_the_row_alone(monkeypatch):
 @pytest.mark.parametrize(
     ("put_back", "seed", "step"),
     [
-        (holds_follow_the_map_alone, 0, "purge"),
-        (a_key_is_dropped_for_its_name, 0, ""),
+        (holds_follow_the_map_alone, 2, "purge"),
+        (a_key_is_dropped_for_its_name, 0, "access"),
         (related_says_what_an_erasure_does, 0, "erasure"),
-        (a_scrub_looks_at_the_row_alone, 0, "scrub"),
+        (a_scrub_looks_at_the_row_alone, 2, "scrub"),
     ],
 )
 def test_the_model_notices_a_fault_that_is_put_in(app, monkeypatch, put_back, seed, step):

@@ -163,3 +163,22 @@ def test_equal_values_in_other_spellings_lead_to_the_same_owner(app):
         '[map.mails]\nlink = ["a", "b"]',
     )
     assert ids(handed_over(app)) == {"users": [1]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "column"),
+    [
+        ("int[]", "{1}", "of"),
+        ("jsonb", '{"u": [{"id": 1}]}', "of->u->id"),
+        ("json", '{"u": [1]}', "of->u"),
+    ],
+)
+def test_a_link_that_is_a_list_is_refused_by_name(app, kind, stored, column):
+    set_up(
+        app,
+        f"CREATE TABLE logs (id int PRIMARY KEY, of {kind} DEFAULT '{stored}')",
+    )
+    app.add("logs", id=1)
+    app.configure(map={"logs": {"link": {"column": column, "to": "users"}}})
+    with pytest.raises(UpkeepError, match="is a list, and a link must be one value"):
+        erase(app)

@@ -176,3 +176,35 @@ def test_a_mention_that_cannot_be_cut_out_stays_whole_and_is_reported(app):
     app.add("notes", id=1, body=text)
     app.configure(map={"notes": {"mentions": {"body": {"replace": ""}}}})
     assert (erase(app).receipt.unaccepted, values(app, "body", "notes")) == (["notes.body"], [text])
+
+
+def test_a_row_under_somebody_else_is_not_taken_for_its_address_on_a_guess(app):
+    set_up(
+        app,
+        f"""CREATE TABLE bookings (id int PRIMARY KEY, user_id int REFERENCES users, email text);
+            INSERT INTO bookings VALUES (1, 1, '{B}')""",
+        '[map.bookings]\nidentifiers = { email = "email" }\nlink = "user_id"',
+    )
+    assert "same_person = false" in erase(app, B).receipt.refused[0].note
+    app.configure(map={"bookings": {"same_person": False}})
+    assert (erase(app, B).state, values(app, "email", "bookings")) == ("done", [None])
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_references_and_mentions_in_somebody_elses_archived_row(app, upkeep, is_held):
+    set_up(
+        app,
+        CHATS + f"; UPDATE chats SET a = 2, b = 1, body = 'ask {A} now'",
+        """[map.chats]
+           link = "a"
+           refers_to = { column = "b", clear = true }
+           mentions = { body = { replace = "[gone]" } }""",
+    )
+    declare(app, "tidy", table="chats", counts_from="at")
+    app.run("tidy")
+    if is_held:
+        upkeep("hold", "add", "users", 2, "--reason", "a case")
+        assert (erase(app).state, A in archived_text()) == ("held", True)
+    else:
+        assert (erase(app).state, restore(app).reasons) == ("done", set())
+        assert app.sql("SELECT a, b, body FROM chats") == [(2, None, "ask [gone] now")]

@@ -102,3 +102,14 @@ def test_rows_that_agree_or_say_nothing_need_no_choice(app):
     set_up(app, f"UPDATE users SET phone = '{PHONE}' WHERE id = 1")
     app.sql("INSERT INTO users VALUES (3, %s, '030/23125001'), (4, %s, 'n/a')", A.upper(), A)
     assert ids(handed_over(app)) == {"users": [1, 3, 4]}
+
+
+def test_a_shared_phone_needs_a_choice_though_one_row_has_no_address(flat):
+    flat.sql("UPDATE users SET email = NULL WHERE id = 2")
+    assert len(erase(flat, **BY_PHONE).receipt.candidates) == 2
+
+
+def test_the_less_likely_reading_of_a_stored_number_needs_a_choice(app):
+    set_up(app, "UPDATE users SET phone = '33612345678' WHERE id = 1")
+    states = [erase(app, each, kind="phone").state for each in ("+4933612345678", "+33612345678")]
+    assert states == ["refused", "done"]

@@ -112,3 +112,40 @@ def test_a_region_must_be_a_country(app):
 def test_an_address_within_a_longer_one_is_not_that_address(text, is_there):
     wanted = identities_of("hara@example.org", "email", "DE")
     assert (wanted <= identities_in(text, {"email"}, "DE")) == is_there
+
+
+@pytest.mark.parametrize(
+    ("text", "is_there"),
+    [
+        ("2026-12-01 +493023125001 200 OK", True),
+        ("Tel 030 23125001 12 Uhr", True),
+        ("Hauptstr. 5 (030) 2312 5001", True),
+        ("030 23125001 030 99999999", True),
+        ("to=493023125001&x", True),
+        ("+49 (0)30 / 23 12 50 01.", True),
+        ("030 23125001-12", False),
+        ("030 23125001 ext. 12", False),
+        ("US office (302) 312-5001", False),
+        ("invoice 3023125001", False),
+    ],
+)
+def test_a_number_is_found_among_other_digits_and_only_if_written_out(text, is_there):
+    assert ("phone:+493023125001" in identities_in(text, {"phone"}, "DE")) == is_there
+
+
+@pytest.mark.parametrize("text", [f"メールは{A}です", f"write {A}.Thanks"])
+def test_an_address_with_no_space_beside_it(text):
+    assert identities_of(A, "email", "DE") <= identities_in(text, {"email"}, "DE")
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "asked"),
+    [
+        ("email", "Some One <c@example.org>", "c@example.org"),
+        ("phone", "030 23125013 (home)", "+493023125013"),
+        ("phone", "".join(chr(0xFF10 + int(n)) for n in "03023125013"), "+493023125013"),
+    ],
+)
+def test_an_identifier_as_people_type_it(app, kind, stored, asked):
+    set_up(app, f"UPDATE users SET {kind} = '{stored}' WHERE id = 1")
+    assert found(app, asked, kind) == [1]

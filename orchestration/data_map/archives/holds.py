@@ -22,7 +22,8 @@ from orchestration.settings import Settings
 class ArchivedHolds:
     def __init__(self, archives: Archives, protection: Protection, codec: OwnerCodec) -> None:
         self._tx, self._map, self._protection = archives.tx, archives.data_map, protection
-        self._codec = codec
+        self._codec, self._archives = codec, archives
+        self._through = defaultdict[Link, set[str]](set)  # what held archived owners have there
         people = [entry for entry in self._map.entries.values() if entry.is_person]
         self._labels = {name for entry in people for name in archives.labels_of(entry.label)}
         self._owners = codec.under_all_keys(
@@ -34,6 +35,25 @@ class ArchivedHolds:
             ]
         )
 
+    def follow(self, reader: Reader, wanted: Collection[str]) -> None:
+        """Learn which archived rows of these tables hang on others that are archived and held."""
+        stored = {table.label for table in self._archives.tables_with_files}
+        links = [
+            link
+            for link in self._map.links
+            if {link.member, link.owner} <= stored
+            and not reachable({link.member}, self._map.links).isdisjoint(wanted)
+        ]
+
+        def look(file: OpenFile) -> None:
+            held = self.among(file.table, file.rows)
+            for link in links:
+                self._through[link] |= owners_values(self._tx, file.table, held, link)
+
+        known = -1
+        while links and known != (known := sum(map(len, self._through.values()))):
+            reader.visit(look, lambda table: any(link.owner == table.label for link in links))
+
     def among(self, table: ArchivedTable, rows: Sequence[ArchivedRow]) -> list[ArchivedRow]:
         """By the owner that each row names, or by today's links. In doubt a row is held."""
         held = [self._names_held_owner(row) for row in rows]
@@ -43,7 +63,7 @@ class ArchivedHolds:
                 k for k in self._map.links if self._map.table(k.member).label == table.table.label
             ):
                 keys = self._protection.keys_in(self._tx, self._map.table(link.owner))
-                if values := values_of(self._tx, self._map, link, keys):
+                if values := values_of(self._tx, self._map, link, keys) | self._through[link]:
                     ends = values_in(self._tx, table, rows, link.member_key)
                     held = [was or end in values for was, end in zip(held, ends, strict=True)]
         except (LostHoldError, *UNREADABLE):
@@ -90,6 +110,7 @@ def _rows_below(archives: Archives, holds: ArchivedHolds, links: Sequence[Link])
                 found[link.member] |= keys
 
     reader = Reader(archives, {}, recorded_only=True)
+    holds.follow(reader, {link.owner for link in links})
     reader.visit(look, lambda table: any(link.owner == table.label for link in links))
     reader.require_all_was_read()
     return found

@@ -86,7 +86,10 @@ class BatchArchive:
             else change
             for change in changes
         ]
-        self._deletions = [change for change in self.changes if change.deletes]
+        # In the order of deletion, which a restore reverses.
+        self._deletions = sorted(
+            (change for change in self.changes if change.deletes), key=lambda c: c.takes_owned_rows
+        )
         self._owners = {
             label: self._codec.encode(people_of(tx, settings, data_map, label, rows))
             for label, rows in self.expected(keys).items()

@@ -6,6 +6,7 @@ SQL = Queries(__file__, "shop.sql")
 
 _ENTRIES: dict[str, dict[str, object]] = {
     "customers": {
+        "refers_to": ["referrer_id"],
         "purpose": "Running the customer's account.",
         "identifiers": {"email": "email", "phone": "phone"},
         "personal": {

@@ -1,0 +1,46 @@
+"""Takes an erased person out of other people's archived rows: `clear` and `mentions`."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from uuid import UUID
+
+from orchestration.data_map.archives.as_table import UNREADABLE, values_in
+from orchestration.data_map.archives.files import ArchivedRow
+from orchestration.data_map.archives.reading import OpenFile
+from orchestration.data_map.archives.record import Archives
+from orchestration.privacy.search import requests_named_in, without_mentions
+from orchestration.privacy.traces import Traces
+from orchestration.settings.data_map import Replacement
+from orchestration.settings.tables import Constant
+
+
+def cleared_references(
+    archives: Archives, traces: Traces, file: OpenFile, requests: Collection[UUID]
+) -> Iterator[tuple[UUID, int, str]]:
+    """Each as its request, the row's place in the file, and the column to empty."""
+    table, edges = file.table, archives.data_map.edges
+    for edge in (e for e in edges if e.clears and e.member == table.label):
+        with suppress(*UNREADABLE):  # such rows cannot be restored as they are
+            values = values_in(archives.tx, table, file.rows, edge.member_key)
+            for place, value in enumerate(values):
+                for request in traces.clearing(edge, value, file.written_at) if value else ():
+                    names = filter(None, map(table.name_in_file, edge.clears))
+                    yield from ((request, place, n) for n in names if request in requests)
+
+
+def without_mention(
+    traces: Traces, file: OpenFile, row: ArchivedRow, name: str, request: UUID
+) -> ArchivedRow:
+    """The row as it is, unless the map says what becomes of a text that names the person."""
+    column, setting = file.table.columns.get(name), file.table.entry.setting
+    how = setting.mentions.get(column.name) if column and setting else None
+    if not (column and how) or traces.may_name_another(request):
+        return row
+    if not isinstance(how, Replacement):
+        return row | {name: how.constant if isinstance(how, Constant) else None}
+    new = without_mentions(row[name] or "", traces.matcher, request, how.replace)
+    # No database is here to notice a broken array or document.
+    is_sound = column.category == "S" or re.fullmatch(r"[\w \[\]*.@-]+", how.replace)
+    is_gone = request not in requests_named_in(new, traces.matcher)
+    return row | {name: new} if is_sound and is_gone else row

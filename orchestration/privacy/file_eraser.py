@@ -1,0 +1,186 @@
+"""Erases the rows of some requests from archived files, and says what it did and found."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
+from uuid import UUID
+
+from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.data_map.archives.holds import ArchivedHolds
+from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.archives.owners import each_owner, erased_by, joined
+from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.ways import links_above
+from orchestration.data_map.links import reachable
+from orchestration.privacy.archived_references import cleared_references, without_mention
+from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
+from orchestration.privacy.claims import Claim, Claimant, Claims
+from orchestration.privacy.search import requests_named_in, search_patterns
+from orchestration.privacy.traces import Traces
+
+Outcome = Literal["erased", "kept", "shared", "held", "undecided", "copy", "unknown column"]
+# In such a row the identifier is accounted for.
+_NO_COPY = (Claim.UNDECIDED, Claim.NEWER)
+
+
+@dataclass(frozen=True)
+class Place:
+    outcome: Outcome
+    table: str
+    column: str | None = None
+
+
+@dataclass
+class Findings:
+    """By request and place, the keys as they may be shown."""
+
+    keys: dict[UUID, dict[Place, set[str]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(set))
+    )
+    not_searched: list[str] = field(default_factory=list)
+
+
+class FileEraser:
+    def __init__(
+        self, reader: Reader, traces: Traces, requests: set[UUID], *, preview: bool, search: bool
+    ) -> None:
+        self._archives, self._claimant = reader.archives, Claimant(reader, traces)
+        self._traces, self._requests, self._preview = traces, requests, preview
+        self._asked = frozenset(requests)
+        patterns = search_patterns(traces.matcher) if search else []
+        self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE | re.DOTALL)
+        data_map = reader.archives.data_map
+        kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
+        # A person whose own row is kept can ask again, and must then find what belongs to it.
+        self._keep_owners = reachable(kept, data_map.links) - kept
+        self.findings = Findings()
+        self.holds: ArchivedHolds | None = None
+
+    def put_off_held(self, holds: ArchivedHolds, file: OpenFile) -> None:
+        """A request waits as a whole, since further archived rows may belong to the held ones."""
+        table, theirs = file.table, defaultdict(list)
+        for row, claims in zip(file.rows, self._claimant.claims_on(file), strict=True):
+            for request in (k for k, claim in claims.items() if claim == Claim.THEIRS):
+                theirs[request].append(row)
+        mask = archived_mask(self._archives.tx, self._traces.settings, table)
+        for request in self._asked & {*theirs}:
+            rows = [row for row in theirs[request] if differs(row, after_erasure(table, mask, row))]
+            for row in holds.among(table, rows) if rows else ():
+                self.findings.keys[request][Place("held", table.label)].add(
+                    mask.shown(str(row[KEY]))
+                )
+                self._requests.discard(request)
+
+    def may_be_shared(self, table: ArchivedTable) -> bool:
+        is_left_alone = table.is_relinked or table.label in self._keep_owners
+        data_map = self._archives.data_map
+        links = links_above(data_map, table.label)
+        members = [link.member for link in links]
+        has_several = len({*members}) < len(members) or any(link.owner_points for link in links)
+        return has_several and not (is_left_alone or data_map.goes_with_any_owner(table.label))
+
+    def give_up_shares(self, file: OpenFile) -> None:
+        """A shared row forgets each owner who is erased, and so goes with the last of them."""
+        mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
+
+        @cache
+        def without_erased(text: str | None) -> tuple[str | None, set[UUID]]:
+            claims = {each: self._claimant.by_owners(file, each) for each in each_owner(text)}
+            erased = {
+                each: {k for k in self._requests if found.get(k) == Claim.THEIRS}
+                for each, found in claims.items()
+                if found is not None
+            }
+            if len(erased) < 2 or self._claimant.by_owners(file, text):
+                return text, set()
+            stay = [each for each in erased if not erased[each]]
+            reported = set[UUID]().union(*erased.values()) if stay else set()
+            return joined(stay or [min(erased)]) if any(erased.values()) else text, reported
+
+        rows = []
+        for row in file.rows:
+            text, requests = without_erased(row[PEOPLE])
+            rows.append(row | {PEOPLE: text})
+            for request in requests:
+                shown = mask.shown(str(row[KEY]))
+                self.findings.keys[request][Place("shared", file.table.label)].add(shown)
+        self._rewrite(file, rows)
+
+    def erase(self, file: OpenFile) -> None:
+        left: list[ArchivedRow | None] = list(file.rows)
+        searched_for, found = [set(self._requests) for _ in left], []
+        for view in file.views:
+            table = view.table
+            mask = archived_mask(self._archives.tx, self._traces.settings, table)
+            for place, all_claims in enumerate(self._claimant.claims_on(view)):
+                claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
+                if not (claims and (row := left[place])):
+                    continue
+                owner = min(
+                    (k for k, claim in claims.items() if claim == Claim.THEIRS), default=None
+                )
+                new = after_erasure(table, mask, row) if owner else row
+                if new and owner and not (table.entry.person or table.label in self._keep_owners):
+                    new = new | {PEOPLE: erased_by(owner)}
+                left[place] = new
+                found += [(*each, place) for each in _outcomes(table, row, new, claims)]
+                is_kept = table.entry.on_erasure == "keep"
+                searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
+        found += self._erase_from_others(file, left, searched_for)
+        self._rewrite(file, [row for row in left if row])
+        mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
+        for request, where, place in found:
+            self.findings.keys[request][where].add(mask.shown(str(file.rows[place][KEY])))
+
+    def _erase_from_others(
+        self, file: OpenFile, left: list[ArchivedRow | None], searched_for: list[set[UUID]]
+    ) -> Iterator[tuple[UUID, Place, int]]:
+        """References and copies in the rows that are `left`, which it changes."""
+
+        def edit(place: int, new: ArchivedRow, column: str) -> Place:
+            if self.holds and self.holds.among(file.table, [file.rows[place]]):
+                return Place("held", file.table.label)
+            left[place] = new
+            return Place("erased", file.table.label, column)
+
+        edits = cleared_references(self._archives, self._traces, file, self._requests)
+        for request, place, column in edits:
+            if row := left[place]:
+                yield request, edit(place, row | {column: None}, column), place
+        for place, requests in enumerate(searched_for):
+            for request, column in [*self._copies(left[place] or {}, requests)]:
+                row = left[place] or {}
+                new = without_mention(self._traces, file, row, column, request)
+                copy = Place("copy", file.table.label, column)
+                yield request, copy if new == row else edit(place, new, column), place
+
+    def _rewrite(self, file: OpenFile, rows: list[ArchivedRow]) -> None:
+        if rows != file.rows and not self._preview:
+            checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, rows)
+            self._archives.note_rewrite(file.stored, checksum, len(rows))
+
+    def _copies(self, row: ArchivedRow, requests: set[UUID]) -> Iterator[tuple[UUID, str]]:
+        for column, text in row.items():
+            # Only release 0.2 named owners in the clear, as a list of strings.
+            is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
+            if text and is_searched and self._pattern.search(text):
+                for request in requests_named_in(text, self._traces.matcher) & requests:
+                    yield request, column
+
+
+def _outcomes(
+    table: ArchivedTable, row: ArchivedRow, new: ArchivedRow | None, claims: Claims
+) -> Iterator[tuple[UUID, Place]]:
+    for request, claim in claims.items():
+        if claim == Claim.UNDECIDED:
+            yield request, Place("undecided", table.label)
+        elif table.entry.on_erasure == "keep" and claim not in _NO_COPY:
+            yield request, Place("kept", table.label)
+        elif claim == Claim.THEIRS:
+            if differs(row, new):
+                yield request, Place("erased", table.label)
+            for name in (name for name in table.unknown if new and new[name] is not None):
+                yield request, Place("unknown column", table.label, name)
