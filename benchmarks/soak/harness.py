@@ -49,6 +49,9 @@ _PATH_FAULT_SECONDS = 3
 _HEALTHY = 6
 _SWEEP_LEASE_SECONDS = 4
 _SECONDS_WITHOUT_PROGRESS = 120
+_TELLING_TABLES = [
+    f"upkeep.{name}" for name in ("sweeps", "receiver_leases", "dispatch_queue", "failing_paths")
+]
 _FREEZE_SECONDS = 10  # past every lease that the settings below lead to
 _SETTINGS = f"""
 [dispatch]
@@ -117,7 +120,8 @@ def _wait_until_finished(url: str) -> None:
         if (left := sum(unfinished.values())) < least:
             least, shrank_at = left, time.monotonic()
         elif time.monotonic() - shrank_at > _SECONDS_WITHOUT_PROGRESS:
-            raise TimeoutError(f"this work is stuck: {unfinished}")
+            state = {table: sql(url, f"TABLE {table} LIMIT 5") for table in _TELLING_TABLES}
+            raise TimeoutError(f"this work is stuck: {unfinished}\n{state}")
         time.sleep(1)
 
 

@@ -13,7 +13,7 @@ from orchestration.privacy.in_text import ENCODED, identities_in, places_in
 
 # Any other id, such as 17, would be found everywhere.
 SEARCHED_KINDS = {"email", "phone"}
-_MARGIN = 300  # bytes; longer than either half of an address
+_MARGIN = 300  # characters; longer than either half of an address
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,15 @@ def without_mentions(text: str, matcher: Matcher, request: UUID, replacement: st
 
 def _telling_parts(text: str, patterns: list[str]) -> list[str]:
     """What surrounds each match. A long text may be full of other people's addresses."""
-    content = text.encode(errors="replace")
-    lowered = content.lower()  # as bytes, so that no offset moves
-    places = (match.start() for each in patterns for match in re.finditer(each.encode(), lowered))
+    lowered = text.replace("İ", "I").lower()  # it alone would grow, and move the offsets
+    places = (match.start() for each in patterns for match in re.finditer(each, lowered))
     spans: list[list[int]] = []
     for place in sorted(places):
         if spans and place - _MARGIN <= spans[-1][1]:
             spans[-1][1] = place + _MARGIN
         else:
             spans.append([max(0, place - _MARGIN), place + _MARGIN])
-    return [content[start:end].decode(errors="replace") for start, end in spans]
+    return [text[start:end] for start, end in spans]
 
 
 def mentions(tx: Transaction, table: Table, matcher: Matcher) -> Iterator[tuple[UUID, Mention]]:

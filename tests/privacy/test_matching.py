@@ -149,3 +149,9 @@ def test_an_address_with_no_space_beside_it(text):
 def test_an_identifier_as_people_type_it(app, kind, stored, asked):
     set_up(app, f"UPDATE users SET {kind} = '{stored}' WHERE id = 1")
     assert found(app, asked, kind) == [1]
+
+
+def test_a_number_in_a_long_text(app):
+    set_up(app, "CREATE TABLE notes (id int PRIMARY KEY, body text)", "[map.notes]")
+    app.add("notes", id=1, body="İ" * 900 + " 030 23125001 " + "x" * 900)
+    assert erase(app, "+493023125001", kind="phone").receipt.unaccepted == ["notes.body"]
