@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.erased import erased_among
-from orchestration.data_map.links import Link
 from orchestration.data_map.walk import (
     Row,
     Rows,
@@ -14,6 +13,7 @@ from orchestration.data_map.walk import (
     below,
     by_label,
     each_row,
+    links_above,
     members_by_owner,
     steps_up,
 )
@@ -61,9 +61,8 @@ class Sharing:
         unknown = (
             step.member for step in steps if self._has_unknown_owner(walk, step, accounted_for)
         )
-        others = below(
-            members, [*people - erased, *known, *unknown, *self._used_elsewhere(label, keys)]
-        )
+        used_outside = _used_outside(self.tx, self.data_map, label, keys)
+        others = below(members, [*people - erased, *known, *unknown, *used_outside])
         return {key for _, key in others & asked}
 
     def _erased(self, people: Iterable[Row]) -> Iterator[Row]:
@@ -77,18 +76,33 @@ class Sharing:
             return (link.owner_points or has_our_value) and step.owner not in accounted_for
         return not (link.owner_points or has_our_value) and self.is_archived(link.owner)
 
-    def _used_elsewhere(self, label: str, keys: Collection[str]) -> Iterator[Row]:
-        """The owned rows that a table outside the map points at."""
-        if not any(link.owner_points and link.member == label for link in self.data_map.links):
-            return
-        table, tx = self.data_map.table(label), self.tx
-        for edge in self.data_map.edges:
-            if edge.owner == label and self._is_outside(edge) and (key := edge.foreign_key):
-                values = select_keys(tx, table, edge.owner_key, table.row_key, keys)
-                used = select_keys(tx, key.table, edge.member_key, edge.member_key, values)
-                yield from each_row(
-                    {label: select_keys(tx, table, table.row_key, edge.owner_key, used)}
-                )
 
-    def _is_outside(self, edge: Link) -> bool:
-        return edge.meaning == "unstated" and edge not in self.data_map.unstated
+def below_rows_used_outside(
+    tx: Transaction, data_map: DataMap, label: str, keys: Collection[str]
+) -> set[str]:
+    """No walk comes to these rows while a table outside the map points at one above them."""
+    links = links_above(data_map, label)
+    if not any(link.owner_points for link in links):
+        return set()
+    members = members_by_owner(steps_up(tx, data_map, links, {label: keys}))
+    used = (
+        row for k, of in by_label(members).items() for row in _used_outside(tx, data_map, k, of)
+    )
+    return by_label(below(members, used))[label]
+
+
+def _used_outside(
+    tx: Transaction, data_map: DataMap, label: str, keys: Collection[str]
+) -> Iterator[Row]:
+    """The owned rows that a table outside the map points at."""
+    if not any(link.owner_points and link.member == label for link in data_map.links):
+        return
+    table = data_map.table(label)
+    for edge in data_map.edges:
+        is_outside = edge.meaning == "unstated" and edge not in data_map.unstated
+        if edge.owner == label and is_outside and (key := edge.foreign_key):
+            values = select_keys(tx, table, edge.owner_key, table.row_key, keys)
+            used = select_keys(tx, key.table, edge.member_key, edge.member_key, values)
+            yield from each_row(
+                {label: select_keys(tx, table, table.row_key, edge.owner_key, used)}
+            )

@@ -130,6 +130,18 @@ def people_behind(
     return people
 
 
+def links_above(data_map: DataMap, label: str) -> list[Link]:
+    """As in `people_behind`, a way ends at the first table of people."""
+    members, links = [label], []
+    for member in members:
+        for link in data_map.links_to_people:
+            if link.member == member:
+                links.append(link)
+                if not (link.owner in members or data_map.entries[link.owner].is_person):
+                    members.append(link.owner)
+    return links
+
+
 def values_of(tx: Transaction, data_map: DataMap, link: Link, owners: Collection[str]) -> set[str]:
     """What the owner's end holds in these rows."""
     if owners:

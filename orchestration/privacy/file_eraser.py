@@ -13,8 +13,8 @@ from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.owners import each_owner, erased_by, joined
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.archives.ways import links_above
 from orchestration.data_map.links import reachable
+from orchestration.data_map.walk import links_above
 from orchestration.privacy.archived_references import cleared_references, without_mention
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims

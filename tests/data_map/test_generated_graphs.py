@@ -17,7 +17,8 @@ from tests.data_map.world import Schema, World
 from tests.support.archives import archived_text
 
 MARKER = re.compile(r"(?:plain|private)\d+r\d+x")
-SEEDS = range(int(os.environ.get("UPKEEP_TEST_SEEDS", "4")))
+# Seed 9 archives rows below an owned row that a table outside the map points at.
+SEEDS = sorted({9, *range(int(os.environ.get("UPKEEP_TEST_SEEDS", "3")))})
 
 
 def mistakes(app, seed, *, misleads):

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import Link
+from orchestration.data_map.walk import links_above
 from orchestration.database import Transaction, catalog
 from orchestration.database.keys import Key
 
@@ -37,18 +38,6 @@ class Ways(BaseModel, frozen=True):
 
     def differ_from(self, other: Self) -> bool:
         return self.by_name != other.by_name and self.by_number != other.by_number
-
-
-def links_above(data_map: DataMap, label: str) -> list[Link]:
-    """As in `people_behind`, a way ends at the first table of people."""
-    members, links = [label], []
-    for member in members:
-        for link in data_map.links_to_people:
-            if link.member == member:
-                links.append(link)
-                if not (link.owner in members or data_map.entries[link.owner].is_person):
-                    members.append(link.owner)
-    return links
 
 
 def _digest(links: list[Link], end: Callable[[str, Key], str]) -> str:

@@ -22,6 +22,7 @@ from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.sharing import below_rows_used_outside
 from orchestration.database import Database, Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.selecting import select_keys
@@ -90,10 +91,12 @@ class BatchArchive:
         self._deletions = sorted(
             (change for change in self.changes if change.deletes), key=lambda c: c.takes_owned_rows
         )
-        self._owners = {
-            label: self._codec.encode(people_of(tx, settings, data_map, label, rows))
-            for label, rows in self.expected(keys).items()
-        }
+        self._owners = {}
+        for label, rows in self.expected(keys).items():
+            theirs = rows - below_rows_used_outside(tx, data_map, label, rows)
+            self._owners[label] = self._codec.encode(
+                people_of(tx, settings, data_map, label, theirs)
+            )
         self._kept = defaultdict[str, list[tuple[str | None, ...]]](list)
 
     def expected(self, keys: list[str]) -> dict[str, set[str]]:
