@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: dev install test test-e2e lint lock bench soak
+.PHONY: dev install test test-e2e lint lock bench soak apps
 
 dev: $(READY)
 	@exec $(BIN)/upkeep dev --demo $(ARGS)
@@ -29,6 +29,9 @@ bench: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+apps: $(READY)
+	$(BIN)/python -m apps $(ARGS)
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -120,15 +120,17 @@ def discovery(rig: Rig, rounds: int) -> Iterator[Line]:
 def request(address: str) -> dict[str, float]:
     times = [time.time()]
     with Upkeep(Settings(), actor="benchmark") as upkeep:
-        upkeep.privacy.access(address)
+        upkeep.privacy.access(
+            address, progress=Progress(collected=lambda: times.append(time.time()))
+        )
         times.append(time.time())
         report = upkeep.privacy.erase(
             address, progress=Progress(lambda _: times.append(time.time()))
         )
     return {
         "access": times[1] - times[0],
-        "erasure": times[2] - times[1],
-        "search": time.time() - times[2],
+        "erasure": times[3] - times[2],
+        "search": time.time() - times[3],
         "rows": sum(line.rows for line in report.requests[0].receipt.erased),
         "copies": len(report.not_reached),
     }

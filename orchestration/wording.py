@@ -1,5 +1,6 @@
 """Numbers and lists, as they stand in a sentence."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -12,3 +13,16 @@ def listed(items: Sequence[str], most: int = 10) -> str:
     """`a, b and 3 more`."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def words_of(name: str) -> str:
+    """A name of a table or a column in lower case, with `_` between its words."""
+    return "_".join(re.findall(r"[A-ZÄÖÜ]*[a-zäöüß]+|[A-ZÄÖÜ]+", name)).lower()
+
+
+def with_spans_replaced(text: str, spans: set[tuple[int, int]], replacement: str) -> str:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        parts += [text[done:start], replacement] if start >= done else []
+        done = max(done, end)
+    return "".join([*parts, text[done:]])

@@ -81,6 +81,9 @@ class Fill extends Maintenance
     private function register(Person $me, string $zone): void
     {
         $services = MediaWikiServices::getInstance();
+        $GLOBALS['wgRequest'] = new FauxRequest();
+        $GLOBALS['wgRequest']->setIP($me->ip);
+        RequestContext::getMain()->setRequest($GLOBALS['wgRequest']);
         $user = User::createNew($me->login, ['real_name' => "{$me->own('first name')} $me->surname", 'email' => $me->email]);
         $password = word() . '-Pw7';
         $user->changeAuthenticationData(['username' => $me->login, 'password' => $password, 'retype' => $password]);

@@ -81,15 +81,22 @@ def access(
         with opened("access", operator) as upkeep:
             identifier, save = read_identifier(address), partial(write_file, file)
             request, _ = upkeep.privacy.access(
-                identifier, kind=kind, save=save, undecided=undecided, only=_choice(only, take_all)
+                identifier,
+                kind=kind,
+                save=save,
+                undecided=undecided,
+                only=_choice(only, take_all),
+                progress=shown_progress(),
             )
     except BaseException:
         file.unlink()
         raise
     if as_json:
-        return print_json({"file": file, "request": request})
-    print_request(request)
-    return typer.echo(f"Wrote {file}. It holds personal data: hand it over safely, then delete it.")
+        print_json({"file": file, "request": request})
+    else:
+        print_request(request)
+        typer.echo(f"Wrote {file}. It holds personal data: hand it over safely, then delete it.")
+    raise typer.Exit(int(request.state != "done"))
 
 
 @app.command()

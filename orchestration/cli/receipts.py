@@ -13,8 +13,8 @@ _STATES = {
     "held": "It stays open, and is completed when the hold ends.",
     "refused": "It stays open. Remove the cause, then: upkeep request retry",
     "copies_remain": (
-        "It stays open while copies may remain in {places}.\n"
-        "Remove them, then: upkeep request retry\n"
+        "It stays open while their data may remain in {places}.\n"
+        "Complete the map (upkeep discover) or remove the data, then: upkeep request retry\n"
         "Or answer for them: upkeep request accept {reference} --reason …"
     ),
     "done": "It is complete.",
@@ -22,6 +22,11 @@ _STATES = {
 _NOT_SEARCHED = (
     "It stays open, because not everything could be searched.\n"
     "Remove the cause, then: upkeep request retry\n"
+    "Or answer for it: upkeep request accept {reference} --reason …"
+)
+_NOT_IN_THE_FILE = (
+    "It stays open, because the file may lack their data in {places}.\n"
+    "Complete the map (upkeep discover) and ask again, which goes on with this request.\n"
     "Or answer for it: upkeep request accept {reference} --reason …"
 )
 _ASK_AGAIN = "It stays open. Ask again for the same identifier, which goes on with this request."
@@ -37,7 +42,7 @@ def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = Tru
         {
             "what": "would be " * (preview and what != "candidate") + what,
             "where": line.place,
-            "rows": line.rows,
+            "rows": "" if what == "left out" else line.rows,
             "keys": listed(line.keys, 5),
             "note": "" if what == "refused" else line.note,
         }
@@ -76,6 +81,8 @@ def _advice(request: Request, has_places: bool) -> str:
     is_undecided = any(line.place in receipt.unaccepted for line in receipt.undecided)
     if request.state == "refused" and (request.type == "access" or receipt.candidates):
         return _ASK_AGAIN
+    if request.state == "copies_remain" and request.type == "access" and has_places:
+        return _NOT_IN_THE_FILE
     if request.state == "copies_remain" and is_undecided:
         return _UNDECIDED
     if request.state == "copies_remain" and not has_places:

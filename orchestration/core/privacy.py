@@ -1,6 +1,6 @@
 """Requests about a person, and the data map that they follow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from orchestration.audit.masking import MASKED
@@ -11,7 +11,9 @@ from orchestration.core.session import Operations
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.data_map import DataMap
-from orchestration.onboarding.map_draft import MapDraft, draft_map
+from orchestration.onboarding.draft.drafting import draft_map
+from orchestration.onboarding.draft.sections import MapDraft
+from orchestration.onboarding.draft.survey import Survey
 from orchestration.presets import map_entries
 from orchestration.presets.overview import TableOverview, overview
 from orchestration.privacy import access, erasure, obligations, obligations_file, receipts
@@ -48,6 +50,7 @@ class Privacy(Operations):
         save: Callable[[bytes], None] = lambda _: None,
         undecided: access.Undecided = "ask",
         only: Sequence[str] = (),
+        progress: Progress | None = None,
     ) -> tuple[Request, bytes]:
         """Register an access request, and return it with the ZIP file that answers it.
 
@@ -55,7 +58,9 @@ class Privacy(Operations):
         """
         wanted = parse_identifier(self._session, identifier, kind)
         with self._session.changing():
-            return access.hand_over(privacy_scope(self._session), wanted, save, undecided, only)
+            return access.hand_over(
+                privacy_scope(self._session), wanted, save, undecided, only, progress
+            )
 
     def erase(
         self,
@@ -86,11 +91,17 @@ class Privacy(Operations):
         with self._session.reading() as tx:
             return overview(tx, self._session.settings)
 
-    def discover(self) -> MapDraft:
-        """Guess where further personal data is. It reads a sample, and returns no value of it."""
+    def discover(
+        self, answers: Mapping[str, str] | None = None, *, take_proposals: bool = False
+    ) -> MapDraft:
+        """Guess where further personal data is. It reads a sample, and returns no value of it.
+
+        `answers` are to an earlier draft's questions, by their `place`.
+        """
         settings = self._session.settings
         with self._session.database.transaction(read_only=True) as tx:
-            return draft_map(tx, settings, map_entries(settings))
+            survey = Survey(tx, settings, map_entries(settings))
+            return draft_map(survey, answers or {}, take_proposals=take_proposals)
 
     def export_obligations(self) -> Obligations:
         with self._session.reading() as tx:

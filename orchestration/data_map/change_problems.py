@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.data_map.random_values import LEAST_LENGTH, can_be_random
 from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.constants import constant_problems
 from orchestration.database.problems import (
@@ -80,6 +81,9 @@ def _treatment_problems(tx: Transaction, change: Change, fix: str) -> Iterator[P
             yield Problem(f"{place} is generated from columns that stay", "scrub its source too")
         elif how in ("pseudonym", "placeholder") and not part.path and column.category != "S":
             yield Problem(f"{place} is {column.type}, but a pseudonym is text", fix)
+        elif how == "random" and not (part.path or can_be_random(column)):
+            text = f"{place} is {column.type}, but a random value needs a UUID, bytea, or text"
+            yield Problem(f"{text} of {LEAST_LENGTH} characters", fix)
     for name in written & set(table.key_columns):
         yield Problem(f"{table.label}.{name} is the key, and would be overwritten", fix)
     for child in catalog.foreign_keys_to(tx, table):
@@ -100,6 +104,6 @@ def _sample_values(tx: Transaction, change: Change, pseudonyms: Pseudonyms) -> d
                 longest = compose("SELECT max(length({})) FROM {}", table.row_key.text, table.sql)
                 sample = sample.removesuffix("#") + "#" + "9" * (tx.value(longest) or 1)
             values[name] = literal(sample)
-        elif how == "pseudonym":
+        elif how in ("pseudonym", "random") and name not in columns:
             values.pop(Field.parse(name).column, None)
     return values

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -12,6 +12,7 @@ import psycopg
 
 from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
+from orchestration.data_map.random_values import random_sql
 from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
@@ -47,6 +48,7 @@ class Change:
     link: RelatedLink | None = None  # to a rule's table
     by: Key | None = None  # what chooses the rows, in place of their key
     rewrites: catalog.Column | None = None  # it gets a new text for each row
+    columns: Mapping[str, catalog.Column] = field(default_factory=dict)  # `random` must fit them
 
     @classmethod
     def related(cls, owner: Table, given: Sequence[RelatedTable]) -> tuple[Self, ...]:
@@ -72,6 +74,10 @@ class Change:
     @property
     def takes_owned_rows(self) -> bool:
         return bool(self.link and self.link.edge.owner_points)
+
+    def fitted(self, tx: Transaction) -> Self:
+        has_random = self.fields_with("random") and not self.columns
+        return replace(self, columns=catalog.columns(tx, self.table)) if has_random else self
 
     def choose(self, tx: Transaction, keys: Collection[str]) -> Collection[str]:
         """The values of `chosen_by` for these keys of a rule's table. Ask before any write."""
@@ -180,6 +186,8 @@ class Change:
         if how == "pseudonym":
             digest = compose("encode(sha256(convert_to({}, 'UTF8')), 'hex')", old)
             return _looked_up(name, digest if Field.parse(name).path else key)
+        if how == "random":
+            return random_sql(self.columns.get(name))
         if how == "placeholder":
             return compose("{} || ({})", literal(ERASED), key)
         return literal(how.constant if isinstance(how, Constant) else None)

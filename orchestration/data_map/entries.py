@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from orchestration.data_map.changes import Change
-from orchestration.data_map.fields import AnyTreatment
+from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
@@ -71,6 +71,27 @@ class Entry:
         if not self.setting:
             return ()
         return (self.setting.people[self.person] if self.person else self.setting).link or ()
+
+    @property
+    def in_question(self) -> AbstractSet[str]:
+        """The columns about which discovery has asked, and nobody has answered."""
+        questions = self.setting.open_questions if self.setting else ()
+        return {name for each in questions for name in each.column}
+
+    @property
+    def only_mentioned(self) -> AbstractSet[str]:
+        """`mentions` says what becomes of a name in these, and not what becomes of the rest."""
+        if not (given := self.setting):
+            return set()
+        others = (name for other in given.people.values() for name in other.personal)
+        classed = (
+            *self.personal,
+            *self.identifier_fields,
+            *given.not_personal,
+            *given.set,
+            *others,
+        )
+        return {*given.mentions} - {Field.parse(name).column for name in classed}
 
     @property
     def identifier_fields(self) -> list[str]:
@@ -151,6 +172,9 @@ def _from_setting(name: str, given: MapEntry) -> Entry:
     classed = {*given.not_personal, *given.on_update, *given.set, *given.mentions}
     for other in given.people.values():
         classed = classed.union(other.personal, *other.identifiers.values())
+    others = (link for other in given.people.values() for link in other.link)
+    for link in (*(given.link or ()), *given.refers_to, *others):
+        classed = classed.union(link.column, link.when)
     return Entry(
         table if "key" in given.model_fields_set else table.keyed_by(),
         identifiers=_by_kind(given.identifiers),

@@ -25,14 +25,17 @@ def change_for(tx: Transaction, entry: Entry, *, nothing_stays: bool = True) -> 
         return Change(entry.table, deletes=True)
     columns = catalog.columns(tx, entry.table)
     treatments = {} if entry.on_erasure == "keep" else treatments_of(entry)
-    personal = {name: for_good(how, columns.get(name)) for name, how in treatments.items()}
+    personal = {
+        name: for_good(how, columns.get(name), entry.table, is_secret=name in entry.secret)
+        for name, how in treatments.items()
+    }
     stamps = entry.stamps if nothing_stays else {}
     assigned = {**(entry.stamps_instead if nothing_stays else {}), **entry.set}
     if stamps and entry.set and not entry.stamps_instead:
         assigned = {
             c: sql for n, sql in stamps.items() if (c := entry.table.column_name(n))
         } | assigned
-    change = Change(entry.table, personal=personal, stamps=stamps, set=assigned)
+    change = Change(entry.table, personal=personal, stamps=stamps, set=assigned, columns=columns)
     return change if personal or assigned else None
 
 

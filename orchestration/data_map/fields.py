@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from orchestration.data_map import random_values
+from orchestration.data_map.credentials import is_secret_column
 from orchestration.data_map.pseudonyms import ERASED
-from orchestration.database import Queries, Query
+from orchestration.database import Queries, Query, Table
 from orchestration.database.catalog import Column
 from orchestration.database.queries import compose, identifier, join, literal
 from orchestration.settings.tables import Constant, Treatment
@@ -91,8 +93,18 @@ def is_position(step: str) -> bool:
     return bool(re.fullmatch(r"-?\d+", step))
 
 
-def for_good(treatment: AnyTreatment, column: Column | None) -> AnyTreatment:
-    """What an erasure does in place of this treatment. A pseudonym is still personal data."""
+def for_good(
+    treatment: AnyTreatment, column: Column | None, table: Table, *, is_secret: bool
+) -> AnyTreatment:
+    """What an erasure does in place of this treatment.
+
+    A pseudonym is still personal data, and a known value in a credential would let anybody in.
+    """
+    is_known = isinstance(treatment, Constant) and treatment.constant
+    if column and (is_known or (treatment == "pseudonym" and column.not_null)):
+        is_secret = is_secret or is_secret_column(column, table.name)
+        if is_secret and random_values.can_be_random(column):
+            return "random"
     if treatment != "pseudonym":
         return treatment
     if not (column and column.not_null):
@@ -111,6 +123,8 @@ def _is_unscrubbed(value: Query, treatment: AnyTreatment) -> Query:
             return SQL.not_a_pseudonym.format(text=text)
         case "placeholder":
             return compose("NOT {} ^@ {}", text, literal(ERASED))
+        case "random":
+            return compose("{} !~ {}", text, literal(random_values.PATTERN))
         case "derived":
             return compose("strpos({}, '@') > 0", text)
     # IS NOT NULL would be false for a composite value with one NULL part.

@@ -40,7 +40,9 @@ def find_edges(
     leading = reachable(people, [e for e in edges + inside if e.meaning != "refers_to"])
     for edge in left:
         entry = entries.get(edge.member)
-        if entry and entry.setting and entry.setting.link == ():
+        if entry and not entry.in_question.isdisjoint(edge.columns):
+            pass
+        elif entry and entry.setting and entry.setting.link == ():
             edge = replace(edge, meaning="refers_to")
         elif entry and edge in inside and _is_default(edge, entry, inside, leading):
             edge = replace(edge, meaning="link")
@@ -52,7 +54,9 @@ def find_edges(
 def question_about(edge: Link, entries: Entries) -> Problem:
     """For an unstated key between two tables of the map."""
     key, member, owner = edge.foreign_key, entries[edge.member], entries[edge.owner]
-    assert key
+    if not key or not member.in_question.isdisjoint(edge.columns):
+        text = f"What {edge.member}.{', '.join(edge.columns)} means is an open question"
+        return Problem(text, "answer it with `upkeep discover --review`")
     named = as_setting(key)
     lines = (
         f"under {section_of(member)}, write link = [{named}] if such a row belongs to its "
@@ -134,6 +138,8 @@ def _declared(entry: Entry, entries: Entries, keys: Sequence[ForeignKey]) -> Ite
                 "both link and refers_to"
             )
         yield edge
+    for given in (each for each in entry.setting.open_questions if each.to):
+        yield _from_setting(entry, given, "unstated", entries, keys)
     for place in entry.setting.owned_by:
         yield _from_owned_by(entry, place, entries, keys)
 

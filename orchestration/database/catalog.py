@@ -42,6 +42,17 @@ class Column:
     def is_json(self) -> bool:
         return self.base_type in ("json", "jsonb")
 
+    @property
+    def names_large_object(self) -> bool:
+        return self.base_type == "oid"
+
+    @property
+    def could_be_personal(self) -> bool:
+        """Anything but a number, a time, a truth value, an enum or a UUID."""
+        is_plain = self.category in "BDENRTV" or self.base_type in ("uuid", "uuid[]")
+        is_numbers = self.base_type in ("smallint[]", "integer[]", "bigint[]")
+        return self.names_large_object or not (is_plain or is_numbers)
+
 
 @dataclass(frozen=True)
 class CheckConstraint:

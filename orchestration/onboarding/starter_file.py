@@ -15,7 +15,6 @@ from orchestration.redaction import one_line
 from orchestration.settings.reference import REFERENCE
 
 _OTHER_NAMES = {
-    "import_jobs": ("imports",),
     "users": ("app_users",),
     "company_name": ("company", "firma"),
     "assigned_to": ("owner", "owner_id", "owner_user_id"),

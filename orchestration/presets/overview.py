@@ -46,7 +46,10 @@ def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
             personal=list(entry.personal),
             belongs_to=sorted({link.owner for link in data_map.links if link.member == label}),
             refers_to=sorted({link.owner for link in references if link.member == label}),
-            unstated_keys=[", ".join(k.columns) for k in data_map.unstated if k.member == label],
+            unstated_keys=sorted(
+                {", ".join(k.columns) for k in data_map.unstated if k.member == label}
+                | {*entry.in_question}
+            ),
             on_erasure=entry.on_erasure if label in data_map.of_people else "not reached",
             keep_reason=entry.keep_reason,
             periods={job: period for table, job, period in removing if table == entry.table.label},

@@ -10,7 +10,7 @@ from orchestration.audit import record
 from orchestration.audit.masking import in_order
 from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.walk import Rows, add_rows
+from orchestration.data_map.walk import Rows, add_rows, everything_of
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError
 from orchestration.privacy import receipts
@@ -18,6 +18,7 @@ from orchestration.privacy.access_file import Section, archived_sections, live_s
 from orchestration.privacy.archived import ArchivedCopy, read_archives
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
+from orchestration.privacy.erasure import Progress
 from orchestration.privacy.fingerprints import Matcher, fingerprints_of, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import (
@@ -27,9 +28,23 @@ from orchestration.privacy.people import (
 )
 from orchestration.privacy.person import Person
 from orchestration.privacy.readiness import map_for_request, require_current_map
-from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request, lines_of, refusal_of
+from orchestration.privacy.receipts import (
+    ARCHIVED,
+    OMITTED,
+    Line,
+    Receipt,
+    Request,
+    lines_of,
+    refusal_of,
+)
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import FOR_EVER, Traces
+from orchestration.privacy.verdict import large_objects
+from orchestration.privacy.verdict.beyond_access import BeyondAccess
+from orchestration.privacy.verdict.leftovers import Leftovers
+from orchestration.privacy.verdict.notes import Notes
+from orchestration.privacy.verdict.sought import add_sought, as_sought
+from orchestration.privacy.verdict.telling import telling_in
 from orchestration.wording import listed
 
 SQL = Queries(__file__)
@@ -43,6 +58,8 @@ class _Found:
     receipt: Receipt
     in_archives: ArchivedCopy
     at: datetime
+    large_objects: dict[int, bytes]
+    beyond: BeyondAccess
 
 
 class _OpenQuestionError(Exception):
@@ -58,6 +75,7 @@ def hand_over(
     save: Callable[[bytes], None],
     undecided: Undecided = "ask",
     only: Sequence[str] = (),
+    progress: Progress | None = None,
 ) -> tuple[Request, bytes]:
     """The request goes on record as answered only once `save` has taken the file."""
     require_current_map(scope.settings)
@@ -78,9 +96,16 @@ def hand_over(
     receipt.handed_over += [
         Line(table=s.title, rows=len(s.cells), note=s.note) for s in in_archives
     ]
-    receipt.undecided = _archived_lines(copy, "may be somebody else's, and left out")
+    receipt.undecided = _archived_lines(copy, OMITTED)
+    progress = progress or Progress()
+    progress.collected()
+    found.beyond.search(scope, receipt, progress.searching)
     content = zipped(
-        [*found.sections, *in_archives], receipt, receipts.reference(request), found.at
+        [*found.sections, *in_archives],
+        receipt,
+        receipts.reference(request),
+        found.at,
+        found.large_objects,
     )
     save(content)
     return _register(scope, request, wanted, receipt, undecided), content
@@ -96,7 +121,7 @@ def find_candidates(scope: Scope, wanted: Identifier) -> list[Line]:
 def _register(
     scope: Scope, request: UUID, wanted: Identifier, receipt: Receipt, undecided: Undecided
 ) -> Request:
-    by, is_done = scope.actor.operator or "unknown", not receipt.refused
+    by, is_done = scope.actor.operator or "unknown", not (receipt.refused or receipt.unaccepted)
     with scope.database.transaction() as tx:
         fingerprints = (
             () if is_done else new_erasure(scope.settings, wanted, by, tx.now()).fingerprints
@@ -115,7 +140,7 @@ def _register(
             record(
                 tx, scope.actor, "handed_over", table=line.table, keys=line.keys, details=details
             )
-        action = "access_requested" if is_done else "access_refused"
+        action = "access_refused" if receipt.refused else "access_requested"
         record(tx, scope.actor, action, details={"request": request, "undecided": undecided})
         return receipts.find_request(tx, request.hex)
 
@@ -168,7 +193,7 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str])
         if refusal := person.refusal(walk):
             raise _OpenQuestionError(Receipt(refused=refusal_of(lines(starts, refusal), refusal)))
         sections = [
-            live_section(tx, data_map.people_in(entry.table.label), entry, keys)
+            live_section(tx, data_map, entry, keys)
             for label, entry in data_map.entries.items()
             if (keys := walk.rows.get(label))
         ]
@@ -177,12 +202,26 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str])
             for section in sections
             for line in lines({section.title: walk.rows[section.title]}, section.note)
         ]
+        files, missing = large_objects.read(
+            tx, {k for each in sections for k in each.large_objects}
+        )
+        handed_over += large_objects.lines_about(dict.fromkeys(files, "in the folder files"))
+        outside = Leftovers(tx, scope.settings, data_map).pointers(walk.rows)
+        not_reached = [*outside, *large_objects.lines_about(missing)]
+        telling, notes = telling_in(tx, data_map, traces.matcher.region, walk.rows), Notes()
+        add_sought(notes, as_sought(traces.matcher, request, telling))
+        known = everything_of(tx, data_map, set_aside)
+        add_rows(known, walk.rows, walk.shared)
         add_rows(walk.shared, set_aside)
         shared = lines(walk.shared, "somebody else's too, and left out")
-        receipt, now = Receipt(handed_over=handed_over, shared=shared), tx.now()
+        receipt, now = (
+            Receipt(handed_over=handed_over, shared=shared, not_reached=not_reached),
+            tx.now(),
+        )
     in_archives = read_archives(scope, data_map, traces)
     owners.reader.require_all_was_read()
-    return _Found(sections, receipt, in_archives, now)
+    beyond = BeyondAccess(data_map, traces.matcher, notes, known)
+    return _Found(sections, receipt, in_archives, now, files, beyond)
 
 
 def _sorted(

@@ -3,10 +3,9 @@
 import csv
 import io
 import json
-import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -17,18 +16,16 @@ import jinja2
 
 from orchestration.data_map.archives.files import ArchivedRow, own_columns
 from orchestration.data_map.archives.layouts import ArchivedTable
+from orchestration.data_map.credentials import WITHHELD, without_assigned_secrets
+from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.json_text import replaced, texts_at, values_at
 from orchestration.database import Transaction, catalog
 from orchestration.database.queries import compose, join
 from orchestration.privacy.receipts import ARCHIVED, Receipt
+from orchestration.privacy.withholding import likely_secrets, secret_cells, vouched_for
 from orchestration.spreadsheets import as_text_cell
-
-_LOOKS_SECRET = re.compile(
-    r"passw|kennwort|secret|token|api_?key|private_?key|(^|_)(pwd|salt|otp|totp)($|_)",
-    re.IGNORECASE,
-)
 
 
 @dataclass
@@ -40,10 +37,13 @@ class Section:
     cells: list[list[str | None]] = field(default_factory=list)
     # As PostgreSQL prints them: parsing would round their numbers.
     json_rows: list[str] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)  # left out, though the map does not say so
+    large_objects: list[int] = field(default_factory=list)
 
     @property
     def note(self) -> str:
-        return f"without {', '.join(self.left_out)}" if self.left_out else ""
+        guessed = f" (taken for secret: {', '.join(self.guessed)})" if self.guessed else ""
+        return f"without {', '.join(self.left_out)}{guessed}" if self.left_out else ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class _Shown:
 
     wanted: list[Field]
     hidden: list[Field]
+    vouched: set[str]
 
     @classmethod
     def of(
@@ -59,10 +60,12 @@ class _Shown:
     ) -> Self:
         own = [part for part in map(Field.parse, entry.own_fields) if part.column in columns]
         if entry.person:
-            return cls(own, secrets)
+            return cls(own, secrets, vouched_for(entry))
         others = (Field.parse(name) for each in people if each.person for name in each.own_fields)
         return cls(
-            [*map(Field, columns)], [*secrets, *(part for part in others if part not in own)]
+            [*map(Field, columns)],
+            [*secrets, *(part for part in others if part not in own)],
+            vouched_for(entry),
         )
 
     @property
@@ -73,17 +76,20 @@ class _Shown:
     def names(self) -> list[str]:
         return [part.name for part in self.fields]
 
-    def cells(self, row: ArchivedRow) -> list[str | None]:
+    def cells(self, whole: ArchivedRow) -> list[str | None]:
+        row = whole | dict.fromkeys(secret_cells(whole), WITHHELD)
         return [
             ", ".join(values_at(text, part.path)) or None if text and part.path else text
             for part in self.fields
             for text in [self._without_hidden(part.column, row[part.column])]
         ]
 
-    def json_row(self, text: str) -> str:
+    def json_row(self, text: str, row: ArchivedRow) -> str:
+        for name in secret_cells(row):
+            text = replaced(text, [name], WITHHELD)
         items = []
         for part in self.fields:
-            column = self._without_hidden(
+            column = self._json_without_hidden(
                 part.column, next(iter(texts_at(text, [part.column])), None)
             )
             found = texts_at(column or "null", part.path)
@@ -94,32 +100,52 @@ class _Shown:
     def _without_hidden(self, column: str, text: str | None) -> str | None:
         for part in self.hidden:
             text = replaced(text, part.path, None) if text and part.column == column else text
-        return text
+        is_plain = text and text[0] not in "{[" and column not in self.vouched
+        return without_assigned_secrets(text) if text and is_plain else text
+
+    def _json_without_hidden(self, column: str, text: str | None) -> str | None:
+        """A text column may hold a document of its own."""
+        if text and text[0] == '"':
+            return json.dumps(self._without_hidden(column, json.loads(text)), ensure_ascii=False)
+        return self._without_hidden(column, text)
 
 
-def _secret_fields(entry: Entry, columns: list[str]) -> list[Field]:
-    """Those that are marked, and those that look it and are not vouched for by `not_personal`."""
-    vouched = {*entry.table.not_personal, *(entry.setting.not_personal if entry.setting else ())}
-    guessed = [name for name in columns if _LOOKS_SECRET.search(name) and name not in vouched]
-    return list(dict.fromkeys([*map(Field.parse, entry.secret), *map(Field, guessed)]))
-
-
-def live_section(tx: Transaction, people: Sequence[Entry], entry: Entry, keys: set[str]) -> Section:
-    """`people` are all entries of its table."""
-    table, names = entry.table, list(catalog.columns(tx, entry.table))
-    texts = join(", ", (Field(name).text for name in names))
+def live_section(tx: Transaction, data_map: DataMap, entry: Entry, keys: set[str]) -> Section:
+    table, columns = entry.table, catalog.columns(tx, entry.table)
+    texts = join(", ", (Field(name).text for name in columns))
     query = compose(
         "SELECT row_to_json(upkeep_row.*)::text, {} FROM {} upkeep_row WHERE {} ORDER BY {}",
         *(texts, table.sql, table.row_key.matches(), join(", ", table.row_key.parts)),
     )
-    secrets = _secret_fields(entry, names)
-    shown = _Shown.of(entry, people, names, secrets)
-    left_out = [part.name for part in secrets if not entry.person or part in shown.wanted]
-    section = Section(entry, entry.label, shown.names, left_out)
-    for as_json, *cells in tx.tuples(query, **table.row_key.parameters(keys)):
-        section.cells.append(shown.cells(dict(zip(names, cells, strict=True))))
-        section.json_rows.append(shown.json_row(as_json))
-    return section
+    found = tx.tuples(query, **table.row_key.parameters(keys))
+    rows = [dict(zip(columns, cells, strict=True)) for _, *cells in found]
+    links = [name for edge in data_map.edges if edge.member == entry.label for name in edge.columns]
+    stated = [*map(Field.parse, entry.secret)]
+    guessed = [
+        p
+        for p in likely_secrets(entry, columns, rows, links)
+        if not {p, Field(p.column)} & {*stated}
+    ]
+    shown = _Shown.of(entry, data_map.people_in(table.label), [*columns], [*stated, *guessed])
+
+    def names(parts: list[Field]) -> list[str]:
+        return [part.name for part in parts if not entry.person or part in shown.wanted]
+
+    return Section(
+        entry,
+        entry.label,
+        shown.names,
+        left_out=names([*stated, *guessed]),
+        cells=[*map(shown.cells, rows)],
+        json_rows=[shown.json_row(each[0], row) for each, row in zip(found, rows, strict=True)],
+        guessed=names(guessed),
+        large_objects=[
+            int(row[part.column])
+            for part in shown.fields
+            for row in (rows if columns[part.column].names_large_object else ())
+            if row[part.column]
+        ],
+    )
 
 
 def archived_sections(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[Section]:
@@ -128,7 +154,7 @@ def archived_sections(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[Sec
     left_out, entries = defaultdict[str, set[str]](set), {}
     for table, row in rows:
         names = {n: table.columns[n].name if n in table.columns else n for n in own_columns(row)}
-        secret = _archived_secrets(table, names)
+        secret = _archived_secrets(table, row)
         shown = _Shown.of(table.entry, table.people, [n for n in names if n not in secret], [])
         titles = (replace(part, column=names[part.column]).name for part in shown.fields)
         by_table[table.label].append(dict(zip(titles, shown.cells(row), strict=True)))
@@ -144,21 +170,26 @@ def archived_sections(rows: list[tuple[ArchivedTable, ArchivedRow]]) -> list[Sec
     return sections
 
 
-def _archived_secrets(table: ArchivedTable, names: dict[str, str]) -> set[str]:
-    """`names` leads from a file's columns to today's. Either name may show a secret."""
+def _archived_secrets(table: ArchivedTable, row: ArchivedRow) -> set[str]:
     entry, marked = table.entry, {Field.parse(name).column for name in table.secret}
     if entry.setting and not all(
         table.name_in_file(Field.parse(n).column) for n in entry.setting.secret
     ):
         marked |= {*table.unknown}  # one of these may be the secret column, under its old name
-    return {
-        old
-        for old, now in names.items()
-        if old in marked or (_LOOKS_SECRET.search(f"{old}_{now}") and old not in entry.classed)
+    columns = {name: table.columns.get(name) for name in own_columns(row)}
+    links = entry.classed - {*entry.set}
+    return {*columns} & marked | {
+        part.column for part in likely_secrets(entry, columns, [row], links)
     }
 
 
-def zipped(sections: list[Section], receipt: Receipt, reference: str, now: datetime) -> bytes:
+def zipped(
+    sections: list[Section],
+    receipt: Receipt,
+    reference: str,
+    now: datetime,
+    files: Mapping[int, bytes],
+) -> bytes:
     template = Path(__file__).with_name("access.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     tables = (f"{json.dumps(s.title)}: [\n" + ",\n".join(s.json_rows) + "\n]" for s in sections)
@@ -166,9 +197,13 @@ def zipped(sections: list[Section], receipt: Receipt, reference: str, now: datet
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(
             "index.html",
-            page.render(sections=sections, receipt=receipt, reference=reference, now=now),
+            page.render(
+                sections=sections, receipt=receipt, reference=reference, now=now, files=len(files)
+            ),
         )
         archive.writestr("data.json", "{\n" + ",\n".join(tables) + "\n}\n")
+        for oid, data in files.items():
+            archive.writestr(f"files/{oid}", data)
         for section in sections:
             text = io.StringIO()
             rows: list[Sequence[str | None]] = [section.columns, *section.cells]

@@ -8,6 +8,7 @@ from orchestration.data_map.fields import Field, for_good
 from orchestration.data_map.json_text import replaced
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import ERASED
+from orchestration.data_map.random_values import random_text
 from orchestration.database import Transaction
 from orchestration.settings import Settings
 from orchestration.settings.tables import Constant
@@ -29,12 +30,15 @@ def after_erasure(table: ArchivedTable, mask: KeyMask, row: ArchivedRow) -> Arch
     placeholder = key if key.startswith(ERASED) else ERASED + mask.shown(key)
     for name, given in treatments_of(table.entry).items():
         # The row must stay fit to be restored.
-        part, how = Field.parse(name), for_good(given, table.columns.get(name))
+        part, column = Field.parse(name), table.columns.get(name)
+        how = for_good(given, column, table.table, is_secret=name in table.secret)
         value = how.constant if isinstance(how, Constant) else None
         if (text := new.get(part.column)) is None:
             continue
         if part.path:
             new[part.column] = replaced(text, part.path, value)
+        elif how == "random":
+            new[name] = random_text(text, column)
         elif how == "placeholder" or (
             given == "pseudonym" and (text.startswith(ERASED) or name not in table.columns)
         ):

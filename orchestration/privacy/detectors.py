@@ -8,6 +8,13 @@ from dataclasses import dataclass
 import phonenumbers
 from stdnum import iban, luhn
 
+from orchestration.wording import words_of
+
+_ADDRESS = re.compile(
+    r"(?<![\w.+-])(?<!//)[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}(?![\w-]|:[\w~/]|\.\w)"
+)
+_FILE_OR_LOGIN = re.compile(r"^git@|@\d+(\.\d+)?x\.|\.(png|jpe?g|gif|svg|webp|css|js|json)$", re.I)
+
 
 @dataclass(frozen=True)
 class Detector:
@@ -23,18 +30,14 @@ class Detector:
         return bool(re.search(pattern, words_of(column)))
 
 
-def words_of(name: str) -> str:
-    return "_".join(re.findall(r"[A-ZÄÖÜ]*[a-zäöüß]+|[A-ZÄÖÜ]+", name)).lower()
-
-
 def _word(words: str) -> str:
     return f"(^|_)({words})($|_)"
 
 
 def _addresses(text: str, _: str) -> list[str]:
-    return (
-        re.findall(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}", text) if "@" in text else []
-    )
+    """Neither `logo@2x.png` nor `git@host.org:path` is one, nor the user in a URL."""
+    found = _ADDRESS.findall(text) if "@" in text else []
+    return [each for each in found if not _FILE_OR_LOGIN.search(each)]
 
 
 def _phone_numbers(text: str, region: str) -> list[str]:
@@ -44,7 +47,9 @@ def _phone_numbers(text: str, region: str) -> list[str]:
 
 
 def _ibans(text: str, _: str) -> list[str]:
-    candidates = re.findall(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3})?\b", text)
+    candidates = re.findall(
+        r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3})?\b", text, re.IGNORECASE
+    )
     return [each for each in candidates if iban.is_valid(each)]
 
 
@@ -58,8 +63,11 @@ def _card_numbers(text: str, _: str) -> list[str]:
 def _ip_addresses(text: str, _: str) -> list[str]:
     def is_one(candidate: str) -> bool:
         try:
-            # A version, such as 1.2.3.4, has only small numbers.
-            return bool(ipaddress.ip_address(candidate) and re.search(r"\d{3}|:", candidate))
+            # A version, such as 1.2.3.4 or 120.0.0.0, has small numbers or ends in zeros.
+            is_version = not re.search(r"\d{3}|:", candidate) or re.search(
+                r"^\d\.|\.0\.0$", candidate
+            )
+            return bool(ipaddress.ip_address(candidate)) and not is_version
         except ValueError:
             return False
 

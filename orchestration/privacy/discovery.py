@@ -1,17 +1,18 @@
-"""Guesses where personal data is, from names and a sample. No value leaves this module."""
+"""Guesses where personal data is, from names and a sample. No value is ever shown."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
 from orchestration.database.queries import compose, identifier, join
-from orchestration.privacy.detectors import DETECTORS, Detector, words_of
+from orchestration.privacy.detectors import DETECTORS, Detector
+from orchestration.wording import words_of
 
 SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 4000
@@ -51,18 +52,14 @@ class Examined:
     table: Table
     columns: dict[str, catalog.Column]
     guesses: list[Guess]
-    is_sampled: bool
+    sample: dict[str, list[str]] | None = field(repr=False)  # None: it may not be read
 
-    def identifiers(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for guess in self.guesses:
-            if (
-                guess.kind in ("email", "phone")
-                and guess.is_whole_value
-                and not is_role(guess.field)
-            ):
-                found[guess.kind].append(guess.field)
-        return dict(found)
+    @property
+    def label(self) -> str:
+        return self.table.label
+
+    def values(self, column: str) -> list[str]:
+        return [value for value in (self.sample or {}).get(column, ()) if value]
 
 
 def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]) -> list[Examined]:
@@ -76,35 +73,40 @@ def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]
         )
         for label, table in tables.items()
     }
-    by_value = {label: _by_value(sample or {}, region) for label, sample in samples.items()}
+    fields = {label: _by_field(samples[label] or {}, columns[label]) for label in tables}
+    by_value = {label: _by_value(fields[label], region) for label in tables}
     people = {
         label
         for label, table in tables.items()
         if _holds_people(table, columns[label], by_value[label])
     }
     near = people | {label for label, table in tables.items() if is_named_for_a_part(table)}
-    belonging = belonging_to(people, keys)
+    belonging = _belonging_to(people, keys)
     links = {(key.table.label, name) for key in keys for name in key.columns}
     examined = []
     for label, table in tables.items():
-        fields = [
-            *columns[label],
-            *(name for name in samples[label] or () if name not in columns[label]),
-        ]
         guesses = [
             guess
-            for name in fields
-            if name not in classed.get(label, ()) and (label, name) not in links
+            for name in dict.fromkeys([*columns[label], *fields[label]])
+            if not is_among(name, classed.get(label, ())) and (label, name) not in links
             if (
                 guess := by_value[label].get(name)
-                or _by_name(name, columns[label].get(name), label in near, label in belonging)
+                or by_name(name, columns[label].get(name), label in near, label in belonging)
             )
         ]
-        examined.append(Examined(table, columns[label], guesses, samples[label] is not None))
+        examined.append(Examined(table, columns[label], guesses, samples[label]))
     return examined
 
 
-def belonging_to(people: set[str], keys: Sequence[catalog.ForeignKey]) -> set[str]:
+def is_among(name: str, fields: Collection[str]) -> bool:
+    """Also if it is a part of one of them, or a JSON list of which one of them is a part."""
+    return any(
+        f"{name}->".startswith(f"{each}->") or ("->" in name and each.startswith(f"{name}->"))
+        for each in fields
+    )
+
+
+def _belonging_to(people: set[str], keys: Sequence[catalog.ForeignKey]) -> set[str]:
     """These tables, and all that point at them, at any depth."""
     links = [key for key in keys if not is_role(key.columns[-1])]
     found = set(people)
@@ -132,7 +134,7 @@ def _holds_people(
     if is_named_for_people(table):
         return True
     guesses = [
-        by_value.get(name) or _by_name(name, column, False, False)
+        by_value.get(name) or by_name(name, column, False, False)
         for name, column in columns.items()
     ]
     return any(
@@ -140,7 +142,7 @@ def _holds_people(
     )
 
 
-def _by_name(
+def by_name(
     name: str, column: catalog.Column | None, of_people: bool, belongs: bool
 ) -> Guess | None:
     last = name.rpartition("->")[2]
@@ -165,7 +167,11 @@ def _by_value(sample: Mapping[str, Sequence[str]], region: str) -> dict[str, Gue
     guesses = {}
     for name, values in sample.items():
         found = (_detected(detector, name, values, region) for detector in DETECTORS)
-        if values and (best := max(filter(None, found), key=lambda each: each[0], default=None)):
+        if (
+            values
+            and "version" not in name.lower()
+            and (best := max(filter(None, found), key=lambda each: each[0], default=None))
+        ):
             guesses[name] = best[1]
     return guesses
 
@@ -191,7 +197,7 @@ def _detected(
 def _sample(
     tx: Transaction, table: Table, columns: list[catalog.Column]
 ) -> dict[str, list[str]] | None:
-    """Distinct values, by column or JSON path. None if the table may not be read."""
+    """Values by column, without NULL. None if the table may not be read."""
     if has_error(missing_rights(tx, table, ["SELECT"])):
         return None
     hidden = catalog.columns_without_right(tx, table, "SELECT", [column.name for column in columns])
@@ -211,11 +217,18 @@ def _sample(
     )
     percent = min(100, 100 * SAMPLE_ROWS * 5 / max(catalog.estimated_rows(tx, table), 1))
     rows = tx.tuples(query, length=_SAMPLE_CHARACTERS, percent=percent, rows=SAMPLE_ROWS)
-    sample = dict[str, list[str]]()
-    for place, column in enumerate(chosen):
-        values = [row[place] for row in rows if row[place]]
-        sample |= _json_fields(column.name, values) if column.is_json else {column.name: values}
-    return {name: list(dict.fromkeys(values)) for name, values in sample.items()}
+    return {c.name: [row[n] for row in rows if row[n] is not None] for n, c in enumerate(chosen)}
+
+
+def _by_field(
+    sample: Mapping[str, list[str]], columns: Mapping[str, catalog.Column]
+) -> dict[str, list[str]]:
+    """Distinct values, by column or JSON path."""
+    found = dict[str, list[str]]()
+    for name, values in sample.items():
+        filled = [value for value in values if value]
+        found |= _json_fields(name, filled) if columns[name].is_json else {name: filled}
+    return {name: list(dict.fromkeys(values)) for name, values in found.items()}
 
 
 def _json_fields(column: str, documents: list[str]) -> dict[str, list[str]]:

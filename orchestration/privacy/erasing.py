@@ -68,27 +68,30 @@ class Eraser:
         self,
         person: Person,
         matches: Mapping[str, set[str]],
-        from_archives: Walk,
+        known: Walk,
         before: Callable[[Walk], None],
     ) -> Result:
-        """`before` gets the rows that are about to be erased, while they are still whole."""
+        """`known` is what archives and earlier passes lead to.
+
+        `before` gets the rows that are about to be erased, while they are still whole.
+        """
         self._lock(matches)
         confirmed = person.confirm(matches)
-        if refusal := person.refusal(whole := person.walk(confirmed, from_archives)):
+        if refusal := person.refusal(whole := person.walk(confirmed, known)):
             return Result(starts=confirmed, walk=whole, refusal=refusal)
         result = self._sort_out_held(person, confirmed)
-        further = person.walk({}, from_archives).rows
+        further = person.walk({}, known).rows
         if is_protected := self._is_protected(further):
             result.put_off(person.walk(result.starts).rows)
         if is_protected or result.held_starts:
             add_rows(result.held, further)
-            from_archives, further = Walk(shared=from_archives.shared), defaultdict(set)
+            known, further = Walk(shared=known.shared), defaultdict(set)
         undone = (
             t for t in self._tasks(self._changes, further) if not t.change.is_done(self._tx, t.keys)
         )
         work = [result] if result.starts or any(undone) else []
         for _, error in isolate_refusals(
-            self._tx, work, lambda _: self._erase_free_rows(person, result, from_archives, before)
+            self._tx, work, lambda _: self._erase_free_rows(person, result, known, before)
         ):
             if isinstance(error, HeldRowError):
                 result.put_off(result.walk.rows)
@@ -121,11 +124,11 @@ class Eraser:
         return any(self._protection.keys_in(self._tx, t) & rows[k] for k, t in changed.items())
 
     def _erase_free_rows(
-        self, person: Person, result: Result, from_archives: Walk, before: Callable[[Walk], None]
+        self, person: Person, result: Result, known: Walk, before: Callable[[Walk], None]
     ) -> None:
         # Walked again under the locks, since a row may have changed hands meanwhile.
-        self._lock(person.walk(result.starts, from_archives).rows)
-        result.walk = walk = person.walk(result.starts, from_archives)
+        self._lock(person.walk(result.starts, known).rows)
+        result.walk = walk = person.walk(result.starts, known)
         if refusal := person.refusal(walk):
             raise RowRefusedError(refusal)
         before(walk)

@@ -46,7 +46,7 @@ from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.strays import Case, StraySearch
 from orchestration.privacy.traces import Traces
-from orchestration.privacy.unmapped import left_to_rules
+from orchestration.privacy.verdict.inspection import Inspection
 
 SQL = Queries(__file__)
 
@@ -69,10 +69,11 @@ class ErasureReport:
 
 @dataclass(frozen=True)
 class Progress:
-    """`erased` is called once the rows are gone, and `searching` before each table is read."""
+    """Called once the rows are gone, before each step of the search, and once they are read."""
 
     erased: Callable[[ErasureReport], None] = lambda _: None
     searching: Callable[[str], None] = lambda _: None
+    collected: Callable[[], None] = lambda: None
 
 
 def erase(
@@ -241,7 +242,7 @@ class _Erasures:
         search = StraySearch(scope, self._map, self._traces, erased, preview=self._preview)
         if erased:
             progress.erased(report)
-            search.run(report.reached_by_triggers, progress.searching)
+            search.run(progress.searching)
         report.copies += search.copies
         report.not_reached, report.not_searched = search.not_reached, search.not_searched
         report.requests = [case.as_request(searched=True) for case in cases]
@@ -283,26 +284,29 @@ class _Erasures:
             receipt = receipts.locked_receipt(tx, erasure.id)
             due, left, choice = self._sort(tx, erasure, receipt, matches)
             self.note_contents(tx, erasure, due)
-            set_aside, unmapped = as_rows(choice.set_aside), list[Line]()
+            set_aside = as_rows(choice.set_aside)
+            inspection = Inspection(tx, scope.settings, self._map, self._matcher, erasure.id)
             vouched = as_rows(match for match in due if not match.has_identifier)
             person = Person(archives, self._traces, erasure.id, set_aside, vouched)
             owners = ArchivedOwners(archives, self._traces, erasure.id)
 
             def learn(walk: Walk) -> None:
                 self._traces.learn_live_rows(archives, erasure.id, walk.rows, now)
-                unmapped[:] = left_to_rules(tx, scope.settings, self._map, walk)
+                inspection.before(walk)
 
-            from_archives, written = Walk(), dict[str, bool]()
+            further, written = Walk(), dict[str, bool]()
             if choice.question:
                 result = Result(starts=as_rows(choice.in_question), refusal=choice.question)
             else:
                 if owners.links:  # the archives are read before any row is locked
-                    learn(live := person.walk(person.confirm(as_rows(due))))
-                    from_archives = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
+                    live = person.walk(person.confirm(as_rows(due)))
+                    self._traces.learn_live_rows(archives, erasure.id, live.rows, now)
+                    further = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
+                inspection.add_earlier_rows(further)
                 protection = Protection(tx, scope.entries)
                 eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
                 with observed_writes(tx) as written:
-                    result = eraser.erase(person, as_rows(due), from_archives, learn)
+                    result = eraser.erase(person, as_rows(due), further, learn)
             self._traces.store(tx)
             for match in (*left.new, *left.undecided):
                 self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
@@ -318,12 +322,10 @@ class _Erasures:
             self._report.copies += blanked
             receipt.own_copies += blanked
             receipt.candidates = choice.candidates
-            if any(changed.values()):
-                receipt.not_reached += [
-                    line for line in unmapped if line not in receipt.not_reached
-                ]
             undecided = as_rows(left.undecided)
             fill_in_receipt(tx, scope, self._map.entries, receipt, result, undecided, set_aside)
+            if not result.refusal:
+                inspection.after(person, result, further, receipt)
             receipts.store_receipt(tx, erasure.id, receipt, searched=False)
             named = put_on_record(tx, scope, self._map.entries, erasure.id, result)
             self._report.erased += named["erased"]
@@ -332,4 +334,13 @@ class _Erasures:
             newer = everything_of(
                 tx, self._map, as_rows([*left.new, *left.undecided, *choice.set_aside])
             )
-        return Case(erasure, receipt, result, newer, blanked=copies, unread=owners.reader.causes)
+        return Case(
+            erasure,
+            receipt,
+            result,
+            newer,
+            copies,
+            owners.reader.causes,
+            inspection.notes,
+            inspection.walk,
+        )

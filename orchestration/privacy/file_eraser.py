@@ -20,8 +20,11 @@ from orchestration.privacy.archived_rows import after_erasure, archived_mask, di
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.search import requests_named_in, search_patterns
 from orchestration.privacy.traces import Traces
+from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
 
-Outcome = Literal["erased", "kept", "shared", "held", "undecided", "copy", "unknown column"]
+Outcome = Literal[
+    "erased", "kept", "shared", "held", "undecided", "copy", "unclassed", "unknown column"
+]
 # In such a row the identifier is accounted for.
 _NO_COPY = (Claim.UNDECIDED, Claim.NEWER)
 
@@ -115,6 +118,7 @@ class FileEraser:
         for view in file.views:
             table = view.table
             mask = archived_mask(self._archives.tx, self._traces.settings, table)
+            unclassed = self._unclassed(table)
             for place, all_claims in enumerate(self._claimant.claims_on(view)):
                 claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
                 if not (claims and (row := left[place])):
@@ -126,7 +130,7 @@ class FileEraser:
                 if new and owner and not (table.entry.person or table.label in self._keep_owners):
                     new = new | {PEOPLE: erased_by(owner)}
                 left[place] = new
-                found += [(*each, place) for each in _outcomes(table, row, new, claims)]
+                found += [(*each, place) for each in _outcomes(table, row, new, claims, unclassed)]
                 is_kept = table.entry.on_erasure == "keep"
                 searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
         found += self._erase_from_others(file, left, searched_for)
@@ -134,6 +138,13 @@ class FileEraser:
         mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
         for request, where, place in found:
             self.findings.keys[request][where].add(mask.shown(str(file.rows[place][KEY])))
+
+    def _unclassed(self, table: ArchivedTable) -> list[str]:
+        """Under the names in its files."""
+        data_map, today = self._archives.data_map, {c.name: c for c in table.columns.values()}
+        entry = data_map.entries.get(table.label, table.entry)
+        names = map(table.name_in_file, unclassed_columns(data_map, entry, today))
+        return [name for name in names if name and name not in table.entry.known_fields]
 
     def _erase_from_others(
         self, file: OpenFile, left: list[ArchivedRow | None], searched_for: list[set[UUID]]
@@ -172,7 +183,11 @@ class FileEraser:
 
 
 def _outcomes(
-    table: ArchivedTable, row: ArchivedRow, new: ArchivedRow | None, claims: Claims
+    table: ArchivedTable,
+    row: ArchivedRow,
+    new: ArchivedRow | None,
+    claims: Claims,
+    unclassed: list[str],
 ) -> Iterator[tuple[UUID, Place]]:
     for request, claim in claims.items():
         if claim == Claim.UNDECIDED:
@@ -182,5 +197,7 @@ def _outcomes(
         elif claim == Claim.THEIRS:
             if differs(row, new):
                 yield request, Place("erased", table.label)
+            for name in (name for name in unclassed if new and (new[name] or "") not in EMPTY):
+                yield request, Place("unclassed", table.label, name)
             for name in (name for name in table.unknown if new and new[name] is not None):
                 yield request, Place("unknown column", table.label, name)

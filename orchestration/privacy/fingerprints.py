@@ -90,7 +90,7 @@ class Matcher:
                 f"erasures were recorded under the key {missing}; put it back into "
                 f"UPKEEP_PSEUDONYM_KEYS, or restore {LOCAL_KEY_FILE} in UPKEEP_HOME"
             )
-        self.erasures = erasures
+        self.erasures, self._settings = erasures, settings
         self.kinds = {erasure.identifier_kind for erasure in erasures}
         self.region = settings.privacy.phone_region
         self._keys = {name: keys[name] for name in needed}
@@ -116,6 +116,20 @@ class Matcher:
             fingerprint(key, each) for key in self._keys.values() for each in identities
         )
         return {each for known in fingerprints for each in self._by_fingerprint.get(known, ())}
+
+    def for_others(self, erasures: Sequence[Erasure]) -> "Matcher":
+        """With the same keys."""
+        return Matcher(self._settings, erasures, self._keys)
+
+    def about(self, request: UUID, identifier: Identifier) -> Erasure:
+        """As if the request had named this identifier."""
+        return _under_key(self._key_of(request), self._settings, identifier, "", _ALWAYS)
+
+    def is_about(self, request: UUID, other: Erasure) -> bool:
+        return any(request in self._by_fingerprint.get(each, ()) for each in other.fingerprints)
+
+    def fingerprint(self, request: UUID, identity: str) -> str:
+        return fingerprint(self._key_of(request), identity)
 
     def learn(self, erasure: Erasure, identities: Iterable[str]) -> list[str]:
         """Take these as the same person's from now on, and return their fingerprints."""
@@ -144,6 +158,9 @@ class Matcher:
         if len(hints) > _MOST_HINTS or not all(erasure.hints for erasure in wanted):
             hints = {_WITHOUT_HINTS.get(erasure.identifier_kind, ".") for erasure in wanted}
         return sorted(hints)
+
+    def _key_of(self, request: UUID) -> bytes:
+        return self._keys[next(each.key_id for each in self.erasures if each.id == request)]
 
     def _note(self, request: UUID, stored: Iterable[str]) -> list[str]:
         new = []

@@ -43,11 +43,16 @@ class Place:
     identities: set[str]
 
 
-def identities_in(text: str, kinds: set[str], region: str) -> set[str]:
-    """However the text is encoded."""
+def readings_of(text: str) -> set[str]:
+    """As it is, and as it would be if it were encoded in any of the usual ways."""
     readings = {_APOSTROPHE.sub("'", text)}
     for decode in _DECODERS:
         readings |= {decode(reading) for reading in readings}
+    return readings
+
+
+def identities_in(text: str, kinds: set[str], region: str) -> set[str]:
+    readings = readings_of(text)
     found = [place.identities for each in readings for place in places_in(each, kinds, region)]
     found += [identities_of(each, "email", region) for each in readings if "email" in kinds]
     return set[str]().union(*found)

@@ -1,44 +1,60 @@
-"""Removes an erased person's identifier from the texts that the map lists under `mentions`."""
+"""Removes an erased person from the texts that the map lists under `mentions`."""
 
-from collections.abc import Sequence
-from uuid import UUID
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.executor import Executor, Task
 from orchestration.data_map.fields import Field
-from orchestration.database import catalog
+from orchestration.database import Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
-from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.search import requests_named_in, without_mentions
+from orchestration.privacy.verdict.sought import Hit, Sought
 from orchestration.settings.data_map import Replacement
+from orchestration.wording import with_spans_replaced
 
 
-def scrub_mentions(
-    executor: Executor,
-    matcher: Matcher,
-    request: UUID,
-    entry: Entry,
-    column: str,
-    keys: Sequence[str],
-) -> None:
-    assert entry.setting
-    tx, table, how = executor.tx, entry.table, entry.setting.mentions[column]
-    key = table.row_key
-    query = "SELECT {}, {} FROM {} WHERE {} AND {} IS NOT NULL FOR UPDATE"
-    text = Field(column).text
+@dataclass(frozen=True)
+class Mentions:
+    """Those of one person, in one column."""
 
-    def texts() -> list[tuple[str, str]]:
-        parts = key.text, text, table.sql, key.matches(), text
-        return tx.tuples(compose(query, *parts), **key.parameters(keys))
+    sought: Sought
+    wanted: set[Hit]
+    entry: Entry
+    column: str
+    about_them: set[str]  # the rows that name the person beyond doubt, in any column
 
-    if isinstance(how, Replacement):
-        new = {k: without_mentions(old, matcher, request, how.replace) for k, old in texts()}
-        change = Change(table, rewrites=catalog.columns(tx, table)[column])
-        task = Task(change, list(new), {column: {**new}})
-    else:
-        task = Task(Change(table, personal={column: how}), keys)
-    executor.carry_out(lambda: [task], lambda: [task])
-    if any(request in requests_named_in(each, matcher) for _, each in texts()):
-        raise RowRefusedError(f"{entry.label}.{column} kept the identifier")
+    def scrub(self, executor: Executor, keys: Sequence[str]) -> None:
+        """A text is left whole unless it can lose the request's identifier."""
+        assert self.entry.setting
+        tx, table, how = executor.tx, self.entry.table, self.entry.setting.mentions[self.column]
+        if isinstance(how, Replacement):
+            new: dict[str, str | None] = {
+                key: with_spans_replaced(old, self._spans(key, old), how.replace)
+                for key, old in self._texts(tx, keys)
+            }
+            change = Change(table, rewrites=catalog.columns(tx, table)[self.column])
+            task = Task(change, list(new), {self.column: new})
+        else:
+            task = Task(Change(table, personal={self.column: how}), keys)
+        executor.carry_out(lambda: [task], lambda: [task])
+        if any(
+            not hit.of for hits in self.left_in(tx, keys).values() for hit in hits & self.wanted
+        ):
+            raise RowRefusedError(f"{self.entry.label}.{self.column} kept the identifier")
+
+    def replaceable(self, tx: Transaction, keys: Collection[str]) -> set[str]:
+        return {key for key, text in self._texts(tx, keys) if self._spans(key, text)}
+
+    def left_in(self, tx: Transaction, keys: Collection[str]) -> dict[str, set[Hit]]:
+        return {key: self.sought.hits_in(text) for key, text in self._texts(tx, keys)}
+
+    def _spans(self, key: str, text: str) -> set[tuple[int, int]]:
+        return self.sought.spans_of(text, self.wanted, is_about_them=key in self.about_them)
+
+    def _texts(self, tx: Transaction, keys: Collection[str]) -> list[tuple[str, str]]:
+        table, text = self.entry.table, Field(self.column).text
+        query = "SELECT {}, {} FROM {} WHERE {} AND {} IS NOT NULL FOR UPDATE"
+        parts = table.row_key.text, text, table.sql, table.row_key.matches(), text
+        return tx.tuples(compose(query, *parts), **table.row_key.parameters(keys))

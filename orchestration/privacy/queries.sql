@@ -15,7 +15,9 @@ FROM {table} upkeep_row WHERE {chosen};
     FROM upkeep.erasures
     UNION ALL
     SELECT id, 'access', identifier_kind, requested_by, requested_at, completed_at,
-           CASE WHEN completed_at IS NULL THEN 'refused' ELSE 'done' END, receipt, run_id
+           CASE WHEN completed_at IS NOT NULL THEN 'done'
+                WHEN receipt -> 'refused' = '[]' THEN 'copies_remain' ELSE 'refused' END,
+           receipt, run_id
     FROM upkeep.access_requests
 ) request)
 
@@ -57,6 +59,10 @@ SET receipt = excluded.receipt, fingerprints = excluded.fingerprints,
     completed_at = excluded.completed_at, run_id = NULL
 WHERE known.completed_at IS NULL;
 
+-- name: complete_access
+UPDATE upkeep.access_requests
+SET receipt = %(receipt)s, completed_at = now(), fingerprints = '{}', run_id = NULL WHERE id = %(id)s;
+
 -- name: open_access
 SELECT id FROM upkeep.access_requests
 WHERE completed_at IS NULL AND identifier_kind = %(kind)s AND fingerprints && %(fingerprints)s::text[]
@@ -86,7 +92,8 @@ UPDATE upkeep.erasures
 SET receipt = %(receipt)s, state = %(state)s,
     run_id = CASE WHEN %(state)s <> 'done' THEN run_id END,
     completed_at = CASE WHEN %(state)s = 'done' THEN coalesce(completed_at, now()) END,
-    hints = CASE WHEN %(state)s = 'done' THEN '{}' ELSE hints END
+    hints = CASE WHEN %(state)s = 'done' THEN '{}' ELSE hints END,
+    notes = CASE WHEN %(state)s = 'done' THEN '{}' ELSE notes END
 WHERE id = %(id)s;
 
 -- name: erase_messages

@@ -11,20 +11,25 @@ from dateutil.relativedelta import relativedelta
 from pydantic import Field, computed_field
 
 from orchestration.audit import Actor, record
+from orchestration.audit.hashing_keys import known_keys
 from orchestration.audit.masking import KeyMask, in_order
 from orchestration.camel_case import CamelModel
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, NotFoundError, UsageError
 from orchestration.privacy.fingerprints import Erasure, Matcher, fingerprints_of
 from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.search import requests_named_in
+from orchestration.privacy.in_text import identities_in
+from orchestration.privacy.verdict.notes import read_notes
+from orchestration.privacy.verdict.sought import Sought
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 MOST_KEYS = 100
 ARCHIVED = " (archived)"  # after a table's name
+OMITTED = "may be somebody else's, and left out"  # by the officer's choice, from an access
 
 State = Literal["open", "held", "refused", "copies_remain", "done"]
 
@@ -83,6 +88,7 @@ class Receipt(CamelModel):
     # Rows that may be newer than the request, or somebody else's, so that a person must decide.
     undecided: list[Line] = Field(default_factory=list)
     not_searched: list[str] = Field(default_factory=list)
+    left_out: list[Line] = Field(default_factory=list)  # of the search, each with its reason
     own_copies: int = 0
     accepted: list[Acceptance] = Field(default_factory=list)
     # Tables in which nothing waits any more. Rows that appear there later are new data.
@@ -93,21 +99,21 @@ class Receipt(CamelModel):
     def lines(self) -> list[tuple[str, Line]]:
         """Each with what became of its rows."""
         parts = ["erased", "handed_over", "kept", "held", "shared", "refused"]
-        parts += ["undecided", "not_reached"]
+        parts += ["undecided", "not_reached", "left_out"]
         lines = [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
         return lines + [("candidate", line) for line in self.candidates]
 
     @property
     def found_nobody(self) -> bool:
-        return not self.not_searched and all(what == "not reached" for what, _ in self.lines)
+        return not self.not_searched and all(
+            what in ("not reached", "left out") for what, _ in self.lines
+        )
 
     @property
     def unaccepted(self) -> list[str]:
         accepted = {place for each in self.accepted for place in each.places}
-        places = [
-            *(line.place for line in (*self.undecided, *self.not_reached)),
-            *self.not_searched,
-        ]
+        lines = (*(line for line in self.undecided if line.note != OMITTED), *self.not_reached)
+        places = dict.fromkeys([*(line.place for line in lines), *self.not_searched])
         return [place for place in places if place not in accepted]
 
     def state(self, *, searched: bool) -> State:
@@ -245,14 +251,29 @@ def accept(tx: Transaction, actor: Actor, settings: Settings, name: str, reason:
         raise ConflictError(
             f"{request.reference} is {request.state}, so there is nothing to accept"
         )
-    erasures = [each for each in list_erasures(tx, completed_too=False) if each.id == request.id]
-    if requests_named_in(reason, Matcher(settings, erasures)):
+    if _names_person(tx, settings, request, reason):
         raise UsageError("the reason goes on the receipt, so it must not name the person")
-    receipt = locked_receipt(tx, request.id)
+    receipt = locked_receipt(tx, request.id) if request.type == "erasure" else request.receipt
     places = receipt.unaccepted or ["the hold"]
     receipt.accepted.append(
         Acceptance(places=places, by=actor.operator, reason=reason, at=tx.now())
     )
-    store_receipt(tx, request.id, receipt, searched=True)
-    record(tx, actor, "erasure_accepted", details={"erasure": request.id, "places": places})
+    if request.type == "erasure":
+        store_receipt(tx, request.id, receipt, searched=True)
+    else:
+        tx.run(SQL.complete_access, id=request.id, receipt=receipt.model_dump_json())
+    details = {request.type: request.id, "places": places}
+    record(tx, actor, f"{request.type}_accepted", details=details)
     return find_request(tx, name)
+
+
+def _names_person(tx: Transaction, settings: Settings, request: Request, text: str) -> bool:
+    if request.type == "access":
+        found = identities_in(text, {request.identifier_kind}, settings.privacy.phone_region)
+        known = [fingerprint(key, each) for key in known_keys(settings).values() for each in found]
+        return (
+            tx.value(SQL.open_access, kind=request.identifier_kind, fingerprints=known) is not None
+        )
+    erasures = [each for each in list_erasures(tx, completed_too=False) if each.id == request.id]
+    notes = {request.id: read_notes(tx, request.id)}
+    return bool(Sought(Matcher(settings, erasures), notes).hits_in(text))

@@ -1,12 +1,14 @@
-"""After an erasure: looks for the identifier everywhere else, with no lock that others need."""
+"""After an erasure: looks for the person everywhere else, with no lock that others need."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from orchestration.audit import record
 from orchestration.audit.masking import KeyMask, in_order, spellings
+from orchestration.data_map.archives.record import PATIENT
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.executor import Executor
@@ -15,24 +17,28 @@ from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows
-from orchestration.database import Table, Transaction, catalog
+from orchestration.data_map.walk import Rows, Walk
+from orchestration.database import Table, Transaction
 from orchestration.database.isolation import isolate_refusals
-from orchestration.database.problems import has_error, table_problems
-from orchestration.database.triggers import triggered_writes
 from orchestration.privacy import archived, own_copies, receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.file_eraser import Outcome, Place
 from orchestration.privacy.fingerprints import Erasure
-from orchestration.privacy.mentions import scrub_mentions
+from orchestration.privacy.mentions import Mentions
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.search import Mention, mentions
+from orchestration.privacy.search import Mention
 from orchestration.privacy.traces import Traces
-from orchestration.privacy.unmapped import ONLY_IN_A_RULE
-from orchestration.settings.reference import REFERENCE
+from orchestration.privacy.verdict.leftovers import SHARED, UNCLASSED, must_say_so
+from orchestration.privacy.verdict.namesakes import Namesakes
+from orchestration.privacy.verdict.notes import Notes, note_clean, store_notes
+from orchestration.privacy.verdict.scanning import Scan, Scanner
+from orchestration.privacy.verdict.sought import TOO_MANY_VALUES, Hit, Sought
+from orchestration.privacy.verdict.statistics import analyze_again
+from orchestration.settings.data_map import Replacement
 
-Places = dict[tuple[str, str], set[str]]  # keys, by table and column
+Places = dict[tuple[str, str], dict[str, set[Hit]]]  # by table and column, and then by key
+SECONDS_BETWEEN_NOTES = 5
 _HOLD_NEEDS_IT = "the key of a hold that is in force"
 _NOTES: dict[Outcome, str] = {
     "erased": "in the archive",
@@ -41,6 +47,7 @@ _NOTES: dict[Outcome, str] = {
     "held": "waits for a legal hold",
     "undecided": "may be somebody else's, or newer than the request",
     "copy": "",
+    "unclassed": UNCLASSED,
     "unknown column": "the table has no such column today, so it may be a personal one, renamed",
 }
 
@@ -55,13 +62,25 @@ class Case:
     newer: Rows  # which the person gave after the request, or may have
     blanked: Rows  # Upkeep's own copies
     unread: list[str]  # why some archived files could not lead to further live rows
-    found: Places = field(default_factory=lambda: defaultdict(set))
+    notes: Notes
+    walk: Walk  # with the rows of earlier passes
     in_archives: dict[Place, set[str]] = field(default_factory=dict)
 
     def as_request(self, *, searched: bool) -> Request:
         return receipts.as_request(
             self.erasure, self.receipt, self.receipt.state(searched=searched)
         )
+
+
+@dataclass(frozen=True)
+class _Copies:
+    places: Places
+    certain: set[Hit]  # nobody else is known to have these
+
+    def about_them(self, label: str) -> set[str]:
+        distinct = {hit for hit in self.certain if hit.sort in ("distinct", "number")}
+        columns = (rows for (table, _), rows in self.places.items() if table == label)
+        return {key for rows in columns for key, hits in rows.items() if hits & distinct}
 
 
 class StraySearch:
@@ -76,52 +95,52 @@ class StraySearch:
     ) -> None:
         self._scope, self._map, self._traces, self._preview = scope, data_map, traces, preview
         self._cases = {case.erasure.id: case for case in cases}
-        self._searched: dict[str, Table] = {}
+        self._sought = Sought(traces.matcher, {k: case.notes for k, case in self._cases.items()})
+        self._scan = Scan()
         self.copies = 0
         self.not_reached: list[Mention] = []
         self.not_searched: list[str] = []
 
-    def run(self, also: Sequence[str], progress: Callable[[str], None]) -> None:
-        """`also` names tables that the erasure was seen to write to."""
-        database = self._scope.database
-        with database.transaction(read_only=True) as tx:
-            self._searched = {table.label: table for table in self._tables(tx, also)}
-        for table in self._searched.values():
-            progress(table.label)
-            with database.transaction(read_only=True, statement_timeout="0") as tx:
-                if has_error(table_problems(tx, Table.named(table.schema, table.name))):
-                    self.not_searched.append(table.label)
-                    continue
-                for request, mention in mentions(tx, table, self._traces.matcher):
-                    if (case := self._cases.get(request)) and not self._is_accounted_for(
-                        case, mention
-                    ):
-                        case.found[mention.table, mention.column].add(mention.key)
+    def run(self, progress: Callable[[str], None]) -> None:
+        self._scan = self._scanned(progress)
+        self.not_searched += self._scan.unread
         # They come last, so that a row which is archived meanwhile is met in one place at least.
         self._go_through_archives(progress)
         for case in self._cases.values():
-            with database.transaction() as tx, tx.savepoint(undo=self._preview):
+            with (
+                self._scope.database.transaction(read_only=False, **PATIENT) as tx,
+                tx.savepoint(undo=self._preview),
+            ):
                 self._conclude(tx, case)
 
-    def _tables(self, tx: Transaction, also: Sequence[str]) -> Iterator[Table]:
-        """All that the settings name, where triggers copy from them, and Upkeep's own."""
-        entries = self._map.entries.values()
-        tables = [replace(entry.table, only=False) for entry in entries]
-        tables += [Table.reference(self._scope.settings, name) for name in REFERENCE]
-        for entry in self._map.of_people.values():
-            command = "DELETE" if entry.on_erasure == "delete" else "UPDATE"
-            tables += [write.table for write in triggered_writes(tx, entry.table, command)]
-        tables += [table for table in catalog.all_tables(tx) if table.label in also]
-        missing = [
-            entry.table for entry in self._scope.entries if entry.label not in self._map.entries
-        ]
-        by_label = {
-            t.label: t
-            for t in reversed([*tables, *missing, *own_copies.COPIES.values(), *own_copies.RECORDS])
-        }
-        return (
-            table for table in reversed(by_label.values()) if table.declared or table.exists(tx)
+    def _scanned(self, progress: Callable[[str], None]) -> Scan:
+        """It notes now and then how far it has come, since a crash gives no notice."""
+        first, *others = (case.notes.clean.items() for case in self._cases.values())
+        scanner = Scanner(
+            self._scope, self._map, self._sought, dict({*first}.intersection(*others))
         )
+        noted_at = time.monotonic()
+
+        def note_progress(label: str) -> None:
+            nonlocal noted_at
+            if not self._preview and time.monotonic() - noted_at >= SECONDS_BETWEEN_NOTES:
+                with self._scope.database.transaction() as tx:
+                    for request in self._cases:
+                        note_clean(tx, request, scanner.scan.clean)
+                noted_at = time.monotonic()
+            progress(label)
+
+        return scanner.run(note_progress)
+
+    def _copies(self, tx: Transaction, case: Case) -> _Copies:
+        request, places = case.erasure.id, defaultdict[tuple[str, str], dict[str, set[Hit]]](dict)
+        hits = {
+            m: v for m, v in self._scan.hits[request].items() if not self._is_accounted_for(case, m)
+        }
+        namesakes = Namesakes(tx, self._map, self._traces.matcher, request, case.notes)
+        for mention, found in namesakes.without_theirs(hits).items():
+            places[mention.table, mention.column][mention.key] = found
+        return _Copies(places, set[Hit]().union(*hits.values()) - namesakes.in_doubt)
 
     def _is_accounted_for(self, case: Case, mention: Mention) -> bool:
         """The receipt names it already, or it is no copy of what was to be erased."""
@@ -133,6 +152,8 @@ class StraySearch:
         label, key, result = entry.label, mention.key, case.result
         if key in case.newer.get(label, ()) or key in result.held.get(label, ()):
             return True
+        if key in case.walk.shared.get(label, ()) and not entry.is_person:
+            return True  # the map allows that, or the receipt names the row
         if entry.on_erasure == "keep":
             return key in result.walk.rows.get(label, ()) or _was_kept(
                 case.receipt, label, spellings(self._scope.settings, [key])
@@ -158,22 +179,21 @@ class StraySearch:
         protection, receipt = Protection(tx, self._scope.entries), case.receipt
         if not self._preview:  # someone may have accepted a copy during the search
             receipt.accepted = receipts.locked_receipt(tx, case.erasure.id).accepted
-        receipt.not_reached = [line for line in receipt.not_reached if line.note == ONLY_IN_A_RULE]
+        receipt.left_out = self._scan.left_out
         receipt.not_searched = list(dict.fromkeys([*self.not_searched, *case.unread]))
-        for (label, column), keys in case.found.items():
-            entry = self._entry(label)
-            mask = self._mask(tx, label)
-            if label == own_copies.HOLDS.label and column == "row_key":
-                in_force = keys - own_copies.blank_ended_holds(tx, keys)
-                receipt.held += (
-                    [Line.of(mask, in_force, _HOLD_NEEDS_IT, column)] if in_force else []
-                )
-            elif any(case.newer.values()):  # the copy may be one of the person's new data
-                self._leave(receipt, mask, column, keys)
-            elif label in own_copies.COPIES:
-                self._blank(tx, protection, receipt, mask, keys)
-            elif left := self._scrub_if_declared(tx, protection, case, entry, column, keys):
-                self._leave(receipt, mask, column, left)
+        receipt.not_searched += [TOO_MANY_VALUES] * case.notes.has_more_values
+        copies = self._copies(tx, case)
+        for (label, column), hits in copies.places.items():
+            left = self._remove_copies(tx, protection, case, (label, column), copies)
+            if left:
+                mask = self._mask(tx, label)
+                self.not_reached += [Mention(label, column, key) for key in mask.in_order(left)]
+                note = self._scan.note_on(label, set[Hit]().union(*(hits[key] for key in left)))
+                receipt.not_reached.append(Line.of(mask, left, note, column))
+        if not self._preview:
+            receipt.not_reached += analyze_again(tx, self._map, case.notes.stale_statistics)
+        case.notes.clean = {}
+        store_notes(tx, case.erasure.id, case.notes)
         for place, keys in case.in_archives.items():
             self._add_archived(receipt, place, keys)
         if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
@@ -186,8 +206,43 @@ class StraySearch:
         }
         record(tx, self._scope.actor, "erasure_searched", details=details)
 
+    def _remove_copies(
+        self,
+        tx: Transaction,
+        protection: Protection,
+        case: Case,
+        place: tuple[str, str],
+        copies: _Copies,
+    ) -> set[str]:
+        """Return the keys of the rows that still name the person."""
+        (label, column), receipt, mask = place, case.receipt, self._mask(tx, place[0])
+        entry, keys = self._entry(label), {*(hits := copies.places[place])}
+        named = {key for key in keys if Hit(case.erasure.id) in hits[key]}
+        if label == own_copies.HOLDS.label and column == "row_key":
+            if in_force := named - own_copies.blank_ended_holds(tx, named):
+                receipt.held.append(Line.of(mask, in_force, _HOLD_NEEDS_IT, column))
+            return keys - named
+        if any(case.newer.values()):  # the copy may be one of the person's new data
+            return keys
+        if label in own_copies.COPIES:
+            self._blank(tx, protection, receipt, mask, named)
+            return keys - named
+        how = entry.setting.mentions.get(column) if entry.setting else None
+        if not how or entry.table.key_is_shared:
+            return keys
+        texts = Mentions(self._sought, copies.certain, entry, column, copies.about_them(label))
+        # A whole text is not destroyed for a mere name.
+        due = texts.replaceable(tx, keys) if isinstance(how, Replacement) else named
+        held = self._scrub(tx, protection, case, texts, due)
+        left = texts.left_in(tx, due - held)
+        return keys - due | {key for key in left if left[key] & hits[key]}
+
     def _add_archived(self, receipt: Receipt, place: Place, keys: set[str]) -> None:
         table, note = place.table + ARCHIVED, _NOTES[place.outcome]
+        if place.outcome == "shared" and must_say_so(self._entry(place.table)):
+            receipt.not_reached += [Line.of_shown(table, keys, SHARED)] * self._entry(
+                place.table
+            ).has_data
         if place.outcome in ("erased", "kept", "shared"):
             lines: list[Line] = getattr(receipt, place.outcome)
             name = table if place.outcome == "shared" else place.table
@@ -222,22 +277,13 @@ class StraySearch:
         self.copies += count
         receipt.own_copies += count
 
-    def _scrub_if_declared(
-        self,
-        tx: Transaction,
-        protection: Protection,
-        case: Case,
-        entry: Entry,
-        column: str,
-        keys: set[str],
+    def _scrub(
+        self, tx: Transaction, protection: Protection, case: Case, texts: Mentions, keys: set[str]
     ) -> set[str]:
-        """Return the keys of the rows that still name the person."""
-        if not (entry.setting and column in entry.setting.mentions) or entry.table.key_is_shared:
-            return keys
+        """Return the keys of the rows that wait for a hold."""
+        entry, column = texts.entry, texts.column
         executor = Executor(tx, self._map, Pseudonyms(self._scope.settings), protection)
-        scrub = partial(
-            scrub_mentions, executor, self._traces.matcher, case.erasure.id, entry, column
-        )
+        scrub = partial(texts.scrub, executor)
         try:
             protection.require_no_lost_hold(tx, [entry.table])
             errors = dict(isolate_refusals(tx, in_order(keys), scrub))
@@ -259,14 +305,10 @@ class StraySearch:
                 keys=in_order(done),
                 details=details,
             )
-        return set(errors) - held
-
-    def _leave(self, receipt: Receipt, mask: KeyMask, column: str, keys: set[str]) -> None:
-        self.not_reached += [Mention(mask.table, column, key) for key in mask.in_order(keys)]
-        receipt.not_reached.append(Line.of(mask, keys, column=column))
+        return held
 
     def _entry(self, label: str) -> Entry:
-        table = self._searched.get(label) or Table.named("public", label)
+        table = self._scan.tables.get(label) or Table.named("public", label)
         return self._map.entries.get(label) or Entry(table)
 
     def _mask(self, tx: Transaction, label: str) -> KeyMask:

@@ -97,7 +97,8 @@ class Rule:
 
     def linked(self, tx: Transaction) -> Self:
         """The same rule, with both ends of each related table's link, as the catalogue has them."""
-        return replace(self, related=tuple(linked_changes(tx, self.entries, self.related)))
+        related = (each.fitted(tx) for each in linked_changes(tx, self.entries, self.related))
+        return replace(self, change=self.change.fitted(tx), related=tuple(related))
 
     def graph(self, tx: Transaction) -> DataMap:
         """A fault in the map must not stop a rule that destroys nothing."""

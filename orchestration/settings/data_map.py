@@ -51,7 +51,8 @@ class MapEntry(KeyedTable):
     link: Links | None = None
     owned_by: Fields = ()
     refers_to: Links = ()
-    when_shared: Literal["keep", "erase"] = "keep"
+    when_shared: Literal["keep", "erase"] | None = None
+    open_questions: Links = ()
     same_person: bool | None = None
     people: dict[Name, OtherPerson] = Field(default_factory=dict)
     on_erasure: Literal["scrub", "delete", "keep"] = "scrub"

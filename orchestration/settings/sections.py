@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
 from orchestration.settings.rule_options import RuleOptions
-from orchestration.settings.values import Cron, Name, PhoneRegion, Section, Sql
+from orchestration.settings.values import Cron, Name, PhoneRegion, Section, Sql, Text
 
 
 class DatabaseSettings(Section):
@@ -38,6 +38,7 @@ class RetentionSettings(Section):
 class PrivacySettings(Section):
     phone_region: PhoneRegion = Field("DE", validate_default=False)
     warn_before_due: Period = timedelta(days=7)
+    not_searched: dict[str, Text] = Field(default_factory=dict)  # the reason, by table
 
 
 class CheckSettings(Section):

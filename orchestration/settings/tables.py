@@ -29,9 +29,9 @@ def _source(given: Any) -> Any:
 def _treatment(given: Any) -> Any:
     if isinstance(given, dict):
         return Constant(**given)
-    if isinstance(given, Constant) or given in ("null", "pseudonym", "derived"):
+    if isinstance(given, Constant) or given in ("null", "pseudonym", "random", "derived"):
         return given
-    raise ValueError('write "null", "pseudonym", "derived" or { constant = "..." }')
+    raise ValueError('write "null", "pseudonym", "random", "derived" or { constant = "..." }')
 
 
 def _as_list(given: Any) -> Any:
@@ -41,7 +41,7 @@ def _as_list(given: Any) -> Any:
 AS_LIST = BeforeValidator(_as_list)
 Source = Annotated[str | Expression, BeforeValidator(_source)]
 Treatment = Annotated[
-    Literal["null", "pseudonym", "derived"] | Constant, BeforeValidator(_treatment)
+    Literal["null", "pseudonym", "random", "derived"] | Constant, BeforeValidator(_treatment)
 ]
 
 

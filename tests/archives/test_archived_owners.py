@@ -98,7 +98,7 @@ def test_under_a_reused_key_a_rows_age_says_whose_it_is(sold, new_sale):
     if new_sale != "deleted":
         assert ("note" in handed_over(sold, ONE), handed_over(sold, TWO)["note"]) == (False, ["2"])
 
-    sold.configure(map={"note": {"created": "made"}})
+    sold.configure(map={"note": {"created": "made", "when_shared": "keep"}})
     assert handed_over(sold, ONE)["note"] == ["1"]
     assert handed_over(sold, TWO)["note"] == (["2"] if new_sale == "deleted" else ["2", "3"])
     assert (erase(sold, ONE).state, left(sold)) == ("done", [None, "TWO", None, "TWO", "NEW"])

@@ -77,6 +77,7 @@ def test_a_row_that_is_archived_after_the_erasure_found_it(customers, stopped):
 
 def test_rows_that_are_archived_between_the_erasure_and_its_search(shop):
     shop.sql("ALTER TABLE orders ADD copy text; UPDATE orders SET copy = 'to one@example.org'")
+    shop.configure(map={"orders": {"not_personal": ["copy"]}})
     declare(shop, "books", table="invoices", counts_from={"sql": "date '2020-01-01'"})
     progress = Progress(erased=lambda _: (shop.run("tidy"), shop.run("books")))
     with shop.open() as core:

@@ -245,7 +245,13 @@ def test_a_personal_key_survives_nowhere(app):
     app.run("tidy")
     owners = [json.loads(line)["upkeep_people"] for line in file_of("cards").open()]
     assert [text for text in owners if "example" in text or text == "[]"] == []
-    assert erase(app).state == "done"
+    assert erase(app).receipt.unaccepted == ["cards (archived).code"]
+    app.configure(map={"cards": {"personal": {"code": "null"}}})
+    with app.open() as core:
+        assert (core.requests.retry().requests[0].state, "ONE" in archived_text()) == (
+            "done",
+            False,
+        )
     assert ADDRESS not in archived_text() + everything_in(app.url)
     assert "two@example.org" in archived_text()
 

@@ -93,6 +93,11 @@ class Model:
             theirs |= more
         return theirs
 
+    def pointing_from_outside(self, theirs):
+        """The tables that keep a request open."""
+        rows = (row for row in self.rows if row.exists and not row.table.is_mapped)
+        return {row.table for row in rows if not theirs.isdisjoint(row.points_at.values())}
+
     def erase(self, person):
         theirs = self.rows_of(person)
         person.is_erased = True

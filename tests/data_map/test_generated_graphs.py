@@ -70,10 +70,12 @@ def mistakes(app, seed, *, misleads):
                 [request] = core.holds.release(str(hold.id))[1].requests
             else:
                 [request] = core.privacy.erase(schema.address(person)).requests
+            outside = model.pointing_from_outside(model.rows_of(person))
             model.erase(person)
             yield from compare("erasure")
-            if request.state != "done":
-                yield f"erasure: {request.receipt.refused or request.receipt.unaccepted}"
+            found = {line.table for line in request.receipt.not_reached}
+            if request.receipt.refused or found != {*map(schema.name, outside)}:
+                yield f"verdict: {request.receipt.refused or request.receipt.unaccepted}"
 
 
 @pytest.mark.parametrize("misleads", [False, True], ids=["plain names", "misleading names"])

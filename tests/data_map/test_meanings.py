@@ -107,8 +107,8 @@ def test_for_a_hold_an_unstated_key_is_a_link(app, upkeep, stated, held):
     assert (app.run("tidy").held, app.count("visits")) == (held, held)
 
 
-@pytest.mark.parametrize(("orders", "state"), [("keep", "done"), ("scrub", "copies_remain")])
-def test_related_changes_no_erasure_and_what_it_alone_names_is_reported(app, upkeep, orders, state):
+@pytest.mark.parametrize("orders", ["keep", "scrub"])
+def test_related_changes_no_erasure_and_what_it_alone_names_is_reported(app, upkeep, orders):
     set_up(
         app,
         """CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users, at date);
@@ -119,9 +119,9 @@ def test_related_changes_no_erasure_and_what_it_alone_names_is_reported(app, upk
     declare(app, "tidy", table="orders", counts_from="at", related=related)
     reason = {"keep_reason": "tax"} if orders == "keep" else {}
     app.configure(map={"orders": {"on_erasure": orders, **reason}})
-    assert (erase(app).state, app.count("items")) == (state, 1)
+    assert (erase(app).state, app.count("items")) == ("copies_remain", 1)
     upkeep("request", "retry")
-    assert upkeep("request", "list", "--json").json[0]["state"] == state
+    assert upkeep("request", "list", "--json").json[0]["state"] == "copies_remain"
 
 
 def test_a_key_to_a_table_that_has_data_and_no_owner_must_be_stated(app):

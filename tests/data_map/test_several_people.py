@@ -18,7 +18,7 @@ CHATS = """
 CREATE TABLE chats (id int PRIMARY KEY, a int REFERENCES users, b int REFERENCES users, body text,
                     at date DEFAULT '2020-01-01');
 INSERT INTO chats VALUES (1, 1, 2, 'BOTH')"""
-CHATS_MAP = '[map.chats]\nlink = ["a", "b"]\non_erasure = "delete"'
+CHATS_MAP = '[map.chats]\nlink = ["a", "b"]\non_erasure = "delete"\nwhen_shared = "keep"'
 
 
 def test_a_like_goes_with_its_author_or_its_post_and_only_its_author_gets_it(app):

@@ -185,7 +185,9 @@ class Schema:
         entry = {"personal": {self.own("private"): "null"}, "on_erasure": table.on_erasure}
         entry |= {"keep_reason": "the law"} if table.on_erasure == "keep" else {}
         entry |= {"identifiers": {"email": self.own("address")}} if table.is_people else {}
-        entry |= {"when_shared": "erase"} if table.goes_with_any else {}
+        entry |= {"when_shared": "erase" if table.goes_with_any else "keep"}
+        entry |= {"not_personal": [self.own("plain"), self.own("address")][: 2 - table.is_people]}
+        entry["not_personal"] += [*self.key_of(table), *map(self.type_column, table.keys)]
         for key in (key for each in self.world.tables for key in each.keys):
             if key.meaning == "owned_by" and key.target is table:
                 place = f"{self.name(key.table)}.{self.columns(key)[-1]}"

@@ -1,13 +1,16 @@
+import io
 import re
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from orchestration.privacy.detectors import DETECTORS
 from tests.support.application import everything_in
+from tests.support.requests import A, B, erase, handed_over, ids, values
 from tests.support.shop import TABLES
 
-LABELLED = sorted(Path(__file__).with_name("labelled").glob("*.sql"))
+SCHEMAS = sorted(Path(__file__).with_name("schemas").glob("*.sql"))
 
 
 @pytest.fixture
@@ -16,41 +19,16 @@ def empty(app):
     return app
 
 
-def labelled_personal(schema):
-    return {
-        f"{table}.{column.strip(chr(34))}"
-        for table, body in re.findall(r"CREATE TABLE (\w+) \((.*?)\n\);", schema, re.DOTALL)
-        for column in re.findall(r"^ +(\S+) .*-- personal$", body, re.MULTILINE)
-    }
-
-
-def test_precision_and_recall_are_those_in_the_manual(empty):
-    schemas = "".join(path.read_text() for path in LABELLED)
-    empty.sql(schemas)
-    with empty.open() as upkeep:
-        tables = upkeep.privacy.discover().tables
-    guessed = {f"{t.table}.{each.field.partition('->')[0]}" for t in tables for each in t.proposals}
-    personal = labelled_personal(schemas)
-    right = len(guessed & personal)
-    columns = empty.count("information_schema.columns WHERE table_schema = 'public'")
-    figures = (
-        f"| {columns} | {len(personal)} | {right / len(guessed):.0%} "
-        f"| {right / len(personal):.0%} |"
-    )
-    manual = (Path(__file__).parents[2] / "docs/data-map.md").read_text()
-    assert figures in manual, {"wrong": guessed - personal, "missed": personal - guessed}
-
-
 @pytest.mark.parametrize(
     ("schema", "address"),
-    [(LABELLED[0], "patient3@example.org"), (LABELLED[1], "user3@example.org")],
+    [(SCHEMAS[0], "patient3@example.org"), (SCHEMAS[1], "user3@example.org")],
     ids=["praxis", "saas"],
 )
 def test_the_draft_works_as_it_is_and_shows_no_value(empty, upkeep, schema, address):
     empty.sql(schema.read_text())
     before = everything_in(empty.url)
     printed = upkeep("discover")
-    assert upkeep("discover", "--write").status == 0
+    assert upkeep("discover", "--yes").status == 0
     assert everything_in(empty.url) == before
     assert not re.search(
         r"example\.(org|com)|23125|DE89|4111", printed.out + Path("upkeep.toml").read_text()
@@ -84,7 +62,7 @@ def test_it_keeps_edits_and_comments(empty, upkeep, personal):
     assert drafted["retention"] == {"grace": "3d"}
     assert drafted["map"]["people"]["personal"] == {
         "name": {"constant": "x"},
-        "password_hash": "null",
+        "password_hash": "random",
     }
     assert drafted["map"]["address"]["owned_by"] == [
         "people.address_id",
@@ -119,7 +97,7 @@ def test_an_address_with_a_phone_is_its_owners_and_what_all_share_is_nobodys(emp
 
     left = everything_in(empty.url)
     assert not re.search("(?i)marker|23125", left)
-    assert all(shared in left for shared in ("France", "Depot Road", "sku-1"))
+    assert all(shared in left for shared in ("France", "Depot Road"))
 
 
 def test_a_guess_for_a_table_that_a_rule_scrubs_is_only_a_comment(app, upkeep):
@@ -129,3 +107,137 @@ def test_a_guess_for_a_table_that_a_rule_scrubs_is_only_a_comment(app, upkeep):
     text = Path("upkeep.toml").read_text()
     assert tomllib.loads(text)["map"]["leads"] == {}
     assert text.count('TODO: "birthday" looks personal') == 1
+
+
+USERS = f"""CREATE TABLE users (id int PRIMARY KEY, email text NOT NULL UNIQUE);
+            INSERT INTO users VALUES (1, '{A}'), (2, '{B}');"""
+
+
+def drafted(app, upkeep, tables, users=USERS):
+    app.sql(users + tables)
+    assert upkeep("discover", "--yes").status == 0
+    app.configure(Path("upkeep.toml").read_text())
+    assert "Nothing that is unclassed" in upkeep("discover").out
+    return app.settings.map
+
+
+def test_an_erased_person_cannot_sign_in(empty, upkeep):
+    drafted(
+        empty,
+        upkeep,
+        """ALTER TABLE users ADD pass_hash varchar(60) NOT NULL DEFAULT 'x', ADD is_active bool,
+                             ADD email_enabled bool DEFAULT true;
+           CREATE TABLE api_token (key text PRIMARY KEY, user_id int REFERENCES users);
+           CREATE TABLE "Session" (id int PRIMARY KEY, "userId" int, data text);
+           CREATE TABLE refresh_tokens (id int PRIMARY KEY, of int NOT NULL REFERENCES "Session");
+           CREATE TABLE feeds (id int PRIMARY KEY, user_id int REFERENCES users,
+               token text NOT NULL);
+           INSERT INTO api_token VALUES ('LIVE', 1); INSERT INTO "Session" VALUES (1, 1), (2, 2);
+           INSERT INTO refresh_tokens VALUES (1, 1); INSERT INTO feeds VALUES (1, 1, 'LIVE')""",
+    )
+    assert "LIVE" not in str(handed_over(empty))
+    assert erase(empty).state == "done"
+    assert [empty.count(t) for t in ("api_token", '"Session"', "refresh_tokens")] == [0, 1, 0]
+    [(*secrets, is_active, gets_mail)] = empty.sql(
+        "SELECT pass_hash, token, is_active, email_enabled FROM users, feeds WHERE users.id = 1"
+    )
+    assert all(re.fullmatch("erased#[0-9a-f]{32}", each) for each in secrets)
+    assert (secrets[0] != secrets[1], is_active, gets_mail) == (True, False, True)
+
+
+def test_the_profile_that_a_login_points_at_and_what_hangs_on_it(empty, upkeep):
+    drafted(
+        empty,
+        upkeep,
+        """CREATE TABLE accounts (id int PRIMARY KEY, username text NOT NULL);
+           INSERT INTO accounts VALUES (1, 'one'), (2, 'two');
+           ALTER TABLE users ADD account_id int REFERENCES accounts;
+           UPDATE users SET account_id = id;
+           CREATE TABLE zz (id int PRIMARY KEY, account_id int REFERENCES accounts, qq text);
+           CREATE TABLE follows (id int PRIMARY KEY, account_id int REFERENCES accounts,
+                                 target_account_id int REFERENCES accounts);
+           INSERT INTO zz VALUES (1, 1, 'by A'), (2, 2, 'by B');
+           INSERT INTO follows VALUES (1, 2, 1)""",
+    )
+    assert erase(empty).state == "done"
+    assert values(empty, "username", "accounts") == ["erased", "two"]
+    assert values(empty, "qq", "zz") == [None, "by B"]
+
+
+def test_links_without_a_foreign_key(empty, upkeep):
+    drafted(
+        empty,
+        upkeep,
+        """CREATE TABLE posts (id int PRIMARY KEY, author_id int, approver_id int, body text);
+           CREATE TABLE tags (id int PRIMARY KEY, owner_type text, owner_id int, word text);
+           CREATE TABLE users_history (n int PRIMARY KEY, id int, email text);
+           CREATE TABLE hits (id int PRIMARY KEY, user_id int, page text);
+           INSERT INTO posts VALUES (1, 1, 2, 'x'), (2, 2, 1, 'y');
+           INSERT INTO tags VALUES (1, 'User', 1, 'x'), (2, 'Blog::Post', 1, 'y'), (3, 'Shop', 1,
+               'z');
+           INSERT INTO users_history VALUES (1, 1, 'old@example.org'), (2, 2, 'older@example.org');
+           INSERT INTO hits VALUES (1, 1, 'x'), (2, 70, 'y'), (3, 71, 'z')""",
+    )
+    assert ids(handed_over(empty)) == {
+        "users": [1],
+        "posts": [1],
+        "tags": [1, 2],
+        "users_history": [1],
+    }
+
+
+def test_a_founder_an_agent_and_a_pending_address_are_not_the_owner(empty, upkeep):
+    found = drafted(
+        empty,
+        upkeep,
+        f"""ALTER TABLE users ADD unconfirmed_email text;
+            UPDATE users SET unconfirmed_email = '{A}' WHERE id = 2;
+            CREATE TABLE orgs (id int PRIMARY KEY, owner_user_id int NOT NULL REFERENCES users,
+                name text);
+            CREATE TABLE tickets (id int PRIMARY KEY, agent_id int REFERENCES users,
+                                  requester_id int REFERENCES users, body text);
+            CREATE TABLE watchers (ticket_id int REFERENCES tickets, user_id int REFERENCES users);
+            INSERT INTO orgs VALUES (1, 1, 'x');
+            INSERT INTO tickets VALUES (1, 1, 2, 'x'), (2, 2, 1, 'y')""",
+    )
+    assert found["users"].identifiers == {"email": ("email",)}
+    assert ids(handed_over(empty)) == {"users": [1], "tickets": [2]}
+
+
+@pytest.mark.parametrize(("typed", "body"), [("y\nn\n", None), ("\n\n", "SAID")])
+def test_an_open_question_counts_as_unstated_until_it_is_reviewed(
+    empty, upkeep, monkeypatch, typed, body
+):
+    empty.sql(
+        USERS
+        + """ALTER TABLE users ADD plan text DEFAULT 'GOLD';
+        INSERT INTO users VALUES (3, 'c@x.org');
+             CREATE TABLE wiki (id int PRIMARY KEY, user_id int, body text);
+             INSERT INTO wiki VALUES (1, 1, 'SAID')"""
+    )
+    assert "2 open questions" in upkeep("discover", "--write").err
+    refused = upkeep("erase", A, "--yes")
+    assert (refused.status, "wiki.user_id means is an open question" in refused.err) == (1, True)
+
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed + "\n"))
+    asked = upkeep("discover", "--review").err
+    assert ("Evidence" in asked, re.search("GOLD|SAID", asked)) == (True, None)
+    assert "open_questions" not in Path("upkeep.toml").read_text()
+    assert upkeep("request", "retry").status == 0
+    assert (values(empty, "body", "wiki"), values(empty, "plan", "users")) == ([body], ["GOLD"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        ("logo@2x.png", []),
+        ("git@example.org:team/repo.git", []),
+        ("ssh://deploy@example.org/x", []),
+        ("Chrome 120.0.0.0, build 1.2.300.4 or 5.0.104.2", []),
+        ("pay to de89 3704 0044 0532 0130 00", ["bank account"]),
+        ("To: a@example.org, from 192.0.2.200.", ["email", "IP address"]),
+    ],
+)
+def test_what_a_value_is_taken_for(text, kinds):
+    found = [each.kind for each in DETECTORS if each.finds and each.finds(text, "DE")]
+    assert [kind for kind in found if kind != "phone"] == kinds

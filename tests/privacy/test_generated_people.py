@@ -37,7 +37,7 @@ class World:
         self.tables = [self.add_people()]
         for number in range(self.random.randint(3, 6)):
             self.tables.append(self.add_child(f"child{number}", self.random.choice(self.tables)))
-        app.configure(map=self.map)
+        app.configure(map={k: {"when_shared": "keep"} | v for k, v in self.map.items()})
 
     def marker(self, table, *owners):
         marker = f"marker{next(self.numbers)}x"

@@ -92,11 +92,11 @@ def test_a_copy_keeps_the_request_open_and_red_until_it_is_gone_or_accepted(app,
     app.configure(rules={"x": rule | {"personal": {"email": "null"}}})
     printed = upkeep("erase", ADDRESS, "--yes")
     assert printed.status == 1
-    assert "copies may remain in customers.email, events.payload" in printed.out
+    assert "their data may remain in customers.email, events.payload" in printed.out
     [reference] = app.check(OVERDUE)[OVERDUE].ids
 
     app.sql("UPDATE customers SET email = NULL")
-    assert "copies may remain in events.payload." in upkeep("request", "retry").out
+    assert "their data may remain in events.payload." in upkeep("request", "retry").out
     assert upkeep("request", "accept", reference, "--reason", f"{ADDRESS} agreed").status == 2
     accepted = upkeep(
         "request", "accept", reference, "--reason", "pruned next week", "--by", "privacy"
@@ -256,7 +256,7 @@ def test_the_drafted_keys_pass_neither_a_manager_nor_a_team(app, upkeep):
         "CREATE TABLE staff (id int PRIMARY KEY, email text, manager_id int REFERENCES staff);"
         "CREATE TABLE teams (id int PRIMARY KEY, owner_id int REFERENCES staff, motto text);"
         "CREATE TABLE projects (id int PRIMARY KEY, manager_id int REFERENCES staff, motto text);"
-        "CREATE TABLE seats (id int PRIMARY KEY, staff_id int REFERENCES staff, "
+        "CREATE TABLE seats (id int PRIMARY KEY, staff_id int NOT NULL REFERENCES staff, "
         "team_id int REFERENCES teams, motto text);"
         "CREATE TABLE chats (id int PRIMARY KEY, sender int REFERENCES staff, "
         "reader int REFERENCES staff, motto text);"
@@ -269,12 +269,10 @@ def test_the_drafted_keys_pass_neither_a_manager_nor_a_team(app, upkeep):
         name: {"personal": {"motto": "null"}} for name in ("teams", "projects", "seats", "chats")
     }
     app.configure(map={"staff": {"identifiers": {"email": "email"}}, **mottos})
-    upkeep("discover", "--write")
+    upkeep("discover", "--yes")
     receipt = erase(upkeep)["receipt"]
-    assert {line["table"]: line["keys"] for line in receipt["erased"]} == {
-        name: ["1"] for name in ("staff", "seats", "chats")
-    }
-    assert rows_by_table(receipt["shared"]) == {"chats": 1}
+    erased = {line["table"]: line["keys"] for line in receipt["erased"]}
+    assert erased == {"staff": ["1"], "seats": ["1"], "chats": ["1", "2"]}
     assert "projects has personal data that no request reaches" in upkeep("doctor").out
 
 

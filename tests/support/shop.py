@@ -29,7 +29,7 @@ INSERT INTO invoices VALUES (1, 1, 'one@example.org'), (2, 2, 'two@example.org')
 MAP = """
 [map.customer]
 identifiers = { email = "email", phone = "phone" }
-personal = { name = "null", email = "pseudonym" }
+personal = { name = "null", email = "pseudonym", password_hash = "null" }
 not_personal = ["created"]
 refers_to = ["referrer_id"]
 set = { do_not_contact = "true" }
@@ -48,6 +48,7 @@ keep_reason = "tax law"
 [map.address]
 owned_by = ["customer.address_id", "orders.shipping_address_id"]
 personal = { street = "null" }
+when_shared = "keep"
 """
 
 

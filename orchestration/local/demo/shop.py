@@ -20,6 +20,7 @@ _ENTRIES: dict[str, dict[str, object]] = {
     "addresses": {
         "owned_by": ["customers.address_id", "orders.shipping_address_id"],
         "personal": {"street": "null", "city": "null"},
+        "when_shared": "keep",
     },
     "cards": {"personal": {"last_four": "null"}, "on_erasure": "delete"},
     "invoices": {

@@ -1,24 +1,23 @@
--- A column whose line ends in "-- personal" is labelled so, by a model. All others are not.
 CREATE TABLE anschriften (
     nr serial PRIMARY KEY,
-    "Straße" text NOT NULL, -- personal
-    hausnummer varchar(5), -- personal
-    plz char(5) NOT NULL CHECK (plz ~ '^[0-9]+ *$'), -- personal
-    ort text, -- personal
+    "Straße" text NOT NULL,
+    hausnummer varchar(5),
+    plz char(5) NOT NULL CHECK (plz ~ '^[0-9]+ *$'),
+    ort text,
     land text
 );
 CREATE TABLE patienten (
     nr serial PRIMARY KEY,
-    anrede text, -- personal
-    vorname text NOT NULL, -- personal
-    nachname text NOT NULL, -- personal
-    suchname text GENERATED ALWAYS AS (lower(nachname)) STORED, -- personal
-    geburtsdatum date NOT NULL, -- personal
-    geschlecht text, -- personal
-    "E_Mail" text, -- personal
-    erreichbar_unter text, -- personal
-    versichertennummer text UNIQUE NOT NULL, -- personal
-    krankenkasse text, -- personal
+    anrede text,
+    vorname text NOT NULL,
+    nachname text NOT NULL,
+    suchname text GENERATED ALWAYS AS (lower(nachname)) STORED,
+    geburtsdatum date NOT NULL,
+    geschlecht text,
+    "E_Mail" text,
+    erreichbar_unter text,
+    versichertennummer text UNIQUE NOT NULL,
+    krankenkasse text,
     anschrift_nr int REFERENCES anschriften,
     angelegt_am timestamp
 );
@@ -27,16 +26,16 @@ CREATE TABLE termine (
     patient_nr int REFERENCES patienten,
     beginn timestamp,
     raum text,
-    diagnose text, -- personal
-    befund text, -- personal
-    bemerkung text -- personal
+    diagnose text,
+    befund text,
+    bemerkung text
 );
 CREATE TABLE lastschriften (
     nr serial PRIMARY KEY,
     patient_nr int REFERENCES patienten,
-    kontoinhaber text, -- personal
-    iban text NOT NULL, -- personal
-    zahlungsmittel text, -- personal
+    kontoinhaber text,
+    iban text NOT NULL,
+    zahlungsmittel text,
     rechnungsnummer text,
     betrag numeric
 );
@@ -50,7 +49,7 @@ CREATE TABLE labore (
     nr serial PRIMARY KEY,
     name text,
     telefon text,
-    ansprechpartner text, -- personal
+    ansprechpartner text,
     ort text
 );
 INSERT INTO anschriften SELECT n, 'Musterweg', n, '10115', 'Berlin', 'DE' FROM generate_series(1, 20) n;

@@ -1,52 +1,51 @@
--- A column whose line ends in "-- personal" is labelled so, by a model. All others are not.
 CREATE TABLE organisations (
     id serial PRIMARY KEY,
     name text NOT NULL,
     plan text,
-    billing_email text, -- personal
+    billing_email text,
     vat_number text,
     created_at timestamptz
 );
 CREATE TABLE accounts (
     id serial PRIMARY KEY,
     organisation_id int REFERENCES organisations,
-    "emailAddress" text NOT NULL UNIQUE, -- personal
+    "emailAddress" text NOT NULL UNIQUE,
     email_verified boolean,
-    display_name varchar(80) NOT NULL, -- personal
-    handle text, -- personal
-    password_digest text NOT NULL, -- personal
-    avatar_url text, -- personal
+    display_name varchar(80) NOT NULL,
+    handle text,
+    password_digest text NOT NULL,
+    avatar_url text,
     locale text,
-    settings jsonb, -- personal
-    last_sign_in_from inet, -- personal
+    settings jsonb,
+    last_sign_in_from inet,
     manager_id int REFERENCES accounts
 );
 CREATE TABLE sessions (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
     account_id int REFERENCES accounts,
-    client text, -- personal
-    user_agent text, -- personal
+    client text,
+    user_agent text,
     app_version text,
     expires_at timestamptz
 );
 CREATE TABLE tickets (
     id serial PRIMARY KEY,
     account_id int REFERENCES accounts,
-    subject text, -- personal
-    description text, -- personal
+    subject text,
+    description text,
     state text,
     tags text[]
 );
 CREATE TABLE replies (
     id serial PRIMARY KEY,
     ticket_id int REFERENCES tickets,
-    body text NOT NULL, -- personal
+    body text NOT NULL,
     is_internal boolean
 );
 CREATE TABLE payouts (
     id serial PRIMARY KEY,
     account_id int REFERENCES accounts,
-    destination text, -- personal
+    destination text,
     reference text,
     amount numeric
 );

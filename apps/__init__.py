@@ -1,0 +1,1 @@
+"""Measures the drafted data map on applications that others wrote."""

@@ -1,0 +1,94 @@
+"""Knows a credential by its name or its value. This only ever withholds, and never destroys."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from orchestration.data_map.pseudonyms import PSEUDONYM
+from orchestration.database.catalog import Column
+from orchestration.wording import with_spans_replaced, words_of
+
+WITHHELD = "withheld"
+_NAME = re.compile(
+    r"passw|passphrase|kennwort|secret(?!ar)|token|credential|two_?fa|sess(ion)?_id$"
+    r"|(^|_)(pwd?|pass|salt|[th]?otp|mfa|pin|nonce|jwt|cookie)($|_)"
+    r"|(api|private|access|session|signing|encryption|auth|client|master)_?(key|hash)"
+    r"|(backup|recovery|reset|verif\w+|confirm\w*|activation|auth\w*|security|invit\w+|remember)"
+    r"_?(code|key|digest|hash|verifier)s?$"
+)
+_ABOUT_ONE = re.compile(
+    r"_(at|on|used|count|expir\w+|type|enabled|required|changed|sent|time|date|length|limit"
+    r"|attempts|method|scheme|algorithm|version|name|status|(?<!sess_)(?<!session_)id)$"
+)
+_TABLE = re.compile(
+    r"(session|token|credential|authenticator|passkey|password|secret|two_?factor|[th]?otp|mfa"
+    r"|webauthn|verification|confirmation|reset|grant|(api|access|auth)_?key"
+    r"|(backup|recovery|auth\w*)_?code|(magic|sign|login)\w*_?link)s?(_?device)?s?$"
+)
+_CONTENT = re.compile(r"(^|_)(key|value|code|hash|digest|data|vars|payload|sid|identifier)$")
+_KNOWN_FORM = re.compile(
+    r"\$(2[abxy]|argon2\w*|scrypt|pbkdf2[\w-]*|[156yPH])\$|:?(pbkdf2|argon2|bcrypt|scrypt)\w*[$:]"
+    r"|eyJ[\w-]+\.[\w-]+\.|-----BEGIN [A-Z ]*PRIVATE|(sk|rk|gh[pos]|glpat|xox[bp])[_-][\w-]{16,}"
+)
+_OPAQUE = re.compile(r"[A-Za-z0-9+/_:-]{20,}={0,2}|[A-Z2-7]{16}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    r"""\b(\w{2,40})(?=["']?\s?(?:;s:\d+:|=>|[:=])\s?["']?([^\s"',;&]{6,500}))"""
+)
+
+
+def is_secret_name(name: str, table: str = "") -> bool:
+    """In a table of sessions or tokens, a name such as `key` or `value` is enough."""
+    words = words_of(name)
+    if _NAME.search(words):
+        return not _ABOUT_ONE.search(words)
+    return is_table_of_credentials(table) and bool(_CONTENT.search(words))
+
+
+def is_secret_column(column: Column, table: str) -> bool:
+    is_code = column.category == "N" and words_of(column.name).endswith(("pin", "otp", "code"))
+    return (column.category in "SAU" or is_code) and is_secret_name(column.name, table)
+
+
+def is_table_of_credentials(table: str) -> bool:
+    return bool(_TABLE.search(words_of(table)))
+
+
+def has_known_form(value: str) -> bool:
+    """Such as a password's hash, a private key or a JSON web token."""
+    return bool(_KNOWN_FORM.match(value))
+
+
+def looks_like_credential(value: str) -> bool:
+    """In random text, letters, capitals and digits change places all the time."""
+    if _UUID.fullmatch(value) or PSEUDONYM.fullmatch(value):
+        return False
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value) if _OPAQUE.fullmatch(value) else []
+    return has_known_form(value) or len(runs) > max(len(value) / 4, 3)
+
+
+def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
+    """Where a JSON document has credentials. `by_value` takes any random text for one."""
+
+    def within(value: object, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        if path and isinstance(value, str | list) and value and is_secret_name(path[-1]):
+            yield path
+        elif isinstance(value, dict):
+            for name, inner in value.items():
+                yield from within(inner, (*path, name))
+        elif isinstance(value, list):
+            yield from (each for item in value for each in within(item, path))
+        elif isinstance(value, str) and (looks_like_credential if by_value else has_known_form)(
+            value
+        ):
+            yield path
+
+    with suppress(ValueError, RecursionError):
+        yield from within(json.loads(text, parse_int=float), ()) if text[:1] in ("{", "[") else ()
+
+
+def without_assigned_secrets(text: str) -> str:
+    """Such as `?token=…` in a link, or `password: …` in YAML."""
+    spans = {match.span(2) for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1])}
+    return with_spans_replaced(text, spans, WITHHELD)

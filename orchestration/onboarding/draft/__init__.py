@@ -1,0 +1,1 @@
+"""Drafts the data map. All guessing by names is here, and a person reads the result."""

@@ -1,0 +1,55 @@
+"""Guesses whose the addresses and phone numbers in a table are."""
+
+from dataclasses import dataclass, field
+
+from orchestration.onboarding.draft import vocabulary as words
+from orchestration.onboarding.draft.ownership import Ownership
+from orchestration.onboarding.draft.pointers import Pointer
+from orchestration.onboarding.draft.survey import Survey
+from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
+from orchestration.wording import words_of
+
+
+@dataclass
+class Addresses:
+    identifiers: dict[str, list[str]] = field(default_factory=dict)
+    same_person: bool | None = None
+    of_others: list[str] = field(default_factory=list)  # each is that of a further person
+
+
+def addresses_in(survey: Survey, ownership: Ownership, label: str) -> Addresses:
+    found, links, noun = survey.identifiers(label), ownership.links[label], survey.noun(label)
+    if not found or survey.entry(label) or label not in ownership.reached:
+        return Addresses()
+    if label in ownership.people:
+        # In a table of messages or of events, a second address is that of a second person.
+        is_named = is_named_for_people(survey.tables[label].table) or survey.has_password(label)
+        others = [] if is_named else found.get("email", [])[1:]
+        own = {kind: [n for n in names if n not in others] for kind, names in found.items()}
+        is_further = bool(links) and not survey.identifiers(links[0].target)
+        return Addresses(own, is_further if links else None, others)
+    if not (links and survey.keys[label]) or links[0].is_history or words.ADDRESS_BOOK.search(noun):
+        return Addresses()
+    if links[0].target in ownership.persons and words.IDENTIFIER_LIST.search(noun):
+        main = {kind: [n for n in names if "->" not in n][:1] for kind, names in found.items()}
+        main = {kind: names for kind, names in main.items() if names}
+        return Addresses(main, True) if main else Addresses()
+    return _beside_an_owner(survey, ownership, links[0], found.get("email", []))
+
+
+def _beside_an_owner(
+    survey: Survey, ownership: Ownership, link: Pointer, fields: list[str]
+) -> Addresses:
+    result, table = Addresses(), survey.tables[link.table].table
+    is_direct = link.target in ownership.persons and not link.when
+    describes_owner = is_named_for_a_part(table) or link.table in ownership.persons
+    for name in (
+        () if describes_owner or words.WAY_TO_SIGN_IN.search(survey.noun(link.table)) else fields
+    ):
+        owned, agreeing, ownerless = survey.agreement(link, name) if is_direct else (0, 0, 0)
+        is_named = words.ABOUT_SOMEBODY_ELSE.search(f"{words_of(table.name)}_{words_of(name)}")
+        if agreeing < owned / 2 if owned else is_named:
+            result.of_others.append(name)
+        elif ownerless and not result.identifiers:  # such as a guest's order
+            result.identifiers, result.same_person = {"email": [name]}, False
+    return result

@@ -1,0 +1,57 @@
+"""Decides what stays out of an access file, because it is or may be a credential."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from orchestration.data_map.archives.files import ArchivedRow
+from orchestration.data_map.credentials import (
+    has_known_form,
+    is_secret_column,
+    is_secret_name,
+    looks_like_credential,
+    secret_paths,
+)
+from orchestration.data_map.entries import Entry
+from orchestration.data_map.fields import Field
+from orchestration.database.catalog import Column
+from orchestration.wording import words_of
+
+
+def vouched_for(entry: Entry) -> set[str]:
+    return {*entry.table.not_personal, *(entry.setting.not_personal if entry.setting else ())}
+
+
+def likely_secrets(
+    entry: Entry,
+    columns: Mapping[str, Column | None],
+    rows: Sequence[ArchivedRow],
+    links: Collection[str] = (),
+) -> list[Field]:
+    """Only `not_personal` clears a name. Any class, or being a link, clears a random value."""
+    cleared = {*entry.personal, *entry.identifier_fields, *links}
+    found = (
+        part
+        for name, column in columns.items()
+        if name not in vouched_for(entry)
+        for part in _in_column(entry, name, column, rows, by_value=name not in cleared)
+    )
+    return list(dict.fromkeys(found))
+
+
+def _in_column(
+    entry: Entry, name: str, column: Column | None, rows: Sequence[ArchivedRow], *, by_value: bool
+) -> Iterator[Field]:
+    table, values = entry.table.name, [value for row in rows if (value := row[name])]
+    is_named = is_secret_column(column, table) if column else is_secret_name(name, table)
+    is_named |= bool(column and column.name != name and is_secret_name(name))  # it was renamed
+    if is_named or any(map(looks_like_credential if by_value else has_known_form, values)):
+        yield Field(name)
+    else:
+        yield from (Field(name, p) for v in values for p in secret_paths(v, by_value=by_value))
+
+
+def secret_cells(row: ArchivedRow) -> list[str]:
+    """In a table of settings, one column says what the other holds."""
+    names = (row[k] or "" for k in row if words_of(k).endswith(("key", "name", "property")))
+    is_secret = any(re.fullmatch(r"[\w.-]{1,60}", name) and is_secret_name(name) for name in names)
+    return [k for k in row if is_secret and row[k] and words_of(k).endswith("value")]
