@@ -26,7 +26,7 @@ _NOT_SEARCHED = (
 )
 _NOT_IN_THE_FILE = (
     "It stays open, because the file may lack their data in {places}.\n"
-    "Complete the map (upkeep discover) and ask again, which goes on with this request.\n"
+    "Complete the map or the grants, and ask again, which goes on with this request.\n"
     "Or answer for it: upkeep request accept {reference} --reason …"
 )
 _ASK_AGAIN = "It stays open. Ask again for the same identifier, which goes on with this request."
@@ -71,7 +71,11 @@ def print_request(request: Request, *, causes: bool = True) -> None:
     if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
         print_receipt(request.receipt, causes=causes)
     places = listed(
-        [p for p in request.receipt.unaccepted if p not in request.receipt.not_searched]
+        [
+            p
+            for p in request.receipt.unaccepted
+            if p not in request.receipt.not_searched or request.type == "access"
+        ]
     )
     typer.echo(_advice(request, bool(places)).format(places=places, reference=request.reference))
 
@@ -81,7 +85,7 @@ def _advice(request: Request, has_places: bool) -> str:
     is_undecided = any(line.place in receipt.unaccepted for line in receipt.undecided)
     if request.state == "refused" and (request.type == "access" or receipt.candidates):
         return _ASK_AGAIN
-    if request.state == "copies_remain" and request.type == "access" and has_places:
+    if request.state == "copies_remain" and request.type == "access":
         return _NOT_IN_THE_FILE
     if request.state == "copies_remain" and is_undecided:
         return _UNDECIDED

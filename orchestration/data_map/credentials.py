@@ -13,7 +13,7 @@ WITHHELD = "withheld"
 _NAME = re.compile(
     r"passw|passphrase|kennwort|secret(?!ar)|token|credential|two_?fa|sess(ion)?_id$"
     r"|(^|_)(pwd?|pass|salt|[th]?otp|mfa|pin|nonce|jwt|cookie)($|_)"
-    r"|(api|private|access|session|signing|encryption|auth|client|master)_?(key|hash)"
+    r"|(api|priv(ate)?|access|session|signing|encryption|auth|client|master)_?(key|pem|hash)"
     r"|(backup|recovery|reset|verif\w+|confirm\w*|activation|auth\w*|security|invit\w+|remember)"
     r"_?(code|key|digest|hash|verifier)s?$"
 )
@@ -22,14 +22,19 @@ _ABOUT_ONE = re.compile(
     r"|attempts|method|scheme|algorithm|version|name|status|(?<!sess_)(?<!session_)id)$"
 )
 _TABLE = re.compile(
-    r"(session|token|credential|authenticator|passkey|password|secret|two_?factor|[th]?otp|mfa"
-    r"|webauthn|verification|confirmation|reset|grant|(api|access|auth)_?key"
+    r"(session|token|credential|authenticator|passkey|password|secret|two_?factor\w*|[th]?otp|mfa"
+    r"|webauthn|verification|confirmation|reset|grant|(api|access|auth|public|ssh|gpg)_?key"
     r"|(backup|recovery|auth\w*)_?code|(magic|sign|login)\w*_?link)s?(_?device)?s?$"
 )
-_CONTENT = re.compile(r"(^|_)(key|value|code|hash|digest|data|vars|payload|sid|identifier)$")
+_CONTENT = re.compile(
+    r"(^|_)(key|value|code|hash|digest|data|vars|payload|sid|identifier|config\w*)$"
+)
 _KNOWN_FORM = re.compile(
     r"\$(2[abxy]|argon2\w*|scrypt|pbkdf2[\w-]*|[156yPH])\$|:?(pbkdf2|argon2|bcrypt|scrypt)\w*[$:]"
     r"|eyJ[\w-]+\.[\w-]+\.|-----BEGIN [A-Z ]*PRIVATE|(sk|rk|gh[pos]|glpat|xox[bp])[_-][\w-]{16,}"
+)
+_IN_A_URL = re.compile(
+    r"://[^\s/:@]+:([^\s/@]+)@|(?:hooks\.slack\.com|/api/webhooks)/([\w/-]{10,})"
 )
 _OPAQUE = re.compile(r"[A-Za-z0-9+/_:-]{20,}={0,2}|[A-Z2-7]{16}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -70,6 +75,7 @@ def looks_like_credential(value: str) -> bool:
 
 def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
     """Where a JSON document has credentials. `by_value` takes any random text for one."""
+    is_one = looks_like_credential if by_value else has_known_form
 
     def within(value: object, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         if path and isinstance(value, str | list) and value and is_secret_name(path[-1]):
@@ -79,9 +85,7 @@ def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
                 yield from within(inner, (*path, name))
         elif isinstance(value, list):
             yield from (each for item in value for each in within(item, path))
-        elif isinstance(value, str) and (looks_like_credential if by_value else has_known_form)(
-            value
-        ):
+        elif isinstance(value, str) and (is_one(value) or without_assigned_secrets(value) != value):
             yield path
 
     with suppress(ValueError, RecursionError):
@@ -91,4 +95,5 @@ def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
 def without_assigned_secrets(text: str) -> str:
     """Such as `?token=…` in a link, or `password: …` in YAML."""
     spans = {match.span(2) for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1])}
+    spans |= {match.span(match.lastindex or 0) for match in _IN_A_URL.finditer(text)}
     return with_spans_replaced(text, spans, WITHHELD)

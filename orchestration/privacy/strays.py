@@ -39,6 +39,7 @@ from orchestration.settings.data_map import Replacement
 
 Places = dict[tuple[str, str], dict[str, set[Hit]]]  # by table and column, and then by key
 SECONDS_BETWEEN_NOTES = 5
+_IN_DOUBT = "; it may mean somebody else, or could not be cut out, so look at it yourself"
 _HOLD_NEEDS_IT = "the key of a hold that is in force"
 _NOTES: dict[Outcome, str] = {
     "erased": "in the archive",
@@ -189,6 +190,8 @@ class StraySearch:
                 mask = self._mask(tx, label)
                 self.not_reached += [Mention(label, column, key) for key in mask.in_order(left)]
                 note = self._scan.note_on(label, set[Hit]().union(*(hits[key] for key in left)))
+                setting = self._entry(label).setting
+                note += _IN_DOUBT if setting and column in setting.mentions else ""
                 receipt.not_reached.append(Line.of(mask, left, note, column))
         if not self._preview:
             receipt.not_reached += analyze_again(tx, self._map, case.notes.stale_statistics)

@@ -241,3 +241,30 @@ def test_an_open_question_counts_as_unstated_until_it_is_reviewed(
 def test_what_a_value_is_taken_for(text, kinds):
     found = [each.kind for each in DETECTORS if each.finds and each.finds(text, "DE")]
     assert [kind for kind in found if kind != "phone"] == kinds
+
+
+def test_a_guest_a_reader_and_a_team_keep_what_is_theirs(empty, upkeep):
+    drafted(
+        empty,
+        upkeep,
+        f"""CREATE TABLE teams (id int PRIMARY KEY); INSERT INTO teams VALUES (1);
+            CREATE TABLE bookings (id int PRIMARY KEY, user_id int REFERENCES users, form jsonb);
+            CREATE TABLE signers (id int PRIMARY KEY, email text, name text,
+                                  booking_id int NOT NULL REFERENCES bookings ON DELETE CASCADE);
+            CREATE TABLE fields (id int PRIMARY KEY, signer_id int REFERENCES signers, said text,
+                                 booking_id int NOT NULL REFERENCES bookings ON DELETE CASCADE);
+            CREATE TABLE action (id int PRIMARY KEY, user_id int, act_user_id int, content text);
+            CREATE TABLE review (id int PRIMARY KEY, reviewer_id int, content text);
+            CREATE TABLE webhooks (id int PRIMARY KEY, user_id int, team_id int REFERENCES teams,
+                                   url text);
+            INSERT INTO bookings VALUES (1, 1, '{{"email": "{B}", "notes": "THEIRS"}}');
+            INSERT INTO signers VALUES (1, '{B}', 'THEIRS', 1), (2, '{A}', 'MINE', 1);
+            INSERT INTO fields VALUES (1, 1, 'THEIRS', 1), (2, 2, 'MINE', 1);
+            INSERT INTO action VALUES (1, 1, 2, 'THEIRS'), (2, 2, 1, 'MINE');
+            INSERT INTO review VALUES (1, 1, 'MINE');
+            INSERT INTO webhooks VALUES (1, 1, 1, 'THEIRS'), (2, 1, NULL, 'MINE')""",
+    )
+    file = str(handed_over(empty))
+    assert (file.count("MINE"), file.count("THEIRS"), erase(empty).state) == (5, 0, "done")
+    left = everything_in(empty.url)
+    assert (left.count("MINE"), left.count("THEIRS")) == (0, 5)

@@ -227,7 +227,8 @@ def test_secrets_stay_out_of_the_file_and_what_only_sounds_like_one_stays_in(app
             ADD odd text DEFAULT 'k3J9x0aaP7q2M1bbU8w4C5cc',
                 ADD password_changed_at date DEFAULT '2021-02-03',
                 ADD url text DEFAULT '/x?token=HIDDEN&p=SHOWN',
-                ADD doc jsonb DEFAULT '{{"a": [{{"api_token": "HIDDEN", "b": 1.10}}]}}',
+                ADD doc jsonb DEFAULT '{{"a": [{{"api_token": "HIDDEN", "b": 1.10,
+                    "u": "ftp://me:HIDDEN@example.org"}}]}}',
                 ADD plain text DEFAULT '{{"secret": "HIDDEN"}}' {more};
             CREATE TABLE prefs (id int PRIMARY KEY, user_id int REFERENCES users, name text,
                 value text);

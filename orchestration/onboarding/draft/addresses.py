@@ -1,12 +1,14 @@
 """Guesses whose the addresses and phone numbers in a table are."""
 
+import re
 from dataclasses import dataclass, field
 
+from orchestration.data_map.fields import Field
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.survey import Survey
-from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
+from orchestration.privacy.discovery import Guess, by_name, is_named_for_a_part, is_named_for_people
 from orchestration.wording import words_of
 
 
@@ -35,6 +37,21 @@ def addresses_in(survey: Survey, ownership: Ownership, label: str) -> Addresses:
         main = {kind: names for kind, names in main.items() if names}
         return Addresses(main, True) if main else Addresses()
     return _beside_an_owner(survey, ownership, links[0], found.get("email", []))
+
+
+def beside_address(survey: Survey, label: str, address: str) -> list[Guess]:
+    """The fields that go with it: `to_name` with `to_email`, and a form with its `email`."""
+    part = Field.parse(address)
+    start = re.sub(r"_?(e_?)?mail(_address)?$", "", words_of((part.path or [part.column])[-1]))
+    if part.path:
+        return [] if start or len(part.path) > 1 else [Guess(part.column, "email", "")]
+    others = (name for name in survey.texts(label) if name != address)
+    if start:
+        return [
+            Guess(name, "name", "") for name in others if words_of(name).startswith(f"{start}_")
+        ]
+    guesses = (by_name(name, survey.tables[label].columns[name], True, True) for name in others)
+    return [each for each in guesses if each and each.kind in ("name", "phone")]
 
 
 def _beside_an_owner(

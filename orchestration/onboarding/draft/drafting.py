@@ -8,12 +8,13 @@ from orchestration.data_map.credentials import is_table_of_credentials
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.onboarding.draft import vocabulary as words
-from orchestration.onboarding.draft.addresses import addresses_in
+from orchestration.onboarding.draft.addresses import addresses_in, beside_address
 from orchestration.onboarding.draft.columns import FREE_TEXT, Classes, Classifier, Proposal
 from orchestration.onboarding.draft.deleting import Deletions
-from orchestration.onboarding.draft.ownership import Ownership, Role
-from orchestration.onboarding.draft.pointers import Pointer
+from orchestration.onboarding.draft.meanings import Meanings
+from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.questions import Questions
+from orchestration.onboarding.draft.roles import Role
 from orchestration.onboarding.draft.sections import MapDraft, TableDraft
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess
@@ -46,6 +47,7 @@ class _Drafter:
         self._deletions = Deletions(survey, owners, fixed)
         for label in filter(self._deletions.is_useless_without_person, sorted(owners.reached)):
             self._deletions.add(label)
+        self._meanings = Meanings(survey, owners, self._deletions, questions, self._names)
 
     def draft(self) -> MapDraft:
         survey, reached = self._survey, self._owners.reached
@@ -70,7 +72,7 @@ class _Drafter:
             for k, why in classes.not_personal.items()
             if not self._questions.is_open(label, k)
         }
-        keys = self._whose(label) | self._meanings(label)
+        keys = self._whose(label) | self._meanings.of(label)
         if is_new:
             keys |= {"on_erasure": is_deleted and "delete", "set": dict(self._switches(label))}
         keys |= {"secret": classes.secret, "not_personal": list(plain)}
@@ -141,91 +143,33 @@ class _Drafter:
         }
 
     def _other_people(self, label: str) -> dict[str, dict[str, Any]]:
+        classifier, found = Classifier(self._survey, self._questions, label, ()), {}
+        for address in self._addresses[label].of_others:
+            theirs = map(classifier.proposal, beside_address(self._survey, label, address))
+            personal = {each.field: each.treatment for each in theirs if each.treatment}
+            found[words_of(address) or "other"] = {"identifiers": {"email": address}} | (
+                {"personal": personal} if personal else {}
+            )
+        return found | ({"actor": actor} if (actor := self._actor(label, classifier)) else {})
+
+    def _actor(self, label: str, classifier: Classifier) -> dict[str, Any] | None:
         """A log or a wiki is not its editor's, but their IP address and their summary are."""
-        survey, owners = self._survey, self._owners
-        found: dict[str, dict[str, Any]] = {
-            words_of(name) or "other": {"identifiers": {"email": name}}
-            for name in self._addresses[label].of_others
-        }
+        survey, owners, pointers = self._survey, self._owners, self._owners.to_persons(label)
         actors = [
-            p
-            for p in owners.to_persons(label)
-            if owners.role_of(p) >= Role.AUTHOR or words.DECIDER.search(p.role)
+            p for p in pointers if owners.role_of(p) >= Role.AUTHOR or words.DECIDER.search(p.role)
         ]
         is_new = survey.keys[label] and not (survey.entry(label) or self._is_ruled(label))
-        if (
-            is_new
-            and actors
-            and not any(p in owners.links[label] for p in owners.to_persons(label))
-        ):
-            classifier = Classifier(survey, self._questions, label, ())
-            summaries = (n for n in survey.texts(label) if words.EDIT_SUMMARY.search(words_of(n)))
-            theirs = [p for p in classifier.of_guesses() if p.kind in _OF_WHOEVER_ACTED]
-            theirs += (classifier.proposal(Guess(name, FREE_TEXT, "")) for name in summaries)
-            personal = {each.field: each.treatment for each in theirs if each.treatment}
-            if (
-                personal
-                and label not in owners.persons
-                and not self._questions.is_open(label, actors[0].column)
-            ):
-                found["actor"] = {"link": self._setting(actors[0]), "personal": personal}
-        return found
-
-    def _meanings(self, label: str) -> dict[str, Any]:
-        survey, owners, entry = self._survey, self._owners, self._survey.entry(label)
-        along = [p for p in survey.pointers[label] if p in self._deletions.along]
-        links, found = [*owners.links[label], *along], dict[str, list[Any]]()
-        for pointer in survey.pointers[label]:
-            if survey.is_stated(pointer) or not (
-                label in owners.reached or pointer.target in owners.reached
-            ):
-                continue
-            if self._questions.is_open(label, pointer.column):
-                meaning, setting = "open_questions", self._setting(pointer)
-            elif pointer in owners.owned_by[pointer.target]:
-                continue
-            elif pointer in links and (other := owners.impersonator(pointer)):
-                found["link"] = [pointer.unless(other, self._names[pointer.target])]
-                meaning, setting = "refers_to", self._reference(pointer)
-            elif pointer in links and (private := survey.private_rows(label)):
-                found["link"] = [pointer.only(private, self._names[pointer.target])]
-                continue
-            elif pointer in links:
-                meaning, setting = "link", self._setting(pointer)
-            elif pointer.when and any(p.column == pointer.column for p in links):
-                continue
-            else:
-                meaning, setting = "refers_to", self._reference(pointer)
-            found[meaning] = [
-                *(each for each in found.get(meaning, ()) if each != setting),
-                setting,
-            ]
-        asked = (
-            q.column
-            for q in self._questions.open.values()
-            if q.table == label and "personal" in q.answers
+        is_theirs = label in owners.persons or any(p in owners.links[label] for p in pointers)
+        if is_theirs or not (is_new and actors):
+            return None
+        summaries = (
+            name for name in survey.texts(label) if words.EDIT_SUMMARY.search(words_of(name))
         )
-        found["open_questions"] = [*found.get("open_questions", ()), *asked]
-        if entry:
-            found["open_questions"] = [
-                q for q in found["open_questions"] if _column_of(q) not in entry.in_question
-            ]
-        found["owned_by"] = [
-            f"{self._names[p.table]}.{p.column}"
-            for p in owners.owned_by[label]
-            if not self._questions.is_open(p.table, p.column)
-        ]
-        return {**found, "when_shared": along and "erase"}
-
-    def _setting(self, pointer: Pointer) -> Any:
-        return pointer.as_setting(self._names[pointer.target])
-
-    def _reference(self, pointer: Pointer) -> Any:
-        if pointer in self._deletions.cleared:
-            return {"column": pointer.column, "clear": True}
-        if pointer.when:
-            return {"column": [pointer.column, *pointer.when]}
-        return self._setting(pointer) if pointer.key else pointer.column
+        theirs = [p for p in classifier.of_guesses() if p.kind in _OF_WHOEVER_ACTED]
+        theirs += (classifier.proposal(Guess(name, FREE_TEXT, "")) for name in summaries)
+        personal = {each.field: each.treatment for each in theirs if each.treatment}
+        link = actors[0].as_setting(self._names[actors[0].target])
+        return {"link": link, "personal": personal} if personal else None
 
     def _switches(self, label: str) -> Iterator[tuple[str, str]]:
         """How the table itself says that somebody may no longer sign in."""
@@ -244,11 +188,6 @@ class _Drafter:
     def _is_ruled(self, label: str) -> bool:
         entry = self._survey.map.entries.get(label)
         return bool(entry and _is_scrubbed_by_a_rule(self._survey.settings, entry))
-
-
-def _column_of(setting: Any) -> str:
-    column = setting["column"] if isinstance(setting, dict) else setting
-    return str(column[-1] if isinstance(column, list) else column)
 
 
 def _is_scrubbed_by_a_rule(settings: Settings, entry: Entry) -> bool:

@@ -50,16 +50,6 @@ class Pointer:
         found = {"column": self.column, "to": f"{section}.{self.target_columns[0]}"}
         return found | ({"when": dict(self.when)} if self.when else {})
 
-    def only(self, when: Mapping[str, str | int], section: str) -> Any:
-        setting = self.as_setting(section)
-        setting = setting if isinstance(setting, dict) else {"column": setting}
-        return setting | {"when": {**self.when, **when}}
-
-    def unless(self, other: "Pointer", section: str) -> Any:
-        """The link to the other's target where that is set, and else to its own."""
-        first, second = (identifier(each.column).as_string() for each in (other, self))
-        return {"sql": f"coalesce({first}, {second})", "to": f"{section}.{self.target_columns[0]}"}
-
 
 class PointerFinder:
     def __init__(self, tx: Transaction, tables: Tables, logins: Collection[str]) -> None:

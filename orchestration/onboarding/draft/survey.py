@@ -34,6 +34,19 @@ class Survey:
     def noun(self, label: str) -> str:
         return singular(self.tables[label].table.name)
 
+    def last_word(self, label: str) -> str:
+        return self.noun(label).rpartition("_")[2]
+
+    def is_required(self, pointer: Pointer) -> bool:
+        """Some frameworks allow NULL in every column, which then says nothing."""
+        columns = self.tables[pointer.table].columns.values()
+        says_nothing = not any(
+            c.not_null and c.category != "B"
+            for c in columns
+            if c.name not in self.keys[pointer.table]
+        )
+        return pointer.is_required or (says_nothing and not pointer.key)
+
     def entry(self, label: str) -> Entry | None:
         """If the settings state it for requests."""
         entry = self.map.entries.get(label)
@@ -54,10 +67,10 @@ class Survey:
         return pointer.column in known
 
     def identifiers(self, label: str) -> dict[str, list[str]]:
-        """An address that has not been confirmed may be anybody's."""
+        """An address that is unconfirmed, or is there for another purpose, may be anybody's."""
         found = defaultdict(list)
         for guess in self.tables[label].guesses:
-            is_own = not (is_role(guess.field) or words.PENDING.search(words_of(guess.field)))
+            is_own = not (is_role(guess.field) or words.NOT_THEIR_OWN.search(words_of(guess.field)))
             if guess.kind in ("email", "phone") and guess.is_whole_value and is_own:
                 found[guess.kind].append(guess.field)
         return dict(found)

@@ -28,8 +28,14 @@ MEMBERSHIP = re.compile(r"member(ship)?$|collaborat|participa|_user$")
 PROFILE = _ending("account|profile|userprofile|person|actor|author|avatar|identity")
 IDENTIFIER_LIST = re.compile(r"(mail|phone)(_?(address|number))?$|(^|_)(identity|alias)$")
 ADDRESS_BOOK = re.compile(r"(^|_)(contact|address_?book\w*|collected_address)$")
+PARTICIPANT = re.compile(r"^(recipient|attendee|signer|signatory|invitee|participant|passenger)$")
+SAID_BY_SOMEBODY = re.compile(r"^(article|message|comment|post|note|reply|attachment|upload)$")
+CONFIGURATION = re.compile(r"(hook|integration|template|event_type|workflow)$")
+CONTENT = re.compile(r"(data|content|meta|body|blob)$")
 STORED_FILE = re.compile(r"(attachment|upload)$")
-WAY_TO_SIGN_IN = re.compile(r"(social|oauth|linked|connected)_?(account|auth|identity)$")
+WAY_TO_SIGN_IN = re.compile(
+    r"(social|oauth|linked|connected|external)_?(account|auth|identity|login)(_user)?$"
+)
 LOG = re.compile(
     r"(log|log_?entry|audit|audit_trail|version|revision|history|event|activity|change)$"
 )
@@ -55,13 +61,17 @@ STAFF = _anywhere("agent|staff|employee|doctor|arzt|teacher|driver|operator|sell
 AUTHOR = _anywhere(
     "author|reporter|poster|sender|commenter|voter|follower|(sent|posted|submitted|written)_by"
 )
+ACTOR = _anywhere("actor|act_user|doer|performer")
 CUSTOMER = _anywhere("requester|subscriber|buyer|customer|patient|student|applicant|kunde")
 USER = _ending("user|uid|account|member|person|actor|doer|principal|benutzer|whodunnit")
 # Keys to things.
 ONE_OF_MANY = _anywhere("last|latest|first|current|default|live|pinned|featured|accepted|active")
 
 # Columns.
-PENDING = re.compile(r"unconfirmed|unverified|pending|(^|_)(new|old|previous|change|temp)($|_)")
+NOT_THEIR_OWN = re.compile(
+    r"unconfirmed|unverified|pending|avatar|billing|support|emergency|guardian"
+    r"|(^|_)(new|old|previous|change|temp|parent)($|_)"
+)
 USER_NAME = re.compile(r"^(user_?name|login|handle|nick_?name|screen_?name|display_name)$")
 STRUCTURE = re.compile(
     r"(type|status|state|kind|role|locale|lang|language|currency|format|provider"

@@ -39,10 +39,8 @@ class BeyondAccess:
             for (label, column), some in places.items():
                 mask = mask_of(tx, scope.settings, scan.tables[label])
                 note = scan.note_on(label, set[Hit]().union(*some.values()))
-                entry = self.data_map.entries.get(label)
-                is_stated = entry and entry.setting and column in entry.setting.mentions
-                lines = receipt.shared if is_stated else receipt.not_reached
-                lines.append(Line.of(mask, [each.key for each in some], note, column))
+                keys = [each.key for each in some]
+                receipt.not_reached.append(Line.of(mask, keys, note, column))
 
     def _is_known(self, mention: Mention) -> bool:
         entries = self.data_map.people_in(mention.table)

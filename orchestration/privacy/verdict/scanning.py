@@ -59,8 +59,8 @@ class Scanner:
         with self._scope.database.transaction(read_only=True) as tx:
             self._list_tables(tx)
         for label, table in scan.tables.items():
-            if label in reasons:
-                scan.left_out.append(Line(table=label, rows=0, note=reasons[label]))
+            if reason := reasons.get(label) or reasons.get(f"{table.schema}.{table.name}"):
+                scan.left_out.append(Line(table=label, rows=0, note=reason))
             elif scan.clean.get(label) != "":
                 self._search(table, progress)
         return scan

@@ -152,6 +152,7 @@ def _names(values: Mapping[str, str], columns: Mapping[str, catalog.Column]) -> 
     firsts, lasts = _named(values, _FIRST_NAME), _named(values, _LAST_NAME)
     full = [name for name in _named(values, _FULL_NAME) if len(name.split()) > 1]
     pairs = [*product(firsts, lasts), *((name.split()[0], name.split()[-1]) for name in full)]
+    pairs = [(first, last) for first, last in pairs if not last.isdigit()]
     parts = (*firsts, *lasts, *chain(*pairs))
     found: dict[str, Sort] = {part: "part of a name" for part in parts if part[0].isupper()}
     unique = (v for k, v in values.items() if k in columns and columns[k].in_unique_index)

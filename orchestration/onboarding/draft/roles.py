@@ -1,0 +1,86 @@
+"""Guesses what a person is to a row that points at them, and which rows are an organisation's."""
+
+from enum import IntEnum
+
+from orchestration.onboarding.draft import vocabulary as words
+from orchestration.onboarding.draft.pointers import Pointer
+from orchestration.onboarding.draft.survey import Survey
+
+
+class Role(IntEnum):
+    """By its claim to the row, weakest first."""
+
+    REFERS = 0
+    RECEIVER = 1
+    UNCLEAR = 2
+    STAFF = 3
+    FOUNDER = 4
+    AUTHOR = 5
+    USER = 6  # beside an author, it is whom the row is about
+    ACTOR = 7  # beside a user, who merely reads of it
+    CUSTOMER = 8
+
+
+_BY_NAME = {
+    words.REFERS: Role.REFERS,
+    words.FOUNDER: Role.FOUNDER,
+    words.RECEIVER: Role.RECEIVER,
+    words.STAFF: Role.STAFF,
+    words.CUSTOMER: Role.CUSTOMER,
+    words.ACTOR: Role.ACTOR,
+    words.AUTHOR: Role.AUTHOR,
+    words.USER: Role.USER,
+}
+
+
+def role_of(survey: Survey, pointer: Pointer) -> Role:
+    name, own, target = (
+        pointer.role,
+        survey.last_word(pointer.table),
+        survey.last_word(pointer.target),
+    )
+    role = next((each for pattern, each in _BY_NAME.items() if pattern.search(name)), Role.UNCLEAR)
+    is_named_after_target = name.rpartition("_")[2][:5] in (target[:5], "id")
+    if is_named_after_target and words.PARTICIPANT.search(target):
+        return Role.CUSTOMER
+    if name == f"{own}er" or (role == Role.FOUNDER and words.SAID_BY_SOMEBODY.search(own)):
+        return Role.AUTHOR  # such as the reviewer of a review
+    return Role.USER if role == Role.UNCLEAR and is_named_after_target else role
+
+
+def is_organisation(survey: Survey, label: str) -> bool:
+    """Whoever founded one does not own what its members keep in it."""
+
+    def lists_members(pointer: Pointer) -> bool:
+        others = (p for p in survey.pointers[pointer.table] if p.target != label)
+        return (
+            bool(words.MEMBERSHIP.search(survey.noun(pointer.table)))
+            and not (pointer.table == label or words.USER.search(pointer.role))
+            and any(words.USER.search(p.role) for p in others)
+        )
+
+    if not (pointers := survey.pointers_to[label]) and any(
+        role_of(survey, p) == Role.USER for p in survey.pointers[label]
+    ):
+        return False  # such as the groups of a user
+    return any(map(lists_members, pointers)) or bool(words.ORGANISATION.search(survey.noun(label)))
+
+
+def organisation_of(survey: Survey, label: str, *, is_required: bool) -> Pointer | None:
+    pointers = (p for p in survey.pointers[label] if p.target != label and not p.when)
+    fitting = (p for p in pointers if survey.is_required(p) == is_required)
+    return next((p for p in fitting if is_organisation(survey, p.target)), None)
+
+
+def why_joint(survey: Survey, pointer: Pointer) -> str | None:
+    """Why the row may be the organisation's, though one person has made it."""
+    noun, pointers = survey.noun(pointer.table), survey.pointers[pointer.table]
+    if words.PUBLISHED.search(noun) or (
+        words.WRITTEN_TOGETHER.search(noun) and not pointer.is_required
+    ):
+        return "such rows are often written for everybody"
+    is_assigned = any("assign" in p.role and p.target == pointer.target for p in pointers)
+    whole = organisation_of(survey, pointer.table, is_required=True)
+    if is_assigned and whole and role_of(survey, pointer) < Role.CUSTOMER:
+        return f"it is work that colleagues assign to each other within {whole.target}"
+    return None
