@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from orchestration.database.connection import Transaction
@@ -97,11 +98,15 @@ def all_tables(tx: Transaction) -> list[Table]:
 
 
 def relation(tx: Transaction, table: Table) -> Relation:
-    return tx.fetch_one(Relation, about(SQL.relation), **table.place)
+    read = partial(tx.fetch_one, Relation, about(SQL.relation), **table.place)
+    return tx.remembered(("relation", table.schema, table.name), read)
 
 
 def columns(tx: Transaction, table: Table) -> dict[str, Column]:
-    return {column.name: column for column in tx.fetch(Column, about(SQL.columns), **table.place)}
+    read = partial(tx.fetch, Column, about(SQL.columns), **table.place)
+    return {
+        column.name: column for column in tx.remembered(("columns", table.schema, table.name), read)
+    }
 
 
 def columns_of_heirs(tx: Transaction, table: Table) -> list[str]:
@@ -119,7 +124,8 @@ def generated_from(tx: Transaction, table: Table, column: str) -> list[str]:
 
 def unique_keys(tx: Transaction, table: Table) -> list[tuple[str, ...]]:
     """The sets of columns that are unique in every row, the primary key first."""
-    return [tuple(key) for key in tx.column(about(SQL.unique_keys), **table.place)]
+    read = partial(tx.column, about(SQL.unique_keys), **table.place)
+    return [tuple(key) for key in tx.remembered(("keys", table.schema, table.name), read)]
 
 
 def best_key(tx: Transaction, table: Table) -> tuple[str, ...]:

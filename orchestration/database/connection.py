@@ -3,7 +3,7 @@
 import json
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
@@ -68,6 +68,18 @@ class Transaction:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
         self.encoding = Encoding(connection)
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remembered(self, name: Hashable, read: Callable[[], Shape]) -> Shape:
+        """For what the catalogue says, which many parts ask for. An empty answer is not kept."""
+        if not self._remembered.get(name):
+            self._remembered[name] = read()
+        found: Shape = self._remembered[name]
+        return found
+
+    def forget(self) -> None:
+        """Call it after taking a lock, where an ALTER TABLE just before must not be missed."""
+        self._remembered.clear()
 
     def run(self, query: Query | str, /, **parameters: object) -> int:
         """Return the number of rows affected."""

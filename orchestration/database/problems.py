@@ -49,7 +49,7 @@ def require_present(tx: Transaction, table: Table) -> None:
 def quoted(tx: Transaction, *names: str) -> str:
     """A name as a person would type it in SQL."""
     quote = "SELECT quote_ident(name) FROM unnest(%(names)s::text[]) AS name"
-    return ".".join(tx.column(quote, names=list(names)))
+    return ".".join(tx.remembered(("quoted", names), lambda: tx.column(quote, names=list(names))))
 
 
 def table_problems(

@@ -120,6 +120,7 @@ class Batcher:
             rows, blocked = [row for row in rows if row.key not in moved], blocked | moved
         outcome, archive = self._not_taken(tx, keys, rows, blocked), None
         if self._destination:
+            tx.forget()  # the archive must have a column that was added while it waited
             data_map, taken = self.rule.graph(tx), [row.key for row in rows]
             archive = BatchArchive(tx, self.settings, data_map, self.rule.changes, taken)
         changes = archive.changes if archive else self.rule.changes

@@ -125,8 +125,8 @@ def test_a_copy_of_their_text_is_found_unless_another_has_written_the_same(app):
         app,
         """CREATE TABLE posts (id int PRIMARY KEY, user_id int REFERENCES users, body text);
            CREATE TABLE versions (id int PRIMARY KEY, doc jsonb);
-           INSERT INTO posts VALUES (1, 1, 'I am ill this week.'), (2, 1, 'Looks good to me,
-               thanks!'),
+           INSERT INTO posts VALUES (1, 1, 'I am ill this week.'),
+                                    (2, 1, 'Looks good to me, thanks!'),
                                     (3, 2, 'Looks good to me, thanks!');
            INSERT INTO versions SELECT id, to_jsonb(posts) FROM posts""",
         '[map.posts]\non_erasure = "delete"\npersonal = { body = "null" }',

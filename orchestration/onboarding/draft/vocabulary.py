@@ -61,7 +61,7 @@ STAFF = _anywhere("agent|staff|employee|doctor|arzt|teacher|driver|operator|sell
 AUTHOR = _anywhere(
     "author|reporter|poster|sender|commenter|voter|follower|(sent|posted|submitted|written)_by"
 )
-ACTOR = _anywhere("actor|act_user|doer|performer")
+ACTOR = _ending("actor|act_user|doer|performer")
 CUSTOMER = _anywhere("requester|subscriber|buyer|customer|patient|student|applicant|kunde")
 USER = _ending("user|uid|account|member|person|actor|doer|principal|benutzer|whodunnit")
 # Keys to things.

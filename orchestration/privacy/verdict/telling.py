@@ -139,13 +139,13 @@ def _named(values: Mapping[str, str], pattern: re.Pattern[str]) -> list[str]:
 
 
 def _beginnings(texts: Iterable[str]) -> list[str]:
-    return [match[0] for match in map(_OWN_TEXT.match, texts) if match]
+    return [match[0].strip() for match in map(_OWN_TEXT.match, texts) if match]
 
 
 def _in_documents(row: Mapping[str, str | None]) -> Iterator[str]:
     for document in (text for text in row.values() if text and text[0] in "{["):
         for name, text in re.findall(r'"(\w+)": ?"([^"\\]*)', document):
-            yield from [text] if _TEXT.search(words_of(name)) else []
+            yield from [text] if _TEXT.search(words_of(name)) and name != "title" else []
 
 
 def _names(values: Mapping[str, str], columns: Mapping[str, catalog.Column]) -> dict[str, Sort]:
