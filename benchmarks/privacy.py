@@ -25,6 +25,26 @@ _EVENTS = {
         SELECT string_agg('person' || m || '@example.org ' || md5(m::text), ' ')
         FROM generate_series(1, 18000) m)) FROM generate_series(1, 200) n""",
 }
+# Each has a name, a phone number, a user name and texts, which the search looks for too.
+_WITH_MUCH_TO_SEEK = """
+CREATE TABLE writers AS
+SELECT n AS id, 'person' || n || '@example.org' AS email, '+49 30 231' || n AS phone,
+       'Given' || chr(97 + mod(n, 26)) || ' Family' || chr(97 + mod(n, 26)) AS name,
+       'login_' || n AS login
+FROM generate_series(12345, 12370) n;
+CREATE TABLE posts AS
+SELECT id * 50 + n AS id, id AS writer_id, 'I think that ' || translate(md5((id * 50 + n)::text),
+       '0123456789', 'ghilmnorst') || ' is right' AS body
+FROM writers, generate_series(1, 50) n;
+ALTER TABLE writers ADD PRIMARY KEY (id);
+ALTER TABLE posts ADD PRIMARY KEY (id), ADD FOREIGN KEY (writer_id) REFERENCES writers"""
+_MAP_OF_WRITERS = {
+    "writers": {
+        "identifiers": {"email": "email", "phone": "phone"},
+        "personal": {"name": "null", "login": "null"},
+    },
+    "posts": {"personal": {"body": "null"}},
+}
 
 
 def one_of_a_million(rig: Rig, rounds: int) -> Iterator[Line]:
@@ -59,10 +79,15 @@ def stray_copies(rig: Rig, rounds: int) -> Iterator[Line]:
     for name, events in _EVENTS.items():
         with rig.database() as url:
             sql(url, f"INSERT INTO events (payload) {events}")
+            sql(url, _WITH_MUCH_TO_SEEK)
             settle(url)
             runs, scans = [], []
             for n in range(rounds):
-                runs.append(rig.measure(__name__, url, "request", 12345 + n))
+                runs.append(
+                    rig.measure(
+                        __name__, url, "request", 12345 + n, map=json.dumps(_MAP_OF_WRITERS)
+                    )
+                )
                 started = time.time()
                 sql(
                     url,

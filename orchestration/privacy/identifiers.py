@@ -69,7 +69,8 @@ class Identifier:
             starts = {each.rpartition("@")[2][:1] for each in self._spellings}
             own = {f"{_pattern(local[-3:])}@{_pattern(start)}" for start in starts}
         elif self.kind == "phone":
-            own = {r"\W{0,3}".join(self.value.partition(EXTENSION)[0][-4:]), _OTHER_DIGITS}
+            digits = r"\W{0,3}".join(self.value.partition(EXTENSION)[0][-4:])
+            own = {f"{digits}($|[^0-9a-d])", _OTHER_DIGITS}  # `ext` or `x` may follow
         else:
             own = {_pattern(self.value[-3:])}
         digests = (each.rpartition(":")[2] for each in self.pseudonyms(pseudonyms))

@@ -45,7 +45,8 @@ def near_matches(text: str, patterns: list[str]) -> list[str]:
     if len(text) <= 2 * _MARGIN:
         return [text]
     lowered = text.replace("İ", "I").lower()  # it alone would grow, and move the offsets
-    places = (match.start() for each in patterns for match in re.finditer(each, lowered))
+    wanted = [each for each in patterns if not (text.isascii() and each.startswith(r"[\u"))]
+    places = (match.start() for each in wanted for match in re.finditer(each, lowered))
     spans: list[list[int]] = []
     for place in sorted(places):
         if spans and place - _MARGIN <= spans[-1][1]:

@@ -3,7 +3,8 @@
 from apps.measuring import measure
 
 
-def test_the_draft_erases_a_person_from_better_auth_and_nobody_else(cluster):
+def test_the_draft_erases_a_person_from_better_auth_and_nobody_else(cluster, program):
+    program("npm")
     result = measure(cluster.server, "better-auth")
     score = result.score
     wrong = score.false_complete, score.others_destroyed, score.others_handed_over

@@ -109,11 +109,15 @@ class Scanner:
             return
         has_key = table.key_columns and {*table.key_columns} <= {*columns}
         key = table.row_key if has_key else Key.of(*catalog.best_key(tx, table) or ["ctid"])
-        tests = {name: _test_of(columns[name], text) for name, text in texts.items()}
+        tests = {
+            name: _test_of(columns[name], text, self._sought.likes) for name, text in texts.items()
+        }
         values = (compose("CASE WHEN {} THEN {} END", tests[name], texts[name]) for name in texts)
         parts = key.text, join(", ", values), table.sql, where, join(" OR ", tests.values())
         query = compose("SELECT {}, {} FROM {} WHERE {} AND ({})", *parts)
-        for row_key, *found in tx.tuples_one_by_one(query, pattern=pattern, **bounds):
+        for row_key, *found in tx.tuples_one_by_one(
+            query, pattern=pattern, likes=self._sought.likes, **bounds
+        ):
             for name, text in zip(texts, found, strict=True):
                 for hit in self._sought.hits_in(text) if text else ():
                     yield Mention(table.label, name, row_key or ""), hit
@@ -131,10 +135,12 @@ def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query,
     return rest if until is None else compose("{} AND {} <= %(until)s", rest, key), until
 
 
-def _test_of(column: catalog.Column, text: Query) -> Query:
+def _test_of(column: catalog.Column, text: Query, likes: list[str]) -> Query:
     if column.category == "S":
         text = SQL.with_base64.format(text=text, base64=literal(f"^{BASE64}$"))
-    return compose('{} COLLATE "C" ~* %(pattern)s', text)
+    test = compose('{} COLLATE "C" ~* %(pattern)s', text)
+    like = compose('lower({} COLLATE "C") LIKE ANY (%(likes)s::text[])', text)
+    return compose("({} OR {})", test, like) if likes else test
 
 
 def _text_of(column: catalog.Column) -> Query | None:

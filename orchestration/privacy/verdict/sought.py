@@ -16,6 +16,7 @@ from orchestration.privacy.verdict.telling import Telling
 MOST_VALUES = 200
 TOO_MANY_VALUES = f"their names and numbers beyond the first {MOST_VALUES}"
 BASE64 = "[A-Za-z0-9+/]{16}[A-Za-z0-9+/]*={0,2}"  # as in many tables of sessions
+_LONG_TEXT = 1000  # only its parts near a hint are looked at anyway
 _HINT_LENGTH = 4
 _COMMONEST_FIRST = " etaoinsrhldcum0123456789fpgwybvkxjqz"
 _NO_LETTER = re.compile(r"\\[nrt]|[\W_]")
@@ -82,16 +83,21 @@ class Sought:
 
     @property
     def pattern(self) -> str:
-        """Each text with a hit matches it."""
-        of_values = [*self._hints, *ENCODED] if self._hints else []
+        """Each text with a hit matches it, or in lower case one of the `likes`."""
+        of_values = [*(h for h in self._hints if "[" in h), *ENCODED] if self._hints else []
         patterns = [*search_patterns(self.matcher), *search_patterns(self._further), *of_values]
         return "|".join(dict.fromkeys(patterns))
+
+    @property
+    def likes(self) -> list[str]:
+        """PostgreSQL takes several times as long over these in a regular expression."""
+        return [f"%{hint.replace('.', '_')}%" for hint in self._hints if "[" not in hint]
 
     def hits_in(self, text: str) -> set[Hit]:
         if len(text) % 4 == 0 and re.fullmatch(BASE64, text):
             text += f" {base64.b64decode(text).decode(errors='replace')}"
         hits = {Hit(request) for request in requests_named_in(text, self.matcher)}
-        if self._any_further.search(text):
+        if len(text) > _LONG_TEXT or self._any_further.search(text):
             hits |= {self._hits[each] for each in requests_named_in(text, self._further)}
         for part in near_matches(text, [*self._hints, *ENCODED]) if self._hints else ():
             hits |= {
@@ -155,8 +161,11 @@ def _fingerprint(matcher: Matcher, request: UUID, folded: str) -> str:
 
 def _described(matcher: Matcher, request: UUID, folded: str, sort: Sort) -> TellingValue:
     """The hint is its rarest part. One in ASCII is found under more encodings."""
-    parts = [folded[n : n + _HINT_LENGTH] for n in range(len(folded) - _HINT_LENGTH + 1)]
-    best = max(parts, key=lambda p: (p.isascii(), " " not in p, sum(map(_COMMONEST_FIRST.find, p))))
+    size = _HINT_LENGTH + 2 * (len(folded) >= 10)
+    parts = [folded[n : n + size] for n in range(len(folded) - size + 1)]
+    best = max(
+        parts, key=lambda p: (p.isascii(), -p.count(" "), sum(map(_COMMONEST_FIRST.find, p)))
+    )
     return TellingValue(
         fingerprint=_fingerprint(matcher, request, folded),
         hint="".join(map(_either_case, best)),

@@ -37,7 +37,7 @@ _NUMBER = re.compile(
 )
 _TEXT = re.compile(r"(subject|title|betreff|comments?|text|body|content|message|notes?|reason)$")
 _OWN_TEXT = re.compile(r"(?!(?:Re|AW|Fwd?):)(?=.{16})(?=\S+ \S).{10,200}(?!\w)", re.IGNORECASE)
-_MOST_TEXTS = 50
+_MOST_TEXTS = 10  # each slows the search
 _SHORTEST, _LONGEST = 5, 200
 
 
