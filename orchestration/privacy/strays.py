@@ -242,10 +242,9 @@ class StraySearch:
 
     def _add_archived(self, receipt: Receipt, place: Place, keys: set[str]) -> None:
         table, note = place.table + ARCHIVED, _NOTES[place.outcome]
-        if place.outcome == "shared" and must_say_so(self._entry(place.table)):
-            receipt.not_reached += [Line.of_shown(table, keys, SHARED)] * self._entry(
-                place.table
-            ).has_data
+        entry = self._entry(place.table)
+        if place.outcome == "shared" and must_say_so(entry) and entry.has_data:
+            receipt.not_reached.append(Line.of_shown(table, keys, SHARED))
         if place.outcome in ("erased", "kept", "shared"):
             lines: list[Line] = getattr(receipt, place.outcome)
             name = table if place.outcome == "shared" else place.table

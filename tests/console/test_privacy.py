@@ -123,8 +123,10 @@ def test_previews_change_nothing_and_discovery_shows_no_value(app, visit):
     assert app.row("leads", key).email == "x@example.org"
     app.check("nothing_unclassed_looks_personal")
     assert re.search(r"found \d+ unclassed fields", words(officer.get("/data-map")))
+    app.sql("CREATE TABLE wiki (id int PRIMARY KEY, user_id int REFERENCES users, body text)")
     unclassed = words(officer.submit("/data-map/unclassed"))
     assert "users email" in unclassed
+    assert re.search(r"Is a row of wiki .* wiki\.user_id .* refers.to", unclassed)
     assert ADDRESS not in unclassed
 
 

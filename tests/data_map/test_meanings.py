@@ -55,6 +55,7 @@ def test_an_unstated_key_refuses_both_requests_and_their_months_run(app, upkeep)
 
     app.configure(map={"visits": {"link": "patient_id", "refers_to": ["doctor_id"]}})
     assert ids(handed_over(app)) == {"users": [1], "visits": [1]}
+    assert upkeep("request", "accept", before[1]["reference"], "--reason", "a mention").status == 0
     assert (erase(app).state, values(app, "note", "visits")) == ("done", [None, None])
     after = upkeep("request", "list", "--json").json
     assert [(r["id"], r["dueAt"], "done") for r in before] == [

@@ -268,3 +268,9 @@ def test_a_guest_a_reader_and_a_team_keep_what_is_theirs(empty, upkeep):
     assert (file.count("MINE"), file.count("THEIRS"), erase(empty).state) == (5, 0, "done")
     left = everything_in(empty.url)
     assert (left.count("MINE"), left.count("THEIRS")) == (0, 5)
+
+
+def test_a_table_named_imports_is_not_taken_for_import_jobs(empty):
+    empty.sql("CREATE TABLE imports (id int PRIMARY KEY, status text, created_at timestamptz)")
+    with empty.open() as core:
+        assert "No table looks like import_jobs" in core.setup.draft_settings()

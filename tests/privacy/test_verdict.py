@@ -275,3 +275,12 @@ def test_a_rule_writes_a_random_value_once(app):
     app.configure(rules={"tidy": rule | {"personal": {"code": "random"}}})
     assert [app.run("tidy").done for _ in range(2)] == [2, 0]
     assert [len(each) for each in {*values(app, "code", "users")}] == [30, 30]
+
+
+def test_a_name_that_is_an_ordinary_word_is_cut_out_only_where_it_is_meant(app):
+    set_up(app, NAMES, PERSONAL + '[map.jobs]\nmentions = { work = { replace = "X" } }')
+    app.sql("UPDATE users SET login = 'active' WHERE id = 1")
+    for key, text in enumerate(['{"state": "active"}', "cc @active", "Zoë Quarrel: no quarrel"]):
+        app.add("jobs", id=key, work=text)
+    assert [line.keys for line in erase(app).receipt.not_reached] == [["0"]]
+    assert values(app, "work", "jobs") == ['{"state": "active"}', "cc @X", "X: no quarrel"]

@@ -100,12 +100,7 @@ class Sought:
         if len(text) > _LONG_TEXT or self._any_further.search(text):
             hits |= {self._hits[each] for each in requests_named_in(text, self._further)}
         for part in near_matches(text, [*self._hints, *ENCODED]) if self._hints else ():
-            hits |= {
-                hit
-                for each in readings_of(part)
-                for hit, start, _ in self._values_in(each)
-                if not (hit.sort == "part of a name" and each[start].islower())
-            }
+            hits |= {hit for each in readings_of(part) for hit, _, _ in self._values_in(each)}
         return hits
 
     def spans_of(self, text: str, hits: set[Hit], *, is_about_them: bool) -> set[tuple[int, int]]:
@@ -130,10 +125,9 @@ class Sought:
                 is_whole = (
                     start >= 0 and not (folded[start - 1 : start] + folded[end : end + 1]).strip()
                 )
-                if (
-                    is_whole
-                    and _fingerprint(self.matcher, request, folded[start:end]) == value.fingerprint
-                ):
+                if not is_whole or (value.sort == "part of a name" and text[start].islower()):
+                    continue
+                if _fingerprint(self.matcher, request, folded[start:end]) == value.fingerprint:
                     yield Hit(request, value), start, end
 
 
@@ -143,7 +137,7 @@ def _means_them(sort: Sort, before: str, after: str, *, is_about_them: bool) -> 
         return False  # it is a part of a longer name
     is_quoted = before.endswith('"') and bool(re.match(r'[.!?\s]*"', after))
     return {
-        "word": is_about_them or is_quoted or before.endswith("@") or not before + after,
+        "word": is_about_them or before.endswith("@"),
         "part of a name": is_about_them,
         "text": is_quoted or bool(re.fullmatch(r"(Re|AW|Fwd?): ", before, re.IGNORECASE)),
         "quoted": False,

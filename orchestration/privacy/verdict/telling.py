@@ -74,7 +74,8 @@ def telling_in(
     # Replies and snapshots repeat a text. The longest are the least likely to be another's too.
     longest = sorted(texts, key=lambda text: (texts[text], len(text), text), reverse=True)
     quoted = {text: texts[text] for text in longest[:_MOST_TEXTS]}
-    keys_of_rows = set[str]().union(*rows.values())  # they stay, and name nobody
+    staying = (keys for k, keys in rows.items() if data_map.entries[k].on_erasure != "delete")
+    keys_of_rows = set[str]().union(*staying)  # other rows still point at these
     found.values = {
         value: sort
         for value, sort in (quoted | found.values).items()
