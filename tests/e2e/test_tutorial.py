@@ -48,7 +48,7 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
         else:
             assert block.strip() in step.stdout
     assert app.column("SELECT email FROM customers ORDER BY id") == [None, "two@example.org"]
-    assert app.column("SELECT ip::text FROM sessions ORDER BY id") == [None, "192.0.2.2/32"]
+    assert app.column("SELECT ip::text FROM sessions ORDER BY id") == ["192.0.2.2/32"]
 
     def up():
         port = free_port()

@@ -1,12 +1,10 @@
 """Several containers on one folder, each with its own processes and its own loopback."""
 
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from orchestration.local import postgres
@@ -14,6 +12,7 @@ from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.local.server_lock import ServerLock
 from tests.support.helpers import eventually, sql
 from tests.support.processes import started
+from tests.support.stack import kill_with_children
 
 # It is longer than a socket's path may be.
 HOME = Path("a long name " * 10, "it's ü")
@@ -88,12 +87,11 @@ def test_a_server_without_a_user_is_left_alone_and_so_is_one_from_0_2(
         as_in_0_2.setitem(postgres._OPTIONS, "unix_socket_directories", "''")
         server.start()
     (server.folder / "server.lock").unlink()
-    postmaster = psutil.Process(int((server.folder / "data/postmaster.pid").read_text().split()[0]))
+    postmaster = int((server.folder / "data/postmaster.pid").read_text().split()[0])
     try:
         assert b"an earlier Upkeep started may be at work" in join_from_container().stderr
     finally:
-        for process in (postmaster, *postmaster.children()):
-            process.send_signal(signal.SIGKILL)
+        kill_with_children(postmaster)
     eventually(lambda: not server.is_running())
     server.join()
     assert sql(server.url("postgres"), "SELECT 1") == [(1,)]
