@@ -12,7 +12,7 @@ from orchestration.settings import Settings
 
 MASKED = re.compile(r"masked:[0-9a-f]{20}")
 _LIKE_A_PHONE_OR_CARD = re.compile(r"\d{10,16}")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+UUID_TEXT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class KeyMask:
             return "@" in key
         if self.hides == "long numbers":
             return "@" in key or bool(_LIKE_A_PHONE_OR_CARD.fullmatch(key))
-        return self.hides == "every key" or not _UUID.fullmatch(key)
+        return self.hides == "every key" or not UUID_TEXT.fullmatch(key)
 
     @cached_property
     def _secret(self) -> bytes:

@@ -1,10 +1,11 @@
-"""Knows a credential by its name or its value. This only ever withholds, and never destroys."""
+"""Knows a credential by its name or its value."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from orchestration.audit.masking import UUID_TEXT
 from orchestration.data_map.pseudonyms import PSEUDONYM
 from orchestration.database.catalog import Column
 from orchestration.wording import with_spans_replaced, words_of
@@ -37,7 +38,6 @@ _IN_A_URL = re.compile(
     r"://[^\s/:@]+:([^\s/@]+)@|(?:hooks\.slack\.com|/api/webhooks)/([\w/-]{10,})"
 )
 _OPAQUE = re.compile(r"[A-Za-z0-9+/_:-]{20,}={0,2}|[A-Z2-7]{16}")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     r"""\b(\w{2,40})(?=["']?\s?(?:;s:\d+:|=>|[:=])\s?["']?([^\s"',;&]{6,500}))"""
 )
@@ -67,7 +67,7 @@ def has_known_form(value: str) -> bool:
 
 def looks_like_credential(value: str) -> bool:
     """In random text, letters, capitals and digits change places all the time."""
-    if _UUID.fullmatch(value) or PSEUDONYM.fullmatch(value):
+    if UUID_TEXT.fullmatch(value) or PSEUDONYM.fullmatch(value):
         return False
     runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value) if _OPAQUE.fullmatch(value) else []
     return has_known_form(value) or len(runs) > max(len(value) / 4, 3)

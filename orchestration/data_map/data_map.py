@@ -84,6 +84,10 @@ class DataMap:
     def table(self, label: str) -> Table:
         return self.entries[label].table
 
+    def pointing_columns(self, label: str) -> list[str]:
+        """Those by which its rows point at others, whatever that means."""
+        return [name for edge in self.edges if edge.member == label for name in edge.columns]
+
     def is_direct(self, link: Link) -> bool:
         """Whether it leads straight to a person's row, or to one that such a row owns."""
         owning = (each for each in self.links if each.owner_points and each.member == link.owner)

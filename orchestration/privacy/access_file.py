@@ -119,7 +119,7 @@ def live_section(tx: Transaction, data_map: DataMap, entry: Entry, keys: set[str
     )
     found = tx.tuples(query, **table.row_key.parameters(keys))
     rows = [dict(zip(columns, cells, strict=True)) for _, *cells in found]
-    links = [name for edge in data_map.edges if edge.member == entry.label for name in edge.columns]
+    links = data_map.pointing_columns(entry.label)
     stated = [*map(Field.parse, entry.secret)]
     guessed = [
         p

@@ -69,7 +69,7 @@ class ErasureReport:
 
 @dataclass(frozen=True)
 class Progress:
-    """Called once the rows are gone, before each step of the search, and once they are read."""
+    """`searching` comes before each step of the search, and after `erased` or `collected`."""
 
     erased: Callable[[ErasureReport], None] = lambda _: None
     searching: Callable[[str], None] = lambda _: None

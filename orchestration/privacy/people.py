@@ -58,9 +58,7 @@ def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
     """What would keep a walk from finding all of a person's rows, and only theirs."""
     for entry in data_map.of_people.values():
         table, fix = entry.table, f"correct it in [{entry.table.setting}]"
-        ends = [
-            name for edge in data_map.edges if edge.member == entry.label for name in edge.columns
-        ]
+        ends = data_map.pointing_columns(entry.label)
         ends += [name for link in entry.given_links for name in link.when]
         problems = table_problems(tx, table)
         if not has_error(problems):

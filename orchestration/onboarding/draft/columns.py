@@ -51,7 +51,7 @@ class Proposal:
 class Classes:
     personal: list[Proposal] = field(default_factory=list)
     secret: list[str] = field(default_factory=list)
-    not_personal: dict[str, str] = field(default_factory=dict)  # with the reason
+    not_personal: list[str] = field(default_factory=list)
 
 
 class Classifier:
@@ -76,8 +76,8 @@ class Classifier:
                 classes.personal.append(self.proposal(guess))
             elif not column.could_be_personal:
                 continue
-            elif reason := self._why_not_personal(column, may_ask=may_ask):
-                classes.not_personal[name] = reason
+            elif self._is_key_or_code(column, may_ask=may_ask):
+                classes.not_personal.append(name)
             else:
                 classes.personal.append(self.proposal(self._as_content(name)))
             paths = (p for v in self._table.values(name) for p in secret_paths(v, by_value=False))
@@ -138,20 +138,20 @@ class Classifier:
             else None
         )
 
-    def _why_not_personal(self, column: Column, *, may_ask: bool) -> str | None:
+    def _is_key_or_code(self, column: Column, *, may_ask: bool) -> bool:
         name, values = words_of(column.name), self._table.values(column.name)
         are_codes = all(_CODE.fullmatch(value) for value in values)
         if (column.name,) == self._key:
-            return "the key"
+            return True
         if words.TIME_ZONE.search(name) or words.FREE_TEXT.search(name):
-            return None
+            return False
         if words.STRUCTURE.search(name) and (are_codes or len({*values}) <= len(values) / 2):
-            return "a code, by its name"
+            return True
         if column.name in self._key:  # beside the person's key, it is what they have chosen
-            return "the key" if name.endswith("key") else None
+            return name.endswith("key")
         repeats = len(values) >= 3 and len({*values}) <= len(values) / 3
         if not (may_ask and are_codes and repeats) or column.category != "S":
-            return None
+            return False
         evidence = f"{len(values)} sampled values are only {len({*values})} different short words"
         question = Question(
             self._table.label,
@@ -161,7 +161,7 @@ class Classifier:
             ("personal", "not_personal"),
             "not_personal",
         )
-        return None if self._questions.ask(question) else "a code, by its values"
+        return not self._questions.ask(question)
 
     def _treatment(self, guess: Guess) -> AnyTreatment | None:
         part = Field.parse(guess.field)
@@ -184,7 +184,7 @@ class Classifier:
         return None
 
     def _candidates(self, column: Column, *, is_secret: bool) -> Iterator[AnyTreatment]:
-        """An empty password or token may let anybody in, so it is not even made NULL."""
+        """Best first. A missing password may let anybody in, so a random one comes before NULL."""
         if (
             is_secret
             and can_be_random(column)

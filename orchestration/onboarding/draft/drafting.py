@@ -67,15 +67,11 @@ class _Drafter:
             for p in classes.personal
             if not self._questions.is_open(label, p.field)
         ]
-        plain = {
-            k: why
-            for k, why in classes.not_personal.items()
-            if not self._questions.is_open(label, k)
-        }
+        plain = [name for name in classes.not_personal if not self._questions.is_open(label, name)]
         keys = self._whose(label) | self._meanings.of(label)
         if is_new:
             keys |= {"on_erasure": is_deleted and "delete", "set": dict(self._switches(label))}
-        keys |= {"secret": classes.secret, "not_personal": list(plain)}
+        keys |= {"secret": classes.secret, "not_personal": plain}
         keys = {
             name: value
             for name, value in keys.items()

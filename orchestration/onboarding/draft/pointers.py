@@ -52,10 +52,15 @@ class Pointer:
 
 
 class PointerFinder:
-    def __init__(self, tx: Transaction, tables: Tables, logins: Collection[str]) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        tables: Tables,
+        keys: Mapping[str, tuple[str, ...]],
+        logins: Collection[str],
+    ) -> None:
         """A key named after a role, such as `author_id`, may lead to one of the `logins`."""
-        self._tx, self._tables, self._logins = tx, tables, logins
-        self._keys = {label: catalog.best_key(tx, each.table) for label, each in tables.items()}
+        self._tx, self._tables, self._keys, self._logins = tx, tables, keys, logins
         self._foreign = [
             k for k in catalog.foreign_keys(tx) if {k.table.label, k.target.label} <= {*tables}
         ]

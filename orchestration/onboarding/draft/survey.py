@@ -25,7 +25,7 @@ class Survey:
         self.tables = {each.label: each for each in examine(tx, settings.privacy.phone_region, {})}
         self.keys = {label: catalog.best_key(tx, each.table) for label, each in self.tables.items()}
         self.unique = {label: catalog.unique_keys(tx, e.table) for label, e in self.tables.items()}
-        finder = PointerFinder(tx, self.tables, self._logins())
+        finder = PointerFinder(tx, self.tables, self.keys, self._logins())
         self.pointers = {label: finder.of(each) for label, each in self.tables.items()}
         self.pointers_to = defaultdict[str, list[Pointer]](list)
         for pointer in (p for each in self.pointers.values() for p in each):

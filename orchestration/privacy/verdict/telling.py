@@ -97,7 +97,7 @@ def describes_person(tx: Transaction, data_map: DataMap, entry: Entry) -> bool:
 def _fields_that_go(
     data_map: DataMap, entry: Entry, columns: Mapping[str, catalog.Column]
 ) -> list[str]:
-    links = {name for edge in data_map.edges if edge.member == entry.label for name in edge.columns}
+    links = data_map.pointing_columns(entry.label)
     deleted = [name for name in columns if name not in entry.known_fields and name not in links]
     return [
         name
