@@ -50,10 +50,10 @@ def spellings(settings: Settings, keys: Iterable[str]) -> list[str]:
     return [name for key in keys for name in (key, *(_masked(each, key) for each in secrets))]
 
 
-def behind(settings: Settings, masked: str, keys: Iterable[str]) -> list[str]:
-    """Those of the keys that this mask stands for."""
+def behind(settings: Settings, masks: Collection[str], keys: Iterable[str]) -> list[str]:
+    """Those of the keys that these masks stand for."""
     secrets = known_keys(settings).values()
-    return [key for key in keys if any(_masked(each, key) == masked for each in secrets)]
+    return [key for key in keys if any(_masked(each, key) in masks for each in secrets)]
 
 
 def in_order(keys: Collection[str]) -> list[str]:

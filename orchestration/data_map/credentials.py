@@ -76,20 +76,23 @@ def looks_like_credential(value: str) -> bool:
 def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
     """Where a JSON document has credentials. `by_value` takes any random text for one."""
     is_one = looks_like_credential if by_value else has_known_form
-
-    def within(value: object, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    pending: list[tuple[object, tuple[str, ...]]] = [(as_document(text), ())]
+    for value, path in pending:
         if path and isinstance(value, str | list) and value and is_secret_name(path[-1]):
             yield path
         elif isinstance(value, dict):
-            for name, inner in value.items():
-                yield from within(inner, (*path, name))
+            pending += [(inner, (*path, name)) for name, inner in value.items()]
         elif isinstance(value, list):
-            yield from (each for item in value for each in within(item, path))
+            pending += [(item, path) for item in value]
         elif isinstance(value, str) and (is_one(value) or without_assigned_secrets(value) != value):
             yield path
 
+
+def as_document(text: str) -> object:
+    """None unless it is a JSON object or list, as `[INFO] …` and a PostgreSQL array are not."""
     with suppress(ValueError, RecursionError):
-        yield from within(json.loads(text, parse_int=float), ()) if text[:1] in ("{", "[") else ()
+        return json.loads(text, parse_int=float) if text[:1] in ("{", "[") else None
+    return None
 
 
 def without_assigned_secrets(text: str) -> str:

@@ -1,10 +1,11 @@
 """Decides whether a table's keys may be shown. In doubt they are masked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from orchestration.audit.masking import KeyMask
+from orchestration.audit.masking import KeyMask, behind
 from orchestration.database import Table, Transaction, catalog
+from orchestration.database.queries import compose
 from orchestration.settings import Settings
 from orchestration.settings.data_map import MapEntry, OtherPerson
 from orchestration.settings.tables import KeyedTable, OwnRule, TableMapping
@@ -41,6 +42,15 @@ def mask_of(tx: Transaction, settings: Settings, table: Table) -> KeyMask:
     if has_text:
         return KeyMask(table.label, settings, "all but UUIDs")
     return KeyMask(table.label, settings, "long numbers" if plain else "addresses")
+
+
+def keys_behind(
+    tx: Transaction, settings: Settings, table: Table, masks: Collection[str]
+) -> Iterator[str]:
+    """A mask cannot be reversed, so each key of the table is masked and compared."""
+    query = compose("SELECT {0} FROM {1} WHERE {0} IS NOT NULL", table.row_key.text, table.sql)
+    for keys in tx.stream_column(query, 10_000) if masks else ():
+        yield from behind(settings, masks, keys)
 
 
 def _sections_about(settings: Settings, table: Table) -> Iterator[KeyedTable | TableMapping]:

@@ -21,6 +21,7 @@ class Names:
     """The identifiers of a row or a person: by kind, and for each value its identities."""
 
     values: dict[str, list[frozenset[str]]] = field(default_factory=lambda: defaultdict(list))
+    as_stored: dict[str, list[str]] = field(default_factory=dict, repr=False)  # the row's own
     has_any: bool = False  # be it only something like `n/a`, which is evidence of nothing
 
     def add(self, other: Self) -> None:
@@ -56,6 +57,7 @@ class NameReader:
                     value
                 )
                 names.values[kind].append(frozenset(found))
+                names.as_stored.setdefault(kind, []).append(value)
         return names
 
     def read(self, tx: Transaction, label: str, keys: Collection[str]) -> dict[str, Names]:
@@ -79,7 +81,9 @@ class NameReader:
                 "SELECT {}, {} FROM {} WHERE {}", key.text, texts, table.sql, key.matches()
             )
             for row_key, *values in tx.tuples(query, **key.parameters(keys)):
-                found[row_key].add(self.of_row(entry, dict(zip(columns, values, strict=True))))
+                names = self.of_row(entry, dict(zip(columns, values, strict=True)))
+                found[row_key].add(names)
+                found[row_key].as_stored |= names.as_stored
         return found
 
 

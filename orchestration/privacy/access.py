@@ -206,18 +206,16 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str])
             tx, {k for each in sections for k in each.large_objects}
         )
         handed_over += large_objects.lines_about(dict.fromkeys(files, "in the folder files"))
-        outside = Leftovers(tx, scope.settings, data_map).pointers(walk.rows)
-        not_reached = [*outside, *large_objects.lines_about(missing)]
+        leftovers = Leftovers(tx, scope.settings, data_map)
+        not_reached = [*leftovers.pointers(walk.rows), *large_objects.lines_about(missing)]
         telling, notes = telling_in(tx, data_map, traces.matcher.region, walk.rows), Notes()
         add_sought(notes, as_sought(traces.matcher, request, telling))
         known = everything_of(tx, data_map, set_aside)
         add_rows(known, walk.rows, walk.shared)
         add_rows(walk.shared, set_aside)
         shared = lines(walk.shared, "somebody else's too, and left out")
-        receipt, now = (
-            Receipt(handed_over=handed_over, shared=shared, not_reached=not_reached),
-            tx.now(),
-        )
+        receipt = Receipt(handed_over=handed_over, shared=shared, not_reached=not_reached)
+        receipt.referring, now = [*leftovers.referring(walk.rows)], tx.now()
     in_archives = read_archives(scope, data_map, traces)
     owners.reader.require_all_was_read()
     beyond = BeyondAccess(data_map, traces.matcher, notes, known)

@@ -16,7 +16,7 @@ import jinja2
 
 from orchestration.data_map.archives.files import ArchivedRow, own_columns
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.credentials import WITHHELD, without_assigned_secrets
+from orchestration.data_map.credentials import WITHHELD, as_document, without_assigned_secrets
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
@@ -100,7 +100,7 @@ class _Shown:
     def _without_hidden(self, column: str, text: str | None) -> str | None:
         for part in self.hidden:
             text = replaced(text, part.path, None) if text and part.column == column else text
-        is_plain = text and text[0] not in "{[" and column not in self.vouched
+        is_plain = text and column not in self.vouched and as_document(text) is None
         return without_assigned_secrets(text) if text and is_plain else text
 
     def _json_without_hidden(self, column: str, text: str | None) -> str | None:

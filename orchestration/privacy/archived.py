@@ -26,6 +26,7 @@ from orchestration.privacy.people import Match
 from orchestration.privacy.receipts import ARCHIVED, Request, list_erasures, list_requests
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
+from orchestration.privacy.verdict.sought import Sought
 from orchestration.settings import Settings
 
 
@@ -83,7 +84,7 @@ def archived_rows_with_masked_key(
     reader, found = Reader(archives, {}, recorded_only=True), list[Match]()
 
     def look(file: OpenFile) -> None:
-        keys = behind(settings, masked, (str(row[KEY]) for row in file.rows))
+        keys = behind(settings, {masked}, (str(row[KEY]) for row in file.rows))
         found.extend(Match(file.table.label + ARCHIVED, key, False, None) for key in keys)
 
     reader.visit(look)
@@ -98,9 +99,9 @@ def erase_in_archives(
     requests: Collection[UUID],
     *,
     preview: bool = False,
-    search: bool = True,
+    sought: Sought | None = None,
 ) -> Findings:
-    """Erase the rows of these requests, and `search` for stray copies in the others."""
+    """Erase the rows of these requests, and search the others for what is `sought`."""
 
     def learn(tx: Transaction) -> Reader:
         troubles = _take_stock(tx, scope, data_map, sweep=not preview)
@@ -110,7 +111,7 @@ def erase_in_archives(
         return reader
 
     def erase(reader: Reader) -> Findings:
-        eraser = FileEraser(reader, traces, {*requests}, preview=preview, search=search)
+        eraser = FileEraser(reader, traces, {*requests}, sought, preview=preview)
         tx = reader.archives.tx
         tx.lock(register.LOCK, shared=True)
         reader.visit(eraser.give_up_shares, eraser.may_be_shared)
@@ -120,7 +121,7 @@ def erase_in_archives(
             eraser.holds = holds
             reader.visit(for_each_person(partial(eraser.put_off_held, holds)))
         reader.visit(eraser.erase)
-        if search:
+        if sought:
             reader.note_old_versions()
         return Findings(eraser.findings.keys, reader.causes)
 
@@ -144,7 +145,7 @@ def apply_all_erasures(scope: Scope) -> list[str]:
     if not applied:
         return []
     traces = Traces(scope.settings, Matcher(scope.settings, erasures))
-    return erase_in_archives(scope, data_map, traces, applied, search=False).not_searched
+    return erase_in_archives(scope, data_map, traces, applied).not_searched
 
 
 class ErasureGuard:

@@ -37,6 +37,8 @@ def without_mention(
     how = setting.mentions.get(column.name) if column and setting else None
     if not (column and how) or traces.may_name_another(request):
         return row
+    if request not in requests_named_in(row[name] or "", traces.matcher):
+        return row  # a mere name may be that of a namesake who is archived too
     if not isinstance(how, Replacement):
         return row | {name: how.constant if isinstance(how, Constant) else None}
     new = without_mentions(row[name] or "", traces.matcher, request, how.replace)

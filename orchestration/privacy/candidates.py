@@ -14,6 +14,7 @@ from orchestration.errors import UsageError
 from orchestration.privacy import receipts
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.other_people import OtherPeople
 from orchestration.privacy.people import Match, as_rows
 from orchestration.privacy.receipts import MOST_KEYS, Line, lines_of
 from orchestration.privacy.traces import Signature, Traces, Verdict, differing_kinds
@@ -21,6 +22,7 @@ from orchestration.wording import listed
 
 ALL, NONE = "all", "none"
 SET_ASIDE = "has the identifier too, and was not chosen"
+_OF_SEVERAL = "also has an identifier that is another row's own"
 
 
 @dataclass
@@ -47,7 +49,8 @@ class Sorted:
 class Candidates:
     def __init__(self, tx: Transaction, data_map: DataMap, traces: Traces, request: UUID) -> None:
         self._tx, self._map, self._traces, self._request = tx, data_map, traces, request
-        self._settings = traces.settings
+        self._settings, self._others = traces.settings, OtherPeople(tx, data_map, traces)
+        self._of_several = set[Row]()  # rows that have somebody else's identifier too
 
     def choose(self, wanted: Identifier, matches: Sequence[Match], only: Sequence[str]) -> None:
         """For a new request. A row that an earlier erasure set aside calls for a new choice."""
@@ -86,6 +89,7 @@ class Candidates:
         differing = {each: differing_kinds(each, distinct) for each in distinct}
         is_in_doubt = (
             any(differing.values())
+            or not self._of_several.isdisjoint(signatures)
             or any(match.is_doubtful for match in matches)
             or self._may_be_a_household(signatures)
         )
@@ -98,6 +102,7 @@ class Candidates:
         for label, key in [row for row in signatures if row not in following][:MOST_KEYS]:
             kinds = differing[signatures[label, key]]
             note = f"differs in {listed(kinds)}" if kinds else "has the identifier"
+            note = _OF_SEVERAL if (label, key) in self._of_several else note
             result.candidates += lines_of(
                 self._tx, self._settings, self._map.entries[label], [key], note
             )
@@ -125,10 +130,11 @@ class Candidates:
         names = {
             label: reader.read(self._tx, label, keys) for label, keys in as_rows(matches).items()
         }
-        return {
-            (label, key): self._traces.signature(self._request, names[label][key])
-            for label, key in _rows(matches)
+        of_rows = {(label, key): names[label][key] for label, key in _rows(matches)}
+        self._of_several |= {
+            row for row, each in of_rows.items() if self._others.are_named_in(self._request, each)
         }
+        return {row: self._traces.signature(self._request, each) for row, each in of_rows.items()}
 
     def _going_with(self, signatures: dict[Row, Signature]) -> dict[Row, list[Row]]:
         """By row, those that are linked to it and agree with it, such as a customer's orders."""
@@ -138,6 +144,7 @@ class Candidates:
             for key, above in people_behind(self._tx, self._map, label, keys).items():
                 for owner in above & {*signatures}:
                     agrees = not differing_kinds(signatures[label, key], [signatures[owner]])
+                    agrees &= (label, key) not in self._of_several
                     if agrees and owner not in below(found, [(label, key)]):
                         found.setdefault(owner, []).append((label, key))
         return found

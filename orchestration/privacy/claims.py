@@ -20,6 +20,7 @@ from orchestration.data_map.names import NameReader
 from orchestration.data_map.pseudonyms import ERASED
 from orchestration.database.keys import Key
 from orchestration.privacy.fingerprints import Period
+from orchestration.privacy.other_people import OtherPeople
 from orchestration.privacy.traces import Traces, differing_kinds, links_to_unowned, owning_links
 
 
@@ -44,6 +45,7 @@ class Claimant:
         self._links = links_to_unowned(self._archives)
         self._hints = re.compile("|".join(self._matcher.patterns(self._matcher.kinds)), re.I | re.S)
         self._requested_at = {each.id: each.requested_at for each in self._matcher.erasures}
+        self._others = OtherPeople(self._archives.tx, self._map, traces)
         self._trait_readers: dict[str, TraitReader] = {}
         people = (entry.label for entry in self._map.entries.values() if entry.is_person)
         self._people = {name for label in people for name in self._archives.labels_of(label)}
@@ -52,7 +54,7 @@ class Claimant:
     def learn(self) -> None:
         """A person's archived rows lead to further ones. The order of the files must not matter."""
         owners = {link.owner for link in self._links}
-        self._reader.visit(self._compare_people, self._could_disagree)
+        self._reader.visit(self._compare_people, lambda table: table.entry.is_person)
         self._repeat(self._learn_people, lambda t: bool(t.entry.identifiers or t.entry.is_person))
         if owners:
             self._repeat(self._learn_links, lambda table: table.label in owners)
@@ -100,22 +102,17 @@ class Claimant:
             return _strongest(*each)
         return _doubted(_strongest(*each), unless=_in_common(each))
 
-    def _could_disagree(self, table: ArchivedTable) -> bool:
-        has_live_ones = any(
-            len(one) > 1 for each in self._traces.signatures.values() for one in each
-        )
-        fields = len(table.entry.identifier_fields) if table.entry.is_person else 0
-        return fields > 1 or bool(fields and has_live_ones)
-
     def _compare_people(self, file: OpenFile) -> None:
         """Nobody chooses among archived rows, so where they disagree, they are undecided."""
         traces, entry = self._traces, file.table.entry
         reader = NameReader(traces.settings, self._map)
         for row in file.rows:
             for request in self._matcher.periods_of(self._wanted(identifiers_in(entry, row))):
-                signature = traces.signature(request, reader.of_row(entry, row))
-                differs = differing_kinds(signature, traces.signatures[request])
-                if differs and not traces.knows(request, "takes all"):
+                signature = traces.signature(request, names := reader.of_row(entry, row))
+                differs = bool(differing_kinds(signature, traces.signatures[request]))
+                if (differs or self._others.are_named_in(request, names)) and not traces.knows(
+                    request, "takes all"
+                ):
                     traces.note(request, "archives disagree")
                 traces.signatures[request].add(signature)
 

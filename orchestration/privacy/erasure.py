@@ -21,6 +21,7 @@ from orchestration.errors import ConflictError
 from orchestration.privacy import own_copies, receipts
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
+from orchestration.privacy.cases import Case
 from orchestration.privacy.erasing import Eraser, Result, erasing_problems
 from orchestration.privacy.erasure_evidence import fill_in_receipt, put_on_record
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
@@ -44,7 +45,7 @@ from orchestration.privacy.row_ages import (
 )
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
-from orchestration.privacy.strays import Case, StraySearch
+from orchestration.privacy.strays import StraySearch
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.inspection import Inspection
 

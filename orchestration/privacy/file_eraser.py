@@ -1,6 +1,5 @@
 """Erases the rows of some requests from archived files, and says what it did and found."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,9 +17,10 @@ from orchestration.data_map.walk import links_above
 from orchestration.privacy.archived_references import cleared_references, without_mention
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
-from orchestration.privacy.search import requests_named_in, search_patterns
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
+from orchestration.privacy.verdict.notes import TellingValue
+from orchestration.privacy.verdict.sought import Sought
 
 Outcome = Literal[
     "erased", "kept", "shared", "held", "undecided", "copy", "unclassed", "unknown column"
@@ -48,13 +48,18 @@ class Findings:
 
 class FileEraser:
     def __init__(
-        self, reader: Reader, traces: Traces, requests: set[UUID], *, preview: bool, search: bool
+        self,
+        reader: Reader,
+        traces: Traces,
+        requests: set[UUID],
+        sought: Sought | None,
+        *,
+        preview: bool,
     ) -> None:
         self._archives, self._claimant = reader.archives, Claimant(reader, traces)
         self._traces, self._requests, self._preview = traces, requests, preview
         self._asked = frozenset(requests)
-        patterns = search_patterns(traces.matcher) if search else []
-        self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE | re.DOTALL)
+        self._sought = sought
         data_map = reader.archives.data_map
         kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
         # A person whose own row is kept can ask again, and must then find what belongs to it.
@@ -162,24 +167,30 @@ class FileEraser:
             if row := left[place]:
                 yield request, edit(place, row | {column: None}, column), place
         for place, requests in enumerate(searched_for):
-            for request, column in [*self._copies(left[place] or {}, requests)]:
+            for request, column in self._copies(file.table, left[place] or {}, requests):
                 row = left[place] or {}
-                new = without_mention(self._traces, file, row, column, request)
-                copy = Place("copy", file.table.label, column)
-                yield request, copy if new == row else edit(place, new, column), place
+                if (new := without_mention(self._traces, file, row, column, request)) != row:
+                    yield request, edit(place, new, column), place
+                if self._copies(file.table, {column: new[column]}, {request}):
+                    yield request, Place("copy", file.table.label, column), place
 
     def _rewrite(self, file: OpenFile, rows: list[ArchivedRow]) -> None:
         if rows != file.rows and not self._preview:
             checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, rows)
             self._archives.note_rewrite(file.stored, checksum, len(rows))
 
-    def _copies(self, row: ArchivedRow, requests: set[UUID]) -> Iterator[tuple[UUID, str]]:
+    def _copies(
+        self, table: ArchivedTable, row: ArchivedRow, requests: set[UUID]
+    ) -> list[tuple[UUID, str]]:
+        found = []
         for column, text in row.items():
             # Only release 0.2 named owners in the clear, as a list of strings.
             is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
-            if text and is_searched and self._pattern.search(text):
-                for request in requests_named_in(text, self._traces.matcher) & requests:
-                    yield request, column
+            hits = self._sought.hits_in(text) if self._sought and text and is_searched else set()
+            if hits and table.entry.is_person and column in table.entry.personal:
+                hits = {hit for hit in hits if not isinstance(hit.of, TellingValue)}  # a namesake
+            found += [(request, column) for request in requests & {hit.request for hit in hits}]
+        return found
 
 
 def _outcomes(

@@ -58,8 +58,10 @@ class Identifier:
         return set[str]().union(*map(pseudonyms.identities, self._spellings))
 
     def identities(self, pseudonyms: Pseudonyms) -> set[str]:
-        """All that `identity_of` can give for a stored value that is this person's."""
+        """All that `identities_of` can give for a stored value that is this person's."""
         own = set() if self.kind == "email" else {f"{self.kind}:{self.value}"}
+        if self.kind == "phone" and EXTENSION not in self.value:
+            own.add(f"phone:{self.value}{EXTENSION}")  # it says that the number has none
         return self.pseudonyms(pseudonyms) | own
 
     def hints(self, pseudonyms: Pseudonyms) -> list[str]:

@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
-from orchestration.audit.masking import behind
 from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
-from orchestration.data_map.identities import identities_of, less_likely_identities, stored_values
-from orchestration.data_map.key_masks import mask_of
+from orchestration.data_map.identities import (
+    EXTENSION,
+    identities_of,
+    less_likely_identities,
+    stored_values,
+)
+from orchestration.data_map.key_masks import keys_behind, mask_of
 from orchestration.data_map.pseudonyms import PSEUDONYM
 from orchestration.data_map.walk import Row, Rows, by_label, people_behind
 from orchestration.database import Queries, Query, Transaction, catalog
@@ -42,7 +46,7 @@ class Match:
     key: str
     pseudonymized: bool
     created: datetime | None  # only where the settings say which column that is
-    has_identifier: bool = True  # otherwise only its key is that of a row which had it
+    has_identifier: bool = True  # otherwise it only may have had it, as its key suggests
     is_doubtful: bool = False  # its value can be read as this identifier, or better as another
 
 
@@ -117,9 +121,9 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
     for entry in data_map.entries.values():
         for kind in sorted(matcher.kinds):
             hits = [
-                (request, replace(match, is_doubtful=request in _doubted(value, kind, matcher)))
+                (request, each)
                 for match, value in _values_like(tx, entry, kind, matcher)
-                for request in matcher.requests_of(*identities_of(value, kind, matcher.region))
+                for request, each in _requests_for(match, value, kind, matcher)
                 if kind_of[request] == kind
             ]
             for request, match in hits:
@@ -127,9 +131,18 @@ def find_matches(tx: Transaction, data_map: DataMap, matcher: Matcher) -> dict[U
     return defaultdict(list, {request: list(each.values()) for request, each in found.items()})
 
 
-def _doubted(value: str, kind: str, matcher: Matcher) -> set[UUID]:
-    others = less_likely_identities(value, matcher.region) if kind == "phone" else ()
-    return matcher.requests_of(*others)
+def _requests_for(
+    match: Match, value: str, kind: str, matcher: Matcher
+) -> Iterator[tuple[UUID, Match]]:
+    identities = identities_of(value, kind, matcher.region)
+    sure = matcher.requests_of(*identities)
+    less_likely = less_likely_identities(value, matcher.region) if sure and kind == "phone" else ()
+    for request in sure:
+        yield request, replace(match, is_doubtful=request in matcher.requests_of(*less_likely))
+    # A request that release 0.2 stored does not say which extension of its number it meant.
+    for number in (each.partition(EXTENSION)[0] for each in identities if EXTENSION in each):
+        for request in matcher.requests_of(number) - matcher.requests_of(number + EXTENSION) - sure:
+            yield request, replace(match, has_identifier=False)
 
 
 def _values_like(
@@ -180,23 +193,13 @@ def look_up(
 def rows_with_masked_key(
     tx: Transaction, settings: Settings, data_map: DataMap, masked: str
 ) -> list[Match]:
-    """A mask cannot be reversed, so each key of each table is masked and compared."""
-    found = []
-    for entry in data_map.entries.values():
-        table = entry.table
-        if (
-            table.key_columns
-            and not entry.person
-            and mask_of(tx, settings, table).hides != "addresses"
-        ):
-            query = compose(
-                "SELECT {0} FROM {1} WHERE {0} IS NOT NULL", table.row_key.text, table.sql
-            )
-            for keys in tx.stream_column(query, 10_000):
-                found += [
-                    Match(entry.label, key, False, None) for key in behind(settings, masked, keys)
-                ]
-    return found
+    return [
+        Match(label, key, False, None)
+        for label, entry in data_map.entries.items()
+        if entry.table.key_columns and not entry.person
+        if mask_of(tx, settings, entry.table).hides != "addresses"
+        for key in keys_behind(tx, settings, entry.table, {masked})
+    ]
 
 
 def as_rows(matches: Iterable[Match]) -> Rows:

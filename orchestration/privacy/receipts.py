@@ -81,6 +81,7 @@ class Receipt(CamelModel):
     kept: list[Line] = Field(default_factory=list)
     held: list[Line] = Field(default_factory=list)
     shared: list[Line] = Field(default_factory=list)
+    referring: list[Line] = Field(default_factory=list)  # the map says that they are not theirs
     refused: list[Line] = Field(default_factory=list)
     # One for each row, where the identifier may be that of several people.
     candidates: list[Line] = Field(default_factory=list)
@@ -98,8 +99,8 @@ class Receipt(CamelModel):
     @property
     def lines(self) -> list[tuple[str, Line]]:
         """Each with what became of its rows."""
-        parts = ["erased", "handed_over", "kept", "held", "shared", "refused"]
-        parts += ["undecided", "not_reached", "left_out"]
+        parts = ["erased", "handed_over", "kept", "held", "shared", "referring"]
+        parts += ["refused", "undecided", "not_reached", "left_out"]
         lines = [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
         return lines + [("candidate", line) for line in self.candidates]
 

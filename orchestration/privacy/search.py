@@ -11,6 +11,7 @@ from orchestration.wording import with_spans_replaced
 # Any other id, such as 17, would be found everywhere.
 SEARCHED_KINDS = {"email", "phone"}
 _MARGIN = 300  # characters; longer than either half of an address
+_PHONE_MARGIN = 100  # numbers are slow to parse, and short even when they are encoded
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ def search_patterns(matcher: Matcher) -> list[str]:
 
 
 def requests_named_in(text: str, matcher: Matcher) -> set[UUID]:
-    parts = near_matches(text, search_patterns(matcher))
+    margin = _MARGIN if "email" in matcher.kinds else _PHONE_MARGIN
+    parts = near_matches(text, search_patterns(matcher), margin)
     identities = (
         each for part in parts for each in identities_in(part, matcher.kinds, matcher.region)
     )
@@ -40,17 +42,15 @@ def without_mentions(text: str, matcher: Matcher, request: UUID, replacement: st
     return with_spans_replaced(text, spans, replacement)
 
 
-def near_matches(text: str, patterns: list[str]) -> list[str]:
+def near_matches(text: str, patterns: list[str], margin: int = _MARGIN) -> list[str]:
     """What surrounds each match. A long text may be full of other people's addresses."""
-    if len(text) <= 2 * _MARGIN:
-        return [text]
     lowered = text.replace("İ", "I").lower()  # it alone would grow, and move the offsets
     wanted = [each for each in patterns if not (text.isascii() and each.startswith(r"[\u"))]
-    places = (match.start() for each in wanted for match in re.finditer(each, lowered))
+    places = (match.start() for each in wanted for match in re.finditer(each, lowered, re.S))
     spans: list[list[int]] = []
     for place in sorted(places):
-        if spans and place - _MARGIN <= spans[-1][1]:
-            spans[-1][1] = place + _MARGIN
+        if spans and place - margin <= spans[-1][1]:
+            spans[-1][1] = place + margin
         else:
-            spans.append([max(0, place - _MARGIN), place + _MARGIN])
+            spans.append([max(0, place - margin), place + margin])
     return [text[start:end] for start, end in spans]

@@ -10,6 +10,7 @@ from orchestration.data_map.credentials import (
     is_secret_name,
     looks_like_credential,
     secret_paths,
+    without_assigned_secrets,
 )
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
@@ -44,6 +45,10 @@ def _in_column(
     table, values = entry.table.name, [value for row in rows if (value := row[name])]
     is_named = is_secret_column(column, table) if column else is_secret_name(name, table)
     is_named |= bool(column and column.name != name and is_secret_name(name))  # it was renamed
+    # A part of an array's text cannot be cut out of its JSON.
+    is_named |= bool(column and column.category == "A") and any(
+        without_assigned_secrets(value) != value for value in values
+    )
     if is_named or any(map(looks_like_credential if by_value else has_known_form, values)):
         yield Field(name)
     else:

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestration.errors import ConflictError, UsageError
+from orchestration.privacy.identifiers import Identifier
 from tests.support.archives import archived_text, back_up, declare, restore_backup
 from tests.support.requests import A, B, erase, handed_over, ids, set_up, values
 
@@ -113,3 +114,57 @@ def test_the_less_likely_reading_of_a_stored_number_needs_a_choice(app):
     set_up(app, "UPDATE users SET phone = '33612345678' WHERE id = 1")
     states = [erase(app, each, kind="phone").state for each in ("+4933612345678", "+33612345678")]
     assert states == ["refused", "done"]
+
+
+@pytest.fixture
+def call(app):
+    """A call of A's lists B too. A's second address is nobody else's."""
+    set_up(
+        app,
+        f"""CREATE TABLE calls (id int PRIMARY KEY, people text[], at date DEFAULT '2020-01-01');
+            INSERT INTO calls VALUES (1, '{{{A},{B}}}'), (2, '{{{A},second@example.org}}')""",
+        '[map.calls]\nidentifiers = { email = "people" }\non_erasure = "delete"',
+    )
+    return app
+
+
+def test_a_row_that_lists_another_person_too_needs_a_choice(call):
+    with pytest.raises(ConflictError, match="calls:1"):
+        handed_over(call)
+    notes = {line.as_choice: line.note for line in erase(call).receipt.candidates}
+    assert [row for row, note in notes.items() if "another row" in note] == ["calls:1"]
+    assert erase(call, only=["users:1", "calls:2"]).state == "done"
+    assert values(call, "id", "calls") == [1]
+
+
+def test_a_second_address_that_nobody_else_has_needs_no_choice(call):
+    call.sql("DELETE FROM calls WHERE id = 1")
+    assert ids(handed_over(call)) == {"users": [1], "calls": [2]}
+
+
+def test_an_archived_row_that_lists_another_person_too_is_undecided(call):
+    declare(call, "tidy", table="calls", counts_from="at", filter="id = 1")
+    call.run("tidy")
+    with pytest.raises(ConflictError, match="--undecided"):
+        handed_over(call)
+    assert (erase(call).receipt.unaccepted, B in archived_text()) == (["calls (archived)"], True)
+
+
+@pytest.mark.parametrize("is_of_0_2", [True, False])
+def test_a_stored_request_that_names_no_extension(flat, upkeep, monkeypatch, is_of_0_2):
+    flat.sql(f"UPDATE users SET phone = '{PHONE} ext. 1' || id")
+    back_up(flat)
+    with monkeypatch.context() as patch:
+        if is_of_0_2:
+            today = Identifier.identities
+            patch.setattr(
+                Identifier, "identities", lambda *a: {k for k in today(*a) if ";ext" not in k}
+            )
+            flat.sql("UPDATE users SET phone = NULL")
+        reference = erase(flat, **BY_PHONE).reference
+    restore_backup(flat)
+    assert upkeep("obligations", "apply").status == int(is_of_0_2)
+    assert values(flat, "body", "notes") == ["ONE", "TWO"]
+    if is_of_0_2:
+        upkeep("request", "erase", reference, "users", "1", "--yes")
+        assert values(flat, "body", "notes") == ["TWO"]

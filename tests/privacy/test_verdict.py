@@ -143,7 +143,8 @@ def test_a_row_under_their_other_address_is_named(app):
         '[map.news]\nidentifiers = { email = "email" }',
     )
     app.configure(map={"users": {"identifiers": {"email": ["email", "work"]}}})
-    assert [(k.place, k.keys) for k in erase(app).receipt.not_reached] == [("news.email", ["1"])]
+    left = erase(app, only=["users:1"]).receipt.not_reached
+    assert [(k.place, k.keys) for k in left] == [("news.email", ["1"])]
 
 
 def test_an_interrupted_search_goes_on_where_it_was(app, monkeypatch):
@@ -227,6 +228,8 @@ def test_secrets_stay_out_of_the_file_and_what_only_sounds_like_one_stays_in(app
             ADD odd text DEFAULT 'k3J9x0aaP7q2M1bbU8w4C5cc',
                 ADD password_changed_at date DEFAULT '2021-02-03',
                 ADD url text DEFAULT '/x?token=HIDDEN&p=SHOWN',
+                ADD log text DEFAULT '[INFO] token=HIDDEN',
+                ADD urls text[] DEFAULT '{{/x?token=HIDDEN}}',
                 ADD doc jsonb DEFAULT '{{"a": [{{"api_token": "HIDDEN", "b": 1.10,
                     "u": "ftp://me:HIDDEN@example.org"}}]}}',
                 ADD plain text DEFAULT '{{"secret": "HIDDEN"}}' {more};
@@ -284,3 +287,35 @@ def test_a_name_that_is_an_ordinary_word_is_cut_out_only_where_it_is_meant(app):
         app.add("jobs", id=key, work=text)
     assert [line.keys for line in erase(app).receipt.not_reached] == [["0"]]
     assert values(app, "work", "jobs") == ['{"state": "active"}', "cc @X", "X: no quarrel"]
+
+
+def test_rows_that_are_said_only_to_refer_are_on_the_receipt(app):
+    set_up(
+        app,
+        """CREATE TABLE tasks (id int PRIMARY KEY, approver_id int REFERENCES users, title text);
+           INSERT INTO tasks VALUES (1, 1, 'ONE'), (2, 2, 'TWO')""",
+        '[map.tasks]\nrefers_to = "approver_id"',
+    )
+    for request in (access(app)[0], erase(app)):
+        lines = [(line.place, line.keys) for line in request.receipt.referring]
+        assert (request.state, lines) == ("done", [("tasks.approver_id", ["1"])])
+
+
+def test_archives_are_searched_for_names_and_numbers_too(app):
+    set_up(app, f"{NAMES} ALTER TABLE jobs {OLD}; ALTER TABLE users {OLD}", PERSONAL)
+    app.sql("UPDATE users SET (first_name, last_name) = ('Zoë', 'Quarrel')")
+    for key, work in enumerate(["ask Zoë Quarrel", f"pay {IBAN}", "call 030 23125001", "Quarrel"]):
+        app.add("jobs", id=key, work=work)
+    archives.declare(app, "jobs", table="jobs", counts_from="at")
+    archives.declare(app, "users", table="users", counts_from="at", filter="id = 2")
+    assert [len(app.run(rule).ids) for rule in ("jobs", "users")] == [4, 1]
+    left = [(line.place, line.keys) for line in erase(app).receipt.not_reached]
+    assert left == [("jobs (archived).work", ["0", "1", "2"])]
+
+
+def test_a_short_name_is_not_cut_out_of_a_text_that_may_mean_a_namesake(app):
+    mentions = '[map.jobs]\nmentions = { work = { replace = "x" } }'
+    set_up(app, NAMES, PERSONAL + mentions)
+    app.sql("UPDATE users SET (first_name, last_name) = ('John', 'Doe')")
+    app.add("jobs", id=1, work="ask John Doe")
+    assert (erase(app).state, values(app, "work", "jobs")) == ("copies_remain", ["ask John Doe"])

@@ -1,6 +1,5 @@
 """What an access file lacks, though the database has it."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,10 +10,11 @@ from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.receipts import Line, Receipt
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
+from orchestration.privacy.verdict.copies import Copies
 from orchestration.privacy.verdict.namesakes import Namesakes
 from orchestration.privacy.verdict.notes import Notes
-from orchestration.privacy.verdict.scanning import Hits, Scanner
-from orchestration.privacy.verdict.sought import TOO_MANY_VALUES, Hit, Sought
+from orchestration.privacy.verdict.scanning import Scanner
+from orchestration.privacy.verdict.sought import TOO_MANY_VALUES, Sought
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,12 @@ class BeyondAccess:
         scan = Scanner(scope, self.data_map, sought, {}).run(progress)
         receipt.left_out = scan.left_out
         receipt.not_searched = scan.unread + [TOO_MANY_VALUES] * self.notes.has_more_values
-        hits = {m: each for m, each in scan.hits[request].items() if not self._is_known(m)}
         with scope.database.transaction(read_only=True) as tx:
             namesakes = Namesakes(tx, self.data_map, self.matcher, request, self.notes)
-            places = defaultdict[tuple[str, str], Hits](dict)
-            for mention, found in namesakes.without_theirs(hits).items():
-                places[mention.table, mention.column][mention] = found
-            for (label, column), some in places.items():
+            copies = Copies.among(scan.hits[request], namesakes, self._is_known)
+            for (label, column), keys in copies.places.items():
                 mask = mask_of(tx, scope.settings, scan.tables[label])
-                note = scan.note_on(label, set[Hit]().union(*some.values()))
-                keys = [each.key for each in some]
+                note = scan.note_on(label, copies.hits_in((label, column), keys))
                 receipt.not_reached.append(Line.of(mask, keys, note, column))
 
     def _is_known(self, mention: Mention) -> bool:

@@ -7,10 +7,9 @@ from uuid import UUID
 
 from orchestration.audit.masking import MASKED, spellings
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.key_masks import mask_of
+from orchestration.data_map.key_masks import keys_behind, mask_of
 from orchestration.data_map.walk import Rows, Walk, each_row
 from orchestration.database import Transaction
-from orchestration.database.queries import compose
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.people import Match
 from orchestration.privacy.row_ages import content_names
@@ -67,12 +66,7 @@ class EarlierRows:
         return {k: self.matcher.fingerprint(self.request, v)[:16] for (_, k), v in names.items()}
 
     def _behind(self, label: str, shown: Collection[str]) -> set[str]:
-        """A mask cannot be reversed, so each key of the table is masked and compared."""
         if label not in self.data_map.entries:
             return set()
         table, masks = self.data_map.table(label), {*filter(MASKED.fullmatch, shown)}
-        keys = {*shown} - masks
-        query = compose("SELECT {0} FROM {1} WHERE {0} IS NOT NULL", table.row_key.text, table.sql)
-        for some in self.tx.stream_column(query, 10_000) if masks else ():
-            keys |= {key for key in some if not masks.isdisjoint(spellings(self.settings, [key]))}
-        return keys
+        return {*shown} - masks | {*keys_behind(self.tx, self.settings, table, masks)}

@@ -73,6 +73,8 @@ class Inspection:
         lines += (line for line in leftovers.pointers(rows) if line.table not in named)
         lines += [*leftovers.unclassed(rows), *leftovers.in_shared_rows(self.walk.shared)]
         lines += leftovers.in_changed_rows({k: doubtful[k] - result.held[k] for k in doubtful})
+        if is_erased:
+            receipt.referring = [*leftovers.referring(rows)]
         self._earlier.note(notes, self.walk if lines else Walk(), doubtful)
         receipt.not_reached = [*lines, *large_objects.lines_about(left)]
         store_notes(self._tx, self._request, notes)

@@ -7,7 +7,7 @@ from orchestration.data_map.entries import Entry
 from orchestration.data_map.erased import change_for
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
-from orchestration.data_map.walk import Rows
+from orchestration.data_map.walk import Rows, values_of
 from orchestration.database import Query, Transaction, catalog
 from orchestration.database.keys import Key
 from orchestration.database.problems import has_error, table_problems
@@ -18,6 +18,7 @@ from orchestration.settings import Settings
 
 EMPTY = ("", "[]", "{}", "null", "\\x")
 POINTS = "points at one of the person's rows, and is not in the map"
+REFERS = "only refers to the person, says the map"
 UNCLASSED = "is filled, and listed neither as personal nor as not_personal"
 SHARED = 'keeps their data in a shared row; when_shared = "keep" says that it should'
 CHANGED = "has changed since the erasure, and so was not taken up again"
@@ -46,6 +47,21 @@ class Leftovers:
             )
             if keys := select_keys(tx, table, own_key, Key.of(*key.columns[ends]), values):
                 yield Line.of(mask_of(tx, self._settings, table), keys, POINTS, column)
+
+    def referring(self, rows: Mapping[str, set[str]]) -> Iterator[Line]:
+        """A wrong `refers_to` would hide a person's rows, so the receipt shows them."""
+        entries = self._map.entries
+        for edge in (e for e in self._map.edges if e.meaning == "refers_to"):
+            table, owners = self._map.table(edge.member), rows.get(edge.owner)
+            if not (owners and entries[edge.owner].is_person and table.key_columns):
+                continue
+            if has_error(table_problems(self._tx, table)):
+                continue  # the search names it as unread
+            values = values_of(self._tx, self._map, edge, owners)
+            keys = select_keys(self._tx, table, table.row_key, edge.member_key, values)
+            if left := keys - rows.get(edge.member, set()):
+                mask = mask_of(self._tx, self._settings, table)
+                yield Line.of(mask, left, REFERS, ", ".join(edge.columns) or None)
 
     def unclassed(self, rows: Mapping[str, set[str]]) -> Iterator[Line]:
         for label, keys in rows.items():

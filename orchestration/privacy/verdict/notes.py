@@ -48,6 +48,12 @@ class Notes(BaseModel):
     # By table, the key up to which an interrupted search found nothing, or "" for all of it.
     clean: dict[str, str] = Field(default_factory=dict)
 
+    @property
+    def for_archives(self) -> "Notes":
+        """Nothing there tells whether others share a word or a text, so those are not sought."""
+        distinct = [each for each in self.values if each.sort in ("distinct", "number")]
+        return Notes(identifiers=self.identifiers, values=distinct)
+
 
 def read_notes(tx: Transaction, request: UUID) -> Notes:
     return Notes.model_validate(tx.value(SQL.read_notes, id=request) or {})

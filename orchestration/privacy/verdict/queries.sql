@@ -68,3 +68,6 @@ WHERE 'oid'::regtype IN (atttypid, typbasetype) AND attnum > 0 AND NOT attisdrop
 -- name: with_base64
 (CASE WHEN mod(octet_length({text}), 4) = 0 AND {text} COLLATE "C" ~ {base64}
       THEN {text} || ' ' || encode(decode({text}, 'base64'), 'escape') ELSE {text} END)
+
+-- name: like_any
+convert_to(lower({text} COLLATE "C"), 'SQL_ASCII') LIKE ANY (%(likes)s::bytea[])

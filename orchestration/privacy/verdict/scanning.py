@@ -114,7 +114,8 @@ class Scanner:
         }
         values = (compose("CASE WHEN {} THEN {} END", tests[name], texts[name]) for name in texts)
         parts = key.text, join(", ", values), table.sql, where, join(" OR ", tests.values())
-        query = compose("SELECT {}, {} FROM {} WHERE {} AND ({})", *parts)
+        # The planner would expect the bare test to pass most rows, and not scan in parallel.
+        query = compose("SELECT {}, {} FROM {} WHERE {} AND ({})::int = 1", *parts)
         for row_key, *found in tx.tuples_one_by_one(
             query, pattern=pattern, likes=self._sought.likes, **bounds
         ):
@@ -135,12 +136,11 @@ def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query,
     return rest if until is None else compose("{} AND {} <= %(until)s", rest, key), until
 
 
-def _test_of(column: catalog.Column, text: Query, likes: list[str]) -> Query:
+def _test_of(column: catalog.Column, text: Query, likes: list[bytes]) -> Query:
     if column.category == "S":
         text = SQL.with_base64.format(text=text, base64=literal(f"^{BASE64}$"))
     test = compose('{} COLLATE "C" ~* %(pattern)s', text)
-    like = compose('lower({} COLLATE "C") LIKE ANY (%(likes)s::text[])', text)
-    return compose("({} OR {})", test, like) if likes else test
+    return compose("({} OR {})", test, SQL.like_any.format(text=text)) if likes else test
 
 
 def _text_of(column: catalog.Column) -> Query | None:

@@ -16,7 +16,7 @@ from orchestration.privacy.verdict.telling import Telling
 MOST_VALUES = 200
 TOO_MANY_VALUES = f"their names and numbers beyond the first {MOST_VALUES}"
 BASE64 = "[A-Za-z0-9+/]{16}[A-Za-z0-9+/]*={0,2}"  # as in many tables of sessions
-_LONG_TEXT = 1000  # only its parts near a hint are looked at anyway
+_SHORT = 1000  # for such a text, one pass with all patterns is quicker than one with each
 _HINT_LENGTH = 4
 _COMMONEST_FIRST = " etaoinsrhldcum0123456789fpgwybvkxjqz"
 _NO_LETTER = re.compile(r"\\[nrt]|[\W_]")
@@ -77,30 +77,35 @@ class Sought:
                 self._hits[further[-1].id] = Hit(erasure.id, each)
         self._further = matcher.for_others(further)
         self._hints = sorted({each.hint for _, each in self._values})
-        self._any_further = re.compile(
-            "|".join(search_patterns(self._further)) or "(?!)", re.I | re.S
-        )
+        self._of_values = [*self._hints, *ENCODED] if self._hints else []
+        of_identifiers = [*search_patterns(matcher), *search_patterns(self._further)]
+        self._patterns = list(dict.fromkeys([*of_identifiers, *self._of_values]))
+        self._any = re.compile("|".join(self._patterns) or "(?!)", re.DOTALL)
 
     @property
     def pattern(self) -> str:
         """Each text with a hit matches it, or in lower case one of the `likes`."""
-        of_values = [*(h for h in self._hints if "[" in h), *ENCODED] if self._hints else []
-        patterns = [*search_patterns(self.matcher), *search_patterns(self._further), *of_values]
-        return "|".join(dict.fromkeys(patterns))
+        words = {hint for hint in self._hints if hint.strip(".").isalnum()}
+        return "|".join(each for each in self._patterns if each not in words)
 
     @property
-    def likes(self) -> list[str]:
-        """PostgreSQL takes several times as long over these in a regular expression."""
-        return [f"%{hint.replace('.', '_')}%" for hint in self._hints if "[" not in hint]
+    def likes(self) -> list[bytes]:
+        """PostgreSQL compares these twice as fast in bytes as in text, let alone in a pattern."""
+        words = [word for hint in self._hints if (word := hint.strip(".")).isalnum()]
+        needed = (w for w in words if not any(part in w and part != w for part in words))
+        return [f"%{word}%".encode() for word in needed]
 
     def hits_in(self, text: str) -> set[Hit]:
         if len(text) % 4 == 0 and re.fullmatch(BASE64, text):
             text += f" {base64.b64decode(text).decode(errors='replace')}"
-        hits = {Hit(request) for request in requests_named_in(text, self.matcher)}
-        if len(text) > _LONG_TEXT or self._any_further.search(text):
-            hits |= {self._hits[each] for each in requests_named_in(text, self._further)}
-        for part in near_matches(text, [*self._hints, *ENCODED]) if self._hints else ():
-            hits |= {hit for each in readings_of(part) for hit, _, _ in self._values_in(each)}
+        hits = set[Hit]()
+        if len(text) <= _SHORT and not self._any.search(text.replace("İ", "I").lower()):
+            return hits
+        for part in near_matches(text, self._patterns):
+            hits |= {Hit(request) for request in requests_named_in(part, self.matcher)}
+            hits |= {self._hits[each] for each in requests_named_in(part, self._further)}
+            for reading in readings_of(part) if near_matches(part, self._of_values) else ():
+                hits |= {hit for hit, _, _ in self._values_in(reading)}
         return hits
 
     def spans_of(self, text: str, hits: set[Hit], *, is_about_them: bool) -> set[tuple[int, int]]:

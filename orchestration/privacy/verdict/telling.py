@@ -161,7 +161,9 @@ def _names(values: Mapping[str, str], columns: Mapping[str, catalog.Column]) -> 
         if "@" not in name and not name.isdigit() and len(name) > _SHORTEST:
             found[name] = "word" if name.isalpha() else "distinct"
     for first, last in pairs:
-        full += [f"{first} {last}", f"{last} {first}", f"{last}, {first}"]
+        # A namesake is noticed by a part of their name, and short parts are not sought.
+        sort: Sort = "distinct" if max(len(first), len(last)) >= _SHORTEST else "word"
+        found |= dict.fromkeys([f"{first} {last}", f"{last} {first}", f"{last}, {first}"], sort)
     return found | dict.fromkeys(full, "distinct")
 
 
