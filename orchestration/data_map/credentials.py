@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from orchestration.audit.masking import UUID_TEXT
@@ -12,7 +12,7 @@ from orchestration.wording import with_spans_replaced, words_of
 
 WITHHELD = "withheld"
 _NAME = re.compile(
-    r"passw|passphrase|kennwort|secret(?!ar)|token|credential|two_?fa|sess(ion)?_id$"
+    r"passw|passphrase|kennwort|secret(?!ar)|token|credential|two_?fa|authori[sz]ation$|sess(ion)?_id$"
     r"|(^|_)(pwd?|pass|salt|[th]?otp|mfa|pin|nonce|jwt|cookie)($|_)"
     r"|(api|priv(ate)?|access|session|signing|encryption|auth|client|master)_?(key|pem|hash)"
     r"|(backup|recovery|reset|verif\w+|confirm\w*|activation|auth\w*|security|invit\w+|remember)"
@@ -39,8 +39,13 @@ _IN_A_URL = re.compile(
 )
 _OPAQUE = re.compile(r"[A-Za-z0-9+/_:-]{20,}={0,2}|[A-Z2-7]{16}")
 _ASSIGNMENT = re.compile(
-    r"""\b(\w{2,40})(?=["']?\s?(?:;s:\d+:|=>|[:=])\s?["']?([^\s"',;&]{6,500}))"""
+    r"""\b([\w-]{2,40}?)(?=(?:\]|%5D|\\*["'])?\s?(?:;s:\d+:|=>|[:=>]|%3D)\s?"""
+    r"""(?:\\*"([^"\\\n]{1,500})\\*"|'([^'\n]{1,500})'|["']?([^\s"',;&<]{4,500})))"""
 )
+_HEADER = re.compile(
+    r"""(?:authorization|cookie): ?([^\r\n"']+)|bearer ([\w.~+/=-]*\d[\w.~+/=-]{4,})""", re.I
+)
+_NAMING = ("key", "name", "property", "field", "column", "attribute", "setting")
 
 
 def is_secret_name(name: str, table: str = "") -> bool:
@@ -52,7 +57,7 @@ def is_secret_name(name: str, table: str = "") -> bool:
 
 
 def is_secret_column(column: Column, table: str) -> bool:
-    is_code = column.category == "N" and words_of(column.name).endswith(("pin", "otp", "code"))
+    is_code = column.category == "N" and _is_code(column.name)
     return (column.category in "SAU" or is_code) and is_secret_name(column.name, table)
 
 
@@ -78,14 +83,23 @@ def secret_paths(text: str, *, by_value: bool) -> Iterator[tuple[str, ...]]:
     is_one = looks_like_credential if by_value else has_known_form
     pending: list[tuple[object, tuple[str, ...]]] = [(as_document(text), ())]
     for value, path in pending:
-        if path and isinstance(value, str | list) and value and is_secret_name(path[-1]):
+        if path and value and not isinstance(value, bool) and _names_secret(path[-1], value):
             yield path
         elif isinstance(value, dict):
+            yield from ((*path, name) for name in secret_cells(value))
             pending += [(inner, (*path, name)) for name, inner in value.items()]
+        elif isinstance(value, list) and len(value) == 2 and _is_secret_label(value[0]):
+            yield path  # such as a header
         elif isinstance(value, list):
             pending += [(item, path) for item in value]
         elif isinstance(value, str) and (is_one(value) or without_assigned_secrets(value) != value):
             yield path
+
+
+def secret_cells(row: Mapping[str, object]) -> list[str]:
+    """In a table of settings or of changes, one column says what the others hold."""
+    is_secret = any(_is_secret_label(row[k]) for k in row if words_of(k).endswith(_NAMING))
+    return [k for k in row if is_secret and row[k] and words_of(k).endswith("value")]
 
 
 def as_document(text: str) -> object:
@@ -97,6 +111,21 @@ def as_document(text: str) -> object:
 
 def without_assigned_secrets(text: str) -> str:
     """Such as `?token=…` in a link, or `password: …` in YAML."""
-    spans = {match.span(2) for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1])}
-    spans |= {match.span(match.lastindex or 0) for match in _IN_A_URL.finditer(text)}
-    return with_spans_replaced(text, spans, WITHHELD)
+    named = (match for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1]))
+    found = (*named, *_IN_A_URL.finditer(text), *_HEADER.finditer(text))
+    return with_spans_replaced(text, {each.span(each.lastindex or 0) for each in found}, WITHHELD)
+
+
+def _names_secret(name: str, value: object) -> bool:
+    """A number such as `max_tokens` is none."""
+    return is_secret_name(name) and (not isinstance(value, float) or _is_code(name))
+
+
+def _is_code(name: str) -> bool:
+    return words_of(name).endswith(("pin", "otp", "code"))
+
+
+def _is_secret_label(text: object) -> bool:
+    return (
+        isinstance(text, str) and bool(re.fullmatch(r"[\w.-]{1,60}", text)) and is_secret_name(text)
+    )

@@ -103,6 +103,12 @@ class DataMap:
         is_part = len(links) == 1 and not links[0].owner_points
         return is_part and self.goes_with_any_owner(links[0].owner)
 
+    def leads_outside(self, edge: Link) -> bool:
+        """Whether it is a foreign key of a table of which the map says nothing."""
+        member = self.entries.get(edge.member)
+        is_unstated = edge.meaning == "unstated" and not (member and member.is_stated)
+        return bool(edge.foreign_key and is_unstated)
+
     def people_in(self, label: str) -> list[Entry]:
         """The entries of a table: its own, and one for each of its further people."""
         return [entry for entry in self.entries.values() if entry.table.label == label]

@@ -9,13 +9,13 @@ from uuid import UUID, uuid4
 from orchestration.audit import record
 from orchestration.audit.masking import in_order
 from orchestration.data_map.archives.record import PATIENT, Archives
-from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.walk import Rows, add_rows, everything_of
-from orchestration.database import Queries, Transaction
+from orchestration.database import Queries
 from orchestration.errors import ConflictError
 from orchestration.privacy import receipts
 from orchestration.privacy.access_file import Section, archived_sections, live_section, zipped
 from orchestration.privacy.archived import ArchivedCopy, read_archives
+from orchestration.privacy.archived_lines import add_to_receipt
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
 from orchestration.privacy.erasure import Progress
@@ -97,6 +97,8 @@ def hand_over(
         Line(table=s.title, rows=len(s.cells), note=s.note) for s in in_archives
     ]
     receipt.undecided = _archived_lines(copy, OMITTED)
+    for place, keys in copy.referring.items():
+        add_to_receipt(receipt, None, place, keys)
     progress = progress or Progress()
     progress.collected()
     found.beyond.search(scope, receipt, progress.searching)
@@ -115,7 +117,9 @@ def find_candidates(scope: Scope, wanted: Identifier) -> list[Line]:
     """The rows to choose from, if the identifier may be that of several people."""
     traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted))
     with scope.database.transaction(read_only=True) as tx:
-        return _sorted(tx, map_for_request(tx, scope), traces, wanted, ()).candidates
+        return _sorted(
+            Archives(tx, map_for_request(tx, scope), scope.archives), traces, wanted, ()
+        ).candidates
 
 
 def _register(
@@ -177,11 +181,12 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str])
                 for n in lines_of(tx, scope.settings, e, rows.get(k, ()), note)
             ]
 
-        choice = _sorted(tx, data_map, traces, wanted, only)
+        archives = Archives(tx, data_map, scope.archives)
+        choice = _sorted(archives, traces, wanted, only)
         if choice.question:
             refused = lines(as_rows(choice.in_question), choice.question)
             raise _OpenQuestionError(Receipt(refused=refused, candidates=choice.candidates))
-        archives, set_aside = Archives(tx, data_map, scope.archives), as_rows(choice.set_aside)
+        set_aside = as_rows(choice.set_aside)
         person = Person(archives, traces, request, set_aside)
         walk = person.walk(starts := person.confirm(as_rows(choice.theirs)))
         traces.learn_identifier(request, wanted, FOR_EVER)
@@ -222,14 +227,13 @@ def _find(scope: Scope, wanted: Identifier, traces: Traces, only: Sequence[str])
     return _Found(sections, receipt, in_archives, now, files, beyond)
 
 
-def _sorted(
-    tx: Transaction, data_map: DataMap, traces: Traces, wanted: Identifier, only: Sequence[str]
-) -> Sorted:
+def _sorted(archives: Archives, traces: Traces, wanted: Identifier, only: Sequence[str]) -> Sorted:
+    tx, data_map = archives.tx, archives.data_map
     require_known_kind(data_map, wanted.kind)
     request = traces.matcher.erasures[0].id
     matches = find_matches(tx, data_map, traces.matcher)[request]
     candidates = Candidates(tx, data_map, traces, request)
-    candidates.choose(wanted, matches, only)
+    candidates.choose(archives, wanted, matches, only)
     return candidates.sort(matches)
 
 

@@ -16,7 +16,12 @@ import jinja2
 
 from orchestration.data_map.archives.files import ArchivedRow, own_columns
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.credentials import WITHHELD, as_document, without_assigned_secrets
+from orchestration.data_map.credentials import (
+    WITHHELD,
+    as_document,
+    secret_cells,
+    without_assigned_secrets,
+)
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
@@ -24,7 +29,7 @@ from orchestration.data_map.json_text import replaced, texts_at, values_at
 from orchestration.database import Transaction, catalog
 from orchestration.database.queries import compose, join
 from orchestration.privacy.receipts import ARCHIVED, Receipt
-from orchestration.privacy.withholding import likely_secrets, secret_cells, vouched_for
+from orchestration.privacy.withholding import likely_secrets, vouched_for
 from orchestration.spreadsheets import as_text_cell
 
 
@@ -43,7 +48,13 @@ class Section:
     @property
     def note(self) -> str:
         guessed = f" (taken for secret: {', '.join(self.guessed)})" if self.guessed else ""
-        return f"without {', '.join(self.left_out)}{guessed}" if self.left_out else ""
+        without = f"without {', '.join(self.left_out)}{guessed}" if self.left_out else ""
+        cut = ", ".join(
+            name
+            for place, name in enumerate(self.columns)
+            if any(WITHHELD in (row[place] or "") for row in self.cells)
+        )
+        return "; ".join(filter(None, [without, cut and f"a secret is withheld within {cut}"]))
 
 
 @dataclass(frozen=True)

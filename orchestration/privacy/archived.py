@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from uuid import UUID
 
@@ -18,9 +18,10 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Transaction
+from orchestration.privacy.archived_references import references_in
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant
-from orchestration.privacy.file_eraser import FileEraser, Findings
+from orchestration.privacy.file_eraser import FileEraser, Findings, Place
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.people import Match
 from orchestration.privacy.receipts import ARCHIVED, Request, list_erasures, list_requests
@@ -36,6 +37,7 @@ class ArchivedCopy:
 
     rows: list[tuple[ArchivedTable, ArchivedRow]] = field(default_factory=list)
     undecided: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    referring: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 def for_each_person(look: Callable[[OpenFile], None]) -> Callable[[OpenFile], None]:
@@ -62,9 +64,13 @@ def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCo
 
         def collect(file: OpenFile) -> None:
             table, here = file.table, Counter[tuple[object, ...]]()
-            for row, claims in zip(file.rows, claimant.claims_on(file), strict=True):
+            mask, all_claims = archived_mask(tx, scope.settings, table), claimant.claims_on(file)
+            for _, place, edge in references_in(reader.archives, traces, file):
+                if not all_claims[place]:
+                    key = mask.shown(str(file.rows[place][KEY]))
+                    copy.referring[Place.of_reference(edge)].add(key)
+            for row, claims in zip(file.rows, all_claims, strict=True):
                 if Claim.UNDECIDED in claims.values():
-                    mask = archived_mask(tx, scope.settings, table)
                     copy.undecided[table.label].add(mask.shown(str(row[KEY])))
                 elif Claim.THEIRS in claims.values():
                     # A row that was restored and archived again is in two files.
@@ -123,7 +129,7 @@ def erase_in_archives(
         reader.visit(eraser.erase)
         if sought:
             reader.note_old_versions()
-        return Findings(eraser.findings.keys, reader.causes)
+        return replace(eraser.findings, not_searched=reader.causes)
 
     # This commits first: once a row's identifier is gone, nothing else leads to its other rows.
     with scope.database.transaction(read_only=False, **PATIENT) as tx, tx.savepoint(undo=preview):

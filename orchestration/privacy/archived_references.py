@@ -1,7 +1,7 @@
 """Takes an erased person out of other people's archived rows: `clear` and `mentions`."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from uuid import UUID
 
@@ -9,24 +9,23 @@ from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.reading import OpenFile
 from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.links import Link
 from orchestration.privacy.search import requests_named_in, without_mentions
-from orchestration.privacy.traces import Traces
+from orchestration.privacy.traces import Traces, references
 from orchestration.settings.data_map import Replacement
 from orchestration.settings.tables import Constant
 
 
-def cleared_references(
-    archives: Archives, traces: Traces, file: OpenFile, requests: Collection[UUID]
-) -> Iterator[tuple[UUID, int, str]]:
-    """Each as its request, the row's place in the file, and the column to empty."""
-    table, edges = file.table, archives.data_map.edges
-    for edge in (e for e in edges if e.clears and e.member == table.label):
+def references_in(
+    archives: Archives, traces: Traces, file: OpenFile
+) -> Iterator[tuple[UUID, int, Link]]:
+    """Each as its request, the row's place in the file, and the edge that leads to the person."""
+    for edge in (e for e in references(archives.data_map) if e.member == file.table.label):
         with suppress(*UNREADABLE):  # such rows cannot be restored as they are
-            values = values_in(archives.tx, table, file.rows, edge.member_key)
+            values = values_in(archives.tx, file.table, file.rows, edge.member_key)
             for place, value in enumerate(values):
-                for request in traces.clearing(edge, value, file.written_at) if value else ():
-                    names = filter(None, map(table.name_in_file, edge.clears))
-                    yield from ((request, place, n) for n in names if request in requests)
+                for request in traces.referred_to(edge, value, file.written_at) if value else ():
+                    yield request, place, edge
 
 
 def without_mention(

@@ -5,23 +5,33 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from orchestration.audit.masking import spellings
+from orchestration.data_map.archives.reading import Reader
+from orchestration.data_map.archives.record import Archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.names import NameReader
-from orchestration.data_map.walk import Row, below, people_behind
+from orchestration.data_map.walk import Row, below, by_label, people_behind
 from orchestration.database import Transaction
 from orchestration.database.keys import meant_by
 from orchestration.errors import UsageError
 from orchestration.privacy import receipts
+from orchestration.privacy.claims import Claimant
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.other_people import OtherPeople
 from orchestration.privacy.people import Match, as_rows
 from orchestration.privacy.receipts import MOST_KEYS, Line, lines_of
-from orchestration.privacy.traces import Signature, Traces, Verdict, differing_kinds
+from orchestration.privacy.traces import (
+    Signature,
+    Traces,
+    Verdict,
+    differing_kinds,
+    may_be_a_household,
+)
 from orchestration.wording import listed
 
 ALL, NONE = "all", "none"
 SET_ASIDE = "has the identifier too, and was not chosen"
+_ARCHIVED_TOO = ", and an archived row may be another person's"
 _OF_SEVERAL = "also has an identifier that is another row's own"
 
 
@@ -39,7 +49,7 @@ class Sorted:
             return None
         names = listed([line.as_choice for line in self.candidates], 10)
         return (
-            f"This identifier may be that of several people: {names}. Fix: ask again with "
+            f"This identifier may be that of several people. It is in {names}. Fix: ask again with "
             "--only TABLE:KEY for each row that is meant, or with --all"
             + ". `upkeep lookup` shows the keys behind the masks"
             * ("masked:" in names)
@@ -52,8 +62,10 @@ class Candidates:
         self._settings, self._others = traces.settings, OtherPeople(tx, data_map, traces)
         self._of_several = set[Row]()  # rows that have somebody else's identifier too
 
-    def choose(self, wanted: Identifier, matches: Sequence[Match], only: Sequence[str]) -> None:
-        """For a new request. A row that an earlier erasure set aside calls for a new choice."""
+    def choose(
+        self, archives: Archives, wanted: Identifier, matches: Sequence[Match], only: Sequence[str]
+    ) -> None:
+        """For a new request."""
         traces, request, rows = self._traces, self._request, _rows(matches)
         if len(only) > 1 and {ALL, NONE} & {*only}:
             raise UsageError(f"choose some rows, or {ALL}, or {NONE}, and not two of these")
@@ -65,14 +77,8 @@ class Candidates:
             traces.note(request, "narrowed")
             for row in rows:
                 traces.note_row(request, "chosen" if row in chosen else "set aside", row)
-        elif erasures := receipts.erasures_about(self._tx, self._settings, wanted):
-            earlier = Traces(self._settings, Matcher(self._settings, erasures))
-            if any(
-                earlier.says(e.id, "set aside", earlier.of_row(row))
-                for e in erasures
-                for row in rows
-            ):
-                traces.note(request, "needs a choice")
+        elif rows and (self._was_set_aside(wanted, rows) or self._differ_from(archives, matches)):
+            traces.note(request, "needs a choice")
 
     def set_aside(self, matches: Sequence[Match]) -> set[Match]:
         return {match for match in matches if self._says("set aside", match)}
@@ -85,7 +91,7 @@ class Candidates:
         if traces.knows(request, "takes all"):
             return Sorted([*matches])
         signatures = self._signatures([match for match in matches if match.has_identifier])
-        traces.signatures[request] = distinct = {*signatures.values()}
+        distinct = {*signatures.values()}
         differing = {each: differing_kinds(each, distinct) for each in distinct}
         is_in_doubt = (
             any(differing.values())
@@ -97,28 +103,43 @@ class Candidates:
             return Sorted([*matches])
         # Once the others have gone, the one that is left must not be taken for the person.
         traces.note(request, "needs a choice")
-        result = Sorted(in_question=[*matches])
+        result, alike = Sorted(in_question=[*matches]), "has the identifier"
+        alike += _ARCHIVED_TOO * traces.knows(request, "archives disagree")
         following = {row for rows in self._going_with(signatures).values() for row in rows}
         for label, key in [row for row in signatures if row not in following][:MOST_KEYS]:
             kinds = differing[signatures[label, key]]
-            note = f"differs in {listed(kinds)}" if kinds else "has the identifier"
+            note = f"differs in {listed(kinds)}" if kinds else alike
             note = _OF_SEVERAL if (label, key) in self._of_several else note
             result.candidates += lines_of(
                 self._tx, self._settings, self._map.entries[label], [key], note
             )
         return result
 
+    def _was_set_aside(self, wanted: Identifier, rows: Sequence[Row]) -> bool:
+        """Whether an earlier erasure has left one of these, as somebody else's."""
+        erasures = receipts.erasures_about(self._tx, self._settings, wanted)
+        earlier = Traces(self._settings, Matcher(self._settings, erasures))
+        return any(
+            earlier.says(e.id, "set aside", earlier.of_row(r)) for e in erasures for r in rows
+        )
+
+    def _differ_from(self, archives: Archives, matches: Sequence[Match]) -> bool:
+        """The person may be the one who is archived, and the live row somebody else's."""
+        if archives.tables:
+            self._signatures(matches)
+            Claimant(
+                Reader(archives, {}, recorded_only=True), self._traces, self._others
+            ).compare_people()
+        return self._traces.knows(self._request, "archives disagree")
+
     def _may_be_a_household(self, signatures: dict[Row, Signature]) -> bool:
-        """One table has the phone twice, and only one of those rows has, say, an address."""
         if self._traces.kind_of(self._request) != "phone":
             return False
         following = {row for rows in self._going_with(signatures).values() for row in rows}
-        shapes = {
-            (row[0], frozenset(kind for kind, _ in signature))
-            for row, signature in signatures.items()
-            if row not in following
-        }
-        return len(shapes) > len({label for label, _ in shapes})
+        return any(
+            may_be_a_household([signatures[label, key] for key in keys])
+            for label, keys in by_label({*signatures} - following).items()
+        )
 
     def _says(self, verdict: Verdict, match: Match) -> bool:
         return self._traces.says(
@@ -134,7 +155,10 @@ class Candidates:
         self._of_several |= {
             row for row, each in of_rows.items() if self._others.are_named_in(self._request, each)
         }
-        return {row: self._traces.signature(self._request, each) for row, each in of_rows.items()}
+        found = {row: self._traces.signature(self._request, each) for row, each in of_rows.items()}
+        for row, signature in found.items():
+            self._traces.signatures[self._request][signature].add(row)
+        return found
 
     def _going_with(self, signatures: dict[Row, Signature]) -> dict[Row, list[Row]]:
         """By row, those that are linked to it and agree with it, such as a customer's orders."""

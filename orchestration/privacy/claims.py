@@ -16,12 +16,18 @@ from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.identities import identifiers_in, identities_of
 from orchestration.data_map.links import Link
-from orchestration.data_map.names import NameReader
+from orchestration.data_map.names import NameReader, Names
 from orchestration.data_map.pseudonyms import ERASED
 from orchestration.database.keys import Key
 from orchestration.privacy.fingerprints import Period
 from orchestration.privacy.other_people import OtherPeople
-from orchestration.privacy.traces import Traces, differing_kinds, links_to_unowned, owning_links
+from orchestration.privacy.traces import (
+    Traces,
+    differing_kinds,
+    links_to_unowned,
+    may_be_a_household,
+    owning_links,
+)
 
 
 class Claim(IntEnum):
@@ -39,13 +45,13 @@ Claims = dict[UUID, Claim]
 class Claimant:
     """Judges archived rows for all of a matcher's requests at once."""
 
-    def __init__(self, reader: Reader, traces: Traces) -> None:
+    def __init__(self, reader: Reader, traces: Traces, others: OtherPeople | None = None) -> None:
         self._reader, self._archives, self._map = reader, reader.archives, reader.archives.data_map
         self._traces, self._matcher, self._codec = traces, traces.matcher, traces.codec
         self._links = links_to_unowned(self._archives)
         self._hints = re.compile("|".join(self._matcher.patterns(self._matcher.kinds)), re.I | re.S)
         self._requested_at = {each.id: each.requested_at for each in self._matcher.erasures}
-        self._others = OtherPeople(self._archives.tx, self._map, traces)
+        self._others = others or OtherPeople(self._archives.tx, self._map, traces)
         self._trait_readers: dict[str, TraitReader] = {}
         people = (entry.label for entry in self._map.entries.values() if entry.is_person)
         self._people = {name for label in people for name in self._archives.labels_of(label)}
@@ -54,10 +60,14 @@ class Claimant:
     def learn(self) -> None:
         """A person's archived rows lead to further ones. The order of the files must not matter."""
         owners = {link.owner for link in self._links}
-        self._reader.visit(self._compare_people, lambda table: table.entry.is_person)
+        self.compare_people()
         self._repeat(self._learn_people, lambda t: bool(t.entry.identifiers or t.entry.is_person))
         if owners:
             self._repeat(self._learn_links, lambda table: table.label in owners)
+
+    def compare_people(self) -> None:
+        """Nobody chooses among archived rows, so where they disagree, they are undecided."""
+        self._reader.visit(self._compare_people, lambda table: table.entry.is_person)
 
     def claims_on(self, file: OpenFile) -> list[Claims]:
         """For each row."""
@@ -103,18 +113,26 @@ class Claimant:
         return _doubted(_strongest(*each), unless=_in_common(each))
 
     def _compare_people(self, file: OpenFile) -> None:
-        """Nobody chooses among archived rows, so where they disagree, they are undecided."""
-        traces, entry = self._traces, file.table.entry
-        reader = NameReader(traces.settings, self._map)
+        entry, reader = file.table.entry, NameReader(self._traces.settings, self._map)
         for row in file.rows:
-            for request in self._matcher.periods_of(self._wanted(identifiers_in(entry, row))):
-                signature = traces.signature(request, names := reader.of_row(entry, row))
-                differs = bool(differing_kinds(signature, traces.signatures[request]))
-                if (differs or self._others.are_named_in(request, names)) and not traces.knows(
-                    request, "takes all"
-                ):
-                    traces.note(request, "archives disagree")
-                traces.signatures[request].add(signature)
+            requests = self._matcher.periods_of(self._wanted(identifiers_in(entry, row)))
+            if requests or self._others.are_possible:
+                names = reader.of_row(entry, row)
+                differing = [k for k in requests if self._disagrees(k, file, row, names)]
+                for request in (*differing, *self._others.listing(names)):
+                    self._traces.note(request, "archives disagree")
+
+    def _disagrees(self, request: UUID, file: OpenFile, row: ArchivedRow, names: Names) -> bool:
+        """With the rows, live or archived, that had the identifier before it."""
+        signature, known = self._traces.signature(request, names), self._traces.signatures[request]
+        label, key = file.table.label, str(row[KEY])
+        beside = [s for s in known if any(k == label and other != key for k, other in known[s])]
+        is_by_phone = self._traces.kind_of(request) == "phone" and not self._owners_in(
+            file, row[PEOPLE]
+        )
+        differs = differing_kinds(signature, known) or self._others.are_named_in(request, names)
+        known[signature].add((label, key))
+        return bool(differs) or (is_by_phone and may_be_a_household([signature, *beside]))
 
     def _repeat(
         self, learn: Callable[[OpenFile], None], wanted: Callable[[ArchivedTable], bool]
@@ -215,7 +233,7 @@ class Claimant:
         marked, claims = self._matcher.periods_of(owner.marks) if keyed else {}, {}
         traces = self._traces
         for request in {*named, *keyed}:
-            is_contested = traces.knows(request, "narrowed", "archives disagree")
+            is_contested = traces.is_contested(request)
             if is_contested and traces.says(request, "set aside", owner.rows):
                 claims[request] = Claim.NEWER
                 continue

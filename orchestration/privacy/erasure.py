@@ -213,7 +213,7 @@ class _Erasures:
     ) -> None:
         """The choice is stored with the request, so that a retry and a replay keep to it."""
         candidates = Candidates(tx, self._map, self._traces, erasure.id)
-        candidates.choose(identifier, matches, only)
+        candidates.choose(Archives(tx, self._map, self._scope.archives), identifier, matches, only)
         candidates.sort(matches)
 
     def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:

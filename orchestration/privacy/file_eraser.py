@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 from uuid import UUID
 
 from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
@@ -12,9 +12,9 @@ from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.owners import each_owner, erased_by, joined
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.links import reachable
+from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.walk import links_above
-from orchestration.privacy.archived_references import cleared_references, without_mention
+from orchestration.privacy.archived_references import references_in, without_mention
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.traces import Traces
@@ -23,7 +23,16 @@ from orchestration.privacy.verdict.notes import TellingValue
 from orchestration.privacy.verdict.sought import Sought
 
 Outcome = Literal[
-    "erased", "kept", "shared", "held", "undecided", "copy", "unclassed", "unknown column"
+    "erased",
+    "kept",
+    "shared",
+    "held",
+    "undecided",
+    "copy",
+    "unclassed",
+    "unknown column",
+    "referring",
+    "points",
 ]
 # In such a row the identifier is accounted for.
 _NO_COPY = (Claim.UNDECIDED, Claim.NEWER)
@@ -35,6 +44,11 @@ class Place:
     table: str
     column: str | None = None
 
+    @classmethod
+    def of_reference(cls, edge: Link) -> Self:
+        outcome: Outcome = "referring" if edge.meaning == "refers_to" else "points"
+        return cls(outcome, edge.member, ", ".join(edge.columns) or None)
+
 
 @dataclass
 class Findings:
@@ -44,6 +58,7 @@ class Findings:
         default_factory=lambda: defaultdict(lambda: defaultdict(set))
     )
     not_searched: list[str] = field(default_factory=list)
+    with_namesakes: set[UUID] = field(default_factory=set)
 
 
 class FileEraser:
@@ -162,10 +177,13 @@ class FileEraser:
             left[place] = new
             return Place("erased", file.table.label, column)
 
-        edits = cleared_references(self._archives, self._traces, file, self._requests)
-        for request, place, column in edits:
-            if row := left[place]:
-                yield request, edit(place, row | {column: None}, column), place
+        for request, place, edge in references_in(self._archives, self._traces, file):
+            if not (request in self._requests and left[place]):
+                continue
+            for column in filter(None, map(file.table.name_in_file, edge.clears)):
+                yield request, edit(place, (left[place] or {}) | {column: None}, column), place
+            if not edge.clears and request in searched_for[place]:
+                yield request, Place.of_reference(edge), place
         for place, requests in enumerate(searched_for):
             for request, column in self._copies(file.table, left[place] or {}, requests):
                 row = left[place] or {}
@@ -188,8 +206,11 @@ class FileEraser:
             is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
             hits = self._sought.hits_in(text) if self._sought and text and is_searched else set()
             if hits and table.entry.is_person and column in table.entry.personal:
-                hits = {hit for hit in hits if not isinstance(hit.of, TellingValue)}  # a namesake
-            found += [(request, column) for request in requests & {hit.request for hit in hits}]
+                names = {hit for hit in hits if isinstance(hit.of, TellingValue)}
+                self.findings.with_namesakes |= requests & {hit.request for hit in names}
+                hits -= names
+            named = {hit.request for hit in hits if hit.sort != "part of a name"}
+            found += [(request, column) for request in requests & named]
         return found
 
 

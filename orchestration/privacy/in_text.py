@@ -19,6 +19,12 @@ from orchestration.data_map.pseudonyms import PSEUDONYM
 
 # The ways of writing an address in which its last letters and its @ may not stand as they are.
 ENCODED = ["%40", "%2540", r"\\u00", "&#", "&commat;", "=40", r"=\r?\n"]
+# The same for a name's spaces, and its letters beyond ASCII.
+ENCODED_LETTERS = [
+    "[%=]20",
+    "[%=][c-e][0-9a-f][%=]",
+    "&[a-z]{1,2}(uml|acute|grave|lig|tilde|cedil|circ|slash|ring|caron|sp);",
+]
 
 _LETTER = r"\w\u0300-\u036f"  # an accent may follow its letter as a character of its own
 _DOMAIN = re.compile(rf"(?:@|%40)[{_LETTER}-]+(?:\.[{_LETTER}-]+)*")
@@ -117,7 +123,7 @@ def _without_json_escapes(text: str) -> str:
 
 
 def _without_quoted_printable(text: str) -> str:
-    if not re.search(r"=40|=\r?\n", text):
+    if not re.search(r"=[24]0|=[C-E][0-9A-F]=|=\r?\n", text):
         return text
     return quopri.decodestring(text.encode(errors="replace")).decode(errors="replace")
 

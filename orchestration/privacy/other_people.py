@@ -1,6 +1,9 @@
 """Notices a row that lists two people's identifiers, such as a mail's sender and recipient."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from uuid import UUID
 
 from orchestration.data_map.data_map import DataMap
@@ -18,6 +21,20 @@ class OtherPeople:
         self._tx, self._map, self._traces = tx, data_map, traces
         self._reader = NameReader(traces.settings, data_map)
         self._known: dict[tuple[UUID, Identifier], bool] = {}
+        self._further = defaultdict[UUID, set[str]](set)
+
+    @property
+    def are_possible(self) -> bool:
+        """Whether a row has had several identifiers."""
+        return bool(self._further)
+
+    def listing(self, names: Names) -> Iterator[UUID]:
+        """The requests with a row that has listed this other row's own identifier."""
+        for request, further in self._further.items():
+            values = names.values.get(self._traces.kind_of(request), [])
+            is_theirs = request in self._traces.matcher.requests_of(*chain(*values))
+            if values and not (is_theirs or further.isdisjoint(values[0])):
+                yield request
 
     def are_named_in(self, request: UUID, names: Names) -> bool:
         """Whether a row has, beside the request's identifier, one that is another row's own."""
@@ -26,6 +43,7 @@ class OtherPeople:
             with suppress(UsageError):  # such as a pseudonym
                 wanted.add(Identifier.parse(value, kind, self._traces.matcher.region))
         for each in wanted if len(wanted) > 1 else ():
+            self._further[request] |= names.of_kind(kind)
             if (request, each) not in self._known:
                 self._known[request, each] = self._is_anothers(request, each)
             if self._known[request, each]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from uuid import UUID
 
 from orchestration.audit import record
 from orchestration.audit.masking import in_order
@@ -12,33 +13,22 @@ from orchestration.data_map.holds import register
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Table, Transaction
 from orchestration.privacy import archived, receipts
+from orchestration.privacy.archived_lines import add_to_receipt
 from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
-from orchestration.privacy.file_eraser import Outcome, Place
-from orchestration.privacy.receipts import ARCHIVED, Line, Receipt
+from orchestration.privacy.receipts import ARCHIVED, Line
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.copies import Copies
-from orchestration.privacy.verdict.leftovers import SHARED, UNCLASSED, must_say_so
 from orchestration.privacy.verdict.namesakes import Namesakes
 from orchestration.privacy.verdict.notes import note_clean, store_notes
 from orchestration.privacy.verdict.scanning import Scan, Scanner
-from orchestration.privacy.verdict.sought import TOO_MANY_VALUES, Sought
+from orchestration.privacy.verdict.sought import TOO_MANY_VALUES, Hit, Sought
 from orchestration.privacy.verdict.statistics import analyze_again
 
 SECONDS_BETWEEN_NOTES = 5
 _IN_DOUBT = "; it may mean somebody else, or could not be cut out, so look at it yourself"
-_NOTES: dict[Outcome, str] = {
-    "erased": "in the archive",
-    "kept": "in the archive",
-    "shared": "somebody else's too, and left as it is",
-    "held": "waits for a legal hold",
-    "undecided": "may be somebody else's, or newer than the request",
-    "copy": "",
-    "unclassed": UNCLASSED,
-    "unknown column": "the table has no such column today, so it may be a personal one, renamed",
-}
 
 
 class StraySearch:
@@ -55,6 +45,7 @@ class StraySearch:
         self._cases = {case.erasure.id: case for case in cases}
         self._sought = Sought(traces.matcher, {k: case.notes for k, case in self._cases.items()})
         self._scan = Scan()
+        self._with_archived_namesakes = set[UUID]()
         self.copies = 0
         self.not_reached: list[Mention] = []
         self.not_searched: list[str] = []
@@ -99,6 +90,8 @@ class StraySearch:
 
         request = case.erasure.id
         namesakes = Namesakes(tx, self._map, self._traces.matcher, request, case.notes)
+        if request in self._with_archived_namesakes:
+            namesakes.in_doubt |= {Hit(request, value) for value in case.notes.values}
         return Copies.among(self._scan.hits[request], namesakes, is_known)
 
     def _go_through_archives(self, progress: Callable[[str], None]) -> None:
@@ -111,6 +104,7 @@ class StraySearch:
                 scope, self._map, self._traces, due, preview=self._preview, sought=sought
             )
             self.not_searched += found.not_searched
+            self._with_archived_namesakes = found.with_namesakes
             for request, places in found.keys.items():
                 cases[request].in_archives = places
 
@@ -128,7 +122,9 @@ class StraySearch:
         case.notes.clean = {}
         store_notes(tx, case.erasure.id, case.notes)
         for place, keys in case.in_archives.items():
-            self._add_archived(receipt, place, keys)
+            if add_to_receipt(receipt, self._map.entries.get(place.table), place, keys):
+                table, column = place.table + ARCHIVED, place.column or ""
+                self.not_reached += [Mention(table, column, key) for key in in_order(keys)]
         if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
             record(tx, self._scope.actor, "erasure_waits", details={"erasures": [case.erasure.id]})
         receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
@@ -150,24 +146,6 @@ class StraySearch:
                 note += _IN_DOUBT if entry.setting and column in entry.setting.mentions else ""
                 case.receipt.not_reached.append(Line.of(mask, left, note, column))
         self.copies += remover.blanked
-
-    def _add_archived(self, receipt: Receipt, place: Place, keys: set[str]) -> None:
-        table, note = place.table + ARCHIVED, _NOTES[place.outcome]
-        entry = self._entry(place.table)
-        if place.outcome == "shared" and must_say_so(entry) and entry.has_data:
-            receipt.not_reached.append(Line.of_shown(table, keys, SHARED))
-        if place.outcome in ("erased", "kept", "shared"):
-            lines: list[Line] = getattr(receipt, place.outcome)
-            name = table if place.outcome == "shared" else place.table
-            if (line := Line.of_shown(name, keys, note, place.column)) not in lines:
-                lines.append(line)
-        elif place.outcome == "held":
-            receipt.held.append(Line.of_shown(table, keys, note))
-        elif place.column is None:
-            receipt.undecided.append(Line.of_shown(table, keys, note))
-        else:
-            receipt.not_reached.append(Line.of_shown(table, keys, note, place.column))
-            self.not_reached += [Mention(table, place.column, key) for key in in_order(keys)]
 
     def _entry(self, label: str) -> Entry:
         table = self._scan.tables.get(label) or Table.named("public", label)

@@ -4,7 +4,7 @@ All of it is kept as fingerprints with the request, since the rows themselves ar
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 from uuid import UUID
@@ -29,6 +29,7 @@ FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 # By kind, what a row is compared by with others that have the same identifier.
 Signature = frozenset[tuple[str, frozenset[str]]]
+Signatures = defaultdict[Signature, set[Row]]
 Fact = Literal["needs a choice", "narrowed", "takes all", "archives disagree"]
 Verdict = Literal["chosen", "set aside"]
 
@@ -45,6 +46,19 @@ def owning_links(data_map: DataMap) -> list[Link]:
     return [link for link in data_map.links_to_people if link.member not in contacts]
 
 
+def references(data_map: DataMap) -> list[Link]:
+    """The edges along which a row points at a person's without being theirs, for all one knows."""
+    people = data_map.of_people
+    return [
+        edge
+        for edge in data_map.edges
+        if edge.owner in people and not (edge.foreign_key and edge.foreign_key.is_temporal)
+        if edge.clears
+        or data_map.leads_outside(edge)
+        or (edge.meaning == "refers_to" and people[edge.owner].is_person)
+    ]
+
+
 def differing_kinds(one: Signature, others: Collection[Signature]) -> list[str]:
     def differs(kind: str, values: frozenset[str]) -> bool:
         return any(k == kind and values.isdisjoint(v) for other in others for k, v in other)
@@ -52,11 +66,17 @@ def differing_kinds(one: Signature, others: Collection[Signature]) -> list[str]:
     return sorted(kind for kind, values in one if differs(kind, values))
 
 
+def may_be_a_household(in_one_table: Sequence[Signature]) -> bool:
+    """Rows that share a phone are one person's only if another identifier says so."""
+    kinds = {frozenset(kind for kind, _ in signature) for signature in in_one_table}
+    return len(in_one_table) > 1 and (len(kinds) > 1 or len(in_one_table[0]) == 1)
+
+
 class Traces:
     def __init__(self, settings: Settings, matcher: Matcher, *, erases: bool = True) -> None:
         self.settings, self.matcher, self.codec = settings, matcher, OwnerCodec(settings)
         self.erases = erases  # otherwise it hands over
-        self.signatures = defaultdict[UUID, set[Signature]](set)
+        self.signatures = defaultdict[UUID, Signatures](lambda: defaultdict(set))
         self.learnt = defaultdict[UUID, list[str]](list)  # and not yet stored
         self._newer = defaultdict[UUID, set[str]](set)
         self._deletions = defaultdict[str, set[datetime]](set)
@@ -174,10 +194,16 @@ class Traces:
 
     def may_name_another(self, request: UUID) -> bool:
         """Whether a text with the identifier may be about somebody else, or be new."""
-        return bool(self._newer[request]) or self.knows(request, "narrowed", "archives disagree")
+        return bool(self._newer[request]) or self.is_contested(request)
 
-    def clearing(self, edge: Link, value: str, time: datetime) -> list[UUID]:
-        """The requests that clear this reference in a row which was archived at that time."""
+    def is_contested(self, request: UUID) -> bool:
+        """Whether the identifier alone does not show a row to be the person's."""
+        return self.knows(request, "narrowed", "archives disagree") and not self.knows(
+            request, "takes all"
+        )
+
+    def referred_to(self, edge: Link, value: str, time: datetime) -> list[UUID]:
+        """The requests whose person this value means, in a row that was archived at that time."""
         found = self.matcher.periods_of(self._of_reference(edge, value))
         return [request for request in found if any(time <= p.until for p in found[request])]
 
@@ -192,7 +218,7 @@ class Traces:
         self, archives: Archives, request: UUID, rows: Rows, now: datetime
     ) -> None:
         tx, data_map = archives.tx, archives.data_map
-        for edge in (e for e in data_map.edges if e.clears and archives.has_files_of(e.member)):
+        for edge in (e for e in references(data_map) if archives.has_files_of(e.member)):
             for value in values_of_these_alone(tx, data_map, edge, rows.get(edge.owner, ())):
                 self._learn(request, self._of_reference(edge, value), Period(now))
 

@@ -1,6 +1,5 @@
 """Decides what stays out of an access file, because it is or may be a credential."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from orchestration.data_map.archives.files import ArchivedRow
@@ -15,7 +14,6 @@ from orchestration.data_map.credentials import (
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.database.catalog import Column
-from orchestration.wording import words_of
 
 
 def vouched_for(entry: Entry) -> set[str]:
@@ -53,10 +51,3 @@ def _in_column(
         yield Field(name)
     else:
         yield from (Field(name, p) for v in values for p in secret_paths(v, by_value=by_value))
-
-
-def secret_cells(row: ArchivedRow) -> list[str]:
-    """In a table of settings, one column says what the other holds."""
-    names = (row[k] or "" for k in row if words_of(k).endswith(("key", "name", "property")))
-    is_secret = any(re.fullmatch(r"[\w.-]{1,60}", name) and is_secret_name(name) for name in names)
-    return [k for k in row if is_secret and row[k] and words_of(k).endswith("value")]

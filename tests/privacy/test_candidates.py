@@ -82,7 +82,8 @@ def test_an_archived_row_that_disagrees_is_undecided(flat):
     related = [{"table": "notes", "action": "delete"}]
     declare(flat, "tidy", table="users", counts_from="at", filter="id = 2", related=related)
     flat.run("tidy")
-    request = erase(flat, **BY_PHONE)
+    assert [line.as_choice for line in erase(flat, **BY_PHONE).receipt.candidates] == ["users:1"]
+    request = erase(flat, **BY_PHONE, only=["users:1"])
     assert sorted(request.receipt.unaccepted) == ["notes (archived)", "users (archived)"]
     assert (B in archived_text(), "TWO" in archived_text(), flat.count("notes")) == (True, True, 0)
 
@@ -105,9 +106,27 @@ def test_rows_that_agree_or_say_nothing_need_no_choice(app):
     assert ids(handed_over(app)) == {"users": [1, 3, 4]}
 
 
-def test_a_shared_phone_needs_a_choice_though_one_row_has_no_address(flat):
-    flat.sql("UPDATE users SET email = NULL WHERE id = 2")
-    assert len(erase(flat, **BY_PHONE).receipt.candidates) == 2
+@pytest.mark.parametrize("without_address", ["id = 2", "true"])
+@pytest.mark.parametrize(("archived", "candidates"), [("false", 2), ("id = 2", 1)])
+def test_a_shared_phone_needs_a_choice_though_a_row_has_no_address(
+    flat, without_address, archived, candidates
+):
+    flat.sql(f"DELETE FROM notes; UPDATE users SET email = NULL WHERE {without_address}")
+    declare(flat, "tidy", table="users", counts_from="at", filter=archived)
+    flat.run("tidy")
+    assert len(erase(flat, **BY_PHONE).receipt.candidates) == candidates
+    assert erase(flat, **BY_PHONE, only=["all"]).state == "done"
+    assert "23125001" not in archived_text()
+
+
+@pytest.mark.parametrize("asked", [A, B])
+def test_a_row_needs_a_choice_if_its_second_address_is_that_of_an_archived_row(app, asked):
+    set_up(app, "ALTER TABLE users ADD more text, ADD at date DEFAULT '2020-01-01'")
+    app.sql(f"UPDATE users SET more = '{A}' WHERE id = 2")
+    app.configure(map={"users": {"identifiers": {"email": ["email", "more"]}}})
+    declare(app, "tidy", table="users", counts_from="at", filter="id = 1")
+    app.run("tidy")
+    assert (erase(app, asked).state, values(app, "email", "users")) == ("refused", [B])
 
 
 def test_the_less_likely_reading_of_a_stored_number_needs_a_choice(app):
@@ -145,9 +164,13 @@ def test_a_second_address_that_nobody_else_has_needs_no_choice(call):
 def test_an_archived_row_that_lists_another_person_too_is_undecided(call):
     declare(call, "tidy", table="calls", counts_from="at", filter="id = 1")
     call.run("tidy")
+    only = ["users:1", "calls:2"]
     with pytest.raises(ConflictError, match="--undecided"):
-        handed_over(call)
-    assert (erase(call).receipt.unaccepted, B in archived_text()) == (["calls (archived)"], True)
+        handed_over(call, only=only)
+    assert (erase(call, only=only).receipt.unaccepted, B in archived_text()) == (
+        ["calls (archived)"],
+        True,
+    )
 
 
 @pytest.mark.parametrize("is_of_0_2", [True, False])

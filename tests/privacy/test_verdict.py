@@ -319,3 +319,69 @@ def test_a_short_name_is_not_cut_out_of_a_text_that_may_mean_a_namesake(app):
     app.sql("UPDATE users SET (first_name, last_name) = ('John', 'Doe')")
     app.add("jobs", id=1, work="ask John Doe")
     assert (erase(app).state, values(app, "work", "jobs")) == ("copies_remain", ["ask John Doe"])
+
+
+@pytest.mark.parametrize(("stated", "part"), [("", "not_reached"), ("user_id", "referring")])
+def test_archived_rows_that_point_at_the_person_are_named(app, stated, part):
+    set_up(
+        app,
+        f"""CREATE TABLE visits (id int PRIMARY KEY, user_id int REFERENCES users);
+            INSERT INTO visits VALUES (1, 1), (2, 2); ALTER TABLE visits {OLD}""",
+        stated and f'[map.visits]\nrefers_to = "{stated}"',
+    )
+    archives.declare(app, "tidy", table="visits", counts_from="at")
+    app.run("tidy")
+    for request in (access(app)[0], erase(app)):
+        lines = [(line.place, line.keys) for line in getattr(request.receipt, part)]
+        assert lines == [("visits (archived).user_id", ["1"])]
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_a_name_is_found_however_its_letters_are_encoded(app, is_archived):
+    set_up(app, f"{NAMES} ALTER TABLE jobs {OLD}", PERSONAL)
+    app.sql("UPDATE users SET (first_name, last_name) = ('Jörg', 'Müller') WHERE id = 1")
+    texts = ["J%C3%B6rg+M%C3%BCller", "J&ouml;rg M&uuml;ller", "J=C3=B6rg=20M=C3=BCller"]
+    for key, work in enumerate(texts):
+        app.add("jobs", id=key, work=work)
+    archives.declare(app, "tidy", table="jobs", counts_from="at", filter=str(is_archived))
+    app.run("tidy")
+    assert [line.rows for line in erase(app).receipt.not_reached] == [3]
+
+
+@pytest.mark.parametrize(
+    ("other", "text", "archived"),
+    [
+        ("(first_name, last_name) = ('Zoë', 'Quarrel')", "Dear Zoë Quarrel", "id = 2"),
+        ("last_name = 'Mary Zoë Quarrel'", "Dear Mary Zoë Quarrel", "false"),
+        ("login = 'zq_1984.b'", "hi @zq_1984.b", "false"),
+    ],
+)
+def test_another_persons_name_is_not_cut_out(app, other, text, archived):
+    mentions = '[map.jobs]\nmentions = { work = { replace = "x" } }'
+    more = f"ALTER TABLE users {OLD}; UPDATE users SET {other} WHERE id = 2"
+    set_up(app, NAMES + more, PERSONAL + mentions)
+    app.add("jobs", id=1, work=text)
+    archives.declare(app, "tidy", table="users", counts_from="at", filter=archived)
+    app.run("tidy")
+    assert (erase(app).state, values(app, "work", "jobs")) == ("copies_remain", [text])
+
+
+def test_secrets_in_logs_and_documents_stay_out_of_an_access_file(app):
+    set_up(app, "CREATE TABLE logs (id int PRIMARY KEY, user_id int, line text)")
+    app.configure(map={"logs": {"link": {"column": "user_id", "to": "users"}}})
+    lines = [
+        "Authorization: Basic HIDDEN",
+        "X-Api-Key: HIDDEN",
+        "Cookie: a=1; session=HIDDEN",
+        "user[password]=HIDDEN user%5Bpassword%5D=HIDDEN next=%3Ftoken%3DHIDDEN",
+        '<password>HIDDEN</password> password="two HIDDEN" SHOWN',
+        r'body="{\"password\":\"HIDDEN\"}"',
+        '{"a": [["Authorization", "HIDDEN"]], "b": [{"name": "api_token", "value": "HIDDEN"}]}',
+        '{"password": {"old": "HIDDEN"}, "pin": 987654, "max_tokens": 4711}',
+    ]
+    for key, line in enumerate(lines):
+        app.add("logs", id=key, user_id=1, line=line)
+    request, file = access(app)
+    text = file.read("data.json").decode()
+    assert [each in text for each in ("HIDDEN", "987654", "SHOWN", "4711")] == [0, 0, 1, 1]
+    assert "withheld within line" in request.receipt.handed_over[1].note

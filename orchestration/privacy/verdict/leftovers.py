@@ -29,12 +29,9 @@ class Leftovers:
         self._tx, self._settings, self._map = tx, settings, data_map
 
     def pointers(self, rows: Mapping[str, set[str]]) -> Iterator[Line]:
-        tx, entries = self._tx, self._map.entries
-        for edge in self._map.edges:
-            member, key = entries.get(edge.member), edge.foreign_key
-            if not key or edge.meaning != "unstated" or (member and member.is_stated):
-                continue
-            if not (owners := rows.get(edge.owner)):
+        tx = self._tx
+        for edge in filter(self._map.leads_outside, self._map.edges):
+            if not ((key := edge.foreign_key) and (owners := rows.get(edge.owner))):
                 continue
             table, column = key.table, ", ".join(key.columns)
             if has_error(table_problems(tx, table)):

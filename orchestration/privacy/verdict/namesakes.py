@@ -15,7 +15,7 @@ from orchestration.privacy.search import Mention
 from orchestration.privacy.verdict.notes import Notes, TellingValue
 from orchestration.privacy.verdict.scanning import Hits
 from orchestration.privacy.verdict.sought import Hit, as_sought
-from orchestration.privacy.verdict.telling import describes_person, telling_in
+from orchestration.privacy.verdict.telling import describes_person, holds_names, telling_in
 
 # Past this many, the rest count as hits.
 _MOST_PEOPLE = 1000
@@ -39,11 +39,9 @@ class Namesakes:
             if found:
                 left[mention] = found
             entries = self._map.people_in(mention.table)
-            if any(
-                Field.parse(n).column == mention.column
-                for e in entries
-                for n in e.identifier_fields
-            ):
+            naming = {Field.parse(name).column for e in entries for name in e.identifier_fields}
+            # Such as Mary Ann Archer, whose name has Ann Archer in it.
+            if mention.column in naming or (naming and holds_names(mention.column)):
                 self.in_doubt |= {hit for hit in found if hit.of}
         common = {hit for hit in self.in_doubt if hit.sort == "part of a name"}
         for hit, rows in self._all_of_a_column(hits):

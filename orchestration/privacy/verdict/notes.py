@@ -51,8 +51,8 @@ class Notes(BaseModel):
     @property
     def for_archives(self) -> "Notes":
         """Nothing there tells whether others share a word or a text, so those are not sought."""
-        distinct = [each for each in self.values if each.sort in ("distinct", "number")]
-        return Notes(identifiers=self.identifiers, values=distinct)
+        names = [each for each in self.values if each.sort not in ("word", "text", "quoted")]
+        return Notes(identifiers=self.identifiers, values=names)
 
 
 def read_notes(tx: Transaction, request: UUID) -> Notes:

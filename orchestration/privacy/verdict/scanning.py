@@ -43,7 +43,9 @@ class Scan:
 
     def note_on(self, label: str, hits: set[Hit]) -> str:
         kinds = {_WHAT[type(hit.of)] for hit in hits}
-        return f"has {' and '.join(sorted(kinds))}" + "; refresh it" * (label in self.views)
+        return f"has {'; also '.join(sorted(kinds, reverse=True))}" + "; refresh it" * (
+            label in self.views
+        )
 
 
 class Scanner:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 from orchestration.privacy.fingerprints import Erasure, Matcher
-from orchestration.privacy.in_text import ENCODED, places_in, readings_of
+from orchestration.privacy.in_text import ENCODED, ENCODED_LETTERS, places_in, readings_of
 from orchestration.privacy.search import near_matches, requests_named_in, search_patterns
 from orchestration.privacy.verdict.notes import FurtherIdentifier, Notes, Sort, TellingValue
 from orchestration.privacy.verdict.telling import Telling
@@ -78,6 +78,8 @@ class Sought:
         self._further = matcher.for_others(further)
         self._hints = sorted({each.hint for _, each in self._values})
         self._of_values = [*self._hints, *ENCODED] if self._hints else []
+        if not all(hint.isalnum() for hint in self._hints):
+            self._of_values += ENCODED_LETTERS
         of_identifiers = [*search_patterns(matcher), *search_patterns(self._further)]
         self._patterns = list(dict.fromkeys([*of_identifiers, *self._of_values]))
         self._any = re.compile("|".join(self._patterns) or "(?!)", re.DOTALL)
@@ -138,7 +140,7 @@ class Sought:
 
 def _means_them(sort: Sort, before: str, after: str, *, is_about_them: bool) -> bool:
     """By the few characters on either side."""
-    if re.search(r"\w[._-]$", before) or re.match(r"[_@-]\w", after):
+    if re.search(r"\w[._-]$", before) or re.match(r"[_@-]\w|\.[a-z\d]", after):
         return False  # it is a part of a longer name
     is_quoted = before.endswith('"') and bool(re.match(r'[.!?\s]*"', after))
     return {

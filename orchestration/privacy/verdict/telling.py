@@ -84,6 +84,12 @@ def telling_in(
     return found
 
 
+def holds_names(column: str) -> bool:
+    return any(
+        p.search(words_of(column)) for p in (_FIRST_NAME, _LAST_NAME, _FULL_NAME, _USER_NAME)
+    )
+
+
 def describes_person(tx: Transaction, data_map: DataMap, entry: Entry) -> bool:
     """A name in any other row, such as one of their address book, may be somebody else's."""
     unique = catalog.unique_keys(tx, entry.table)

@@ -1,0 +1,32 @@
+"""Puts on a receipt what a request did and found in the archives."""
+
+from orchestration.data_map.entries import Entry
+from orchestration.privacy.file_eraser import Outcome, Place
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt
+from orchestration.privacy.verdict.leftovers import POINTS, REFERS, SHARED, UNCLASSED, must_say_so
+
+_NOTES: dict[Outcome, str] = {
+    "erased": "in the archive",
+    "kept": "in the archive",
+    "shared": "somebody else's too, and left as it is",
+    "held": "waits for a legal hold",
+    "undecided": "may be somebody else's, or newer than the request",
+    "copy": "names the person",
+    "referring": REFERS,
+    "points": POINTS,
+    "unclassed": UNCLASSED,
+    "unknown column": "the table has no such column today, so it may be a personal one, renamed",
+}
+_PARTS = ("erased", "kept", "shared", "held", "undecided", "referring")
+
+
+def add_to_receipt(receipt: Receipt, entry: Entry | None, place: Place, keys: set[str]) -> bool:
+    """Return whether the request has not reached these rows."""
+    outcome, table = place.outcome, place.table + ARCHIVED
+    if outcome == "shared" and entry and must_say_so(entry) and entry.has_data:
+        receipt.not_reached.append(Line.of_shown(table, keys, SHARED))
+    lines: list[Line] = getattr(receipt, outcome if outcome in _PARTS else "not_reached")
+    name = place.table if outcome in ("erased", "kept") else table
+    if (line := Line.of_shown(name, keys, _NOTES[outcome], place.column)) not in lines:
+        lines.append(line)
+    return lines is receipt.not_reached
