@@ -23,8 +23,9 @@ _ABOUT_ONE = re.compile(
     r"|attempts|method|scheme|algorithm|version|name|status|(?<!sess_)(?<!session_)id)$"
 )
 _TABLE = re.compile(
-    r"(session|token|credential|authenticator|passkey|password|secret|two_?factor\w*|[th]?otp|mfa"
-    r"|webauthn|verification|confirmation|reset|grant|(api|access|auth|public|ssh|gpg)_?key"
+    r"(session|token|credential|authenticator|passkey|password|secret|(two|second)_?factor\w*|[th]?otp|mfa"
+    r"|push_?subscription"
+    r"|webauthn|verification|confirmation|reset|grant|(api|access|auth|public|ssh|gpg|security)_?key"
     r"|(backup|recovery|auth\w*)_?code|(magic|sign|login)\w*_?link)s?(_?device)?s?$"
 )
 _CONTENT = re.compile(

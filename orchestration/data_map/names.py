@@ -32,6 +32,10 @@ class Names:
     def of_kind(self, kind: str) -> frozenset[str]:
         return frozenset[str]().union(*self.values.get(kind, ()))
 
+    def foremost(self, kind: str) -> frozenset[str]:
+        """The row's first value. Those that other tables hold for it are in no order."""
+        return self.values[kind][0] if kind in self.as_stored else self.of_kind(kind)
+
     def has_one_of(self, other: Self) -> bool:
         return any(self.of_kind(kind) & other.of_kind(kind) for kind in self.values)
 

@@ -58,7 +58,7 @@ class OtherPeople:
         for label, keys in as_rows(find_matches(self._tx, self._map, theirs)[other.id]).items():
             above = people_behind(self._tx, self._map, label, keys)
             for key, names in self._reader.read(self._tx, label, keys).items():
-                is_own = any(theirs.requests_of(*first) for first in names.values[kind][:1])
+                is_own = theirs.requests_of(*names.foremost(kind))
                 if is_own and not any(self._has(request, r) for r in {(label, key), *above[key]}):
                     return True
         return False

@@ -166,7 +166,7 @@ class Traces:
         """Of the kind that was asked for, only a row's first value counts as its own."""
         found = {kind: names.of_kind(kind) for kind, values in names.values.items() if values}
         asked = self.kind_of(request)
-        for first in names.values.get(asked, [])[:1]:
+        if first := names.foremost(asked):
             found[asked] = (
                 frozenset([asked]) if request in self.matcher.requests_of(*first) else first
             )

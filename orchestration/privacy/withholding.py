@@ -14,6 +14,7 @@ from orchestration.data_map.credentials import (
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.database.catalog import Column
+from orchestration.wording import words_of
 
 
 def vouched_for(entry: Entry) -> set[str]:
@@ -26,8 +27,9 @@ def likely_secrets(
     rows: Sequence[ArchivedRow],
     links: Collection[str] = (),
 ) -> list[Field]:
-    """Only `not_personal` clears a name. Any class, or being a link, clears a random value."""
-    cleared = {*entry.personal, *entry.identifier_fields, *links}
+    """Only `not_personal` clears a name. Any class, or being an id, clears a random value."""
+    ids = (name for name in columns if words_of(name).endswith("_id"))
+    cleared = {*entry.personal, *entry.identifier_fields, *links, *ids}
     found = (
         part
         for name, column in columns.items()

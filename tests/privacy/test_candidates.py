@@ -191,3 +191,22 @@ def test_a_stored_request_that_names_no_extension(flat, upkeep, monkeypatch, is_
     if is_of_0_2:
         upkeep("request", "erase", reference, "users", "1", "--yes")
         assert values(flat, "body", "notes") == ["TWO"]
+
+
+@pytest.mark.parametrize("asked", [A, "second@example.org"])
+def test_each_of_the_addresses_that_a_list_holds_for_a_person_is_their_own(app, asked):
+    set_up(
+        app,
+        f"""UPDATE users SET email = NULL;
+            CREATE TABLE emails (id int PRIMARY KEY, user_id int REFERENCES users, email text);
+            INSERT INTO emails VALUES (1, 1, '{A}'), (2, 1, 'second@example.org');
+            CREATE TABLE sent (id int PRIMARY KEY, email text);
+            INSERT INTO sent VALUES (1, '{asked}')""",
+        """[map.sent]
+        identifiers = { email = "email" }
+        [map.emails]
+        identifiers = { email = "email" }
+        link = "user_id"
+        same_person = true""",
+    )
+    assert ids(handed_over(app, asked)) == {"users": [1], "emails": [1, 2], "sent": [1]}

@@ -274,3 +274,36 @@ def test_a_table_named_imports_is_not_taken_for_import_jobs(empty):
     empty.sql("CREATE TABLE imports (id int PRIMARY KEY, status text, created_at timestamptz)")
     with empty.open() as core:
         assert "No table looks like import_jobs" in core.setup.draft_settings()
+
+
+def test_what_an_order_points_at_and_what_was_done_to_somebody(empty, upkeep):
+    drafted(
+        empty,
+        upkeep,
+        """CREATE TABLE addresses (id int PRIMARY KEY, user_id int, street text);
+           CREATE TABLE orders (id int PRIMARY KEY, user_id int, address_id int);
+           CREATE TABLE shipments (id int PRIMARY KEY);
+           CREATE TABLE order_shipments (id int PRIMARY KEY, order_id int NOT NULL,
+                                         shipment_id int NOT NULL);
+           CREATE TABLE labels (id int PRIMARY KEY, shipment_id int NOT NULL, tracking text);
+           CREATE TABLE user_histories (id int PRIMARY KEY, acting_user_id int, target_user_id int,
+                                        details text, ip_address text);
+           CREATE TABLE categories (id int PRIMARY KEY, user_id int NOT NULL, name text);
+           CREATE TABLE api_keys (id int PRIMARY KEY, created_by int NOT NULL, title text);
+           CREATE TABLE user_second_factors (id int PRIMARY KEY, user_id int NOT NULL, data text);
+           INSERT INTO addresses VALUES (1, NULL, 'MINE'), (2, NULL, 'THEIRS');
+           INSERT INTO orders VALUES (1, 1, 1), (2, 2, 2);
+           INSERT INTO shipments VALUES (1), (2);
+           INSERT INTO order_shipments VALUES (1, 1, 1), (2, 2, 2);
+           INSERT INTO labels VALUES (1, 1, 'MINE'), (2, 2, 'THEIRS');
+           INSERT INTO user_histories VALUES (1, 1, 2, 'THEIRS', 'MINE'),
+                                             (2, 2, 1, 'MINE', 'THEIRS');
+           INSERT INTO categories VALUES (1, 1, 'THEIRS');
+           INSERT INTO api_keys VALUES (1, 1, 'THEIRS');
+           INSERT INTO user_second_factors VALUES (1, 1, 'SEED')""",
+    )
+    file = str(handed_over(empty))
+    assert [file.count(each) for each in ("MINE", "THEIRS", "SEED")] == [4, 0, 0]
+    assert (erase(empty).state, empty.count("user_second_factors")) == ("done", 0)
+    left = everything_in(empty.url)
+    assert (left.count("MINE"), left.count("THEIRS")) == (0, 6)

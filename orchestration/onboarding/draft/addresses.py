@@ -26,6 +26,7 @@ def addresses_in(survey: Survey, ownership: Ownership, label: str) -> Addresses:
     if label in ownership.people:
         # In a table of messages or of events, a second address is that of a second person.
         is_named = is_named_for_people(survey.tables[label].table) or survey.has_password(label)
+        is_named |= bool(words.WAY_TO_SIGN_IN.search(noun))
         others = [] if is_named else found.get("email", [])[1:]
         own = {kind: [n for n in names if n not in others] for kind, names in found.items()}
         is_further = bool(links) and not survey.identifiers(links[0].target)
@@ -59,13 +60,16 @@ def _beside_an_owner(
 ) -> Addresses:
     result, table = Addresses(), survey.tables[link.table].table
     is_direct = link.target in ownership.persons and not link.when
+    is_message = words.SENT_TO_SOMEBODY.search(survey.noun(link.table)) and len(fields) == 1
     describes_owner = is_named_for_a_part(table) or link.table in ownership.persons
     for name in (
         () if describes_owner or words.WAY_TO_SIGN_IN.search(survey.noun(link.table)) else fields
     ):
         owned, agreeing, ownerless = survey.agreement(link, name) if is_direct else (0, 0, 0)
         is_named = words.ABOUT_SOMEBODY_ELSE.search(f"{words_of(table.name)}_{words_of(name)}")
-        if agreeing < owned / 2 if owned else is_named:
+        if is_message and not owned:  # all of it is its recipient's
+            result.identifiers, result.same_person = {"email": [name]}, False
+        elif agreeing < owned / 2 if owned else is_named:
             result.of_others.append(name)
         elif ownerless and not result.identifiers:  # such as a guest's order
             result.identifiers, result.same_person = {"email": [name]}, False

@@ -20,7 +20,7 @@ from orchestration.database.catalog import Column
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.questions import Question, Questions
 from orchestration.onboarding.draft.survey import Survey
-from orchestration.privacy.discovery import Guess, by_name, is_among
+from orchestration.privacy.discovery import Guess, by_name, is_among, is_named_for_a_part
 from orchestration.settings.tables import Constant
 from orchestration.wording import words_of
 
@@ -141,7 +141,8 @@ class Classifier:
     def _is_key_or_code(self, column: Column, *, may_ask: bool) -> bool:
         name, values = words_of(column.name), self._table.values(column.name)
         are_codes = all(_CODE.fullmatch(value) for value in values)
-        if (column.name,) == self._key:
+        nouns = map(self._survey.last_word, self._survey.tables)
+        if (column.name,) == self._key or name == "id" or any(name == f"{n}_id" for n in nouns):
             return True
         if words.TIME_ZONE.search(name) or words.FREE_TEXT.search(name):
             return False
@@ -150,6 +151,7 @@ class Classifier:
         if column.name in self._key:  # beside the person's key, it is what they have chosen
             return name.endswith("key")
         repeats = len(values) >= 3 and len({*values}) <= len(values) / 3
+        may_ask &= not is_named_for_a_part(self._table.table)
         if not (may_ask and are_codes and repeats) or column.category != "S":
             return False
         evidence = f"{len(values)} sampled values are only {len({*values})} different short words"

@@ -115,6 +115,7 @@ class _Drafter:
         """What somebody did to other things describes those, and so may quote other people."""
         survey, owners = self._survey, self._owners
         links = [p for p in owners.links[label] if not (p.is_history or p.when)]
+        links = [p for p in links if not words.ACTED_ON.search(p.role)]
         is_theirs = any(p.target in owners.persons for p in links)
         has_object = any(p.target not in owners.persons for p in survey.pointers[label])
         return is_theirs and has_object and bool(words.LOG_OF_DEEDS.search(survey.noun(label)))
@@ -155,7 +156,9 @@ class _Drafter:
             p for p in pointers if owners.role_of(p) >= Role.AUTHOR or words.DECIDER.search(p.role)
         ]
         is_new = survey.keys[label] and not (survey.entry(label) or self._is_ruled(label))
-        is_theirs = label in owners.persons or any(p in owners.links[label] for p in pointers)
+        is_theirs = label in owners.persons or any(
+            p in owners.links[label] and not words.ACTED_ON.search(p.role) for p in pointers
+        )
         if is_theirs or not (is_new and actors):
             return None
         summaries = (

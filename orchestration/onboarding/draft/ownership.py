@@ -84,15 +84,20 @@ class Ownership:
             p for p in survey.pointers[label] if p.is_history or (p.when and words.LOG.search(noun))
         ]
         readers = [p for p in pointers if self.role_of(p) in (Role.RECEIVER, Role.USER)]
+        acted_on = [p for p in pointers if words.ACTED_ON.search(p.role)]
         if about:
             self._link(*(p for p in about if p in pointers))
         elif label in self.people or (label in self.persons and survey.entry(label)):
             self._link(*self._to_own_login(label))
+        elif acted_on and words.LOG.search(noun):
+            self._link(acted_on[0])
         elif readers and words.SENT_TO_SOMEBODY.search(noun):
             self._link(min(readers, key=self.role_of))
         elif pointers:
             best, *others = sorted(
-                pointers, key=lambda p: (self.role_of(p), p.is_required), reverse=True
+                pointers,
+                key=lambda p: (self.role_of(p), p.role == "user", p.is_required),
+                reverse=True,
             )
             rivals = [p for p in others if self.role_of(p) >= Role.AUTHOR and survey.texts(label)]
             if not rivals or why_joint(survey, best):
@@ -103,9 +108,10 @@ class Ownership:
 
     def _belongs(self, pointer: Pointer, *, is_alone: bool) -> bool:
         survey, label, role = self._survey, pointer.table, self.role_of(pointer)
-        if role == Role.REFERS or is_table_of_credentials(survey.tables[label].table.name):
-            return role != Role.REFERS
         doubt, is_required = why_joint(survey, pointer), survey.is_required(pointer)
+        is_credential = is_table_of_credentials(survey.tables[label].table.name)
+        if role == Role.REFERS or (is_credential and not doubt):
+            return role != Role.REFERS
         if role >= Role.AUTHOR and not doubt:
             return True
         used = {
@@ -155,7 +161,8 @@ class Ownership:
 
     def _is_parent(self, pointer: Pointer) -> bool:
         survey, target = self._survey, pointer.target
-        if target not in self.reached or (self.owned_by[target] and target not in self.persons):
+        has_parts = target in self.persons or words.PART_OF_AN_ORDER.search(survey.noun(target))
+        if target not in self.reached or (self.owned_by[target] and not has_parts):
             return False
         if words.ONE_OF_MANY.search(pointer.role) or words.REFERS.search(pointer.role):
             return False
@@ -181,14 +188,22 @@ class Ownership:
         """An order owns the address that it points at, but not the warehouse."""
         survey, target = self._survey, pointer.target
         is_linked = any(k.member == target and not k.owner_points for k in survey.map.links)
-        if is_linked or self.links[target] or target in self.persons or pointer.when:
+        # An address that can do without a customer, as a guest's does, needs its order too.
+        is_optional = is_named_for_a_part(survey.tables[target].table) and not any(
+            p.is_required or p.target == pointer.table for p in self.links[target]
+        )
+        is_linked |= bool(self.links[target]) and not is_optional
+        if is_linked or target in self.persons or pointer.when:
             return False
         if pointer in (*self.owned_by[target], *self.links[pointer.table]):
             return False
         is_content = survey.noun(target).startswith(
             survey.noun(pointer.table)
         ) and words.CONTENT.search(survey.noun(target))
-        is_named = is_named_for_a_part(survey.tables[target].table) or is_content
+        is_of_order = survey.noun(pointer.table).startswith("order") and (
+            words.PART_OF_AN_ORDER.search(survey.noun(target))
+        )
+        is_named = is_named_for_a_part(survey.tables[target].table) or is_content or is_of_order
         return bool(is_named) and self.role_of(pointer) != Role.REFERS
 
     def _link(self, *pointers: Pointer) -> None:

@@ -51,6 +51,8 @@ def _has_address_of_its_own(survey: Survey, label: str) -> bool:
         has_values = "@" in "".join(survey.tables[label].values(name))
         return has_values or bool(words.OWN_ADDRESS.search(words_of(name)))
 
+    if words.SETTING.search(survey.noun(label)):
+        return False
     return any(map(is_own, survey.identifiers(label).get("email", ())))
 
 

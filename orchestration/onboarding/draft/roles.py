@@ -63,6 +63,8 @@ def is_organisation(survey: Survey, label: str) -> bool:
         role_of(survey, p) == Role.USER for p in survey.pointers[label]
     ):
         return False  # such as the groups of a user
+    if words.THREAD.search(survey.noun(label)):
+        return False  # whoever takes part in it, its title is its starter's words
     return any(map(lists_members, pointers)) or bool(words.ORGANISATION.search(survey.noun(label)))
 
 
@@ -79,6 +81,8 @@ def why_joint(survey: Survey, pointer: Pointer) -> str | None:
         words.WRITTEN_TOGETHER.search(noun) and not pointer.is_required
     ):
         return "such rows are often written for everybody"
+    if words.API_KEY.search(noun) and pointer.role in ("created_by", "creator"):
+        return "an integration of the organisation's may depend on it"
     is_assigned = any("assign" in p.role and p.target == pointer.target for p in pointers)
     whole = organisation_of(survey, pointer.table, is_required=True)
     if is_assigned and whole and role_of(survey, pointer) < Role.CUSTOMER:

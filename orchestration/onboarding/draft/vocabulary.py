@@ -32,16 +32,22 @@ PARTICIPANT = re.compile(r"^(recipient|attendee|signer|signatory|invitee|partici
 SAID_BY_SOMEBODY = re.compile(r"^(article|message|comment|post|note|reply|attachment|upload)$")
 CONFIGURATION = re.compile(r"(hook|integration|template|event_type|workflow)$")
 CONTENT = re.compile(r"(data|content|meta|body|blob)$")
+# What an order may point at, and yet is its own.
+PART_OF_AN_ORDER = _ending("payment(_collection)?|fulfil?lment|shipment|line_item")
+THREAD = _ending("topic|thread|discussion")
+SETTING = _ending("setting|config|configuration|option")
+API_KEY = _ending("api_?(key|token)")
 STORED_FILE = re.compile(r"(attachment|upload)$")
 WAY_TO_SIGN_IN = re.compile(
-    r"(social|oauth|linked|connected|external)_?(account|auth|identity|login)(_user)?$"
+    r"(social|oauth|linked|connected|associated|external|provider)_?(account|auth|identity|login)"
+    r"(_user)?$|(^|_)(sso|single_sign_on)_(record|user|identity)$"
 )
 LOG = re.compile(
     r"(log|log_?entry|audit|audit_trail|version|revision|history|event|activity|change)$"
 )
 LOG_OF_DEEDS = re.compile(r"(log|log_?entry|logging|audit|audit_trail|change)$")
 HISTORY = re.compile(r"histor|(^|_)(version|aud|audit|log|archive|backup|bak|old|shadow)($|_)")
-PUBLISHED = re.compile(r"wiki|(^|_)(new|announcement)$")  # `singular` makes news new
+PUBLISHED = re.compile(r"wiki|(^|_)(new|announcement|category)$")  # `singular` makes news new
 WRITTEN_TOGETHER = re.compile(r"(page|revision|document|image|template)$")
 SAVED_VIEW = re.compile(r"(query|filter|search|view|dashboard|report)$")
 SENT_TO_SOMEBODY = re.compile(r"notification|inbox|alert")
@@ -62,6 +68,7 @@ AUTHOR = _anywhere(
     "author|reporter|poster|sender|commenter|voter|follower|(sent|posted|submitted|written)_by"
 )
 ACTOR = _ending("actor|act_user|doer|performer")
+ACTED_ON = re.compile(r"^(target|subject|affected)(_user)?$")
 CUSTOMER = _anywhere("requester|subscriber|buyer|customer|patient|student|applicant|kunde")
 USER = _ending("user|uid|account|member|person|actor|doer|principal|benutzer|whodunnit")
 # Keys to things.

@@ -161,11 +161,17 @@ def _fingerprint(matcher: Matcher, request: UUID, folded: str) -> str:
 
 
 def _described(matcher: Matcher, request: UUID, folded: str, sort: Sort) -> TellingValue:
-    """The hint is its rarest part. One in ASCII is found under more encodings."""
+    """The hint is its rarest part but no whole word. ASCII is found under more encodings."""
     size = _HINT_LENGTH + 2 * (len(folded) >= 10)
     parts = [folded[n : n + size] for n in range(len(folded) - size + 1)]
     best = max(
-        parts, key=lambda p: (p.isascii(), -p.count(" "), sum(map(_COMMONEST_FIRST.find, p)))
+        parts,
+        key=lambda p: (
+            p not in folded.split(),
+            p.isascii(),
+            -p.count(" "),
+            sum(map(_COMMONEST_FIRST.find, p)),
+        ),
     )
     return TellingValue(
         fingerprint=_fingerprint(matcher, request, folded),

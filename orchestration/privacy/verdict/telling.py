@@ -35,6 +35,7 @@ _NUMBER = re.compile(
     r"|(external|remote|provider|stripe|paypal|google|github|facebook|apple|sso|oauth|account)"
     r"\w*_id$"
 )
+_STREET = re.compile(r"(street|stra(ss|ß)e)(_address)?$|^address(_?line)?$")
 _TEXT = re.compile(r"(subject|title|betreff|comments?|text|body|content|message|notes?|reason)$")
 _OWN_TEXT = re.compile(r"(?!(?:Re|AW|Fwd?):)(?=.{16})(?=\S+ \S).{10,200}(?!\w)", re.IGNORECASE)
 _MOST_TEXTS = 10  # each slows the search
@@ -177,8 +178,9 @@ def _numbers(values: Mapping[str, str]) -> Iterator[str]:
     for name, value in values.items():
         if value[:2].isalpha() and iban.is_valid(value):
             yield from (iban.compact(value), iban.format(value))
-        elif _NUMBER.search(words_of(name)) and _is_like_an_id(value):
-            yield value
+        elif _is_like_an_id(value):
+            is_street = " " in value and _STREET.search(words_of(name))
+            yield from [value] if is_street or _NUMBER.search(words_of(name)) else []
 
 
 def _is_like_an_id(value: str) -> bool:
