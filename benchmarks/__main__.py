@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from benchmarks import ageing, console, draining, idling, latency, privacy, scrubbing
+from benchmarks.access_files import large_access_files
 from benchmarks.rig import scratch_rig
 
 PARTS = {
@@ -16,6 +17,7 @@ PARTS = {
     "neighbour": scrubbing.beside_the_application,
     "people": privacy.one_of_a_million,
     "search": privacy.stray_copies,
+    "access": large_access_files,
     "holds": privacy.ten_thousand_holds,
     "discover": privacy.discovery,
     "age": ageing.ten_times_the_history,

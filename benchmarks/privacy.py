@@ -10,7 +10,7 @@ from benchmarks.results import Line, at_most, figure
 from benchmarks.rig import Rig, settle
 from benchmarks.scrubbing import LOAD_LEADS
 from orchestration import Settings, Upkeep
-from orchestration.privacy.erasure import Progress
+from orchestration.privacy.progress import Progress
 from tests.support.helpers import sql
 
 PEOPLE = 1_000_000

@@ -11,6 +11,8 @@ from orchestration.local_files import DRAFT_SUFFIX, write_file
 from orchestration.settings import Settings
 from orchestration.settings.files import environment
 
+_CHUNK = 8_000_000
+
 
 class MissingFileError(ServiceError):
     """The store has answered, and has no such file."""
@@ -63,6 +65,30 @@ class FileStore:
             return bool(self._storage.info(self._root + name))
         return False
 
+    def kind_of(self, name: str) -> str | None:
+        """Such as `file` or `directory`. None if the store has answered, and has no such name."""
+        with self._reaching(), suppress(FileNotFoundError, NotADirectoryError):
+            return str(self._storage.info(self._root + name)["type"])
+        return None
+
+    def is_empty(self) -> bool:
+        if "s3" in self._storage.protocol:  # a listing would go through all of it
+            with self._reaching():
+                return not self._first_objects()["KeyCount"]
+        return self.listing("") == Listing([], [])
+
+    def place_of(self, name: str) -> str:
+        """The same for one file, through whichever folder it is named."""
+        return str(self._storage.unstrip_protocol(self._root + name))
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with (
+            self._reaching(),
+            self._storage.open(self._root + name, "rb", block_size=_CHUNK) as file,
+        ):
+            while chunk := file.read(_CHUNK):
+                yield chunk
+
     def read(self, name: str) -> bytes:
         with self._reaching():
             try:
@@ -98,7 +124,10 @@ class FileStore:
         with self._reaching():
             return self._storage.info(self._root + name).get("VersionId") not in (None, "null")
 
-    def old_versions(self) -> set[str]:
+    def has_old_versions(self, name: str) -> bool:
+        return name in self.old_versions(name)
+
+    def old_versions(self, start: str = "") -> set[str]:
         """The names of the files, also removed ones, of which a bucket keeps an earlier version."""
         if "s3" not in self._storage.protocol:
             return set()
@@ -107,7 +136,7 @@ class FileStore:
         with self._reaching():
             while True:
                 page = self._storage.call_s3(
-                    "list_object_versions", Bucket=self._bucket, Prefix=prefix, **after
+                    "list_object_versions", Bucket=self._bucket, Prefix=prefix + start, **after
                 )
                 names |= {each["Key"] for each in page.get("Versions", ()) if not each["IsLatest"]}
                 if not page["IsTruncated"]:
@@ -125,15 +154,18 @@ class FileStore:
         except Exception as error:  # each file system has errors of its own
             raise ServiceError(f"{self._name} cannot be used ({type(error).__name__})") from None
 
+    def _first_objects(self) -> Any:
+        # A policy may allow no more than this: a listing below the URL's own path.
+        prefix = self._root.partition("/")[2]
+        return self._storage.call_s3(
+            "list_objects_v2", Bucket=self._bucket, Prefix=prefix, MaxKeys=1
+        )
+
     def _require_bucket(self) -> None:
         """A mistyped bucket would read as empty, and some servers create it on the first write."""
         if "s3" in self._storage.protocol and not self._bucket_was_seen:
-            # A policy may allow no more than this: a listing below the URL's own path.
-            prefix = self._root.partition("/")[2]
             try:
-                self._storage.call_s3(
-                    "list_objects_v2", Bucket=self._bucket, Prefix=prefix, MaxKeys=1
-                )
+                self._first_objects()
             except FileNotFoundError:
                 raise ServiceError(
                     f"{self._name} names a bucket that does not exist; correct it, or create that"

@@ -62,7 +62,9 @@ def test_every_key_of_a_mapping_is_documented(model):
     assert [key for key in keys_of(model) if f"`{key}" not in SETTINGS_PAGES] == []
 
 
-@pytest.mark.parametrize("block", toml_in(page("fitting") + page("rules") + page("data-map")))
+@pytest.mark.parametrize(
+    "block", toml_in("".join(map(page, ("fitting", "rules", "data-map", "register", "outside"))))
+)
 def test_the_examples_are_valid_settings(block):
     assert Settings(**tomllib.loads(block)).model_fields_set
 

@@ -36,6 +36,11 @@ def forget_attempts(tx: Transaction, name: str, address: str) -> None:
     tx.run(SQL.forget_attempts, name=_digest(name), address=address)
 
 
+def lift_lockout(tx: Transaction, name: str) -> None:
+    """Guesses at an old password say nothing about the new one, wherever they came from."""
+    tx.run(SQL.lift_lockout, name=_digest(name))
+
+
 def _digest(name: str) -> str:
     # Too short to give away a password that was typed into the wrong field.
     return hash_secret(name.lower())[:5]

@@ -18,7 +18,18 @@ ORDER BY disabled_at IS NOT NULL, lower(name);
 SELECT password_hash FROM upkeep.users WHERE name = %(name)s FOR NO KEY UPDATE;
 
 -- name: name_of_subject
-SELECT name FROM upkeep.users WHERE oidc_subject = %(subject)s;
+-- Some issuers, such as Auth0's, end in a slash, which the settings drop.
+SELECT name FROM upkeep.users
+WHERE oidc_subject IN (rtrim(%(issuer)s, '/') || ' ' || %(subject)s,
+                       rtrim(%(issuer)s, '/') || '/ ' || %(subject)s);
+
+-- name: links
+SELECT name, rtrim(split_part(oidc_subject, ' ', 1), '/') AS issuer,
+       substr(oidc_subject, strpos(oidc_subject, ' ') + 1) AS subject
+FROM upkeep.users WHERE oidc_subject IS NOT NULL ORDER BY lower(name);
+
+-- name: set_subject
+UPDATE upkeep.users SET oidc_subject = %(subject)s WHERE name = %(name)s;
 
 -- name: set_roles
 UPDATE upkeep.users
@@ -68,6 +79,12 @@ INSERT INTO upkeep.sign_in_attempts VALUES (%(name)s, %(address)s);
 
 -- name: forget_attempts
 DELETE FROM upkeep.sign_in_attempts WHERE name_digest = %(name)s AND address = %(address)s;
+
+-- name: lift_lockout
+-- A locked row is being deleted by a sign-in, which may be waiting for this account's row.
+DELETE FROM upkeep.sign_in_attempts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM upkeep.sign_in_attempts WHERE name_digest = %(name)s FOR UPDATE SKIP LOCKED
+));
 
 -- name: add_token
 INSERT INTO upkeep.api_tokens (name, roles, secret_hash) VALUES (%(name)s, %(roles)s, %(hash)s);

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from orchestration.accounts.attempts import lift_lockout
 from orchestration.audit import Actor, record
 from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
@@ -84,6 +85,7 @@ def set_password(tx: Transaction, actor: Actor, user: User, password_hash: str) 
         raise ConflictError(f"{user.name} signs in through OpenID Connect, and has no password")
     tx.run(SQL.set_password, name=user.name, hash=password_hash, admin=_signed_in_name(actor))
     tx.run(SQL.end_sessions, name=user.name)
+    lift_lockout(tx, user.name)
     record(tx, actor, "password_changed", details={"user": user.name})
 
 
@@ -92,19 +94,7 @@ def set_disabled(tx: Transaction, actor: Actor, user: User, *, disabled: bool) -
     if not tx.run(SQL.set_disabled, name=user.name, disabled=disabled):
         raise ConflictError(f"{user.name} is already {state}")
     tx.run(SQL.end_sessions, name=user.name)
-    record(tx, actor, f"user_{state}", details={"user": user.name})
-
-
-def user_from_provider(
-    tx: Transaction, actor: Actor, subject: str, name: str, roles: list[Role]
-) -> User:
-    """The subject decides whose account it is, since people can often choose their own name."""
-    if not roles:
-        raise ForbiddenError("the provider gives you no role in Upkeep; ask its administrator")
-    if not (known := tx.value(SQL.name_of_subject, subject=subject)):
-        return add_user(tx, actor, name, roles, oidc_subject=subject)
-    set_roles(tx, actor, get_user(tx, known), roles)
-    return get_user(tx, known)
+    record(tx, actor, "user_disabled" if disabled else "user_enabled", details={"user": user.name})
 
 
 def require_own_person(tx: Transaction, name: str) -> None:

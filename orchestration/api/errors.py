@@ -1,5 +1,6 @@
 """Errors as answers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import psycopg
@@ -26,6 +27,11 @@ STATUSES: dict[type[Exception], int] = {
     psycopg.errors.UntranslatableCharacter: 422,
     UpkeepError: 503,
     psycopg.OperationalError: 503,
+}
+
+_MEANINGS_OF_PATTERNS = {
+    r"^[^\x00-\x1f]+$": "String should be one line of text, without control characters",
+    r"^[^\x00]*$": "String should have no NUL character",
 }
 
 
@@ -57,6 +63,13 @@ def status_of(error: Exception) -> int:
     return next(status for kind, status in STATUSES.items() if isinstance(error, kind))
 
 
+def message_of(mistake: Mapping[str, Any]) -> str:
+    """What is wrong with a field. For a pattern, pydantic would quote the regular expression."""
+    if mistake["type"] == "string_pattern_mismatch":
+        return _MEANINGS_OF_PATTERNS.get(mistake["ctx"]["pattern"], "String has the wrong form")
+    return clean(mistake["msg"])
+
+
 def answer_errors(app: FastAPI) -> None:
     def known(_: Request, error: Exception) -> JSONResponse:
         return problem(status_of(error), describe(error))
@@ -68,7 +81,7 @@ def answer_errors(app: FastAPI) -> None:
     def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         mistakes = {
             clean(".".join(map(str, each["loc"][1:])) if each["type"] != "json_invalid" else "")
-            or "body": clean(each["msg"])
+            or "body": message_of(each)
             for each in error.errors()[:20]
         }
         return problem(422, "; ".join(map(": ".join, mistakes.items())), list(mistakes))

@@ -18,6 +18,7 @@ from orchestration.api.errors import problem
 from orchestration.api.feed import LoginCheck
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
+from orchestration.privacy.recipients import CONFIRM_PATH, TOKEN_PREFIX
 from orchestration.redaction import describe
 from orchestration.roles import Login
 from orchestration.settings.console import CONSOLE_PATH
@@ -55,8 +56,12 @@ class Gate:
         # A browser cannot send a bearer token, so the documentation takes it as a password.
         is_docs = path == "/openapi.json" or _is_under(DOCS_PATH, path)
         given = _token_in(Headers(scope=scope), as_password_too=is_docs)
+        # A recipient's token is good for its own confirmation alone, and that route checks it.
+        is_open = path == "/healthz" or (
+            path == CONFIRM_PATH and given.startswith(TOKEN_PREFIX.encode())
+        )
         try:
-            state.upkeep = self._upkeep if path == "/healthz" else await self._owner_of(given)
+            state.upkeep = self._upkeep if is_open else await self._owner_of(given)
         except psycopg.Error:  # its text names the host and the role, and the caller is unknown
             return problem(503, "the database does not answer")
         if state.upkeep:

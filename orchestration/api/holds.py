@@ -9,7 +9,7 @@ from pydantic import Field
 
 from orchestration.api.dependencies import CurrentUpkeep, Id, Once, Prose, acting_as
 from orchestration.camel_case import CamelModel
-from orchestration.privacy.receipts import Request
+from orchestration.privacy.register import Request
 
 router = APIRouter(prefix="/holds", tags=["holds"])
 
@@ -25,6 +25,7 @@ class HoldView(CamelModel, from_attributes=True):
     released_at: datetime | None
     released_by: str | None
     active: bool
+    rows: list[str] = Field(description="Those of a held person.")
 
 
 class NewHold(CamelModel, extra="forbid"):
@@ -37,6 +38,10 @@ class NewHold(CamelModel, extra="forbid"):
 
 class Release(CamelModel):
     by: Id
+
+
+class ReleasePreview(CamelModel):
+    erasures: list[Request] = Field(description="Each with what it would erase.")
 
 
 class Holds(CamelModel):
@@ -69,6 +74,12 @@ def place_hold(given: NewHold, upkeep: CurrentUpkeep, once: Once) -> Any:
         )
 
     return once(place, atomic=False)
+
+
+@router.get("/{hold_id}/release")
+def preview_release(hold_id: Id, upkeep: CurrentUpkeep) -> ReleasePreview:
+    """What releasing a hold would erase. Nothing is changed."""
+    return ReleasePreview(erasures=acting_as(upkeep, "preview").holds.preview_release(hold_id)[1])
 
 
 @router.post("/{hold_id}/release")

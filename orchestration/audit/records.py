@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose, join
@@ -54,7 +55,7 @@ class Record:
 def record(
     tx: Transaction,
     actor: Actor,
-    action: str,
+    action: Action,
     *,
     table: KeyMask | str | None = None,
     keys: Sequence[str] = (),

@@ -6,6 +6,12 @@ FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
 WHERE id = ANY (ARRAY({ids}))
 ORDER BY at DESC, id DESC;
 
+-- name: one_record
+SELECT id, number, hash, at, job, action, table_name, run_id, operator, settings, details,
+       keys[%(first)s:%(last)s] AS keys, cardinality(keys) AS rows
+FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
+WHERE id = %(id)s;
+
 -- name: walk_back
 SELECT id FROM upkeep.audit_records WHERE {tests} ORDER BY at DESC, id DESC LIMIT %(limit)s
 
@@ -28,6 +34,12 @@ operator = %(operator)s
 -- name: has_run_id
 -- The range lets the index help, which ^@ does only under the collation C.
 run_id BETWEEN %(run_id)s AND %(run_id)s || 'z' AND run_id ^@ %(run_id)s
+
+-- name: has_request
+-- The test with ?| is the condition of the index audit_records_by_request.
+(details ?| ARRAY['erasure', 'erasures', 'request', 'access']
+     AND upkeep.requests_named(details) @> ARRAY[%(request)s::text]
+ OR table_name = 'upkeep.requests' AND keys @> ARRAY[%(request)s::text])
 
 -- name: has_action
 action = %(action)s

@@ -8,11 +8,14 @@ import typer
 from orchestration.cli.common import (
     Json,
     Operator,
+    Yes,
+    confirmed,
     opened,
     print_json,
     print_table,
     read_identifier,
 )
+from orchestration.errors import UsageError
 from orchestration.roles import ROLES, parse_roles
 
 users = typer.Typer(help="Accounts for the console.", no_args_is_help=True)
@@ -20,6 +23,9 @@ tokens = typer.Typer(help="Named tokens for the HTTP API.", no_args_is_help=True
 
 Name = Annotated[str, typer.Argument(help="It appears in the audit trail.")]
 Roles = Annotated[list[str], typer.Option("--role", help=f"{', '.join(ROLES)}. Repeat for more.")]
+Issuer = Annotated[
+    str | None, typer.Option(help="The issuer in the ID tokens, if it is not the settings' own.")
+]
 
 
 @users.command("add")
@@ -62,7 +68,7 @@ def enable(name: Name, operator: Operator = None) -> None:
 
 @users.command()
 def password(name: Name, operator: Operator = None) -> None:
-    """Give an account a new password, and end its sessions."""
+    """Give an account a new password, end its sessions, and lift its lockout."""
     with opened("user", operator) as upkeep:
         user = upkeep.users.get(name)
         upkeep.users.set_password(user.name, read_password())
@@ -72,6 +78,37 @@ def password(name: Name, operator: Operator = None) -> None:
             f"{user.set_up_by} had set this privacy officer up. "
             "From now on it counts as one of an erasure's two people."
         )
+
+
+@users.command()
+def link(
+    name: Name,
+    subject: Annotated[str, typer.Option(help="The person's `sub` at the provider.")],
+    issuer: Issuer = None,
+    operator: Operator = None,
+) -> None:
+    """Link an account of OpenID Connect to another subject, and end its sessions."""
+    with opened("user", operator) as upkeep:
+        upkeep.users.link(name, subject, issuer)
+    typer.echo(f"Linked {name} to that subject.")
+
+
+@users.command("move-issuer")
+def move_issuer(
+    old: Annotated[str, typer.Argument(help="The issuer that the accounts have now.")],
+    issuer: Issuer = None,
+    yes: Yes = False,
+    operator: Operator = None,
+) -> None:
+    """Keep the accounts when the same provider has a new address, and end their sessions."""
+    question = "Is it the same provider, where each subject is still the same person?"
+    if not confirmed(question, yes=yes, as_json=False):
+        raise UsageError("nothing was changed; if each subject is the same person, give --yes")
+    with opened("user", operator) as upkeep:
+        moved = upkeep.users.move_issuer(old, issuer)
+    typer.echo(f"Moved: {', '.join(moved.names) or 'none'}.")
+    if moved.left:
+        typer.echo(f"Left, as their subjects have new accounts: {', '.join(moved.left)}.")
 
 
 @tokens.command("add")

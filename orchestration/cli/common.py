@@ -20,6 +20,7 @@ from orchestration.errors import UsageError
 from orchestration.local.databases import require_existing_database
 from orchestration.redaction import one_line
 from orchestration.settings import load_settings
+from orchestration.settings.privacy import Language
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it without asking.")]
@@ -31,10 +32,6 @@ Kind = Annotated[
 ]
 
 
-def day_option(name: str, text: str) -> Any:
-    return typer.Option(name, help=text, parser=_parse_day, metavar="YYYY-MM-DD")
-
-
 def _parse_day(text: str) -> date:
     try:
         day = date.fromisoformat(text)
@@ -43,6 +40,17 @@ def _parse_day(text: str) -> date:
     except ValueError:
         pass
     raise typer.BadParameter("write a day as YYYY-MM-DD")
+
+
+def day_option(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, parser=_parse_day, metavar="YYYY-MM-DD")
+
+
+Received = Annotated[
+    date | None,
+    day_option("--received", "The day on which the request came. Its month runs from then."),
+]
+InLanguage = Annotated[Language | None, typer.Option(help="Default: privacy.language.")]
 
 
 def opened(command: str = "", operator: str | None = None, *, sets_up: bool = False) -> Upkeep:

@@ -15,9 +15,11 @@ from orchestration.cli.common import (
     print_table,
     read_identifier,
 )
-from orchestration.cli.receipts import print_report
+from orchestration.cli.receipts import print_receipt, print_report
 from orchestration.data_map.holds.register import Hold
 from orchestration.errors import UsageError
+from orchestration.privacy.register import Request
+from orchestration.wording import listed
 
 app = typer.Typer(help="Legal holds, which keep rules and erasures away.", no_args_is_help=True)
 
@@ -65,15 +67,20 @@ def move(
 @app.command()
 def release(
     hold_id: Annotated[str, typer.Argument(help="From `upkeep hold list`.")],
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Only say what it would erase.")
+    ] = False,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
     """Release a hold, and complete the erasures that waited for it."""
     with opened("hold", operator) as upkeep:
+        if preview:
+            return _print_preview(upkeep.holds.preview_release(hold_id)[1], as_json)
         hold, report = upkeep.holds.release(hold_id)
     if not as_json:
-        typer.echo(f"{hold.table_name} {hold.row_key} is released from hold {hold.id}.")
-    print_report(report, as_json)
+        typer.echo(f"{hold.row} is released from hold {hold.id}.")
+    return print_report(report, as_json)
 
 
 @app.command("list")
@@ -99,9 +106,21 @@ def list_holds(
 def _line(hold: Hold, lost: str | None) -> dict[str, object]:
     shown = ("id", "table_name", "row_key", "reason", "placed_by", "ends_at")
     state = f"lost: {lost}" if lost else "active" if hold.active else "ended"
-    return {name: getattr(hold, name) for name in shown} | {"state": state}
+    key = f"by {hold.row_key}: {listed(hold.rows, 5)}" if hold.rows else hold.row_key
+    return {name: getattr(hold, name) for name in shown} | {"row_key": key, "state": state}
+
+
+def _print_preview(requests: list[Request], as_json: bool) -> None:
+    if as_json:
+        return print_json(requests)
+    for request in requests:
+        typer.echo(f"{request.reference} would go on:")
+        print_receipt(request.receipt, preview=True)
+    return typer.echo(
+        "Nothing was changed." if requests else "No erasure waits for this hold alone."
+    )
 
 
 def _print_placed(holds: list[Hold]) -> None:
     for hold in holds:
-        typer.echo(f"{hold.table_name} {hold.row_key} is on hold {hold.id}.")
+        typer.echo(f"{hold.row} is on hold {hold.id}.")

@@ -2,18 +2,21 @@
 
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
 from orchestration.audit.hashing_keys import LOCAL_KEY_FILE
 from orchestration.cli.common import (
+    InLanguage,
     Json,
     Kind,
     Operator,
+    Received,
     Yes,
     confirmed,
     opened,
@@ -23,10 +26,9 @@ from orchestration.cli.common import (
 )
 from orchestration.cli.receipts import print_receipt, print_report, print_request
 from orchestration.errors import UpkeepError, UsageError
-from orchestration.local_files import write_file
-from orchestration.privacy.access import Undecided
+from orchestration.privacy.access_rows import Undecided
 from orchestration.privacy.candidates import ALL
-from orchestration.privacy.erasure import ErasureReport, Progress
+from orchestration.privacy.progress import ErasureReport, Progress
 from orchestration.privacy.receipts import ARCHIVED
 from orchestration.wording import counted, listed
 
@@ -42,6 +44,12 @@ Only = Annotated[
     ),
 ]
 All = Annotated[bool, typer.Option("--all", help="All rows with the identifier are the person's.")]
+Entered = Annotated[
+    str | None,
+    typer.Option(
+        "--request", metavar="REFERENCE", help="If it was entered under another identifier."
+    ),
+]
 
 
 @app.command()
@@ -69,34 +77,44 @@ def access(
     ] = "ask",
     only: Only = None,
     take_all: All = False,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Write a draft to read, and register nothing.")
+    ] = False,
+    withhold: Annotated[
+        list[str] | None, typer.Option(metavar="TABLE:KEY", help="A row to keep out of the file.")
+    ] = None,
+    reason: Annotated[str, typer.Option(help="Why rows are withheld. The person reads it.")] = "",
+    language: InLanguage = None,
+    received: Received = None,
+    entered: Entered = None,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
-    """Write a copy of a person's data: a page to read, JSON and CSV."""
-    try:
-        file.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise UsageError(f"cannot write {file}: {error.strerror}") from None
-    try:
-        with opened("access", operator) as upkeep:
-            identifier, save = read_identifier(address), partial(write_file, file)
-            request, _ = upkeep.privacy.access(
-                identifier,
-                kind=kind,
-                save=save,
-                undecided=undecided,
-                only=_choice(only, take_all),
-                progress=shown_progress(),
-            )
-    except BaseException:
-        file.unlink()
-        raise
+    """Write a copy of a person's data: a page to read, JSON, CSV and their files."""
+    with _new_file(file) as out, opened("access", operator) as upkeep:
+        request = upkeep.privacy.write_access(
+            read_identifier(address),
+            out,
+            kind=kind,
+            undecided=undecided,
+            only=_choice(only, take_all),
+            withhold=withhold or (),
+            reason=reason,
+            language=language,
+            preview=preview,
+            received=received,
+            request=entered,
+            progress=shown_progress(),
+        )
     if as_json:
         print_json({"file": file, "request": request})
+    elif preview:
+        print_receipt(request.receipt, preview=True)
+        typer.echo(f"Wrote a draft to {file}. Read index.html in it, and then delete it.")
     else:
         print_request(request)
         typer.echo(f"Wrote {file}. It holds personal data: hand it over safely, then delete it.")
-    raise typer.Exit(int(request.state != "done"))
+    raise typer.Exit(int(not preview and request.state != "done"))
 
 
 @app.command()
@@ -105,6 +123,8 @@ def erase(
     kind: Kind = "email",
     only: Only = None,
     take_all: All = False,
+    received: Received = None,
+    entered: Entered = None,
     yes: Yes = False,
     operator: Operator = None,
     as_json: Json = False,
@@ -112,7 +132,14 @@ def erase(
     """Erase a person's data on request. It is previewed first, and cannot be undone."""
     address = read_identifier(address)
     with opened("erase", operator) as upkeep:
-        carry_out = partial(upkeep.privacy.erase, address, kind=kind, only=_choice(only, take_all))
+        carry_out = partial(
+            upkeep.privacy.erase,
+            address,
+            kind=kind,
+            only=_choice(only, take_all),
+            received=received,
+            request=entered,
+        )
         if not yes:
             progress = Progress(searching=_now_and_then())
             _print_preview(tried := carry_out(preview=True, progress=progress), as_json)
@@ -149,6 +176,24 @@ def scrub_again(yes: Yes = False, operator: Operator = None, as_json: Json = Fal
         raise UpkeepError(
             "\n".join(f"lead {key} refused: {why}" for key, why in report.refusals.items())
         )
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Only its owner may read it, and an error leaves no half of it."""
+    try:
+        path.touch(mode=0o600, exist_ok=False)
+        file = path.open("wb")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield file
+    except BaseException:
+        path.unlink()
+        raise
+    finally:
+        with suppress(OSError):  # the core has flushed it, or has named this error already
+            file.close()
 
 
 def _choice(only: list[str] | None, take_all: bool) -> list[str]:

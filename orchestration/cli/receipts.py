@@ -4,8 +4,9 @@ import typer
 
 from orchestration.cli.common import as_text, print_json, print_table
 from orchestration.errors import UpkeepError
-from orchestration.privacy.erasure import ErasureReport
-from orchestration.privacy.receipts import Receipt, Request
+from orchestration.privacy.progress import ErasureReport
+from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.register import Request
 from orchestration.wording import counted, listed
 
 _STATES = {
@@ -17,7 +18,16 @@ _STATES = {
         "Complete the map (upkeep discover) or remove the data, then: upkeep request retry\n"
         "Or answer for them: upkeep request accept {reference} --reason …"
     ),
+    "entered": "Nothing has been done yet. Next: upkeep {command} with the same identifier",
+    "proposed": "It waits for a second person, in the console.",
+    "declined": "A second person has declined it. It stays open: propose it again, or refuse it.",
+    "unconfirmed": (
+        "It stays open until its files are removed and each recipient has confirmed.\n"
+        "Upkeep goes on trying. For a recipient: upkeep request confirm {reference} NAME"
+    ),
     "done": "It is complete.",
+    "rejected": "It was refused. The reply: upkeep request letter {reference}",
+    "withdrawn": "It was withdrawn.",
 }
 _NOT_SEARCHED = (
     "It stays open, because not everything could be searched.\n"
@@ -40,7 +50,7 @@ _UNDECIDED = (
 def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = True) -> None:
     print_table(
         {
-            "what": "would be " * (preview and what != "candidate") + what,
+            "what": "would be " * (preview and what not in ("candidate", "waiting")) + what,
             "where": line.place,
             "rows": "" if what == "left out" else line.rows,
             "keys": listed(line.keys, 5),
@@ -57,6 +67,9 @@ def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = Tru
         typer.echo(f"{'Would blank' if preview else 'Blanked'} {copies} in Upkeep's own tables.")
     if receipt.not_searched:
         typer.echo("\n  ".join(["Could not be searched:", *receipt.not_searched]))
+    for asked in receipt.recipients:
+        state = "would be asked" if preview and asked.is_missing else asked.words
+        typer.echo(as_text(f"Recipient {asked.recipient}: {state}"))
     for each in receipt.accepted:
         places = ", ".join(each.places)
         typer.echo(as_text(f"{each.by} accepted {places} on {each.at:%Y-%m-%d}: {each.reason}"))
@@ -65,10 +78,15 @@ def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = Tru
 def print_request(request: Request, *, causes: bool = True) -> None:
     typer.secho(
         as_text(f"{request.reference}: {request.type} requested by {request.requested_by} on ")
-        + f"{request.requested_at:%Y-%m-%d}, due on {request.due_at:%Y-%m-%d}",
+        + f"{request.requested_at:%Y-%m-%d}, "
+        + (f"received on {request.received_on}, " if request.received_on else "")
+        + f"due on {request.due_on}",
         bold=True,
     )
-    if request.type == "access" or request.receipt != Receipt():  # release 0.1 wrote none
+    for step in request.decisions:
+        done = f"{step.words} by {step.by} on {step.at:%Y-%m-%d}"
+        typer.echo(as_text(f"{done}: {step.text}" if step.text else done))
+    if request.has_receipt:
         print_receipt(request.receipt, causes=causes)
     places = listed(
         [
@@ -77,7 +95,9 @@ def print_request(request: Request, *, causes: bool = True) -> None:
             if p not in request.receipt.not_searched or request.type == "access"
         ]
     )
-    typer.echo(_advice(request, bool(places)).format(places=places, reference=request.reference))
+    command = "erase" if request.type == "erasure" else "access"
+    advice = _advice(request, bool(places))
+    typer.echo(advice.format(places=places, reference=request.reference, command=command))
 
 
 def _advice(request: Request, has_places: bool) -> str:

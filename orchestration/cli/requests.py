@@ -4,15 +4,112 @@ from typing import Annotated
 
 import typer
 
-from orchestration.cli.common import Json, Operator, Yes, confirmed, opened, print_json, print_table
-from orchestration.cli.privacy import shown_progress
+from orchestration.cli.common import (
+    InLanguage,
+    Json,
+    Kind,
+    Operator,
+    Received,
+    Yes,
+    confirmed,
+    opened,
+    print_json,
+    print_table,
+    read_identifier,
+)
+from orchestration.cli.privacy import Address, shown_progress
 from orchestration.cli.receipts import print_report, print_request
-from orchestration.privacy.receipts import Request
+from orchestration.privacy.register import Request, RequestType
+from orchestration.privacy.reply.letters import Subject
 from orchestration.wording import counted
 
 app = typer.Typer(help="The register of access and erasure requests.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(help="Such as REQ-1a2b3c4d5e.")]
+Reason = Annotated[str, typer.Option(help="Why. It goes on the receipt, so name nobody.")]
+
+
+@app.command()
+def add(
+    request_type: Annotated[RequestType, typer.Argument(metavar="access|erasure")],
+    address: Address,
+    kind: Kind = "email",
+    received: Received = None,
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Enter a request, and do nothing about it yet."""
+    with opened("request", operator) as upkeep:
+        _show(
+            upkeep.requests.add(
+                request_type, read_identifier(address), kind=kind, received=received
+            ),
+            as_json,
+        )
+
+
+@app.command()
+def verify(
+    reference: Reference,
+    how: Annotated[str, typer.Option(help="Such as: replied from the account's address.")],
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Note how the person's identity was checked."""
+    with opened("request", operator) as upkeep:
+        _show(upkeep.requests.verify(reference, how), as_json)
+
+
+@app.command()
+def extend(
+    reference: Reference, reason: Reason, operator: Operator = None, as_json: Json = False
+) -> None:
+    """Extend a request by two months."""
+    with opened("request", operator) as upkeep:
+        _show(upkeep.requests.extend(reference, reason), as_json)
+
+
+@app.command()
+def refuse(
+    reference: Reference, reason: Reason, operator: Operator = None, as_json: Json = False
+) -> None:
+    """Refuse a request that has not been carried out. This closes it."""
+    with opened("request", operator) as upkeep:
+        _show(upkeep.requests.refuse(reference, reason), as_json)
+
+
+@app.command()
+def withdraw(
+    reference: Reference, reason: Reason = "", operator: Operator = None, as_json: Json = False
+) -> None:
+    """Note that the person has withdrawn a request. This closes it."""
+    with opened("request", operator) as upkeep:
+        _show(upkeep.requests.withdraw(reference, reason), as_json)
+
+
+@app.command()
+def confirm(
+    reference: Reference,
+    recipient: Annotated[str, typer.Argument(help="Its name in the settings.")],
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Say, under your name, that a recipient has erased what it had."""
+    with opened("request", operator) as upkeep:
+        _show(upkeep.requests.confirm(reference, recipient), as_json)
+
+
+@app.command()
+def letter(
+    reference: Reference,
+    about: Annotated[
+        Subject | None, typer.Option(help="Default: where the request stands.")
+    ] = None,
+    language: InLanguage = None,
+) -> None:
+    """Print the reply, for you to send."""
+    with opened() as upkeep:
+        typer.echo(upkeep.requests.letter(reference, about=about, language=language), nl=False)
 
 
 @app.command("list")
@@ -38,19 +135,19 @@ def list_requests(
 def show(reference: Reference, as_json: Json = False) -> None:
     """Show a request's receipt. It holds no personal data."""
     with opened() as upkeep:
-        (print_json if as_json else print_request)(upkeep.requests.get(reference))
+        _show(upkeep.requests.get(reference), as_json)
 
 
 @app.command()
 def accept(
     reference: Reference,
-    reason: Annotated[str, typer.Option(help="Why. It goes on the receipt, so name nobody.")],
+    reason: Reason,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:
     """Answer for the copies that an erasure has left, or for the delay that a hold causes."""
     with opened("request", operator) as upkeep:
-        (print_json if as_json else print_request)(upkeep.requests.accept(reference, reason))
+        _show(upkeep.requests.accept(reference, reason), as_json)
 
 
 @app.command()
@@ -86,12 +183,17 @@ def erase(
     raise typer.Exit(int(report.requests[0].state == "copies_remain"))
 
 
+def _show(request: Request, as_json: bool) -> None:
+    (print_json if as_json else print_request)(request)
+
+
 def _line(request: Request) -> dict[str, object]:
     return {
         "reference": request.reference,
         "type": request.type,
         "state": request.state.replace("_", " "),
         "by": request.requested_by,
-        "requested": request.requested_at.date(),
-        "due": request.due_at.date(),
+        "received": request.received_on,
+        "entered": request.requested_at.date(),
+        "due": request.due_on,
     }

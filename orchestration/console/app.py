@@ -25,6 +25,7 @@ from orchestration.console.pages import (
     holds,
     overview,
     reports,
+    request,
     requests,
     sign_in,
     targets,
@@ -35,7 +36,7 @@ from orchestration.settings.console import CONSOLE_PATH
 
 PAGES = (
     *(overview, targets, failing, dead_letters),
-    *(requests, holds, data_map, audit, reports, accounts),
+    *(requests, request, holds, data_map, audit, reports, accounts),
 )
 
 

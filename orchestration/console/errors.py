@@ -1,5 +1,6 @@
 """Errors as a page, or as a sentence that the page in the browser shows."""
 
+import re
 from urllib.parse import urlencode, urlsplit
 
 import psycopg
@@ -9,7 +10,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Scope, Send
 
-from orchestration.api.errors import STATUSES, status_of
+from orchestration.api.errors import STATUSES, message_of, status_of
 from orchestration.console.dependencies import NotSignedInError
 from orchestration.console.headers import SECURITY_HEADERS
 from orchestration.console.rendering import is_from_script, redirect, render
@@ -50,7 +51,9 @@ def answer_errors(app: FastAPI) -> None:
     def invalid(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         field = "".join(map(str, first["loc"][1:2])).replace("_", " ")
-        return _problem(request, 422, clean(f"check the field “{field}”: {first['msg']}"))
+        message = message_of(first).removeprefix("Value error, ")
+        message = re.sub(r"^(String|Input) ", "it ", message)
+        return _problem(request, 422, clean(f"check the field “{field}”: {message}"))
 
     @app.exception_handler(HTTPException)
     def routing(request: Request, error: HTTPException) -> Response:

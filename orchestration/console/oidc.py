@@ -1,8 +1,12 @@
-"""Signing in through an OpenID Connect provider. Authlib checks the state, nonce and signature."""
+"""Signing in through an OpenID Connect provider.
 
-from collections.abc import Iterator, Mapping
+Authlib checks the state, the nonce and the signature, and that userinfo has the ID token's `sub`.
+"""
+
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from json import JSONDecodeError
+from typing import Annotated
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
@@ -11,11 +15,13 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from joserfc.errors import JoseError
 
+from orchestration.accounts.provider import Identity, NoNameError
+from orchestration.console.claims import ADDRESS, Claims
 from orchestration.console.dependencies import BeforeSignIn
 from orchestration.console.pages.sign_in import Destination, enter
+from orchestration.core import Upkeep
 from orchestration.errors import ForbiddenError, ServiceError
-from orchestration.redaction import clean, describe
-from orchestration.roles import ROLES, Role
+from orchestration.redaction import clean, describe, describe_status
 from orchestration.settings.console import OidcSettings
 
 _CALLBACK = "/sign-in/oidc/callback"
@@ -28,48 +34,53 @@ def router_for(settings: OidcSettings) -> APIRouter:
         client_id=settings.client_id,
         client_secret=settings.client_secret.get_secret_value(),
         server_metadata_url=f"{settings.issuer}/.well-known/openid-configuration",
-        client_kwargs={
-            "scope": " ".join(dict.fromkeys(["openid", *settings.scopes])),
-            "code_challenge_method": "S256",
-        },
+        client_kwargs={"code_challenge_method": "S256"},
     )
+
+    async def send_to_provider(request: Request, upkeep: Upkeep, *more_scopes: str) -> Response:
+        scopes = dict.fromkeys(["openid", *settings.scopes, *more_scopes])
+        request.session["asked_for_address"] = ADDRESS in scopes
+        callback = upkeep.settings.console.link(_CALLBACK)
+        with _worded_errors():
+            answer: Response = await provider.authorize_redirect(
+                request, callback, scope=" ".join(scopes)
+            )
+        return answer
+
+    async def who_came_back(request: Request) -> tuple[Identity, Claims]:
+        with _worded_errors():
+            token = await provider.authorize_access_token(request)
+            if not (id_token := token.get("userinfo")):  # Authlib's name for its claims
+                raise ForbiddenError("the provider sent no ID token")
+            claims = Claims(settings, [id_token])
+            # Okta, for one, leaves the groups out of an ID token that comes with an access token.
+            if not claims.are_complete and provider.server_metadata.get("userinfo_endpoint"):
+                claims = Claims(settings, [id_token, await provider.userinfo(token=token)])
+        return Identity(id_token["iss"], str(id_token["sub"])), claims
 
     @router.get("/sign-in/oidc")
     async def go_to_provider(
         request: Request, upkeep: BeforeSignIn, destination: Annotated[Destination, Query()]
     ) -> Response:
         request.session["next"] = destination.next
-        with _worded_errors():
-            callback = upkeep.settings.console.link(_CALLBACK)
-            answer: Response = await provider.authorize_redirect(request, callback)
-        return answer
+        more_scopes = [ADDRESS] if settings.roles_claim == ADDRESS else []
+        return await send_to_provider(request, upkeep, *more_scopes)
 
     @router.get(_CALLBACK)
     async def come_back(request: Request, upkeep: BeforeSignIn) -> Response:
-        with _worded_errors():
-            claims = (await provider.authorize_access_token(request)).get("userinfo", {})
-        if not isinstance(name := _claim(claims, settings.name_claim), str):
-            raise ForbiddenError(f"the provider's ID token has no claim {settings.name_claim}")
-        subject, roles = f"{claims['iss']} {claims['sub']}", _roles(claims, settings)
-        secret = await run_in_threadpool(upkeep.sign_in.with_provider, subject, name, roles)
+        identity, claims = await who_came_back(request)
+        try:
+            secret = await run_in_threadpool(
+                upkeep.sign_in.with_provider, identity, claims.name(), claims.roles()
+            )
+        except NoNameError:
+            # Not from the start, since a provider may refuse a scope that the client was not given.
+            if claims.address_can_be_name and not request.session.get("asked_for_address"):
+                return await send_to_provider(request, upkeep, ADDRESS)
+            raise ForbiddenError(claims.why_no_name()) from None
         return enter(request, secret, Destination(next=request.session.get("next", "")))
 
     return router
-
-
-def _roles(claims: Mapping[str, Any], settings: OidcSettings) -> list[Role]:
-    given = _claim(claims, settings.roles_claim)
-    values = given if isinstance(given, list) else [given]
-    granted = {role for value, role in settings.roles.items() if value in values}
-    return [role for role in ROLES if role in granted]
-
-
-def _claim(claims: Any, path: str) -> Any:
-    """A claim's own name may have dots, as in `https://example.com/roles`."""
-    if not isinstance(claims, Mapping):
-        return None
-    outer, _, inner = path.partition(".")
-    return claims[path] if path in claims else _claim(claims.get(outer), inner)
 
 
 @contextmanager
@@ -78,5 +89,8 @@ def _worded_errors() -> Iterator[None]:
         yield
     except (AuthlibBaseError, JoseError) as error:
         raise ForbiddenError(f"signing in failed ({clean(str(error.error), 50)})") from None
-    except httpx2.HTTPError as error:
+    except httpx2.HTTPStatusError as error:
+        status = describe_status(error.response.status_code)
+        raise ServiceError(f"the provider answered with {status}") from None
+    except (httpx2.HTTPError, JSONDecodeError) as error:
         raise ServiceError(f"the provider did not answer ({describe(error)})") from None

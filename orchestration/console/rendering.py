@@ -14,6 +14,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from orchestration.console import wording
+from orchestration.console.advice import for_console
 from orchestration.core.permissions import refusal
 from orchestration.roles import ROLES
 from orchestration.settings.console import CONSOLE_PATH
@@ -32,6 +33,7 @@ _TEMPLATES.filters |= {
     "listed": listed,
     "number": "{:,}".format,
     "pretty": partial(json.dumps, indent=2, ensure_ascii=False),
+    "for_console": for_console,
     "label": wording.label,
     "sentence": wording.sentence,
     "span": wording.span,

@@ -2,11 +2,15 @@
 
 from datetime import UTC, datetime
 
+from orchestration.console.advice import for_console
 from orchestration.wording import counted
 
 _LABELS = {
     "outbox": "message",
     "manual_retry": "retried",
+    "en": "English",
+    "de": "German",
+    "rejected": "refused by an officer",
     "oidc": "OpenID Connect",
     "link": "one-time link",
     "copies_remain": "copies remain",
@@ -20,6 +24,7 @@ def label(name: str) -> str:
 
 def sentence(text: str) -> str:
     """An error's text is a clause. It may begin with a name, which keeps its spelling."""
+    text = for_console(text)
     starts_with_word = text.partition(" ")[0].isalpha()
     start = text[:1].upper() if starts_with_word else text[:1]
     return f"{start}{text[1:]}".removesuffix(".") + "."

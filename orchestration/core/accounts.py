@@ -1,16 +1,18 @@
 """Accounts, API tokens, and signing in."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestration.accounts import attempts, developer, sessions, tokens, users
+from orchestration.accounts import attempts, developer, provider, sessions, tokens, users
 from orchestration.accounts.hashing import hash_password, is_right
+from orchestration.accounts.provider import Identity, Moved
 from orchestration.accounts.tokens import Token
 from orchestration.accounts.users import User
 from orchestration.audit import Actor, record
 from orchestration.core.session import Operations, Session
 from orchestration.database import Transaction
-from orchestration.errors import ConflictError, ForbiddenError
+from orchestration.errors import ConflictError, ForbiddenError, UsageError
 from orchestration.roles import Login, Role, parse_roles
 
 
@@ -36,7 +38,7 @@ class Users(Operations):
             users.set_roles(tx, self._session.actor, user, parse_roles(roles))
 
     def set_password(self, name: str, password: str) -> None:
-        """It ends the account's sessions."""
+        """It ends the account's sessions, and lifts its lockout."""
         hashed = hash_password(password)
         with _transaction(self._session) as tx:
             users.set_password(tx, self._session.actor, self._somebody_else(tx, name), hashed)
@@ -55,6 +57,25 @@ class Users(Operations):
     def enable(self, name: str) -> None:
         with _transaction(self._session) as tx:
             users.set_disabled(tx, self._session.actor, users.get_user(tx, name), disabled=False)
+
+    def link(self, name: str, subject: str, issuer: str | None = None) -> None:
+        """Give an account of OpenID Connect to another subject. It ends the account's sessions."""
+        identity = Identity(self._issuer(issuer), subject.strip())
+        with _transaction(self._session) as tx:
+            provider.link(tx, self._session.actor, users.get_user(tx, name), identity)
+
+    def move_issuer(self, old: str, new: str | None = None) -> Moved:
+        """Link the accounts of one issuer to the same subjects at another."""
+        issuers = old.strip().rstrip("/"), self._issuer(new)
+        with _transaction(self._session) as tx:
+            return provider.move_issuer(tx, self._session.actor, *issuers)
+
+    def _issuer(self, given: str | None) -> str:
+        if not (oidc := self._session.settings.console.oidc):
+            raise UsageError("OpenID Connect is not set up; see [console.oidc] in the settings")
+        if given and not re.fullmatch(r"https?://[!-~]+", given):
+            raise UsageError("an issuer is a URL that starts with http:// or https://")
+        return (given or oidc.issuer).rstrip("/")
 
     def _somebody_else(self, tx: Transaction, name: str) -> User:
         """So the last admin cannot lock everybody out."""
@@ -87,10 +108,10 @@ class SignIn(Operations):
         with _with_password(self._session, name.strip(), password, address) as (tx, user):
             return self._begin(tx, Login(user.name, "password", user.roles))
 
-    def with_provider(self, subject: str, name: str, roles: list[Role]) -> str:
-        """For claims that have been verified."""
+    def with_provider(self, identity: Identity, name: str | None, roles: list[Role]) -> str:
+        """For claims that have been verified. Only a first sign-in needs the name."""
         with _transaction(self._session) as tx:
-            user = users.user_from_provider(tx, self._session.actor, subject, name, roles)
+            user = provider.user_from_provider(tx, self._session.actor, identity, name, roles)
             return self._begin(tx, Login(user.name, "oidc", user.roles))
 
     def with_link(self, secret: str) -> str:

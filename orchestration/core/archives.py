@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 
 from orchestration.core.mapped import locked_archives, privacy_scope
-from orchestration.core.privacy import Requests
+from orchestration.core.requests import Requests
 from orchestration.core.session import Operations
 from orchestration.data_map.archives import corrections, record
 from orchestration.data_map.archives.files import ArchiveFile
@@ -18,8 +18,8 @@ from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.errors import NotFoundError, ServiceError
 from orchestration.presets import all_rules
 from orchestration.privacy.archived import ErasureGuard, apply_all_erasures
+from orchestration.privacy.erasure_records import reopen_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
-from orchestration.privacy.receipts import reopen_erasures
 from orchestration.settings.values import suggestion
 from orchestration.wording import listed
 

@@ -87,6 +87,11 @@ class Trail(Operations):
         records = [without_reason_for_pause(self._session, each) for each in page.records]
         return trail.TrailPage(records, page.has_older)
 
+    def get(self, record_id: int, page: int = 1) -> trail.Excerpt:
+        """One record, with a page of its keys."""
+        with self._session.reading() as tx:
+            return without_reason_for_pause(self._session, trail.get_record(tx, record_id, page))
+
     def choices(self) -> trail.Choices:
         with self._session.reading() as tx:
             return trail.choices(tx)

@@ -1,22 +1,30 @@
 """Legal holds."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, datetime
+from functools import partial
+from uuid import UUID
 
+from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
+from orchestration.data_map.archives.record import PATIENT
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.holds.register import Hold
 from orchestration.database import Transaction
-from orchestration.errors import NotFoundError, UsageError
+from orchestration.errors import UsageError
 from orchestration.presets import map_entries
-from orchestration.privacy.erasure import ErasureReport, complete_waiting
-from orchestration.privacy.people import look_up
+from orchestration.privacy.erasure import complete_waiting
+from orchestration.privacy.held_people import hold_person
+from orchestration.privacy.progress import ErasureReport
+from orchestration.privacy.register import Request, list_requests
 from orchestration.settings.values import suggestion
 
 
@@ -31,20 +39,10 @@ class Holds(Operations):
     def place_on_person(
         self, identifier: str, reason: str, *, kind: str = "email", until: date | None = None
     ) -> list[Hold]:
-        """One hold for each row that has this identifier today."""
-        session, end = self._session, self._end(until)
+        """A list of one hold, for the rows that have this identifier now or later."""
+        wanted, end = parse_identifier(self._session, identifier, kind), self._end(until)
         with self._transaction() as tx:
-            data_map = DataMap.load(tx, map_entries(session.settings))
-            matches = look_up(
-                tx, session.settings, data_map, parse_identifier(session, identifier, kind)
-            )
-            if not matches:
-                raise NotFoundError("nobody found, so there is nothing to hold")
-            rows = [(data_map.entries[each.table], each.key) for each in matches]
-            return [
-                register.place_hold(tx, session.settings, session.actor, *row, reason, end)
-                for row in rows
-            ]
+            return [hold_person(tx, privacy_scope(self._session), wanted, reason, end)]
 
     def move(self, which: str, table: str, key: str | None = None) -> list[Hold]:
         """Point a hold, or all that were placed on a table, at where their rows are now."""
@@ -57,12 +55,37 @@ class Holds(Operations):
         session = self._session
         with self._transaction() as tx:
             hold = register.release_hold(tx, session.settings, session.actor, hold_id)
-        with exported_afterwards(session), session.changing():
-            return hold, complete_waiting(privacy_scope(session))
+        return hold, carried_out(session, partial(complete_waiting, only_held=True))
+
+    def preview_release(self, hold_id: str) -> tuple[Hold, list[Request]]:
+        """The requests that `release` would take further, each with only what it would erase."""
+        session = self._session
+        with (
+            session.changing(unless=True) as database,
+            database.transaction(read_only=False, **PATIENT) as tx,
+            tx.savepoint(undo=True),
+        ):
+            before = {each.id: each.receipt for each in list_requests(tx, state="unfinished")}
+            hold = register.release_hold(tx, session.settings, session.actor, hold_id)
+            report = complete_waiting(privacy_scope(session), only_held=True, preview=True)
+        for request in report.requests:
+            earlier = before[request.id].erased
+            request.receipt.erased = [
+                line for line in request.receipt.erased if line not in earlier
+            ]
+        return hold, [
+            r for r in report.requests if r.receipt.erased or r.receipt.held != before[r.id].held
+        ]
 
     def find(self, *, ended_too: bool = False) -> list[Hold]:
+        """A row of a held person is listed by itself only while it is lost."""
         with self._session.reading() as tx:
-            return register.list_holds(tx, ended_too=ended_too)
+            holds = register.list_holds(tx, ended_too=ended_too)
+        lost = self.lost() if any(hold.part_of for hold in holds) else {}
+        rows = defaultdict[UUID | None, list[str]](list)
+        for hold in (each for each in holds if each.part_of):
+            rows[hold.part_of].append(hold.row)
+        return [replace(h, rows=rows[h.id]) for h in holds if not h.part_of or str(h.id) in lost]
 
     def lost(self) -> dict[str, str]:
         """By id, why a hold in force no longer finds its row."""

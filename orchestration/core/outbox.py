@@ -1,14 +1,20 @@
 """Sending Upkeep's own mail, alerts and webhook calls."""
 
+from orchestration.core.mapped import privacy_scope
 from orchestration.core.session import Operations
 from orchestration.notifications import delivery
 from orchestration.notifications.report import DeliveryReport
+from orchestration.outbox.messages import RECIPIENT
+from orchestration.privacy.settling import settle_all
 
 
 class Outbox(Operations):
     def deliver(self) -> DeliveryReport:
         with self._session.changing() as database:
-            return delivery.deliver(database, self._session.settings, self._session.actor)
+            report = delivery.deliver(database, self._session.settings, self._session.actor)
+            if any(channel.startswith(RECIPIENT) for channel, _ in report.counts):
+                settle_all(privacy_scope(self._session))
+        return report
 
     def has_work(self) -> bool:
         with self._session.reading() as tx:

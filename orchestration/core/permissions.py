@@ -16,11 +16,10 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "idempotency": "answer_once",
         "overview": "duties checks pauses unsent_alerts activity",
         "privacy": "data_map",
-        "proposals": "waiting",
         "requests": "find get",
         "rules": "all",
         "targets": "all get",
-        "trail": "search choices",
+        "trail": "search get choices",
         "users": "change_own_password",
     },
     ("operator",): {
@@ -32,10 +31,10 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
     ("privacy_officer",): {
         "deliveries": "payload",
         "events": "after",
-        "holds": "find lost place place_on_person move release",
-        "privacy": "look_up candidates access erase discover",
+        "holds": "find lost place place_on_person move release preview_release",
+        "privacy": "look_up candidates review access write_access erase discover",
         "proposals": "add preview approve decline",
-        "requests": "accept retry erase_undecided",
+        "requests": "add verify extend refuse withdraw accept confirm letter retry erase_undecided",
         "rules": "preview",
         "trail": "of_person",
     },
@@ -56,7 +55,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "outbox": "deliver has_work",
         "privacy": "export_obligations store_obligations apply_obligations",
         "reports": "folder write_daily",
-        "requests": "without_run note_run",
+        "requests": "confirm_with_token has_work follow_up without_run note_run",
         "rules": "run scrub_again",
         "runs": "record last_successes audit_head prune",
         "setup": "migrate migrate_or_ask_for_schema has_history create_app_tables"
@@ -64,6 +63,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "sign_in": "with_password with_provider with_link login_of_session login_of_token"
         " end_session",
         "targets": "rows_held_back",
+        "users": "link move_issuer",
     },
 }
 
@@ -78,10 +78,12 @@ ROLES_NEEDED = {
 SHOW_PERSONAL_DATA = (
     "events.after",
     "holds.find",
+    "holds.preview_release",
     "orders.ledger",
     "privacy.candidates",
     "privacy.erase",
     "privacy.look_up",
+    "privacy.review",
     "proposals.preview",
 )
 

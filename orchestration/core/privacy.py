@@ -1,10 +1,14 @@
 """Requests about a person, and the data map that they follow."""
 
-from collections.abc import Callable, Mapping, Sequence
+import io
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import IO, Any
 
 from orchestration.audit.masking import MASKED
-from orchestration.core.free_text import WITHHELD, may_read_free_text
+from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
@@ -15,13 +19,18 @@ from orchestration.onboarding.draft.drafting import draft_map
 from orchestration.onboarding.draft.sections import MapDraft
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.presets import map_entries
-from orchestration.presets.overview import TableOverview, overview
-from orchestration.privacy import access, erasure, obligations, obligations_file, receipts
+from orchestration.presets.overview import TableOverview, overview, storage_periods
+from orchestration.privacy import access, erasure, obligations, obligations_file
+from orchestration.privacy.access import Review
+from orchestration.privacy.access_rows import Selection, Undecided, find_candidates
 from orchestration.privacy.archived import archived_rows_with_masked_key
-from orchestration.privacy.erasure import ErasureReport, Progress
 from orchestration.privacy.obligations import Obligations
 from orchestration.privacy.people import Match, look_up, rows_with_masked_key
-from orchestration.privacy.receipts import Line, Request
+from orchestration.privacy.progress import ErasureReport, Progress
+from orchestration.privacy.receipts import Line
+from orchestration.privacy.register import Origin, Request
+from orchestration.privacy.reply.letters import Letters
+from orchestration.settings.privacy import Language
 
 
 class Privacy(Operations):
@@ -40,26 +49,56 @@ class Privacy(Operations):
     def candidates(self, identifier: str, *, kind: str = "email") -> list[Line]:
         """The rows to choose from with `only`. Empty if the identifier is one person's."""
         wanted = parse_identifier(self._session, identifier, kind)
-        return access.find_candidates(privacy_scope(self._session), wanted)
+        return find_candidates(privacy_scope(self._session), wanted)
 
-    def access(
+    def review(
         self,
         identifier: str,
         *,
         kind: str = "email",
-        save: Callable[[bytes], None] = lambda _: None,
-        undecided: access.Undecided = "ask",
+        undecided: Undecided = "ask",
         only: Sequence[str] = (),
-        progress: Progress | None = None,
-    ) -> tuple[Request, bytes]:
-        """Register an access request, and return it with the ZIP file that answers it.
+    ) -> list[Review]:
+        """The first rows of each table that an access file would have. Nothing is registered."""
+        selection = Selection(parse_identifier(self._session, identifier, kind), only, undecided)
+        return access.review(privacy_scope(self._session), selection)
 
-        `save` gets the file first. If that fails, no request is on record as answered.
+    def access(self, identifier: str, **options: Any) -> tuple[Request, bytes]:
+        """As `write_access`, but it returns the file too, which must then fit into memory."""
+        file = io.BytesIO()
+        return self.write_access(identifier, file, **options), file.getvalue()
+
+    def write_access(
+        self,
+        identifier: str,
+        file: IO[bytes],
+        *,
+        kind: str = "email",
+        undecided: Undecided = "ask",
+        only: Sequence[str] = (),
+        withhold: Sequence[str] = (),
+        reason: str = "",
+        language: Language | None = None,
+        preview: bool = False,
+        received: date | None = None,
+        request: str | None = None,
+        progress: Progress | None = None,
+    ) -> Request:
+        """Write the ZIP file that answers an access request, and then register the answer.
+
+        `withhold` names rows as `TABLE:KEY`. A `preview` is a draft that shows those names.
         """
-        wanted = parse_identifier(self._session, identifier, kind)
-        with self._session.changing():
+        session, settings = self._session, self._session.settings
+        selection = Selection(
+            parse_identifier(session, identifier, kind), only, undecided, withhold
+        )
+        letters = Letters(settings, storage_periods(settings), language)
+        order = access.Order(letters, Origin(received, request), reason, is_draft=preview)
+        if preview:
+            session.record_view("privacy.write_access")
+        with exported_afterwards(session, unless=preview), session.changing():
             return access.hand_over(
-                privacy_scope(self._session), wanted, save, undecided, only, progress
+                privacy_scope(session), selection, order, file, progress or Progress()
             )
 
     def erase(
@@ -69,23 +108,30 @@ class Privacy(Operations):
         kind: str = "email",
         preview: bool = False,
         only: Sequence[str] = (),
+        received: date | None = None,
+        request: str | None = None,
         progress: Progress | None = None,
     ) -> ErasureReport:
         """Register an erasure request, and carry it out. This cannot be undone.
 
         `only` chooses among several people: each row as `TABLE:KEY`, or else `all` or `none`.
+        `request` is the reference of one that was entered under another identifier.
         """
+        session = self._session
         if not preview:
-            self._session.require_erasing_alone()
-        scope, wanted = (
-            privacy_scope(self._session),
-            parse_identifier(self._session, identifier, kind),
+            session.require_erasing_alone()
+        work = partial(
+            erasure.erase,
+            identifier=parse_identifier(session, identifier, kind),
+            progress=progress or Progress(),
+            preview=preview,
+            only=only,
+            origin=Origin(received, request),
         )
-        with (
-            exported_afterwards(self._session, unless=preview),
-            self._session.changing(unless=preview),
-        ):
-            return erasure.erase(scope, wanted, progress or Progress(), preview=preview, only=only)
+        if not preview:
+            return carried_out(session, work)
+        session.require_migrated()
+        return work(privacy_scope(session))
 
     def data_map(self) -> list[TableOverview]:
         with self._session.reading() as tx:
@@ -125,56 +171,5 @@ class Privacy(Operations):
             with database.transaction() as tx:
                 obligations_file.update_file(tx, scope.settings, may_be_missing=True)
                 left_alone = obligations.rows_of_finished(tx, scope, given)
-            return restored, replace(erasure.complete_waiting(scope), left_alone=left_alone)
-
-
-class Requests(Operations):
-    def find(
-        self, *, state: str | None = None, limit: int | None = None, offset: int = 0
-    ) -> list[Request]:
-        """Newest first. The state `unfinished` stands for all but `done`."""
-        with self._session.reading() as tx:
-            found = receipts.list_requests(tx, state=state, limit=limit, offset=offset)
-        return [self._without_others_reasons(request) for request in found]
-
-    def get(self, reference: str) -> Request:
-        with self._session.reading() as tx:
-            request = receipts.find_request(tx, reference)
-        hidden = self._without_others_reasons(request)
-        may_read = hidden != request and may_read_free_text(self._session, "requests.get")
-        return request if may_read else hidden
-
-    def accept(self, reference: str, reason: str) -> Request:
-        """Take responsibility for the copies that remain, or for the delay that a hold causes."""
-        session = self._session
-        with session.changing() as database, database.transaction() as tx:
-            return receipts.accept(tx, session.actor, session.settings, reference, reason)
-
-    def retry(self, progress: Progress | None = None) -> ErasureReport:
-        """Take up every unfinished erasure again."""
-        with exported_afterwards(self._session), self._session.changing():
-            return erasure.complete_waiting(privacy_scope(self._session), progress)
-
-    def erase_undecided(
-        self, reference: str, table: str, *keys: str, progress: Progress | None = None
-    ) -> ErasureReport:
-        """Erase rows that a receipt lists as undecided, and that you know to be old."""
-        scope = privacy_scope(self._session)
-        with exported_afterwards(self._session), self._session.changing():
-            return erasure.erase_undecided(scope, reference, table, keys, progress or Progress())
-
-    def without_run(self, limit: int = 100) -> list[Request]:
-        """Those that Dagster's run history does not show yet."""
-        with self._session.reading() as tx:
-            return receipts.without_run(tx, limit)
-
-    def note_run(self, requests: list[Request]) -> None:
-        with self._session.database.transaction() as tx:
-            receipts.note_run(tx, requests, self._session.actor.run_id)
-
-    def _without_others_reasons(self, request: Request) -> Request:
-        hidden, login = request.model_copy(deep=True), self._session.actor.login
-        for acceptance in hidden.receipt.accepted:
-            if login and acceptance.by != login.name:
-                acceptance.reason = WITHHELD
-        return hidden
+        report = carried_out(self._session, erasure.complete_waiting)
+        return restored, replace(report, left_alone=left_alone)

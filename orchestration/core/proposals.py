@@ -1,86 +1,89 @@
 """Erasing with a second person."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from datetime import timedelta
+from datetime import date
+from functools import partial
 from uuid import UUID
 
 from orchestration.accounts.users import require_own_person
-from orchestration.audit import record
+from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
-from orchestration.database.leases import Lease, leased
 from orchestration.errors import ForbiddenError, UsageError
-from orchestration.privacy import erasure, proposals
-from orchestration.privacy.erasure import ErasureReport, Progress
-from orchestration.privacy.fingerprints import Erasure
-from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.proposals import Proposal
-from orchestration.privacy.receipts import reference
+from orchestration.privacy import decisions, erasure, register
+from orchestration.privacy.fingerprints import fingerprints_of
+from orchestration.privacy.progress import ErasureReport, Progress
+from orchestration.privacy.register import Origin, Request
 
 
 class Proposals(Operations):
-    def waiting(self) -> list[Proposal]:
-        with self._session.reading() as tx:
-            return proposals.list_proposals(tx)
+    """A proposal is a request in the state `proposed`."""
 
-    def add(self, identifier: str, *, kind: str = "email") -> Proposal:
+    def add(
+        self,
+        identifier: str,
+        *,
+        kind: str = "email",
+        received: date | None = None,
+        request: str | None = None,
+    ) -> Request:
         """Nothing is erased yet, and of the identifier only keyed fingerprints are kept."""
         session, wanted = self._session, parse_identifier(self._session, identifier, kind)
-        with session.changing() as database, database.transaction() as tx:
+        with (
+            exported_afterwards(session),
+            session.changing() as database,
+            database.transaction() as tx,
+        ):
             self._require_a_person(tx)
-            return proposals.propose(tx, session.settings, session.actor, wanted)
+            return decisions.propose(tx, privacy_scope(session), wanted, Origin(received, request))
 
     def preview(
         self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
     ) -> ErasureReport:
-        wanted = parse_identifier(self._session, identifier, kind)
-        self._approvable(proposal, wanted)
-        return erasure.erase(
-            privacy_scope(self._session), wanted, Progress(), preview=True, only=only
-        )
+        erase = self._approvable(proposal, identifier, kind, only)
+        return erase(privacy_scope(self._session), preview=True)
 
     def approve(
         self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
     ) -> ErasureReport:
         """Carry the erasure out. This cannot be undone."""
-        session, wanted = self._session, parse_identifier(self._session, identifier, kind)
+        erase = self._approvable(proposal, identifier, kind, only)
+        return carried_out(self._session, partial(erase, preview=False))
+
+    def decline(self, proposal: UUID) -> None:
+        """The request stays open, until it is proposed again, refused or withdrawn."""
+        session = self._session
         with (
             exported_afterwards(session),
             session.changing() as database,
-            self._alone_with(proposal) as lease,
+            database.transaction() as tx,
         ):
-            proposed = self._approvable(proposal, wanted)
-            with lease.transaction() as tx:
-                record(tx, session.actor, "erasure_approved", details={"erasure": proposal})
-            scope = privacy_scope(session)
-            report = erasure.erase(
-                scope, wanted, Progress(), preview=False, only=only, proposed=proposed
-            )
-            with database.transaction() as tx:
-                proposals.forget(tx, proposal)
-        return report
+            decisions.decline(tx, privacy_scope(session), proposal.hex)
 
-    def decline(self, proposal: UUID) -> None:
-        session = self._session
-        with session.changing(), self._alone_with(proposal) as lease, lease.transaction() as tx:
-            proposals.decline(tx, session.actor, proposal)
-
-    def _alone_with(self, proposal: UUID) -> AbstractContextManager[Lease]:
-        return leased(self._session.database, reference(proposal), timedelta(minutes=5))
-
-    def _approvable(self, proposal: UUID, wanted: Identifier) -> Erasure:
-        with self._session.reading() as tx:
-            proposed = proposals.proposed_erasure(tx, self._session.settings, wanted)
-        if not proposed or proposed.id != proposal:
-            raise UsageError(f"{reference(proposal)} is about somebody else, or no longer waits")
-        if proposed.requested_by == self._session.actor.operator:
-            raise ForbiddenError("you proposed this erasure, so somebody else must approve it")
-        with self._session.reading() as tx:
-            self._require_a_person(tx, proposed.requested_by)
-        return proposed
+    def _approvable(
+        self, proposal: UUID, identifier: str, kind: str, only: Sequence[str]
+    ) -> "partial[ErasureReport]":
+        session, wanted = self._session, parse_identifier(self._session, identifier, kind)
+        with session.reading() as tx:
+            request = register.find_request(tx, proposal.hex)
+            is_theirs = register.has_one_of(tx, proposal, fingerprints_of(session.settings, wanted))
+            proposed = request.last("proposed")
+            if not (proposed and is_theirs and request.state == "proposed"):
+                raise UsageError(f"{request.reference} is about somebody else, or no longer waits")
+            if proposed.by == session.actor.operator:
+                raise ForbiddenError("you proposed this erasure, so somebody else must approve it")
+            self._require_a_person(tx, proposed.by)
+        origin = Origin(reference=proposal.hex)
+        return partial(
+            erasure.erase,
+            identifier=wanted,
+            progress=Progress(),
+            only=only,
+            origin=origin,
+            approves=proposed,
+        )
 
     def _require_a_person(self, tx: Transaction, proposer: str | None = None) -> None:
         """An admin can make accounts and tokens, and must not be either of the two by them."""

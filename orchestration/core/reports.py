@@ -8,7 +8,7 @@ from orchestration.audit.verification import Verdict, verify_recent
 from orchestration.core.session import Operations, Session
 from orchestration.file_store import own_files
 from orchestration.presets.overview import overview
-from orchestration.privacy.receipts import requests_open_between
+from orchestration.privacy.register import requests_open_between
 from orchestration.reports.figures import build_report
 from orchestration.reports.files import Evidence, report_files
 

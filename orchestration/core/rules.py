@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
@@ -10,7 +11,9 @@ from orchestration.errors import NotFoundError
 from orchestration.presets import all_rules
 from orchestration.presets.leads import scrubbing_again
 from orchestration.privacy.erasure import complete_waiting
+from orchestration.privacy.held_people import extend_holds
 from orchestration.privacy.obligations_file import require_database_knows_all
+from orchestration.privacy.settling import remove_files
 from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
 from orchestration.retention.runner import run_rule
@@ -35,18 +38,24 @@ class Rules(Operations):
         with session.changing(unless=dry_run) as database:
             if rule.destroys and not dry_run:
                 self._prepare_to_destroy()
-            report = run_rule(
-                database,
-                session.settings,
-                rule,
-                session.actor,
-                until=until,
-                limit=limit,
-                dry_run=dry_run,
-                progress=progress,
-            )
+            elif rule.destroys:
+                extend_holds(privacy_scope(session))
+            try:
+                report = run_rule(
+                    database,
+                    session.settings,
+                    rule,
+                    session.actor,
+                    until=until,
+                    limit=limit,
+                    dry_run=dry_run,
+                    progress=progress,
+                )
+            finally:  # a run that fails may have committed some batches
+                if not dry_run and any(entry.files for entry in rule.entries):
+                    remove_files(privacy_scope(session), None)
             if rule.completes_erasures and not dry_run:
-                erasures = complete_waiting(privacy_scope(session))
+                erasures = carried_out(session, complete_waiting)
                 report.erased = len(erasures.erased)
                 report.refusals |= erasures.refused
         return report
@@ -55,6 +64,7 @@ class Rules(Operations):
         """What a run would do now. It makes the change, and rolls it back."""
         session, rule = self._session, self._find(job)
         with session.changing(unless=True) as database:
+            extend_holds(privacy_scope(session))
             return run_rule(database, session.settings, rule, session.actor, dry_run=True)
 
     def scrub_again(self, *, dry_run: bool = False) -> Report:
@@ -73,6 +83,7 @@ class Rules(Operations):
             require_database_knows_all(tx, session.settings)
         with exported_afterwards(session):
             renew_holds(session)
+            extend_holds(privacy_scope(session))
 
     def _find(self, job: str) -> Rule:
         rules = all_rules(self._session.settings)

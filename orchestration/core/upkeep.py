@@ -29,9 +29,10 @@ if TYPE_CHECKING:
     from orchestration.core.idempotency import Idempotency
     from orchestration.core.orders import Orders
     from orchestration.core.outbox import Outbox
-    from orchestration.core.privacy import Privacy, Requests
+    from orchestration.core.privacy import Privacy
     from orchestration.core.proposals import Proposals
     from orchestration.core.reports import Reports
+    from orchestration.core.requests import Requests
     from orchestration.core.rules import Rules
     from orchestration.core.runs import Runs
     from orchestration.core.setup import Setup
@@ -66,7 +67,7 @@ class Upkeep:
     privacy: "Privacy" = _group("privacy:Privacy")
     proposals: "Proposals" = _group("proposals:Proposals")
     reports: "Reports" = _group("reports:Reports")
-    requests: "Requests" = _group("privacy:Requests")
+    requests: "Requests" = _group("requests:Requests")
     rules: "Rules" = _group("rules:Rules")
     runs: "Runs" = _group("runs:Runs")
     setup: "Setup" = _group("setup:Setup")

@@ -46,6 +46,7 @@ _ASSIGNMENT = re.compile(
 _HEADER = re.compile(
     r"""(?:authorization|cookie): ?([^\r\n"']+)|bearer ([\w.~+/=-]*\d[\w.~+/=-]{4,})""", re.I
 )
+_MAY_ASSIGN = re.compile(r"[:=>%/]|[Bb]earer")  # most texts end here, which saves much time
 _NAMING = ("key", "name", "property", "field", "column", "attribute", "setting")
 
 
@@ -112,6 +113,8 @@ def as_document(text: str) -> object:
 
 def without_assigned_secrets(text: str) -> str:
     """Such as `?token=…` in a link, or `password: …` in YAML."""
+    if not _MAY_ASSIGN.search(text):
+        return text
     named = (match for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1]))
     found = (*named, *_IN_A_URL.finditer(text), *_HEADER.finditer(text))
     return with_spans_replaced(text, {each.span(each.lastindex or 0) for each in found}, WITHHELD)

@@ -5,6 +5,8 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from pydantic import SecretStr
+
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.data_map.related import RelatedLink
@@ -108,6 +110,14 @@ class Entry:
         return self.setting.keep_reason if self.setting else None
 
     @property
+    def files(self) -> dict[str, SecretStr]:
+        """The folder, by field. A column of one of the row's further people is that person's."""
+        if not (given := self.setting):
+            return {}
+        whose = {name: person for person, other in given.people.items() for name in other.personal}
+        return {name: url for name, url in given.files.items() if whose.get(name) == self.person}
+
+    @property
     def secret(self) -> Sequence[str]:
         return self.setting.secret if self.setting else ()
 
@@ -175,10 +185,15 @@ def _from_setting(name: str, given: MapEntry) -> Entry:
     others = (link for other in given.people.values() for link in other.link)
     for link in (*(given.link or ()), *given.refers_to, *others):
         classed = classed.union(link.column, link.when)
+    # Its file goes with an erasure, so the column must not go on naming it.
+    columns = {*given.personal, *classed - {*given.mentions}}
+    of_files = [
+        name for name in given.files if columns.isdisjoint({name, Field.parse(name).column})
+    ]
     return Entry(
         table if "key" in given.model_fields_set else table.keyed_by(),
         identifiers=_by_kind(given.identifiers),
-        personal=given.personal,
+        personal={**dict.fromkeys(of_files, "pseudonym"), **given.personal},
         on_erasure=given.on_erasure,
         created=identifier(given.created) if given.created else None,
         set=given.set,

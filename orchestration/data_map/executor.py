@@ -8,6 +8,7 @@ from itertools import groupby
 
 from orchestration.data_map.changes import Change, Values, Written
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds.protection import Protection
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Transaction, catalog
@@ -41,6 +42,7 @@ class Executor:
     data_map: DataMap
     pseudonyms: Pseudonyms
     protection: Protection | None
+    files: FileQueue | None = None  # None: the files that the rows name are to stay
 
     def carry_out(
         self, plan: Callable[[], Sequence[Task]], to_read_back: Callable[[], Sequence[Task]]
@@ -75,6 +77,9 @@ class Executor:
             Task(t.change, t.keys, t.change.read(tx, t.keys) if t.old is None else t.old)
             for t in tasks
         ]
+        if self.files:
+            for task in tasks:
+                self.files.before(tx, self.data_map, task.change, task.keys)
         for deletes, group in groupby(read, lambda task: task.change.deletes):
             if deletes:
                 written += self._delete(list(group), tasks)

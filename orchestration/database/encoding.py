@@ -12,9 +12,9 @@ from orchestration.database.queries import Query
 # These tables keep free text. The keys in them were read from the database or looked up in it, so
 # the encoding has their characters. Any other statement fails on a character that it lacks.
 _STORES_FREE_TEXT = re.compile(
-    r"\b(?:INSERT INTO|UPDATE) upkeep\.(?:access_requests|audit_records|dead_letter_history"
+    r"\b(?:INSERT INTO|UPDATE) upkeep\.(?:audit_records|confirmations|dead_letter_history"
     r"|dead_letters|dispatch_attempts|erasures|events|failing_paths|holds|idempotency_keys"
-    r"|manual_pauses|order_attempts|orders|outbox|proposed_erasures|uncounted_failures)\b"
+    r"|manual_pauses|order_attempts|orders|outbox|requests|uncounted_failures)\b"
 )
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 # An escaped backslash is matched too, so that a `u` after it is not taken for an escape.

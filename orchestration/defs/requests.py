@@ -42,9 +42,9 @@ def definitions(settings: Settings) -> dg.Definitions:
     sensor = queue_sensor(
         settings,
         _SENSOR,
-        "Launches a run when a request has a receipt that the run history lacks.",
+        "Launches a run for a receipt that the history lacks, or a file or recipient that is due.",
         job,
-        lambda upkeep: (len(upkeep.requests.without_run(limit=1)), ()),
+        lambda upkeep: (upkeep.requests.has_work(), ()),
         seconds=30,
     )
     schedule = schedule_for(settings, job, "Retries unfinished erasures.", if_unfinished)
@@ -53,9 +53,10 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 def _follow_up(upkeep: Upkeep, *, retry: bool) -> Summary:
     retried = upkeep.requests.retry().requests if retry else []
+    tried = upkeep.requests.follow_up()
     requests = list({each.id: each for each in [*retried, *upkeep.requests.without_run()]}.values())
     upkeep.requests.note_run(requests)
-    unfinished = sum(each.state != "done" for each in requests)
+    unfinished = sum(not each.completed_at for each in requests)
     refused = [each.reference for each in retried if each.state == "refused"]
     return Summary(
         f"{counted(len(requests), 'request')}, {unfinished} unfinished.",
@@ -66,7 +67,7 @@ def _follow_up(upkeep: Upkeep, *, retry: bool) -> Summary:
                     "reference": r.reference,
                     "type": r.type,
                     "state": r.state,
-                    "due": f"{r.due_at:%F}",
+                    "due": str(r.due_on),
                 }
                 for r in requests
             ],
@@ -77,5 +78,5 @@ def _follow_up(upkeep: Upkeep, *, retry: bool) -> Summary:
             ],
         },
         failure=f"Refused: {', '.join(refused)}. See `upkeep request show`." if refused else None,
-        idle=not requests,
+        idle=not (requests or tried),
     )

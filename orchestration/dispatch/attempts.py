@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from orchestration.audit import Actor
+from orchestration.audit.actions import Action
 from orchestration.database import Queries, Transaction
 from orchestration.dispatch.model import Result, Tally
 
@@ -48,10 +49,10 @@ def logged_attempts(
 
 
 def log_attempts(
-    tx: Transaction, actor: Actor, results: Sequence[Result], outcomes: Mapping[str, str]
-) -> tuple[Tally, dict[str, list[str]]]:
+    tx: Transaction, actor: Actor, results: Sequence[Result], outcomes: Mapping[str, Action]
+) -> tuple[Tally, dict[Action, list[str]]]:
     """Return the counts, and the rows' ids by outcome."""
-    tally, keys = Tally(), defaultdict(list)
+    tally, keys = Tally(), defaultdict[Action, list[str]](list)
     lines: list[tuple[object, ...]] = []
     for result in results:
         row, receiver = result.dispatch.row, result.dispatch.receiver

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import Action
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.dead_letters.entries import NewEntry
@@ -77,7 +78,7 @@ class ResultStore:
             return Tally(), []
         by_id = {result.dispatch.row.id: result for result in results}
         current, locked = self._lock_rows(tx, list(by_id))
-        outcomes, sent = {}, []
+        outcomes, sent = dict[str, Action](), []
         for key, result in by_id.items():
             row = current.get(key)
             if row and row.is_open and row.attempts == result.dispatch.row.attempts:
@@ -113,7 +114,7 @@ class ResultStore:
         return current, set()
 
     def _update_rows(
-        self, tx: Transaction, by_id: dict[str, Result], outcomes: dict[str, str]
+        self, tx: Transaction, by_id: dict[str, Result], outcomes: dict[str, Action]
     ) -> dict[str, NewEntry]:
         """Return the rows that refuse it. Those that met a lock are taken out of `outcomes`."""
         to_write = [by_id[key] for key, how in outcomes.items() if how in ("delivered", "failed")]
@@ -161,12 +162,14 @@ class ResultStore:
             return new_entry(row, cause, fault.cause, attempts=row.attempts + 1, max_attempts=limit)
         return None
 
-    def _update_queue(self, tx: Transaction, outcomes: dict[str, str]) -> None:
+    def _update_queue(self, tx: Transaction, outcomes: dict[str, Action]) -> None:
         tx.run(SQL.dequeue, ids=[key for key, how in outcomes.items() if how not in _STAY_QUEUED])
         if tried := [key for key, how in outcomes.items() if how in _STAY_QUEUED]:
             tx.run(SWEEP.note_tried, ids=tried)
 
-    def _log(self, tx: Transaction, results: Sequence[Result], outcomes: dict[str, str]) -> Tally:
+    def _log(
+        self, tx: Transaction, results: Sequence[Result], outcomes: dict[str, Action]
+    ) -> Tally:
         tally, keys = log_attempts(tx, self._actor, results, outcomes)
         table = self._source.table.label
         for outcome, ids in keys.items():
@@ -174,7 +177,7 @@ class ResultStore:
         return tally
 
 
-def _outcome(result: Result, effect: Effect) -> str | None:
+def _outcome(result: Result, effect: Effect) -> Action | None:
     match effect:
         case "done":
             return "delivered"

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.files.folder import folders_of
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.meanings import question_about, section_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
+from orchestration.errors import UpkeepError
 from orchestration.health.archives import archive_findings
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
 from orchestration.privacy.people import reading_problems
+from orchestration.privacy.recipients import sending_problems
 from orchestration.privacy.unmapped import edges_of_rules_alone
 from orchestration.settings import Settings
 from orchestration.wording import counted, listed
@@ -26,6 +29,7 @@ def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem
         problems = [
             *reading_problems(tx, data_map),
             *erasing_problems(tx, data_map, Pseudonyms(settings)),
+            *sending_problems(tx, settings, data_map),
         ]
         yield from problems
         if has_error(problems):
@@ -57,6 +61,34 @@ def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem
                     f"{entry.label} has personal data that no request reaches", fix, "warning"
                 )
         yield from _missing_indexes(tx, data_map)
+    yield from _folders(data_map)
+    yield from _missing_facts(settings, data_map)
+
+
+def _folders(data_map: DataMap) -> Iterator[Problem]:
+    for entry in data_map.entries.values():
+        try:
+            for folder in folders_of(entry).values():
+                folder.require_there()
+        except UpkeepError as error:
+            yield Problem(str(error), f"see `files` in [{entry.table.setting}]", "warning")
+
+
+def _missing_facts(settings: Settings, data_map: DataMap) -> Iterator[Problem]:
+    """Only where there is a map, and so somebody means to answer requests."""
+    entries = [entry for entry in data_map.of_people.values() if entry.name]
+    if missing := [name for name, value in settings.privacy.facts if entries and not value]:
+        yield Problem(
+            f"Replies and the record of processing lack these facts: {listed(missing, 20)}",
+            "state them under [privacy.facts]; write so if there is nothing to say",
+            "warning",
+        )
+    if bare := [entry.label for entry in entries if entry.setting and not entry.setting.purpose]:
+        yield Problem(
+            f"Replies cannot say why you keep {listed(bare)}",
+            "give each its `purpose` in [map]",
+            "warning",
+        )
 
 
 def _unstated(data_map: DataMap) -> Iterator[Problem]:

@@ -48,7 +48,9 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], object]) ->
         if token == _remembered_token(settings) or not settings.api_token:
             chosen["api_token"] = token
         if ports.demo:
-            chosen |= stack.enter_context(running_demo(database, ports.demo, api, token))
+            chosen |= stack.enter_context(
+                running_demo(database, ports.demo, api, token, settings.home)
+            )
         _remember(settings, chosen)
         environment = os.environ | {
             "UPKEEP_HOME": str(settings.home),

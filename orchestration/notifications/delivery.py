@@ -12,7 +12,7 @@ from orchestration.notifications.report import DeliveryReport, record_messages
 from orchestration.notifications.senders import sender_for
 from orchestration.notifications.unsendable import needs_a_run, review
 from orchestration.outbox.alerts import unsent_alerts
-from orchestration.outbox.messages import Channel, conditions, unsendable
+from orchestration.outbox.messages import RECIPIENT, Channel, conditions, unsendable
 from orchestration.pausing import Path, Pauses
 from orchestration.pausing.paths import paused_paths, probe_now
 from orchestration.settings import Settings
@@ -24,7 +24,7 @@ _MOST_UNSENT_ALERTS = 100
 
 
 def has_work(tx: Transaction, settings: Settings) -> bool:
-    return tx.value(SQL.has_work.format(**conditions(settings))) or needs_a_run(tx, settings)
+    return bool(_due_channels(tx, settings)) or needs_a_run(tx, settings)
 
 
 def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryReport:
@@ -37,7 +37,39 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
     if settings.outbox.mail == "log" and "mail" in channels:
         channels.remove("mail")
         _log_mail(database, settings, actor, report)
+    _drain(database, settings, actor, channels, report)
+    with database.transaction(read_only=True) as tx:
+        wait = settings.outbox.pausing.give_up_after
+        report.unsent_alerts = unsent_alerts(tx, settings, _MOST_UNSENT_ALERTS, within=wait)
+        report.unsendable = unsendable(tx, settings)
+    return report
 
+
+def recipients_are_due(tx: Transaction, settings: Settings) -> bool:
+    return any(channel.startswith(RECIPIENT) for channel in _due_channels(tx, settings))
+
+
+def tell_recipients(database: Database, settings: Settings, actor: Actor) -> None:
+    """Somebody has ordered these erasures, so their webhooks go whether or not any job is live."""
+    with database.transaction() as tx:
+        for paused in paused_paths(tx, "outbox") if actor.operator else ():
+            if paused.target.startswith(RECIPIENT):
+                probe_now(tx, Path("outbox", paused.target))
+        channels = [each for each in _due_channels(tx, settings) if each.startswith(RECIPIENT)]
+    _drain(database, settings, actor, channels, DeliveryReport())
+
+
+def _due_channels(tx: Transaction, settings: Settings) -> list[Channel]:
+    return tx.column(SQL.due_channels.format(**conditions(settings)))
+
+
+def _drain(
+    database: Database,
+    settings: Settings,
+    actor: Actor,
+    channels: list[Channel],
+    report: DeliveryReport,
+) -> None:
     def drain(channel: Channel) -> DeliveryReport:
         lease_time = max(3 * settings.outbox.timeout, _SHORTEST_LEASE)
         own = DeliveryReport()
@@ -53,11 +85,6 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
         for part in threads.map(drain, channels):
             report.counts += part.counts
             report.settings_faults += part.settings_faults
-    with database.transaction(read_only=True) as tx:
-        wait = settings.outbox.pausing.give_up_after
-        report.unsent_alerts = unsent_alerts(tx, settings, _MOST_UNSENT_ALERTS, within=wait)
-        report.unsendable = unsendable(tx, settings)
-    return report
 
 
 def _review_pauses(

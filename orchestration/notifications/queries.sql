@@ -1,11 +1,9 @@
--- name: has_work
-SELECT EXISTS (
-    SELECT FROM upkeep.outbox
-    WHERE status = 'waiting' AND next_attempt_at <= now() AND {lack} IS NULL
-      AND 'outbox:' || channel NOT IN (SELECT name FROM upkeep.leases WHERE held_until > now())
-      AND channel NOT IN (SELECT target FROM upkeep.failing_paths
-                          WHERE kind = 'outbox' AND next_probe_at > now())
-);
+-- name: due_channels
+SELECT DISTINCT channel FROM upkeep.outbox
+WHERE status = 'waiting' AND next_attempt_at <= now() AND {lack} IS NULL
+  AND 'outbox:' || channel NOT IN (SELECT name FROM upkeep.leases WHERE held_until > now())
+  AND channel NOT IN (SELECT target FROM upkeep.failing_paths
+                      WHERE kind = 'outbox' AND next_probe_at > now());
 
 -- name: channels_in_demand
 SELECT DISTINCT channel FROM upkeep.outbox WHERE status = 'waiting' AND {lack} IS NULL;
@@ -120,3 +118,8 @@ WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
 
 -- name: cancel
 UPDATE upkeep.outbox SET status = 'cancelled' WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
+
+-- name: note_answer
+UPDATE upkeep.confirmations
+SET state = %(state)s, confirmed_by = CASE WHEN %(state)s = 'confirmed' THEN recipient END, confirmed_at = now()
+WHERE id = %(id)s AND state = 'waiting';

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import Action
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction
 from orchestration.outbox.alerts import UnsentAlert
@@ -11,6 +12,11 @@ from orchestration.outbox.messages import Unsendable
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
+_ACTIONS: dict[str, Action] = {
+    "sent": "message_sent",
+    "logged": "message_logged",
+    "dead": "message_dead",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ def record_messages(
         }
         ruled = _ruled_table(settings, group.kind, group.about)
         table = mask_of(tx, settings, ruled) if ruled else group.about
-        record(tx, actor, f"message_{outcome}", table=table, keys=group.keys, details=details)
+        record(tx, actor, _ACTIONS[outcome], table=table, keys=group.keys, details=details)
 
 
 def _ruled_table(settings: Settings, kind: str, label: str) -> Table | None:

@@ -2,10 +2,11 @@
 
 from orchestration.database import Database
 from orchestration.notifications.mail_table import MailTable
+from orchestration.notifications.recipient import RecipientWebhook
 from orchestration.notifications.sending import ChannelSender
 from orchestration.notifications.smtp import Smtp
 from orchestration.notifications.web import Slack, Telegram, Webhook
-from orchestration.outbox.messages import Channel
+from orchestration.outbox.messages import RECIPIENT, Channel
 from orchestration.settings import Settings
 
 
@@ -25,4 +26,6 @@ def sender_for(
             return MailTable(settings, database)
         case "mail" if settings.smtp_url:
             return Smtp(settings, settings.smtp_url)
+    if channel.startswith(RECIPIENT) and database:
+        return RecipientWebhook(settings, database, channel.removeprefix(RECIPIENT))
     raise LookupError(channel)

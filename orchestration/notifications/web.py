@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+import httpx
 from pydantic import SecretStr
 
 from orchestration import backoff
@@ -85,14 +86,21 @@ class Webhook:
         self._signer = Signer(settings.signing_secrets)
 
     def send(self, message: OutgoingMessage) -> None:
-        body = message.body.encode()
-        headers = self._signer.headers(message.message_id, body)
-        answer = self._caller.call("POST", self._url, content=body, headers=headers)
-        if not answer.ok:
-            raise FaultError(_fault_of(answer, about_the_url=(404, 410)))
+        post_signed(self._caller, self._url, self._signer, message, {})
 
     def close(self) -> None:
         self._caller.close()
+
+
+def post_signed(
+    caller: Caller, url: str, signer: Signer, message: OutgoingMessage, more: dict[str, str]
+) -> Answer:
+    body = message.body.encode()
+    headers = httpx.Headers(signer.headers(message.message_id, body))
+    headers.update(more)
+    if not (answer := caller.call("POST", url, content=body, headers=headers)).ok:
+        raise FaultError(_fault_of(answer, about_the_url=(404, 410)))
+    return answer
 
 
 def _fault_of(answer: Answer, about_the_url: tuple[int, ...]) -> Fault:

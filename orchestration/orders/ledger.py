@@ -8,6 +8,7 @@ from datetime import datetime
 from pydantic import Field
 
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import OrderStatus, names_of
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.dead_letters.resolution import Decision, close_recovered
@@ -18,6 +19,7 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 
+_ACTIONS = {each.removeprefix("order_"): each for each in names_of(OrderStatus)}
 _TRANSITIONS = {
     "processing": ("failed", "completed"),
     "failed": ("retry_scheduled", "in_dlq"),
@@ -145,7 +147,7 @@ class Ledger:
         if not leaves_queue and status not in _TRANSITIONS.get(row.status, ()):
             raise ConflictError(f"order {row.order_id} is {row.status}, and cannot become {status}")
         tx.run(SQL.set_status, order_id=row.order_id, status=status)
-        record(tx, self.actor, f"order_{status}", table=TABLE, keys=[row.order_id])
+        record(tx, self.actor, _ACTIONS[status], table=TABLE, keys=[row.order_id])
         if leaves_queue:
             close_recovered(tx, self.actor, "order", TABLE, [row.order_id])
 

@@ -13,7 +13,9 @@ from orchestration.settings import Settings
 SQL = Queries(__file__)
 TABLE = "upkeep.outbox"
 
-Channel = Literal["mail", "telegram", "slack", "ticket", "customer", "none"]
+# One of mail, telegram, slack, ticket, customer and none, or `RECIPIENT` and a name.
+Channel = str
+RECIPIENT = "recipient:"
 ALERT_CHANNELS = ("telegram", "slack")
 Lack = Literal["no_channel", "no_recipient"]
 HOW_TO_SET = {
@@ -34,6 +36,7 @@ class Message:
     recipient_id: str | None = None  # what the audit trail keeps in place of the address
     about_table: str | None = None
     about_key: str | None = None
+    message_id: str | None = None  # None: a random one
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Unsendable:
     def fix(self) -> str:
         if self.cause == "no_recipient":
             return "set UPKEEP_MANAGER_EMAIL, or give each lead a partner who has an address"
-        return HOW_TO_SET[self.channel]
+        name = self.channel.removeprefix(RECIPIENT)
+        return HOW_TO_SET.get(self.channel, f"give [recipients.{name}] its url again")
 
 
 def recipient_id_of_user(settings: Settings, key: str) -> str:
@@ -74,6 +78,7 @@ def channels_that_are_set(settings: Settings) -> list[Channel]:
         "customer": settings.customer_webhook_url,
         "mail": settings.smtp_url or settings.outbox.mail in ("table", "log"),
     }
+    given |= {RECIPIENT + name: each.url for name, each in settings.recipients.items()}
     return [channel for channel, setting in given.items() if setting]
 
 

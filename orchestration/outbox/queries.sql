@@ -1,7 +1,8 @@
 -- name: queue
 INSERT INTO upkeep.outbox
-    (channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key)
-SELECT channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key
+    (channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key, message_id)
+SELECT channel, kind, recipient, recipient_id, subject, body, summary, about_table, about_key,
+       coalesce(message_id, gen_random_uuid())
 FROM json_populate_recordset(NULL::upkeep.outbox, %(messages)s);
 
 -- name: begin_trouble

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import Action
 from orchestration.audit.events import Event, publish
 from orchestration.database import Transaction
 from orchestration.outbox import Alert
@@ -11,6 +12,11 @@ from orchestration.settings.delivery import PausingSettings
 from orchestration.settings.durations import format_duration
 
 Change = Literal["paused", "resumed", "probe_requested"]
+_ACTIONS: dict[Change, Action] = {
+    "paused": "target_paused",
+    "resumed": "target_resumed",
+    "probe_requested": "target_probe_requested",
+}
 _EVENTS = {
     "paused": "TargetPaused",
     "resumed": "TargetResumed",
@@ -23,7 +29,7 @@ def put_on_record(
 ) -> None:
     facts = {**vars(path), "cause": cause, "by": actor.operator if by_hand else None}
     # A person's reason may name somebody. Every role reads the trail, and it cannot be corrected.
-    record(tx, actor, f"target_{change}", details=facts | ({"cause": "by hand"} if by_hand else {}))
+    record(tx, actor, _ACTIONS[change], details=facts | ({"cause": "by hand"} if by_hand else {}))
     publish(tx, [Event(_EVENTS[change], facts)])
 
 

@@ -1,9 +1,14 @@
 """The data map beside the rules: a record of what is kept, whose it is, and for how long."""
 
+import re
+from collections import defaultdict
+
 from orchestration.camel_case import CamelModel
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
 from orchestration.presets import all_rules, map_entries
+from orchestration.privacy.reply.letters import Periods, StoragePeriod
+from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 
@@ -11,6 +16,8 @@ from orchestration.settings.durations import format_duration
 class TableOverview(CamelModel):
     table: str
     purpose: str
+    source: str
+    storage: str
     identifiers: dict[str, tuple[str, ...]]
     personal: list[str]
     belongs_to: list[str]
@@ -42,6 +49,8 @@ def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
         TableOverview(
             table=label,
             purpose=entry.setting.purpose if entry.setting else "",
+            source=entry.setting.source if entry.setting else "",
+            storage=entry.setting.storage if entry.setting else "",
             identifiers=dict(entry.identifiers),
             personal=list(entry.personal),
             belongs_to=sorted({link.owner for link in data_map.links if link.member == label}),
@@ -56,3 +65,32 @@ def overview(tx: Transaction, settings: Settings) -> list[TableOverview]:
         )
         for label, entry in data_map.entries.items()
     ]
+
+
+def storage_periods(settings: Settings) -> Periods:
+    """A rule that is not live removes nothing, so a person is not told that it does."""
+    periods = defaultdict[str, list[StoragePeriod]](list)
+    for job, rule in all_rules(settings).items():
+        if not (settings.job(job).enabled and settings.is_live(job)):
+            continue
+        amount, unit = re.findall(r"[\d.]+|[a-z]+", format_duration(rule.period))
+        own, column = settings.rules.get(job), _counts_from(settings, rule)
+        for change in (each for each in rule.changes if each.deletes or each.personal):
+            periods[change.table.label].append(
+                StoragePeriod(
+                    round(float(amount)),
+                    unit,
+                    after=column and f"{rule.table.label}.{column}",
+                    deletes=change.deletes,
+                    is_archived=bool(rule.options.archive),
+                    # The built-in rules each take rows in one state.
+                    is_partial=rule.options.filter != "true" or not own,
+                )
+            )
+    return periods
+
+
+def _counts_from(settings: Settings, rule: Rule) -> str | None:
+    if own := settings.rules.get(rule.job):
+        return own.counts_from if isinstance(own.counts_from, str) else None
+    return rule.table.column_name(rule.clock.as_string().removeprefix("item."))

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from hashlib import sha256
 from uuid import UUID
 
-from orchestration.audit.masking import behind
+from orchestration.audit.masking import KeyMask, behind
 from orchestration.data_map.archives.files import KEY, ArchivedRow, own_columns
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
@@ -14,17 +15,22 @@ from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.record import PATIENT, Archives, has_folders, lock_archives
 from orchestration.data_map.archives.stocktaking import take_stock
+from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Transaction
+from orchestration.privacy import recipients
 from orchestration.privacy.archived_references import references_in
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant
+from orchestration.privacy.erasure_records import list_erasures
 from orchestration.privacy.file_eraser import FileEraser, Findings, Place
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.people import Match
-from orchestration.privacy.receipts import ARCHIVED, Request, list_erasures, list_requests
+from orchestration.privacy.receipts import ARCHIVED
+from orchestration.privacy.register import Request, list_requests
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.sought import Sought
@@ -33,9 +39,8 @@ from orchestration.settings import Settings
 
 @dataclass
 class ArchivedCopy:
-    """A person's archived rows, and by table the shown keys of those that may be theirs."""
+    """By table, the shown keys of archived rows that may be a person's, or point at theirs."""
 
-    rows: list[tuple[ArchivedTable, ArchivedRow]] = field(default_factory=list)
     undecided: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     referring: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
 
@@ -53,9 +58,14 @@ def has_archives(scope: Scope) -> bool:
         return bool(scope.archives) or has_folders(tx)
 
 
-def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCopy:
+def read_archives(
+    scope: Scope,
+    data_map: DataMap,
+    traces: Traces,
+    take: Callable[[ArchivedTable, ArchivedRow, KeyMask], None],
+) -> ArchivedCopy:
     """For a matcher with one request. It fails unless every recorded file could be read."""
-    copy, seen = ArchivedCopy(), Counter[tuple[object, ...]]()
+    copy, seen = ArchivedCopy(), Counter[bytes]()
     with scope.database.transaction(read_only=False, **PATIENT) as tx:
         troubles = _take_stock(tx, scope, data_map, sweep=True)
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
@@ -63,7 +73,7 @@ def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCo
         claimant = Claimant(reader, traces)
 
         def collect(file: OpenFile) -> None:
-            table, here = file.table, Counter[tuple[object, ...]]()
+            table, here = file.table, Counter[bytes]()
             mask, all_claims = archived_mask(tx, scope.settings, table), claimant.claims_on(file)
             for _, place, edge in references_in(reader.archives, traces, file):
                 if not all_claims[place]:
@@ -74,8 +84,10 @@ def read_archives(scope: Scope, data_map: DataMap, traces: Traces) -> ArchivedCo
                     copy.undecided[table.label].add(mask.shown(str(row[KEY])))
                 elif Claim.THEIRS in claims.values():
                     # A row that was restored and archived again is in two files.
-                    here[content := (table.label, *(row[name] for name in own_columns(row)))] += 1
-                    copy.rows += [(table, row)] if here[content] > seen[content] else []
+                    cells = repr((table.label, *(row[name] for name in own_columns(row))))
+                    here[content := sha256(cells.encode()).digest()] += 1
+                    if here[content] > seen[content]:
+                        take(table, row, mask)
             seen.update(here - seen)
 
         claimant.learn()
@@ -114,10 +126,14 @@ def erase_in_archives(
         reader = Reader(Archives(tx, data_map, scope.archives), troubles)
         Claimant(reader, traces).learn()
         traces.store(tx)
+        if sought and not preview and (tables := _leading_outside(reader.archives, scope)):
+            rehearsal = FileEraser(reader, traces, {*requests}, None, preview=True, collects=tables)
+            for request, rows in erase(reader, rehearsal).rows.items():
+                _note_outside(tx, scope, data_map, traces.matcher, request, rows)
         return reader
 
-    def erase(reader: Reader) -> Findings:
-        eraser = FileEraser(reader, traces, {*requests}, sought, preview=preview)
+    def erase(reader: Reader, eraser: FileEraser | None = None) -> Findings:
+        eraser = eraser or FileEraser(reader, traces, {*requests}, sought, preview=preview)
         tx = reader.archives.tx
         tx.lock(register.LOCK, shared=True)
         reader.visit(eraser.give_up_shares, eraser.may_be_shared)
@@ -188,6 +204,29 @@ class ErasureGuard:
         return refusals
 
 
+def _leading_outside(archives: Archives, scope: Scope) -> set[str]:
+    """The archived tables whose rows name files, or have values for a recipient."""
+    sending = recipients.sending_tables(scope.settings, archives.data_map)
+    views = (view for table in archives.tables for view in table.views)
+    return {view.label for view in views if view.entry.files or view.label in sending}
+
+
+def _note_outside(
+    tx: Transaction,
+    scope: Scope,
+    data_map: DataMap,
+    matcher: Matcher,
+    request: UUID,
+    rows: list[tuple[ArchivedTable, ArchivedRow]],
+) -> None:
+    """This must commit before a file is rewritten, which no rollback undoes."""
+    for table, row in rows:
+        for name in table.entry.files if table.entry.on_erasure != "keep" else ():
+            FileQueue(request).add(tx, table.label, name, archived_values(table, name, [row]))
+    values = recipients.values_in_archives(scope.settings, data_map, rows)
+    recipients.ask(tx, scope, matcher, request, values, is_held=False)
+
+
 def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool) -> dict[str, str]:
     lock_archives(tx)
     return take_stock(Archives(tx, data_map, scope.archives), sweep=sweep)
@@ -195,5 +234,5 @@ def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool
 
 def _is_applied(request: Request) -> bool:
     """Whether the person's live rows have been erased, with none waiting for a hold."""
-    is_erased = request.receipt.erased_at or request.completed_at
+    is_erased = request.receipt.erased_at or request.state == "done"
     return request.type == "erasure" and bool(is_erased) and not request.receipt.held

@@ -13,8 +13,8 @@ from orchestration.data_map.walk import Row, below, by_label, people_behind
 from orchestration.database import Transaction
 from orchestration.database.keys import meant_by
 from orchestration.errors import UsageError
-from orchestration.privacy import receipts
 from orchestration.privacy.claims import Claimant
+from orchestration.privacy.erasure_records import erasures_about
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.other_people import OtherPeople
@@ -117,7 +117,7 @@ class Candidates:
 
     def _was_set_aside(self, wanted: Identifier, rows: Sequence[Row]) -> bool:
         """Whether an earlier erasure has left one of these, as somebody else's."""
-        erasures = receipts.erasures_about(self._tx, self._settings, wanted)
+        erasures = erasures_about(self._tx, self._settings, wanted)
         earlier = Traces(self._settings, Matcher(self._settings, erasures))
         return any(
             earlier.says(e.id, "set aside", earlier.of_row(r)) for e in erasures for r in rows

@@ -6,11 +6,11 @@ from orchestration.audit.masking import spellings
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.walk import Rows, Walk
-from orchestration.privacy import receipts
 from orchestration.privacy.erasing import Result
 from orchestration.privacy.file_eraser import Place
 from orchestration.privacy.fingerprints import Erasure
-from orchestration.privacy.receipts import Receipt, Request
+from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.register import Request
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.verdict.notes import Notes
@@ -19,6 +19,7 @@ from orchestration.privacy.verdict.notes import Notes
 @dataclass
 class Case:
     erasure: Erasure
+    request: Request  # as it was before
     receipt: Receipt
     result: Result
     newer: Rows  # which the person gave after the request, or may have
@@ -29,9 +30,7 @@ class Case:
     in_archives: dict[Place, set[str]] = field(default_factory=dict)
 
     def as_request(self, *, searched: bool) -> Request:
-        return receipts.as_request(
-            self.erasure, self.receipt, self.receipt.state(searched=searched)
-        )
+        return self.request.in_state(self.receipt.state(searched=searched), self.receipt)
 
     def accounts_for(self, scope: Scope, entry: Entry, mention: Mention, *, preview: bool) -> bool:
         """Whether the receipt names this row already, or it is no copy of what was to be erased."""

@@ -21,7 +21,7 @@ from orchestration.privacy.verdict.copies import Copies
 from orchestration.privacy.verdict.sought import Hit, Sought
 from orchestration.settings.data_map import Replacement
 
-_HOLD_NEEDS_IT = "the key of a hold that is in force"
+_HOLD_NEEDS_IT = "a hold that is in force names the person"
 
 
 class CopyRemover:
@@ -38,8 +38,9 @@ class CopyRemover:
         tx, label, hits = self._tx, entry.label, copies.places[entry.label, column]
         keys, mask = {*hits}, mask_of(tx, self._scope.settings, entry.table)
         named = {key for key in keys if Hit(self._case.erasure.id) in hits[key]}
-        if label == own_copies.HOLDS.label and column == "row_key":
-            if in_force := named - own_copies.blank_ended_holds(tx, named):
+        if label == own_copies.HOLDS.label and column in ("row_key", "reason"):
+            named |= copies.about_them(label) & keys if column == "reason" else set()
+            if in_force := named - own_copies.blank_ended_holds(tx, column, named):
                 self._receipt.held.append(Line.of(mask, in_force, _HOLD_NEEDS_IT, column))
             return keys - named
         if any(self._case.newer.values()):  # the copy may be one of the person's new data

@@ -9,6 +9,8 @@ from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.erased import change_for
 from orchestration.data_map.executor import Executor, Task
+from orchestration.data_map.files.queueing import FileQueue
+from orchestration.data_map.holds.locating import LostHold
 from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -29,6 +31,7 @@ class Result:
     held_starts: Rows = field(default_factory=lambda: defaultdict(set))
     walk: Walk = field(default_factory=Walk)  # from `starts`
     held: Rows = field(default_factory=lambda: defaultdict(set))
+    lost_hold: LostHold | None = None  # if that is why they wait
     refusal: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)  # rows changed: a shared key names several
     cleared: dict[Link, list[str]] = field(
@@ -56,10 +59,16 @@ def erasing_problems(
 
 class Eraser:
     def __init__(
-        self, tx: Transaction, data_map: DataMap, protection: Protection, pseudonyms: Pseudonyms
+        self,
+        tx: Transaction,
+        data_map: DataMap,
+        protection: Protection,
+        pseudonyms: Pseudonyms,
+        files: FileQueue,
     ) -> None:
         self._tx, self._map, self._protection = tx, data_map, protection
-        self._executor = Executor(tx, data_map, pseudonyms, protection)
+        self._executor = Executor(tx, data_map, pseudonyms, protection, files)
+        self._lost_hold: LostHold | None = None
         self._changes = self._changes_of_entries(nothing_stays=True)
         self._clearings = _clearings(data_map)
         self._below = [reachable({label}, data_map.links) for label in data_map.of_people]
@@ -97,6 +106,7 @@ class Eraser:
                 result.put_off(result.walk.rows)
             else:
                 result.refusal = describe(error)
+        result.lost_hold = self._lost_hold
         return result
 
     def _sort_out_held(self, person: Person, matches: Rows) -> Result:
@@ -119,7 +129,8 @@ class Eraser:
         changed = {k: self._map.table(k) for k, keys in rows.items() if keys and k in self._changes}
         try:
             self._protection.require_no_lost_hold(self._tx, [*changed.values()])
-        except LostHoldError:
+        except LostHoldError as error:
+            self._lost_hold = error.hold
             return True
         return any(self._protection.keys_in(self._tx, t) & rows[k] for k, t in changed.items())
 

@@ -1,80 +1,38 @@
-"""Carries out erasure requests: first the person's rows, and then a search for stray copies."""
+"""Begins an erasure, or takes unfinished ones up again."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from uuid import UUID
+from collections.abc import Sequence
+from dataclasses import replace
 
 from orchestration.audit import record
 from orchestration.audit.masking import spellings
-from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
+from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.holds import register
-from orchestration.data_map.holds.protection import Protection
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.data_map.walk import Rows, Walk, add_rows, everything_of
-from orchestration.database import Queries, Transaction
+from orchestration.database import Transaction
 from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
-from orchestration.database.triggers import observed_writes
 from orchestration.errors import ConflictError
-from orchestration.privacy import own_copies, receipts
-from orchestration.privacy.archived_owners import ArchivedOwners
-from orchestration.privacy.candidates import Candidates, Sorted
-from orchestration.privacy.cases import Case
-from orchestration.privacy.erasing import Eraser, Result, erasing_problems
-from orchestration.privacy.erasure_evidence import fill_in_receipt, put_on_record
+from orchestration.privacy import (
+    decisions,
+    erasure_records,
+    recipients,
+    register,
+)
+from orchestration.privacy.erasing import erasing_problems
+from orchestration.privacy.erasure_pass import ErasurePass
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.privacy.people import (
     Match,
-    as_rows,
-    find_matches,
     require_known_kind,
 )
-from orchestration.privacy.person import Person
+from orchestration.privacy.progress import ErasureReport, Progress
 from orchestration.privacy.readiness import map_for_request, require_current_map
-from orchestration.privacy.receipts import ARCHIVED, Line, Receipt, Request
-from orchestration.privacy.row_ages import (
-    Ages,
-    content_names,
-    key_name,
-    rows_with_known_keys,
-    sort_by_age,
-)
+from orchestration.privacy.receipts import ARCHIVED
+from orchestration.privacy.register import Origin, Request, Step
 from orchestration.privacy.scope import Scope
-from orchestration.privacy.search import Mention
-from orchestration.privacy.strays import StraySearch
 from orchestration.privacy.traces import Traces
-from orchestration.privacy.verdict.inspection import Inspection
-
-SQL = Queries(__file__)
-
-
-@dataclass
-class ErasureReport:
-    """The keys are those of the rows that have the identifier. The receipts have the rest."""
-
-    erased: list[str] = field(default_factory=list)
-    held: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    copies: int = 0
-    not_reached: list[Mention] = field(default_factory=list)
-    not_searched: list[str] = field(default_factory=list)
-    reached_by_triggers: list[str] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
-    # By finished request, the rows that have its identifier again. Only `apply` looks for them.
-    left_alone: dict[str, list[Line]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """`searching` comes before each step of the search, and after `erased` or `collected`."""
-
-    erased: Callable[[ErasureReport], None] = lambda _: None
-    searching: Callable[[str], None] = lambda _: None
-    collected: Callable[[], None] = lambda: None
 
 
 def erase(
@@ -84,36 +42,56 @@ def erase(
     *,
     preview: bool,
     only: Sequence[str] = (),
-    proposed: Erasure | None = None,
+    origin: Origin | None = None,
+    approves: Step | None = None,
 ) -> ErasureReport:
-    """A preview does the same in a transaction that it rolls back, and registers nothing."""
+    """A preview does the same in a transaction that it rolls back, and registers nothing.
+
+    `approves` is the proposal that a second person has looked at.
+    """
     require_current_map(scope.settings)
+    origin = origin or Origin()
     with scope.database.transaction() as tx:
         # A restore either ends before the search for the rows, or sees this request.
         lock_archives(tx, shared=True)
         data_map = _checked_map(tx, scope)
         require_known_kind(data_map, identifier.kind)
-        erasure = _refused_before(tx, scope, identifier, only) or _new(
-            tx, scope, identifier, proposed
-        )
-        erasures = _Erasures(scope, data_map, [erasure], preview, lambda _: True, identifier)
+        refused = _refused_before(tx, scope, identifier, only, origin)
+        origin = replace(origin, reference=refused.id.hex) if refused else origin
+        with tx.savepoint(undo=True):
+            request = register.enter(tx, scope, "erasure", identifier, origin)
+        erasure = refused or _new(tx, scope, identifier, request)
+        erasures = ErasurePass(scope, data_map, [erasure], preview, lambda _: True, identifier)
         matches = erasures.find(tx)
         erasures.choose(tx, erasure, identifier, matches[erasure.id], only)
-        if not preview:
-            receipts.register_erasures(tx, [erasure])
+        if preview:
+            erasures.previewed = request
+        else:
+            _register(tx, scope, erasure, identifier, replace(origin, new_id=erasure.id), approves)
             # Noted with the request, so that a retry after a crash still knows the rows.
             erasures.note_contents(tx, erasure, matches[erasure.id])
             erasures.note_identifier(tx, erasure)
-            record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
     return erasures.carry_out(matches, progress)
 
 
-def complete_waiting(scope: Scope, progress: Progress | None = None) -> ErasureReport:
+def complete_waiting(
+    scope: Scope,
+    progress: Progress | None = None,
+    *,
+    only_held: bool = False,
+    preview: bool = False,
+) -> ErasureReport:
     """Take up the erasures that a hold, a refusal, a stray copy or a restore has left open."""
     with scope.database.transaction(read_only=True) as tx:
-        if not (waiting := receipts.list_erasures(tx, completed_too=False)):
+        waiting = erasure_records.list_erasures(tx, completed_too=False)
+        if only_held:
+            # An open one may be held too, and not say so yet.
+            requests = register.list_requests(tx, state="unfinished")
+            held = {each.id for each in requests if each.receipt.held or each.state == "open"}
+            waiting = [each for each in waiting if each.id in held]
+        if not waiting:
             return ErasureReport()
-        erasures = _Erasures(scope, _checked_map(tx, scope), waiting, False)
+        erasures = ErasurePass(scope, _checked_map(tx, scope), waiting, preview)
         matches = erasures.find(tx)
     return erasures.carry_out(matches, progress or Progress())
 
@@ -123,7 +101,7 @@ def erase_undecided(
 ) -> ErasureReport:
     """A person has found these undecided rows to be what the request is about."""
     with scope.database.transaction() as tx:
-        request = receipts.find_request(tx, reference)
+        request = register.find_request(tx, reference)
         listed = {
             key for line in request.receipt.undecided if line.table == table for key in line.keys
         }
@@ -131,15 +109,17 @@ def erase_undecided(
             next((k for k in meant_by(typed) if listed & {*spellings(scope.settings, [k])}), "")
             for typed in keys
         ]
-        if request.state == "done" or not all(keys):
+        if request.completed_at or not all(keys):
             raise ConflictError(f"{request.reference} lists no such row of {table} as undecided")
 
         def is_old(match: Match) -> bool:
             names = spellings(scope.settings, [match.key])
             return match.table == table and not {*keys}.isdisjoint(names)
 
-        waiting = [e for e in receipts.list_erasures(tx, completed_too=False) if e.id == request.id]
-        erasures = _Erasures(scope, _checked_map(tx, scope), waiting, False, is_old)
+        waiting = [
+            e for e in erasure_records.list_erasures(tx, completed_too=False) if e.id == request.id
+        ]
+        erasures = ErasurePass(scope, _checked_map(tx, scope), waiting, False, is_old)
         matches = erasures.find(tx)
         if table.endswith(ARCHIVED):
             erasures.note_decision(tx, request.id, table.removesuffix(ARCHIVED), keys)
@@ -147,23 +127,43 @@ def erase_undecided(
     return erasures.carry_out(matches, progress)
 
 
-def _new(
-    tx: Transaction, scope: Scope, identifier: Identifier, proposed: Erasure | None
-) -> Erasure:
-    erasure = new_erasure(scope.settings, identifier, scope.actor.operator or "unknown", tx.now())
-    # The month in which to answer began with the proposal.
-    origin = proposed.model_dump(include={"id", "requested_by", "requested_at"}) if proposed else {}
-    return erasure.model_copy(update=origin)
+def _new(tx: Transaction, scope: Scope, identifier: Identifier, request: Request) -> Erasure:
+    """Its time is now, however long the request has waited: all rows up to now are meant."""
+    if request.state == "refused":
+        raise ConflictError(f"{request.reference} was begun with another identifier or choice")
+    erasure = new_erasure(scope.settings, identifier, request.requested_by, tx.now())
+    return erasure.model_copy(update={"id": request.id})
+
+
+def _register(
+    tx: Transaction,
+    scope: Scope,
+    erasure: Erasure,
+    identifier: Identifier,
+    origin: Origin,
+    approves: Step | None,
+) -> None:
+    request = register.enter(tx, scope, "erasure", identifier, origin)
+    is_outdated = approves and (request.state, request.last("proposed")) != ("proposed", approves)
+    if request.id != erasure.id or is_outdated:
+        raise ConflictError(f"somebody else has just dealt with {request.reference}; look at it")
+    if approves:
+        decisions.note(tx, scope, request, "approved")
+    erasure_records.register_erasures(tx, [erasure])
+    record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
 
 
 def _refused_before(
-    tx: Transaction, scope: Scope, identifier: Identifier, only: Sequence[str]
+    tx: Transaction, scope: Scope, identifier: Identifier, only: Sequence[str], origin: Origin
 ) -> Erasure | None:
     """Asking again goes on with that request, unless it has a choice and this is another."""
-    for each in receipts.erasures_about(tx, scope.settings, identifier):
+    named = register.find_request(tx, origin.reference).id if origin.reference else None
+    for each in erasure_records.erasures_about(tx, scope.settings, identifier):
         traces = Traces(scope.settings, Matcher(scope.settings, [each]))
-        is_another = only and traces.knows(each.id, "narrowed", "takes all")
-        if receipts.find_request(tx, each.id.hex).state == "refused" and not is_another:
+        is_another = named not in (None, each.id) or (
+            only and traces.knows(each.id, "narrowed", "takes all")
+        )
+        if register.find_request(tx, each.id.hex).state == "refused" and not is_another:
             return each
     return None
 
@@ -172,176 +172,5 @@ def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
     require_database_knows_all(tx, scope.settings)
     data_map = map_for_request(tx, scope)
     refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
+    refuse_on_errors(recipients.sending_problems(tx, scope.settings, data_map))
     return data_map
-
-
-class _Erasures:
-    def __init__(
-        self,
-        scope: Scope,
-        data_map: DataMap,
-        erasures: Sequence[Erasure],
-        preview: bool,
-        is_old: Callable[[Match], bool] = lambda _: False,
-        identifier: Identifier | None = None,
-    ) -> None:
-        """`is_old` names the rows that a person has ordered to be erased, whatever their age.
-
-        Only a new request has its `identifier`.
-        """
-        self._scope, self._map, self._preview, self._is_old = scope, data_map, preview, is_old
-        self._matcher = Matcher(scope.settings, erasures)
-        self._identifier, self._traces = identifier, Traces(scope.settings, self._matcher)
-        self._report = ErasureReport()
-        self._erased_so_far: Rows = defaultdict(set)
-
-    def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
-        found = find_matches(tx, self._map, self._matcher)
-        by_key = () if self._identifier else rows_with_known_keys(tx, self._map, self._matcher)
-        for request, match in by_key:
-            if match.key not in as_rows(found[request])[match.table]:
-                found[request].append(match)
-        return found
-
-    def choose(
-        self,
-        tx: Transaction,
-        erasure: Erasure,
-        identifier: Identifier,
-        matches: Sequence[Match],
-        only: Sequence[str],
-    ) -> None:
-        """The choice is stored with the request, so that a retry and a replay keep to it."""
-        candidates = Candidates(tx, self._map, self._traces, erasure.id)
-        candidates.choose(Archives(tx, self._map, self._scope.archives), identifier, matches, only)
-        candidates.sort(matches)
-
-    def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:
-        """By these fingerprints the rows are known as old if a restore brings them back."""
-        keys = [key_name(match.table, match.key) for match in matches]
-        if names := [*content_names(tx, self._map, matches).values(), *keys]:
-            tx.run(SQL.add_fingerprints, id=erasure.id, more=self._matcher.learn(erasure, names))
-
-    def note_identifier(self, tx: Transaction, erasure: Erasure) -> None:
-        """A later pass leaves this time as it is, since the person may have come back by then."""
-        if self._identifier:
-            self._traces.learn_identifier(erasure.id, self._identifier, tx.value(SQL.clock))
-            self._traces.store(tx)
-
-    def note_decision(
-        self, tx: Transaction, request: UUID, label: str, keys: Sequence[str]
-    ) -> None:
-        self._traces.learn_decision(request, label, list(keys), tx.now())
-        self._traces.store(tx)
-
-    def carry_out(self, matches: Mapping[UUID, list[Match]], progress: Progress) -> ErasureReport:
-        scope, report = self._scope, self._report
-        cases = [self._erase(each, matches[each.id]) for each in self._matcher.erasures]
-        report.requests = [case.as_request(searched=False) for case in cases]
-        # A refused erasure changes nothing, not even a copy.
-        erased = [case for case in cases if not case.result.refusal]
-        search = StraySearch(scope, self._map, self._traces, erased, preview=self._preview)
-        if erased:
-            progress.erased(report)
-            search.run(progress.searching)
-        report.copies += search.copies
-        report.not_reached, report.not_searched = search.not_reached, search.not_searched
-        report.requests = [case.as_request(searched=True) for case in cases]
-        return report
-
-    def _sort(
-        self, tx: Transaction, erasure: Erasure, receipt: Receipt, matches: list[Match]
-    ) -> tuple[list[Match], Ages, Sorted]:
-        """The rows that are due, those that are too new, and those that are somebody else's."""
-        candidates = Candidates(tx, self._map, self._traces, erasure.id)
-        set_aside = candidates.set_aside(matches)
-        matches = [match for match in matches if match not in set_aside]
-        others = [match for match in matches if not self._is_old(match)]
-        settings = self._scope.settings
-        ages = sort_by_age(tx, settings, self._map, self._matcher, erasure, receipt, others)
-        ordered = [*filter(self._is_old, matches)]
-        # Rows that somebody has named one by one need no further choice.
-        named = [] if self._identifier else ordered
-        choice = candidates.sort([*ages.old, *(ordered if self._identifier else [])])
-        # Another request with this identifier may have had its turn since the rows were found.
-        ages.undecided = [
-            match
-            for match in (*ages.undecided, *choice.unknown)
-            if match.key not in self._erased_so_far[match.table]
-        ]
-        return [*named, *choice.theirs], ages, replace(choice, set_aside=[*set_aside])
-
-    def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
-        scope = self._scope
-        with (
-            scope.database.transaction(read_only=False, **PATIENT) as tx,
-            tx.savepoint(undo=self._preview),
-        ):
-            # No batch is under way now, so each row is either live or in a recorded file.
-            lock_archives(tx)
-            tx.lock(register.LOCK, shared=True)
-            self.note_identifier(tx, erasure)
-            archives, now = Archives(tx, self._map, scope.archives), tx.value(SQL.clock)
-            receipt = receipts.locked_receipt(tx, erasure.id)
-            due, left, choice = self._sort(tx, erasure, receipt, matches)
-            self.note_contents(tx, erasure, due)
-            set_aside = as_rows(choice.set_aside)
-            inspection = Inspection(tx, scope.settings, self._map, self._matcher, erasure.id)
-            vouched = as_rows(match for match in due if not match.has_identifier)
-            person = Person(archives, self._traces, erasure.id, set_aside, vouched)
-            owners = ArchivedOwners(archives, self._traces, erasure.id)
-
-            def learn(walk: Walk) -> None:
-                self._traces.learn_live_rows(archives, erasure.id, walk.rows, now)
-                inspection.before(walk)
-
-            further, written = Walk(), dict[str, bool]()
-            if choice.question:
-                result = Result(starts=as_rows(choice.in_question), refusal=choice.question)
-            else:
-                if owners.links:  # the archives are read before any row is locked
-                    live = person.walk(person.confirm(as_rows(due)))
-                    self._traces.learn_live_rows(archives, erasure.id, live.rows, now)
-                    further = owners.walk_so_far(live, may_be_replayed=not receipt.erased_at)
-                inspection.add_earlier_rows(further)
-                protection = Protection(tx, scope.entries)
-                eraser = Eraser(tx, self._map, protection, Pseudonyms(scope.settings))
-                with observed_writes(tx) as written:
-                    result = eraser.erase(person, as_rows(due), further, learn)
-            self._traces.store(tx)
-            for match in (*left.new, *left.undecided):
-                self._traces.note_newer(erasure.id, archives.labels_of(match.table), match.key)
-            changed = {} if result.refusal else result.walk.rows
-            add_rows(self._erased_so_far, changed)
-            own = [*(k for k in changed if changed[k]), *(link.member for link in result.cleared)]
-            reached = {*self._report.reached_by_triggers, *written} - {
-                self._map.table(k).label for k in own
-            }
-            self._report.reached_by_triggers = [] if result.refusal else sorted(reached)
-            copies = own_copies.copies_about(tx, scope.settings, changed)
-            blanked = own_copies.blank_copies(tx, scope.actor, copies)
-            self._report.copies += blanked
-            receipt.own_copies += blanked
-            receipt.candidates = choice.candidates
-            undecided = as_rows(left.undecided)
-            fill_in_receipt(tx, scope, self._map.entries, receipt, result, undecided, set_aside)
-            if not result.refusal:
-                inspection.after(person, result, further, receipt)
-            receipts.store_receipt(tx, erasure.id, receipt, searched=False)
-            named = put_on_record(tx, scope, self._map.entries, erasure.id, result)
-            self._report.erased += named["erased"]
-            self._report.held += named["erasure_waits"]
-            self._report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
-            newer = everything_of(
-                tx, self._map, as_rows([*left.new, *left.undecided, *choice.set_aside])
-            )
-        return Case(
-            erasure,
-            receipt,
-            result,
-            newer,
-            copies,
-            owners.reader.causes,
-            inspection.notes,
-            inspection.walk,
-        )

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from orchestration.audit import record
+from orchestration.audit.actions import Action
+from orchestration.audit.events import Event, publish
 from orchestration.audit.masking import in_order
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
@@ -12,7 +14,7 @@ from orchestration.data_map.walk import Rows, by_label
 from orchestration.database import Transaction
 from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import Result
-from orchestration.privacy.receipts import Line, Receipt, lines_of, refusal_of
+from orchestration.privacy.receipts import Line, Receipt, lines_of, reference, refusal_of
 from orchestration.privacy.scope import Scope
 
 
@@ -35,7 +37,13 @@ def fill_in_receipt(
             for line in lines_of(tx, scope.settings, entry, rows.get(label, ()), text)
         ]
 
-    receipt.held = lines(result.held, lambda _: "waits for a legal hold")
+    lost = result.lost_hold
+    why = (
+        f"waits for hold {lost.id}, which has lost its row: {lost.cause}"
+        if lost
+        else "waits for a legal hold"
+    )
+    receipt.held = lines(result.held, lambda _: why)
     receipt.refused = lines(result.starts or walk.rows, lambda _: result.refusal)
     undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
     receipt.undecided = lines(
@@ -70,8 +78,11 @@ def put_on_record(
     done = {} if result.refusal else result.walk.rows
     along = {k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])}
     cleared = by_label((link.member, key) for link, keys in result.cleared.items() for key in keys)
-    by_action: dict[str, Mapping[str, set[str]]] = {
-        "erasure_refused" if result.refusal else "erased": result.starts,
+    kept = {k: keys for k, keys in done.items() if entries[k].on_erasure == "keep"}
+    starts = {k: keys for k, keys in result.starts.items() if k not in kept}
+    by_action: dict[Action, Mapping[str, set[str]]] = {
+        "erasure_refused" if result.refusal else "erased": starts,
+        "kept": kept,
         "erasure_waits": result.held_starts,
         "erased_along": along,
         "reference_cleared": cleared,
@@ -85,6 +96,13 @@ def put_on_record(
                 details = {"erasures": [request]}
                 record(tx, scope.actor, action, table=mask, keys=in_order(keys), details=details)
     return named
+
+
+def announce(tx: Transaction, request: UUID, result: Result) -> None:
+    """The event has neither the identifier nor a key."""
+    if not result.refusal and any(result.sizes.values()):
+        facts = {"reference": reference(request), "rows": result.sizes, "erasedAt": tx.now()}
+        publish(tx, [Event("PersonErased", facts)])
 
 
 def _add_new(lines: list[Line], more: list[Line]) -> None:

@@ -1,7 +1,7 @@
 """Erases the rows of some requests from archived files, and says what it did and found."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, Self
@@ -58,6 +58,9 @@ class Findings:
         default_factory=lambda: defaultdict(lambda: defaultdict(set))
     )
     not_searched: list[str] = field(default_factory=list)
+    rows: dict[UUID, list[tuple[ArchivedTable, ArchivedRow]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     with_namesakes: set[UUID] = field(default_factory=set)
 
 
@@ -70,11 +73,13 @@ class FileEraser:
         sought: Sought | None,
         *,
         preview: bool,
+        collects: Collection[str] = (),
     ) -> None:
+        """It keeps the person's rows of the tables that it `collects`, as they were."""
         self._archives, self._claimant = reader.archives, Claimant(reader, traces)
         self._traces, self._requests, self._preview = traces, requests, preview
         self._asked = frozenset(requests)
-        self._sought = sought
+        self._sought, self._collects = sought, collects
         data_map = reader.archives.data_map
         kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
         # A person whose own row is kept can ask again, and must then find what belongs to it.
@@ -149,6 +154,8 @@ class FileEraser:
                 new = after_erasure(table, mask, row) if owner else row
                 if new and owner and not (table.entry.person or table.label in self._keep_owners):
                     new = new | {PEOPLE: erased_by(owner)}
+                if owner and table.label in self._collects:
+                    self.findings.rows[owner].append((table, row))
                 left[place] = new
                 found += [(*each, place) for each in _outcomes(table, row, new, claims, unclassed)]
                 is_kept = table.entry.on_erasure == "keep"

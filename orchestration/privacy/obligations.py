@@ -1,9 +1,9 @@
-"""Holds and erasures as a file, so that they outlive a restored backup."""
+"""Holds, erasures and requests as a file, so that they outlive a restored backup."""
 
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, FailFast, ValidationError
+from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from orchestration.audit import record
 from orchestration.data_map.holds.locating import renew_numbers
@@ -11,16 +11,17 @@ from orchestration.data_map.holds.register import Hold, list_holds, restore_hold
 from orchestration.database import Transaction
 from orchestration.errors import UsageError
 from orchestration.privacy.candidates import Candidates
+from orchestration.privacy.erasure_records import list_erasures, register_erasures
+from orchestration.privacy.exported_requests import (
+    ExportedRequest,
+    export_requests,
+    restore_requests,
+)
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.people import as_rows, find_matches
 from orchestration.privacy.readiness import map_for_request
-from orchestration.privacy.receipts import (
-    Line,
-    lines_of,
-    list_erasures,
-    reference,
-    register_erasures,
-)
+from orchestration.privacy.receipts import Line, lines_of, reference
+from orchestration.privacy.register import list_requests
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
 from orchestration.settings.files import text_of
@@ -32,15 +33,26 @@ _MOST_VALUES = 4_000_000
 
 class Obligations(BaseModel):
     # Format 2 adds each hold's key columns, and each erasure's kind of identifier.
-    format: Literal[1, 2]
+    # Format 3 adds the requests, and holds on people.
+    format: Literal[1, 2, 3]
     holds: Annotated[list[Hold], FailFast()]
     erasures: Annotated[list[Erasure], FailFast()]
+    requests: Annotated[list[ExportedRequest], FailFast()] = Field(default_factory=list)
+
+    @property
+    def called_off(self) -> set[UUID]:
+        return {each.id for each in self.requests if each.is_called_off}
 
     def unknown_to(self, other: "Obligations") -> set[UUID]:
         """The entries that it lacks, and the holds that it has in an earlier place."""
         known = {hold.id: hold for hold in other.holds}
         holds = {h.id for h in self.holds if h.id not in known or h.has_moved_since(known[h.id])}
-        return holds | ({e.id for e in self.erasures} - {e.id for e in other.erasures})
+        erasures = {e.id for e in self.erasures} - {e.id for e in other.erasures} - other.called_off
+        entered = {each.id: each for each in other.requests}
+        requests = (
+            r for r in self.requests if r.id not in entered or r.knows_more_than(entered[r.id])
+        )
+        return holds | erasures | {each.id for each in requests}
 
     def as_file(self) -> bytes:
         return self.model_dump_json(indent=2).encode()
@@ -54,12 +66,18 @@ class Obligations(BaseModel):
             both = {*each.fingerprints, *erasures.get(each.id, each).fingerprints}
             update = {"fingerprints": tuple(sorted(both)), "hints": ()}
             erasures[each.id] = each.model_copy(update=update)
-        return Obligations(format=2, holds=[*holds.values()], erasures=[*erasures.values()])
+        requests = {each.id: each for each in [*self.requests, *newer.requests]}
+        requests |= {old.id: requests[old.id].with_steps_of(old) for old in self.requests}
+        called_off = self.called_off | newer.called_off
+        in_force = [each for each in erasures.values() if each.id not in called_off]
+        return Obligations(
+            format=3, holds=[*holds.values()], erasures=in_force, requests=[*requests.values()]
+        )
 
 
 def export_obligations(tx: Transaction) -> Obligations:
     holds, erasures = list_holds(tx, ended_too=True), list_erasures(tx, completed_too=True)
-    return Obligations(format=2, holds=holds, erasures=erasures)
+    return Obligations(format=3, holds=holds, erasures=erasures, requests=export_requests(tx))
 
 
 def parse_obligations(content: bytes, name: str) -> Obligations:
@@ -83,7 +101,10 @@ def register_obligations(tx: Transaction, scope: Scope, given: Obligations) -> i
     Matcher(scope.settings, given.erasures)  # a missing key must stop it before anything is written
     restored = restore_holds(tx, given.holds)
     renew_numbers(tx, scope.entries)
-    register_erasures(tx, given.erasures)
+    restore_requests(tx, given.requests)
+    # The file may be older than a withdrawal.
+    called_off = export_obligations(tx).called_off
+    register_erasures(tx, [each for each in given.erasures if each.id not in called_off])
     details = {"holds": restored, "erasures": [erasure.id for erasure in given.erasures]}
     record(tx, scope.actor, "obligations_applied", details=details)
     return len(restored)
@@ -94,8 +115,8 @@ def rows_of_finished(tx: Transaction, scope: Scope, given: Obligations) -> dict[
 
     They came after it, unless the application's tables were restored without Upkeep's.
     """
-    waiting = {each.id for each in list_erasures(tx, completed_too=False)}
-    if not (finished := [each for each in given.erasures if each.id not in waiting]):
+    done = {each.id for state in ("done", "unconfirmed") for each in list_requests(tx, state=state)}
+    if not (finished := [each for each in given.erasures if each.id in done]):
         return {}
     data_map = map_for_request(tx, scope)
     traces, found = Traces(scope.settings, Matcher(scope.settings, finished)), {}

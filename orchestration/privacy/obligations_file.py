@@ -51,20 +51,24 @@ def require_database_knows_all(tx: Transaction, settings: Settings) -> None:
     """Call it before destroying data. A restored database may have forgotten a hold."""
     if unknown := _expected(tx, settings).unknown_to(export_obligations(tx)):
         raise ConflictError(
-            f"{where(settings)} has holds or erasures that the database lacks ({len(unknown):,}), "
+            f"{where(settings)} has holds or requests that the database lacks ({len(unknown):,}), "
             "as after a restore, so nothing is destroyed. Fix: run `upkeep obligations apply`, "
             "or move the file away if it belongs to another database"
         )
 
 
 def differences(tx: Transaction, settings: Settings) -> list[str]:
-    """The ids of the holds and erasures that the file and the database do not agree on."""
+    """The ids of the holds and requests that the file and the database do not agree on."""
+    stored = _expected(tx, settings)
 
     def facts(obligations: Obligations) -> set[tuple[object, ...]]:
-        holds = {(h.id, h.table_name, h.row_key, h.released_at) for h in obligations.holds}
-        return holds | {(erasure.id,) for erasure in obligations.erasures}
+        # The further rows of a held person follow from that hold, and a preview may add some.
+        own = (hold for hold in obligations.holds if not hold.part_of)
+        holds = {(h.id, h.table_name, h.row_key, h.released_at) for h in own}
+        requests = {(r.id, len(r.steps)) for r in obligations.requests if stored.format >= 3}
+        return holds | requests | {(erasure.id,) for erasure in obligations.erasures}
 
-    differing = facts(_expected(tx, settings)) ^ facts(export_obligations(tx))
+    differing = facts(stored) ^ facts(export_obligations(tx))
     return sorted({str(fact[0]) for fact in differing})
 
 

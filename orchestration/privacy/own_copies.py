@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from orchestration.audit import Actor
 from orchestration.audit.masking import spellings
 from orchestration.data_map.walk import Rows
-from orchestration.database import Queries, Table, Transaction
+from orchestration.database import Queries, Query, Table, Transaction
+from orchestration.database.queries import compose, identifier
 from orchestration.dead_letters.resolution import close_recovered
 from orchestration.settings import Settings
 
@@ -27,6 +28,11 @@ RECORDS = [
     HOLDS,
     Table.named("upkeep", "dead_letters", "id"),
 ]
+
+
+def searched_rows(table: Table) -> Query:
+    """A recipient's webhook must name the person, and loses its values once it is confirmed."""
+    return SQL.not_to_a_recipient if table.label == _OUTBOX.label else compose("true")
 
 
 def copies_about(tx: Transaction, settings: Settings, rows: Rows) -> Rows:
@@ -63,6 +69,7 @@ def blank_copies(tx: Transaction, actor: Actor, copies: Rows) -> int:
     return sum(map(len, blanked.values()))
 
 
-def blank_ended_holds(tx: Transaction, ids: Collection[str]) -> set[str]:
-    """A hold on a row whose key is the identifier needs that key only while it is in force."""
-    return set(tx.column(SQL.erase_keys_of_holds, ids=list(ids)))
+def blank_ended_holds(tx: Transaction, column: str, ids: Collection[str]) -> set[str]:
+    """A hold needs its key and its reason only while it is in force."""
+    query = SQL.erase_in_holds.format(column=identifier(column))
+    return set(tx.column(query, ids=list(ids)))

@@ -67,7 +67,7 @@ def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
         problems = table_problems(tx, table)
         if not has_error(problems):
             problems += field_problems(
-                tx, table, [*entry.identifier_fields, *entry.secret, *ends], fix
+                tx, table, [*entry.identifier_fields, *entry.secret, *entry.files, *ends], fix
             )
             if not table.key_columns:
                 problems.append(

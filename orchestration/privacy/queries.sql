@@ -8,39 +8,14 @@ FROM {table} WHERE {where} AND {value} COLLATE "C" ~* %(pattern)s;
 SELECT {key}, encode(sha256(convert_to(upkeep_row::text, 'UTF8')), 'hex')
 FROM {table} upkeep_row WHERE {chosen};
 
--- name: requests
-(SELECT *, requested_at + interval '1 month' AS due_at FROM (
-    SELECT id, 'erasure' AS type, identifier_kind, requested_by, requested_at, completed_at, state,
-           receipt, run_id
-    FROM upkeep.erasures
-    UNION ALL
-    SELECT id, 'access', identifier_kind, requested_by, requested_at, completed_at,
-           CASE WHEN completed_at IS NOT NULL THEN 'done'
-                WHEN receipt -> 'refused' = '[]' THEN 'copies_remain' ELSE 'refused' END,
-           receipt, run_id
-    FROM upkeep.access_requests
-) request)
-
--- name: list_requests
-SELECT * FROM {requests} request
-WHERE coalesce(%(state)s, state) = state OR (%(state)s = 'unfinished' AND state <> 'done')
-ORDER BY requested_at DESC, id LIMIT %(limit)s OFFSET %(offset)s;
-
--- name: open_between
-SELECT * FROM {requests} request
-WHERE requested_at < %(until)s AND coalesce(completed_at, 'infinity') >= %(since)s
-ORDER BY requested_at;
-
--- name: find_request
-SELECT * FROM {requests} request WHERE replace(id::text, '-', '') ^@ %(start)s LIMIT 2;
-
--- name: without_run
-SELECT * FROM {requests} request WHERE run_id IS NULL AND state <> 'open' ORDER BY requested_at
-LIMIT %(limit)s;
-
--- name: note_run
-WITH erasure AS (UPDATE upkeep.erasures SET run_id = %(run_id)s WHERE id = ANY (%(ids)s))
-UPDATE upkeep.access_requests SET run_id = %(run_id)s WHERE id = ANY (%(ids)s);
+-- name: open_requests
+-- An obligations file in an older format has erasures, and no requests.
+INSERT INTO upkeep.requests (id, type, identifier_kind, requested_by, requested_at, due_on, due_at, state)
+SELECT id, 'erasure', identifier_kind, requested_by, requested_at, requested_at + interval '1 month',
+       requested_at + interval '1 month', 'open'
+FROM json_populate_recordset(NULL::upkeep.erasures, %(erasures)s)
+WHERE id NOT IN (SELECT id FROM upkeep.erasures)
+ON CONFLICT (id) DO UPDATE SET state = 'open', completed_at = NULL, receipt = '{}', run_id = NULL;
 
 -- name: register_erasures
 INSERT INTO upkeep.erasures AS known
@@ -50,24 +25,6 @@ FROM json_populate_recordset(NULL::upkeep.erasures, %(erasures)s)
 ON CONFLICT (id) DO UPDATE
 SET fingerprints = ARRAY(SELECT DISTINCT unnest(known.fingerprints || excluded.fingerprints));
 
--- name: register_access
-INSERT INTO upkeep.access_requests AS known
-    (id, identifier_kind, requested_by, receipt, fingerprints, completed_at)
-VALUES (%(id)s, %(kind)s, %(by)s, %(receipt)s, %(fingerprints)s, CASE WHEN %(is_done)s THEN now() END)
-ON CONFLICT (id) DO UPDATE
-SET receipt = excluded.receipt, fingerprints = excluded.fingerprints,
-    completed_at = excluded.completed_at, run_id = NULL
-WHERE known.completed_at IS NULL;
-
--- name: complete_access
-UPDATE upkeep.access_requests
-SET receipt = %(receipt)s, completed_at = now(), fingerprints = '{}', run_id = NULL WHERE id = %(id)s;
-
--- name: open_access
-SELECT id FROM upkeep.access_requests
-WHERE completed_at IS NULL AND identifier_kind = %(kind)s AND fingerprints && %(fingerprints)s::text[]
-ORDER BY requested_at LIMIT 1;
-
 -- name: erasures_about
 SELECT id, key_id, fingerprints, requested_by, requested_at, identifier_kind, hints
 FROM upkeep.erasures
@@ -75,7 +32,9 @@ WHERE identifier_kind = %(kind)s AND fingerprints && %(fingerprints)s::text[] OR
 
 -- name: erasures
 SELECT id, key_id, fingerprints, requested_by, requested_at, identifier_kind, hints
-FROM upkeep.erasures WHERE %(all)s OR completed_at IS NULL ORDER BY requested_at;
+FROM upkeep.erasures
+WHERE %(all)s OR id IN (SELECT id FROM upkeep.requests WHERE state NOT IN ('done', 'unconfirmed'))
+ORDER BY requested_at;
 
 -- name: add_fingerprints
 UPDATE upkeep.erasures SET fingerprints = ARRAY(SELECT DISTINCT unnest(fingerprints || %(more)s::text[]))
@@ -84,17 +43,12 @@ WHERE id = %(id)s;
 -- name: clock
 SELECT clock_timestamp();
 
--- name: lock_receipt
-SELECT receipt FROM upkeep.erasures WHERE id = %(id)s FOR UPDATE;
+-- name: forget_hints
+WITH files AS (UPDATE upkeep.file_removals SET value = '' WHERE request = %(id)s)
+UPDATE upkeep.erasures SET hints = '{}', notes = '{}' WHERE id = %(id)s;
 
--- name: store_receipt
-UPDATE upkeep.erasures
-SET receipt = %(receipt)s, state = %(state)s,
-    run_id = CASE WHEN %(state)s <> 'done' THEN run_id END,
-    completed_at = CASE WHEN %(state)s = 'done' THEN coalesce(completed_at, now()) END,
-    hints = CASE WHEN %(state)s = 'done' THEN '{}' ELSE hints END,
-    notes = CASE WHEN %(state)s = 'done' THEN '{}' ELSE notes END
-WHERE id = %(id)s;
+-- name: call_off
+DELETE FROM upkeep.erasures WHERE id = %(id)s;
 
 -- name: erase_messages
 UPDATE upkeep.outbox
@@ -113,8 +67,8 @@ SET payload = jsonb_build_object('erased', true) || coalesce(
 WHERE id = ANY (%(ids)s::bigint[]) AND NOT payload ? 'erased'
 RETURNING id::text;
 
--- name: erase_keys_of_holds
-UPDATE upkeep.holds SET row_key = '[erased]'
+-- name: erase_in_holds
+UPDATE upkeep.holds SET {column} = '[erased]'
 WHERE id = ANY (%(ids)s::uuid[]) AND id NOT IN (SELECT id FROM upkeep.active_holds)
 RETURNING id::text;
 
@@ -156,11 +110,20 @@ SELECT {key}, {end},
 FROM {table} WHERE {chosen};
 
 -- name: reopen_since
-UPDATE upkeep.erasures SET state = 'open', completed_at = NULL, run_id = NULL
-WHERE completed_at >= %(since)s RETURNING id::text;
+UPDATE upkeep.requests SET state = 'open', completed_at = NULL, run_id = NULL
+WHERE id IN (SELECT id FROM upkeep.erasures) AND (completed_at >= %(since)s OR state = 'unconfirmed')
+RETURNING id::text;
 
 -- name: has_list
 SELECT true
 FROM {table}
 WHERE {value} ^@ '[' OR ({value} IS NULL AND EXISTS (SELECT FROM ({texts}) each WHERE upkeep_text IS NOT NULL))
 LIMIT 1;
+
+-- name: held_people
+SELECT id, key_id, fingerprints, placed_by AS requested_by, placed_at AS requested_at,
+       row_key AS identifier_kind, hints
+FROM upkeep.active_holds WHERE fingerprints IS NOT NULL;
+
+-- name: not_to_a_recipient
+NOT channel ^@ 'recipient:'

@@ -29,8 +29,8 @@ def require_current_map(settings: Settings) -> None:
     """For a new request. Once a person's own row is erased, nothing leads to a table it missed."""
     if settings.has_outdated_map():
         raise ConflictError(
-            "`map`, `rules` or `tables` have been edited since Upkeep was started, so a request "
-            "could miss data. Fix: restart Upkeep, or use the command"
+            "`map`, `recipients`, `rules` or `tables` have been edited since Upkeep was started, "
+            "so a request could miss data. Fix: restart Upkeep, or use the command"
         )
 
 

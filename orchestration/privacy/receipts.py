@@ -1,37 +1,33 @@
-"""The register of requests, and each one's receipt. Neither holds personal data."""
+"""What was done about a request. A receipt holds no personal data."""
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, Self
 from uuid import UUID
 
-from dateutil.relativedelta import relativedelta
-from pydantic import Field, computed_field
+from pydantic import Field
 
-from orchestration.audit import Actor, record
-from orchestration.audit.hashing_keys import known_keys
 from orchestration.audit.masking import KeyMask, in_order
 from orchestration.camel_case import CamelModel
 from orchestration.data_map.entries import Entry
-from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.key_masks import mask_of
-from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError, NotFoundError, UsageError
-from orchestration.privacy.fingerprints import Erasure, Matcher, fingerprints_of
-from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.in_text import identities_in
-from orchestration.privacy.verdict.notes import read_notes
-from orchestration.privacy.verdict.sought import Sought
+from orchestration.database import Transaction
 from orchestration.settings import Settings
 
-SQL = Queries(__file__)
 MOST_KEYS = 100
 ARCHIVED = " (archived)"  # after a table's name
 OMITTED = "may be somebody else's, and left out"  # by the officer's choice, from an access
 
-State = Literal["open", "held", "refused", "copies_remain", "done"]
+FILES = " (files)"  # after a column's name
+MISSING = "not in their folder; is that the right one?"
+OUTSIDE = "the value names no file below the folder"
+
+State = Literal[
+    "entered", "proposed", "declined",  # nothing has been done yet
+    "open", "held", "refused", "copies_remain", "unconfirmed",
+    "done", "rejected", "withdrawn",
+]  # fmt: skip
 
 
 class Line(CamelModel):
@@ -75,9 +71,44 @@ class Acceptance(CamelModel):
     at: datetime
 
 
+class Confirmation(CamelModel):
+    """Where a recipient stands."""
+
+    recipient: str
+    state: Literal["task", "waiting", "undelivered", "promised", "confirmed", "not needed"]
+    by: str | None = None
+    at: datetime | None = None
+
+    @property
+    def words(self) -> str:
+        when = f" on {self.at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC" if self.at else ""
+        return {
+            "task": "somebody has to do this by hand, and confirm it",
+            "waiting": "its webhook has not gone through yet",
+            "undelivered": "its webhook was given up; retry its dead letter, or confirm by hand",
+            "promised": f"it answered{when} that it will confirm later",
+            "confirmed": f"confirmed by {self.by}{when}",
+            "not needed": "the person's rows had no value to send",
+        }[self.state]
+
+    @property
+    def is_missing(self) -> bool:
+        return self.state not in ("confirmed", "not needed")
+
+
+class FileCounts(CamelModel):
+    """What has become of the files that the erased rows named."""
+
+    removed: list[Line] = Field(default_factory=list)
+    shared: list[Line] = Field(default_factory=list)
+    waiting: list[Line] = Field(default_factory=list)
+    not_reached: list[Line] = Field(default_factory=list)
+
+
 class Receipt(CamelModel):
     erased: list[Line] = Field(default_factory=list)
     handed_over: list[Line] = Field(default_factory=list)
+    withheld: list[Line] = Field(default_factory=list)  # from an access, by the officer
     kept: list[Line] = Field(default_factory=list)
     held: list[Line] = Field(default_factory=list)
     shared: list[Line] = Field(default_factory=list)
@@ -91,6 +122,8 @@ class Receipt(CamelModel):
     not_searched: list[str] = Field(default_factory=list)
     left_out: list[Line] = Field(default_factory=list)  # of the search, each with its reason
     own_copies: int = 0
+    files: FileCounts = Field(default_factory=FileCounts)
+    recipients: list[Confirmation] = Field(default_factory=list)
     accepted: list[Acceptance] = Field(default_factory=list)
     # Tables in which nothing waits any more. Rows that appear there later are new data.
     finished_tables: list[str] = Field(default_factory=list)
@@ -99,9 +132,10 @@ class Receipt(CamelModel):
     @property
     def lines(self) -> list[tuple[str, Line]]:
         """Each with what became of its rows."""
-        parts = ["erased", "handed_over", "kept", "held", "shared", "referring"]
+        parts = ["erased", "handed_over", "withheld", "kept", "held", "shared", "referring"]
         parts += ["refused", "undecided", "not_reached", "left_out"]
         lines = [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]
+        lines += [(part.replace("_", " "), line) for part, some in self.files for line in some]
         return lines + [("candidate", line) for line in self.candidates]
 
     @property
@@ -113,7 +147,11 @@ class Receipt(CamelModel):
     @property
     def unaccepted(self) -> list[str]:
         accepted = {place for each in self.accepted for place in each.places}
-        lines = (*(line for line in self.undecided if line.note != OMITTED), *self.not_reached)
+        lines = (
+            *(line for line in self.undecided if line.note != OMITTED),
+            *self.not_reached,
+            *self.files.not_reached,
+        )
         places = dict.fromkeys([*(line.place for line in lines), *self.not_searched])
         return [place for place in places if place not in accepted]
 
@@ -124,29 +162,10 @@ class Receipt(CamelModel):
             return "copies_remain"
         if self.held:
             return "held"
-        return "done" if searched else "open"
-
-
-class Request(CamelModel):
-    id: UUID
-    type: Literal["erasure", "access"]
-    identifier_kind: str
-    requested_by: str
-    requested_at: datetime
-    due_at: datetime
-    completed_at: datetime | None
-    state: State
-    receipt: Receipt
-    run_id: str | None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def reference(self) -> str:
-        return reference(self.id)
-
-    @property
-    def is_late(self) -> bool:
-        return (self.completed_at or datetime.now(UTC)) > self.due_at
+        if not searched:
+            return "open"
+        is_waiting = self.files.waiting or any(each.is_missing for each in self.recipients)
+        return "unconfirmed" if is_waiting else "done"
 
 
 def lines_of(
@@ -165,116 +184,3 @@ def refusal_of(lines: list[Line], cause: str) -> list[Line]:
 
 def reference(request: UUID) -> str:
     return f"REQ-{request.hex[:10]}"
-
-
-def as_request(erasure: Erasure, receipt: Receipt, state: State) -> Request:
-    """For a request that is under way, or only previewed."""
-    return Request(
-        **erasure.model_dump(include={"id", "identifier_kind", "requested_by", "requested_at"}),
-        type="erasure",
-        due_at=erasure.requested_at + relativedelta(months=1),
-        completed_at=datetime.now(UTC) if state == "done" else None,
-        state=state,
-        receipt=receipt.model_copy(deep=True),
-        run_id=None,
-    )
-
-
-def list_requests(
-    tx: Transaction, *, state: str | None = None, limit: int | None = None, offset: int = 0
-) -> list[Request]:
-    """Newest first. The state `unfinished` stands for all but `done`."""
-    query = SQL.list_requests.format(requests=SQL.requests)
-    return tx.fetch(Request, query, state=state, limit=limit, offset=offset)
-
-
-def requests_open_between(tx: Transaction, since: datetime, until: datetime) -> list[Request]:
-    return tx.fetch(
-        Request, SQL.open_between.format(requests=SQL.requests), since=since, until=until
-    )
-
-
-def find_request(tx: Transaction, name: str) -> Request:
-    start = name.strip().lower().removeprefix("req-").replace("-", "")
-    found = tx.fetch(Request, SQL.find_request.format(requests=SQL.requests), start=start)
-    if len(start) < 4 or not found:
-        raise NotFoundError("there is no such request; `upkeep request list` has the references")
-    if len(found) > 1:
-        raise UsageError(f"several requests begin with {name}; give more of its id")
-    return found[0]
-
-
-def without_run(tx: Transaction, limit: int) -> list[Request]:
-    return tx.fetch(Request, SQL.without_run.format(requests=SQL.requests), limit=limit)
-
-
-def note_run(tx: Transaction, requests: Sequence[Request], run_id: str | None) -> None:
-    tx.run(SQL.note_run, ids=[request.id for request in requests], run_id=run_id)
-
-
-def register_erasures(tx: Transaction, erasures: Sequence[Erasure]) -> None:
-    """One that is known already only gains the fingerprints that it lacks."""
-    rows = [each.model_dump(mode="json") | {"hints": each.hints} for each in erasures]
-    tx.run(SQL.register_erasures, erasures=json.dumps(rows))
-
-
-def list_erasures(tx: Transaction, *, completed_too: bool) -> list[Erasure]:
-    return tx.fetch(Erasure, SQL.erasures, all=completed_too)
-
-
-def erasures_about(tx: Transaction, settings: Settings, wanted: Identifier) -> list[Erasure]:
-    known = fingerprints_of(settings, wanted)
-    return tx.fetch(Erasure, SQL.erasures_about, kind=wanted.kind, fingerprints=known)
-
-
-def locked_receipt(tx: Transaction, request: UUID) -> Receipt:
-    return Receipt.model_validate(tx.value(SQL.lock_receipt, id=request) or {})
-
-
-def store_receipt(tx: Transaction, request: UUID, receipt: Receipt, *, searched: bool) -> None:
-    state = receipt.state(searched=searched)
-    tx.run(SQL.store_receipt, id=request, receipt=receipt.model_dump_json(), state=state)
-
-
-def reopen_erasures(tx: Transaction, actor: Actor, since: datetime) -> list[str]:
-    """Those that were completed since then, without some files that are now back."""
-    if reopened := tx.column(SQL.reopen_since, since=since):
-        record(tx, actor, "erasure_reopened", details={"erasures": reopened})
-    return reopened
-
-
-def accept(tx: Transaction, actor: Actor, settings: Settings, name: str, reason: str) -> Request:
-    """A named person takes responsibility for the copies that remain, or for a hold's delay."""
-    request = find_request(tx, name)
-    if not (reason.strip() and actor.operator):
-        raise UsageError("accepting needs a name and a reason")
-    if request.state not in ("copies_remain", "held"):
-        raise ConflictError(
-            f"{request.reference} is {request.state}, so there is nothing to accept"
-        )
-    if _names_person(tx, settings, request, reason):
-        raise UsageError("the reason goes on the receipt, so it must not name the person")
-    receipt = locked_receipt(tx, request.id) if request.type == "erasure" else request.receipt
-    places = receipt.unaccepted or ["the hold"]
-    receipt.accepted.append(
-        Acceptance(places=places, by=actor.operator, reason=reason, at=tx.now())
-    )
-    if request.type == "erasure":
-        store_receipt(tx, request.id, receipt, searched=True)
-    else:
-        tx.run(SQL.complete_access, id=request.id, receipt=receipt.model_dump_json())
-    details = {request.type: request.id, "places": places}
-    record(tx, actor, f"{request.type}_accepted", details=details)
-    return find_request(tx, name)
-
-
-def _names_person(tx: Transaction, settings: Settings, request: Request, text: str) -> bool:
-    if request.type == "access":
-        found = identities_in(text, {request.identifier_kind}, settings.privacy.phone_region)
-        known = [fingerprint(key, each) for key in known_keys(settings).values() for each in found]
-        return (
-            tx.value(SQL.open_access, kind=request.identifier_kind, fingerprints=known) is not None
-        )
-    erasures = [each for each in list_erasures(tx, completed_too=False) if each.id == request.id]
-    notes = {request.id: read_notes(tx, request.id)}
-    return bool(Sought(Matcher(settings, erasures), notes).hits_in(text))

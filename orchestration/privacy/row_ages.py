@@ -12,7 +12,8 @@ from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.people import Match, as_rows, rows_like
-from orchestration.privacy.receipts import Receipt, find_request
+from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.register import find_request
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -12,13 +12,15 @@ from orchestration.data_map.entries import Entry
 from orchestration.data_map.holds import register
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Table, Transaction
-from orchestration.privacy import archived, receipts
+from orchestration.privacy import archived
 from orchestration.privacy.archived_lines import add_to_receipt
 from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
+from orchestration.privacy.erasure_records import locked_erasure, store_receipt
 from orchestration.privacy.receipts import ARCHIVED, Line
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
+from orchestration.privacy.settling import add_outside
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.copies import Copies
 from orchestration.privacy.verdict.namesakes import Namesakes
@@ -111,8 +113,13 @@ class StraySearch:
     def _conclude(self, tx: Transaction, case: Case) -> None:
         tx.lock(register.LOCK, shared=True)
         receipt = case.receipt
-        if not self._preview:  # someone may have accepted a copy during the search
-            receipt.accepted = receipts.locked_receipt(tx, case.erasure.id).accepted
+        if not self._preview:  # somebody may have accepted a copy, or confirmed, meanwhile
+            case.request = locked_erasure(tx, case.erasure.id)
+            receipt.accepted, receipt.recipients = (
+                case.request.receipt.accepted,
+                case.request.receipt.recipients,
+            )
+            add_outside(tx, self._scope, case.erasure.id, receipt)
         receipt.left_out = self._scan.left_out
         receipt.not_searched = list(dict.fromkeys([*self.not_searched, *case.unread]))
         receipt.not_searched += [TOO_MANY_VALUES] * case.notes.has_more_values
@@ -127,7 +134,7 @@ class StraySearch:
                 self.not_reached += [Mention(table, column, key) for key in in_order(keys)]
         if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
             record(tx, self._scope.actor, "erasure_waits", details={"erasures": [case.erasure.id]})
-        receipts.store_receipt(tx, case.erasure.id, receipt, searched=True)
+        store_receipt(tx, case.request, receipt, searched=True)
         details = {
             "erasure": case.erasure.id,
             "state": receipt.state(searched=True),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
+from orchestration.audit.actions import ByPeople, Done, Erased, TriedInVain, names_of
 from orchestration.database import Queries, Query, Transaction
 from orchestration.database.queries import Template
 from orchestration.errors import UsageError
@@ -15,14 +16,8 @@ SQL = Queries(__file__)
 MOST_DAYS = 3660
 FIGURES = ["due", "done", "late", "held", "refused"]
 
-_DONE = (
-    *("warned", "expired", "pseudonymized", "archived", "purged", "scrubbed", "updated", "deleted"),
-    *("delivered", "restarted", "message_sent"),
-)
-_TRIED_IN_VAIN = ("failed", "restart_failed", "message_logged")
 # These run only when there is work, so a day without a run says nothing.
 _ON_DEMAND = ("reprocess_orders", "deliver_outbox")
-_BY_PEOPLE = ("erased", "hold_placed", "hold_released", "manual_retry", "cancelled", "escalated")
 
 
 @dataclass(frozen=True)
@@ -83,6 +78,10 @@ class Report:
     checks: list[CheckDay]
     by_people: list[ActionDay]
 
+    @property
+    def erased(self) -> int:
+        return sum(each.rows for each in self.by_people if each.action in names_of(Erased))
+
 
 @dataclass(frozen=True)
 class _Recorded:
@@ -102,8 +101,8 @@ def build_report(tx: Transaction, settings: Settings, first: date, last: date) -
     if not 0 <= (last - first).days < MOST_DAYS:
         raise UsageError(f"a report runs forwards in time, over {MOST_DAYS} days at most")
     since, until = settings.day_bounds(first, last)
-    given = {"since": since, "until": until, "zone": settings.timezone, "done": list(_DONE)}
-    found = tx.fetch(_Recorded, _in_period(SQL.days), **given, in_vain=list(_TRIED_IN_VAIN))
+    given = {"since": since, "until": until, "zone": settings.timezone, "done": names_of(Done)}
+    found = tx.fetch(_Recorded, _in_period(SQL.days), **given, in_vain=names_of(TriedInVain))
     recorded, ran = {(each.day, each.job): each for each in found}, [r.job for r in found if r.ran]
     left = {
         (day, job): counts for day, job, *counts in tx.tuples(_in_period(SQL.left_undone), **given)
@@ -115,16 +114,19 @@ def build_report(tx: Transaction, settings: Settings, first: date, last: date) -
         and (settings.job(job).enabled or job in ran)
     ]
     days = [first + timedelta(n) for n in range((last - first).days + 1)]
+    installed = settings.day_of(tx.value(SQL.installed_at))
     return Report(
         first,
         last,
         duties=[
-            _duty([recorded.get((day, job), _Recorded(day, job)) for day in days], left)
+            _duty([recorded.get((day, job), _Recorded(day, job)) for day in days], left, installed)
             for job in jobs
         ],
         rules=tx.fetch(RuleInForce, _in_period(SQL.rules), **given, duties=jobs),
         checks=tx.fetch(CheckDay, _in_period(SQL.checks), **given),
-        by_people=tx.fetch(ActionDay, _in_period(SQL.by_people), **given, actions=list(_BY_PEOPLE)),
+        by_people=tx.fetch(
+            ActionDay, _in_period(SQL.by_people), **given, actions=names_of(ByPeople)
+        ),
     )
 
 
@@ -132,13 +134,15 @@ def _in_period(query: Template) -> Query:
     return query.format(period=SQL.period)
 
 
-def _duty(recorded: Sequence[_Recorded], left: dict[tuple[date | None, str], list[int]]) -> Duty:
+def _duty(
+    recorded: Sequence[_Recorded], left: dict[tuple[date | None, str], list[int]], installed: date
+) -> Duty:
     job = recorded[0].job
     days = [
         DutyDay(
             each.day,
             job,
-            _state(each),
+            "not installed" if each.day < installed else _state(each),
             **_figures([each], *left.get((each.day, job), (0, 0))),
             runs=list(dict.fromkeys(each.runs)),
         )

@@ -13,7 +13,7 @@ import jinja2
 
 from orchestration.audit.verification import Verdict
 from orchestration.presets.overview import TableOverview
-from orchestration.privacy.receipts import Request
+from orchestration.privacy.register import Request
 from orchestration.reports.figures import FIGURES, CheckDay, DutyDay, Report, RuleInForce
 from orchestration.settings import Settings
 from orchestration.spreadsheets import as_text_cell
@@ -93,6 +93,8 @@ def _page(evidence: Evidence, settings: Settings) -> str:
         as_json=_as_json,
         day_of=settings.day_of,
         run_url=settings.run_url,
+        facts=settings.privacy.facts,
+        recipients={name: each.description or name for name, each in settings.recipients.items()},
         zone=settings.timezone,
         made_at=now,
     )

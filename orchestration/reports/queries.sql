@@ -44,3 +44,6 @@ GROUP BY 1, 2, 3 ORDER BY 1, 2;
 -- name: by_people
 SELECT day, action, sum(cardinality(keys)) AS rows FROM {period}
 WHERE action = ANY (%(actions)s) AND cardinality(keys) > 0 GROUP BY 1, 2 ORDER BY 1, 2;
+
+-- name: installed_at
+SELECT least((SELECT min(applied_at) FROM upkeep.migrations), (SELECT min(at) FROM upkeep.audit_records));

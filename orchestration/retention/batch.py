@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property, partial
 
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import Action
 from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
 from orchestration.data_map.along import chosen_for, pinned
@@ -14,6 +15,7 @@ from orchestration.data_map.archives.writing import BatchArchive, Destination
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.executor import Done, Executor, Task
+from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import HeldRowError, Protection, ProtectionOfRun
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -91,7 +93,7 @@ class Batcher:
         """What binds this rule, and the keys that it blocks."""
         return self._protection.now(tx) if self.rule.destroys else (None, set())
 
-    def record_left(self, tx: Transaction, action: str, reasons: dict[str, str]) -> None:
+    def record_left(self, tx: Transaction, action: Action, reasons: dict[str, str]) -> None:
         if reasons:
             self._record(tx, action, list(reasons), {"reasons": sorted(set(reasons.values()))})
 
@@ -124,7 +126,9 @@ class Batcher:
             data_map, taken = self.rule.graph(tx), [row.key for row in rows]
             archive = BatchArchive(tx, self.settings, data_map, self.rule.changes, taken)
         changes = archive.changes if archive else self.rule.changes
-        executor = Executor(tx, self.data_map, Pseudonyms(self.settings), protection)
+        # An archived row still names its files, and may be restored.
+        files = None if archive else FileQueue()
+        executor = Executor(tx, self.data_map, Pseudonyms(self.settings), protection, files)
 
         def change(some: Sequence[DueRow]) -> None:
             expected = archive.expected([row.key for row in some]) if archive else {}
@@ -208,7 +212,7 @@ class Batcher:
         self._record(tx, rule.action, [row.key for row in rows], details)
 
     def _record(
-        self, tx: Transaction, action: str, keys: list[str], details: dict[str, object]
+        self, tx: Transaction, action: Action, keys: list[str], details: dict[str, object]
     ) -> None:
         mask, in_force = self.mask, self.rule.in_force
         record(tx, self.actor, action, table=mask, keys=keys, settings=in_force, details=details)

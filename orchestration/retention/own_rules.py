@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from orchestration.audit.actions import Action
 from orchestration.checks import Check
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import personal_in_map
@@ -23,7 +24,7 @@ from orchestration.settings.durations import format_duration
 from orchestration.settings.tables import Expression, Notification, OwnRule
 
 SQL = Queries(__file__)
-_DONE = {"scrub": "scrubbed", "update": "updated", "delete": "deleted"}
+_DONE: dict[str, Action] = {"scrub": "scrubbed", "update": "updated", "delete": "deleted"}
 
 
 def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:

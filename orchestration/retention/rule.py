@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Protocol, Self
 
+from orchestration.audit.actions import Action
 from orchestration.audit.events import Event
 from orchestration.data_map.along import linked_changes
 from orchestration.data_map.archives.holds import protection_through_archives
@@ -49,7 +50,7 @@ Events = Callable[["Rule", Sequence[DueRow], datetime], list[Event]]
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     job: str
-    action: str  # what the audit trail says was done to a row
+    action: Action  # what the audit trail says was done to a row
     asset: str
     description: str
 

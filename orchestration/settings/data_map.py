@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from orchestration.settings.credentials import Secret
 from orchestration.settings.tables import (
     AS_LIST,
     Constant,
@@ -61,7 +62,10 @@ class MapEntry(KeyedTable):
     mentions: dict[Name, Literal["null"] | Constant | Replacement] = Field(default_factory=dict)
     secret: Fields = ()
     created: Name | None = None
+    files: dict[FieldName, Secret] = Field(default_factory=dict)  # the folder, by column
     purpose: str = ""
+    source: str = ""
+    storage: str = ""
 
     @model_validator(mode="after")
     def _does_not_contradict_itself(self) -> Self:
@@ -69,6 +73,8 @@ class MapEntry(KeyedTable):
             raise ValueError('on_erasure = "keep" and keep_reason go together')
         if self.same_person and not (self.identifiers and (self.link or self.owned_by)):
             raise ValueError("same_person needs identifiers, and link or owned_by")
+        if both := {*self.files} & {*self.not_personal}:
+            raise ValueError(f"{min(both)} is under files, so it cannot be under not_personal")
         if self.people and self.on_erasure == "delete":
             raise ValueError(
                 'on_erasure = "delete" would take the columns of the other `people` too; scrub them'

@@ -38,6 +38,7 @@ from orchestration.settings.jobs import (
     SCHEDULES,
     WITH_ASSIGNMENTS,
 )
+from orchestration.settings.privacy import PrivacySettings, Recipient, RecipientName
 from orchestration.settings.rule_options import RuleOptions
 from orchestration.settings.sources import DEFAULT_HOME, sources_below_arguments
 from orchestration.settings.tables import OwnRule, Tables
@@ -50,7 +51,7 @@ from orchestration.settings.values import (
 )
 
 _COMMAS = BeforeValidator(split_commas)
-_OF_THE_MAP = {"map", "rules", "tables"}
+_OF_THE_MAP = {"map", "recipients", "rules", "tables"}
 
 
 def _map_of(file: dict[str, Any]) -> dict[str, Any]:
@@ -106,7 +107,8 @@ class Settings(BaseSettings):
     dispatch: delivery.DispatchSettings = delivery.DispatchSettings()
     orders: delivery.OrderSettings = delivery.OrderSettings()
     retention: sections.RetentionSettings = sections.RetentionSettings()
-    privacy: sections.PrivacySettings = sections.PrivacySettings()
+    privacy: PrivacySettings = PrivacySettings()
+    recipients: dict[RecipientName, Recipient] = Field(default_factory=dict)
     outbox: delivery.OutboxSettings = delivery.OutboxSettings()
     checks: sections.CheckSettings = sections.CheckSettings()
     history: sections.HistorySettings = sections.HistorySettings()
@@ -181,6 +183,20 @@ class Settings(BaseSettings):
             raise ValueError("set UPKEEP_TEMPORAL_ADDRESS or UPKEEP_ORDER_RESTART_URL, not both")
         if self.database_url and self.database_url == self.dagster_postgres_url:
             raise ValueError("DAGSTER_POSTGRES_URL must not name the application's database")
+        return self
+
+    @model_validator(mode="after")
+    def _recipients_can_be_told(self) -> Self:
+        for name, recipient in self.recipients.items():
+            if recipient.url and not (recipient.signing_secrets or self.signing_secrets):
+                raise ValueError(
+                    f"recipients.{name}: its webhook must be signed; give it signing_secrets, "
+                    "or set UPKEEP_SIGNING_SECRETS"
+                )
+            if not all(place.partition(".")[2] for place in recipient.send):
+                raise ValueError(f'recipients.{name}.send: write each like "customer.billing_id"')
+            entries = (place.partition(".")[0] for place in recipient.send)
+            require_known(entries, ["leads", *self.map], f"table in recipients.{name}.send:")
         return self
 
     @property

@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
 from orchestration.settings.rule_options import RuleOptions
-from orchestration.settings.values import Cron, Name, PhoneRegion, Section, Sql, Text
+from orchestration.settings.values import Cron, Name, Section, Sql
 
 
 class DatabaseSettings(Section):
@@ -33,12 +33,6 @@ class RetentionSettings(Section):
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
     concurrency: Annotated[int, Field(ge=1, le=8)] = 2
     first_day: date = date(2025, 1, 1)
-
-
-class PrivacySettings(Section):
-    phone_region: PhoneRegion = Field("DE", validate_default=False)
-    warn_before_due: Period = timedelta(days=7)
-    not_searched: dict[str, Text] = Field(default_factory=dict)  # the reason, by table
 
 
 class CheckSettings(Section):

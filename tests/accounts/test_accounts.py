@@ -74,6 +74,18 @@ def test_guesses_are_limited_even_when_they_come_at_once(app, core):
     assert core.sign_in.with_password("kim", PASSWORD, "there")
 
 
+def test_a_new_password_lifts_the_lockout_of_that_name_alone(core):
+    for name in ("Kim", "sam"):
+        core.users.add(name, PASSWORD, "viewer")
+        for cause in ["is wrong"] * 5 + ["too many"]:
+            with pytest.raises(ForbiddenError, match=cause):
+                core.sign_in.with_password(name.upper(), "a guess", "there")
+    core.users.set_password("kim", PASSWORD.upper())
+    assert core.sign_in.with_password("kim", PASSWORD.upper(), "there")
+    with pytest.raises(ForbiddenError, match="too many"):
+        core.sign_in.with_password("sam", PASSWORD, "there")
+
+
 def test_a_session_follows_the_roles_and_ends_with_its_time_or_a_new_password(app, core):
     core.users.add("kim", PASSWORD, "admin")
     first = core.sign_in.with_password("kim", PASSWORD, "here")

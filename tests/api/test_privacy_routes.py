@@ -45,3 +45,27 @@ def test_among_several_people_one_is_chosen(shop, api):
     done = api.post("/erasures", json=person | {"only": ["customer:2"]}).json()
     assert (done["reference"], done["state"]) == (refused["reference"], "done")
     assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]
+
+
+def test_a_request_is_entered_decided_and_answered_with_a_letter(shop, api):
+    person = {"identifier": "one@example.org", "by": "privacy"}
+    today = str(shop.settings.today())
+
+    def enter(kind):
+        entered = api.post("/requests", json=person | {"type": kind, "received": today})
+        assert (entered.status_code, entered.json()["receivedOn"]) == (201, today)
+        return f"/requests/{entered.json()['reference']}"
+
+    erasure, access, decision = (
+        enter("erasure"),
+        enter("access"),
+        {"by": "privacy", "reason": "WHY"},
+    )
+    api.post(f"{erasure}/verification", json={"by": "privacy", "how": "by phone"})
+    api.post(f"{erasure}/extension", json=decision)
+    steps = api.post(f"{erasure}/refusal", json=decision).json()["steps"]
+    assert [step["what"] for step in steps] == ["entered", "verified", "extended", "rejected"]
+    assert "Der Grund: WHY" in api.get(f"{erasure}/letter?language=de").text
+    draft = api.post("/access-requests", json=person | {"preview": True})
+    assert "draft.zip" in draft.headers["Content-Disposition"]
+    assert api.post(f"{access}/withdrawal", json={"by": "privacy"}).json()["state"] == "withdrawn"

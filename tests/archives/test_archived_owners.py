@@ -142,7 +142,10 @@ def test_files_that_turn_up_again_reopen_the_erasures_that_missed_them(sold, upk
     upkeep("archive", "forget", "tidy", "--reason", "lost", "--yes")
     assert (erase(sold, ONE).state, left(sold)) == ("done", ["ONE", None, "ONE", None])
     assert upkeep("archive", "locate", "found").status == 0
-    assert (left(sold), sold.column("SELECT state FROM upkeep.erasures")) == (
+    assert (
+        left(sold),
+        sold.column("SELECT state FROM upkeep.requests WHERE type = 'erasure'"),
+    ) == (
         [None] * 4,
         ["done"] * 2,
     )
@@ -159,7 +162,7 @@ def test_they_wait_for_a_hold(sold, upkeep, table):
     assert (retry(sold).state, sold.row("client", 1).email) == ("held", ONE)
     upkeep("hold", "release", str(sold.value("SELECT id FROM upkeep.holds")))
     assert left(sold) == [None, "TWO", None, "TWO"]
-    assert sold.column("SELECT state FROM upkeep.erasures") == ["done"]
+    assert sold.column("SELECT state FROM upkeep.requests WHERE type = 'erasure'") == ["done"]
 
 
 def test_a_refusal_keeps_the_request_open_though_the_person_has_no_live_row(sold):

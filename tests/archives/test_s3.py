@@ -144,3 +144,27 @@ def test_only_a_bucket_with_versioning_must_list_its_versions(server, shop, monk
     monkeypatch.setattr(FileStore, "old_versions", Mock(side_effect=ServiceError("denied")))
     advice = [cause.rpartition("; ")[2] for cause in erase(shop).receipt.not_searched]
     assert advice == (["allow s3:ListBucketVersions"] if bucket == "versioned" else [])
+
+
+@pytest.mark.parametrize("bucket", ["kept", "uploads"])
+def test_the_files_that_rows_name_are_removed_from_a_bucket(server, shop, bucket):
+    write_env(server)
+    if has_versions := bucket == "uploads":
+        server.makedirs(bucket, exist_ok=True)
+        server.make_bucket_versioned(bucket)
+    for name in ("1.txt", "2.txt"):
+        server.pipe_file(f"{bucket}/up/{name}", name.encode())
+    shop.sql("ALTER TABLE customer ADD photo text; UPDATE customer SET photo = id || '.txt'")
+    shop.configure(map={"customer": {"files": {"photo": f"s3://{bucket}/up"}}})
+    with shop.open() as core:
+        assert b"files/customer/photo/1.txt" in core.privacy.access("one@example.org")[1]
+
+    write_env(server, "wrong")
+    assert "cannot be used" in erase(shop).receipt.files.waiting[0].note
+    write_env(server)
+    request = retry(shop)
+    assert server.find(f"{bucket}/up") == [f"{bucket}/up/2.txt"]
+    assert request.state == ("copies_remain" if has_versions else "done")
+    assert ["old versions" in k.note for k in request.receipt.files.not_reached] == [
+        True
+    ] * has_versions

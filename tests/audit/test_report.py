@@ -27,6 +27,7 @@ def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, se
     upkeep("run", "retry_dispatches")
     upkeep("run", "check_compliance")
     today = app.settings.today()
+    app.sql("UPDATE upkeep.migrations SET applied_at = %s", ago(days=3))
 
     page, duties, rules, checks = upkeep(
         "audit", "export", "--from", today - timedelta(1), "--json"
@@ -55,10 +56,11 @@ def test_text_stays_text_in_spreadsheet_and_page(app, upkeep):
 
 
 def test_an_empty_period_says_so_and_a_backward_one_is_refused(app, upkeep):
+    app.sql("UPDATE upkeep.migrations SET applied_at = '2025-01-10 12:00'")
     page, *_ = upkeep(
         "audit", "export", "--from", "2025-01-01", "--to", "2025-01-31", "--json"
     ).json
-    assert "did not run on 2025-01-01 to 2025-01-31<" in Path(page).read_text()
+    assert "did not run on 2025-01-10 to 2025-01-31<" in Path(page).read_text()
     assert "No check ran in this period" in Path(page).read_text()
     assert upkeep("audit", "export", "--from", "2025-02-01", "--to", "2025-01-01").status == 2
 
@@ -84,11 +86,14 @@ def test_the_page_has_the_register_and_the_record_of_processing(app, upkeep):
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")
     for address in (ADDRESS, "two@example.org"):
         upkeep("erase", address, "--yes")
-    app.sql("UPDATE upkeep.erasures SET requested_at = %s WHERE state = 'held'", ago(days=40))
+    app.sql("UPDATE upkeep.requests SET due_at = %s WHERE state = 'held'", ago(days=40))
     page, *_ = upkeep("audit", "export", "--from", app.settings.today(), "--json").json
     html = Path(page).read_text()
     for part in (
-        "2 requests: 1 done, 0 open, 1 held, 0 refused.",
+        "2 requests: 1 done, 1 held.",
+        f"{len(app.audited('erased') + app.audited('erased_along'))} rows erased on request",
+        "yes, counted from its entry",
+        'Controller</th><td class="bad">not stated',
         "1 late.",
         "keep: tax law",
         "60d, by pseudonymize_leads",

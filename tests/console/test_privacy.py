@@ -82,7 +82,7 @@ def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app,
     assert everything_in(app.url).count(ADDRESS) == 1
     with app.open() as upkeep:
         upkeep.requests.retry()
-        [proposal] = upkeep.proposals.waiting()
+        [proposal] = upkeep.requests.find(state="proposed")
         by_token = upkeep.acting_as(
             Actor.signed_in("api", Login("t", "token", ["privacy_officer"]))
         )
@@ -97,7 +97,8 @@ def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app,
 
     approved = second.confirm(preview(second, "erasure", proposal=proposal.id))
     assert approved.headers["HX-Redirect"].endswith(proposal.reference)
-    [erasure] = app.sql("SELECT * FROM upkeep.erasures")
+    assert re.search("Approved .* by second", words(second.get(f"/requests/{proposal.reference}")))
+    [erasure] = app.sql("SELECT * FROM upkeep.requests")
     assert erasure.requested_by == "first"
     assert erasure.requested_at == proposal.requested_at
     assert app.column("SELECT operator FROM upkeep.audit_records WHERE action = 'erased'") == [
@@ -106,11 +107,12 @@ def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app,
     assert ADDRESS not in everything_in(app.url)
 
     notice(first.confirm(preview(first, "erasure", "other@example.org")))
-    app.sql("UPDATE upkeep.proposed_erasures SET requested_at = now() - interval '27 days'")
+    app.sql("UPDATE upkeep.requests SET due_at = now() + interval '3 days'")
     assert app.check(NEARLY_DUE)[NEARLY_DUE].count == 1
     [decline] = re.findall(r"/requests/proposals/[\w-]+/decline", second.get("/requests").text)
     notice(second.confirm(second.get(decline)))
-    assert app.count("upkeep.proposed_erasures") == 0
+    [declined] = app.check(NEARLY_DUE)[NEARLY_DUE].ids
+    notice(second.confirm(second.get(f"/requests/{declined}/refuse"), reason="not identified"))
     assert app.check(NEARLY_DUE)[NEARLY_DUE].passed
     assert app.row("leads", other).email == "other@example.org"
 
@@ -186,3 +188,40 @@ def test_the_officer_chooses_among_several_people(shop, visit):
     assert ("ONE" in data, "TWO" in data) == (False, True)
     chosen("erasure")
     assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]
+
+
+def test_an_officer_does_the_whole_job_in_the_console(app, visit):
+    app.configure(recipients={"news": {"manual": "Delete the contact."}})
+    key, gossip = (app.add_lead(email=ADDRESS, notes=text) for text in ("MINE", "GOSSIP"))
+    officer, viewer = visit("officer", "privacy_officer"), visit("viewer", "viewer")
+    today = app.settings.today()
+
+    def enter(kind):
+        entered = preview(officer, kind, enter_only="true", received=today)
+        page = entered.headers["HX-Redirect"].removeprefix("/console")
+        form = officer.get("/requests/new", params={"entered": page.rpartition("/")[2]})
+        return page, officer.confirm(form, identifier=ADDRESS)
+
+    page, dialog = enter("access")
+    for decision in ("verify", "extend"):
+        notice(officer.confirm(officer.get(f"{page}/{decision}"), reason="FREE TEXT"))
+    assert ["FREE TEXT" in each.get(page).text for each in (officer, viewer)] == [True, False]
+    assert viewer.get(f"{page}/letter").status_code == 403
+    assert (f'value="leads:{gossip}"' in dialog.text, "GOSSIP" in dialog.text) == (True, True)
+    download = officer.confirm(dialog, withhold=f"leads:{gossip}", reason="about others")
+    assert b"GOSSIP" not in zipfile.ZipFile(io.BytesIO(download.content)).read("data.json")
+    assert "zurückgehalten" in officer.get(f"{page}/letter", params={"language": "de"}).text
+
+    notice(officer.confirm(officer.get("/holds/person"), identifier=ADDRESS, reason="A DISPUTE"))
+    page, dialog = enter("erasure")
+    assert ("Nothing is erased now" in dialog.text, "at once" in dialog.text) == (True, False)
+    officer.confirm(dialog)
+    [release] = re.findall(r"/holds/[\w-]+/release", officer.get("/holds").text)
+    dialog = officer.get(release)
+    assert all(part in words(dialog) for part in ("A DISPUTE", page[-14:], "to be erased leads 2"))
+    notice(officer.confirm(dialog))
+    notice(officer.confirm(officer.get(f"{page}/confirm", params={"recipient": "news"})))
+    receipt = officer.get(page)
+    assert "Confirmed by officer" in receipt.text
+    assert f"/audit?table=leads&amp;key={key}" in receipt.text
+    assert app.column("SELECT state FROM upkeep.requests") == ["done", "done"]

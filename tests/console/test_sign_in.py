@@ -112,7 +112,11 @@ def test_an_admin_manages_accounts_but_not_their_own(visit):
     assert kim.submit("/password", old="a guess", new=PASSWORD.upper()).status_code == 403
     assert kim.submit("/password", old=PASSWORD, new=PASSWORD.upper()).status_code == 204
     assert kim.sign_in("kim", PASSWORD.upper()).status_code == 303
-    notice(admin.submit("/accounts/disable", name="kim"))
+    assert 'hx-get="/console/accounts/disable?name=kim"' in admin.get("/accounts").text
+    dialog = admin.get("/accounts/disable?name=kim")
+    assert "Disable kim?" in words(dialog)
+    assert kim.get("/auth").status_code == 204
+    notice(admin.confirm(dialog))
     assert kim.get("/").status_code == 303
     assert "your own account" in admin.submit("/accounts/disable", name="admin").text
     assert "your own" in admin.submit("/accounts/change", name="admin", roles="viewer").text
@@ -174,7 +178,7 @@ def test_openid_connect_takes_roles_from_a_verified_claim_and_takes_over_no_acco
     assert "kim signed in: OpenID Connect" in words(kim.get("/audit?by=kim"))
 
     assert "no role in Upkeep" in refusal(kims | {"realm": {"groups": ["admin"]}})
-    assert "no claim preferred_username" in refusal({"sub": "1"})
+    assert "no claim realm.groups for your roles" in refusal({"sub": "1"})
     assert "access_denied" in refusal(None)
     for spoilt in ({"aud": "other"}, {"iss": "http://other"}, {"nonce": "old"}, {"exp": 1}):
         assert "Signing in failed" in refusal(kims | spoilt)

@@ -48,7 +48,7 @@ def test_an_unstated_key_refuses_both_requests_and_their_months_run(app, upkeep)
         assert 'refers_to = ["doctor_id"]' in printed.err
     assert (values(app, "note", "visits"), values(app, "email", "users")) == (["flu", A], [A, B])
     assert "visits.doctor_id" in upkeep("doctor").out
-    app.sql("UPDATE upkeep.access_requests SET requested_at = now() - interval '27 days'")
+    app.sql("UPDATE upkeep.requests SET due_at = now() + interval '3 days'")
     check = "no_request_is_near_its_due_date"
     assert app.check(check)[check].count == 1
     before = upkeep("request", "list", "--json").json
@@ -61,7 +61,7 @@ def test_an_unstated_key_refuses_both_requests_and_their_months_run(app, upkeep)
     assert [(r["id"], r["dueAt"], "done") for r in before] == [
         (r["id"], r["dueAt"], r["state"]) for r in after
     ]
-    assert app.value("SELECT fingerprints FROM upkeep.access_requests") == []
+    assert app.value("SELECT fingerprints FROM upkeep.requests WHERE type = 'access'") == []
 
 
 def test_an_unstated_key_that_no_row_of_the_person_touches_refuses_nothing(app):

@@ -136,7 +136,7 @@ def test_the_officer_downloads_and_erases_after_a_preview(app, page):
     button(page, "Erase for good").dblclick()
     expect(page.get_by_text("The receipt of an erasure request")).to_be_visible()
     assert app.column("SELECT email FROM leads") == [None]
-    assert app.count("upkeep.erasures") == app.count("upkeep.access_requests") == 1
+    assert app.count("upkeep.erasures") == app.count("upkeep.requests WHERE type = 'access'") == 1
 
 
 def test_each_role_is_offered_its_own_actions_and_refused_the_rest(app, page):

@@ -72,7 +72,9 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
     eventually(lambda: receiver.ids == [key], 120)
     [request] = receiver.requests
     Webhook(secret).verify(request.body, dict(request.headers))
-    eventually(lambda: app.count("upkeep.erasures WHERE run_id IS NOT NULL"), 120)
+    eventually(
+        lambda: app.count("upkeep.requests WHERE type = 'erasure' AND run_id IS NOT NULL"), 120
+    )
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
     eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in parts))

@@ -13,7 +13,14 @@ MESSAGE = """INSERT INTO upkeep.outbox (channel, kind, recipient, subject, body,
 DEAD = """INSERT INTO upkeep.dead_letters
               (kind, item_id, target, cause, error, attempts, details, created_at)
           VALUES ('outbox', random(), '', '', '', 1, '{{}}', {})"""
-ERASURE = "INSERT INTO upkeep.erasures VALUES (DEFAULT, 'k', '{{}}', 'x', {})"
+REQUEST = """INSERT INTO upkeep.requests
+                 (id, type, identifier_kind, requested_by, due_on, due_at, state)
+             VALUES (gen_random_uuid(), 'erasure', 'email', 'x', now(), {0}, 'open')"""
+ERASURE = f"WITH new AS ({REQUEST} RETURNING id) INSERT INTO upkeep.erasures " + (
+    "SELECT id, 'k', '{{}}', 'x', {0} FROM new"
+)
+FILE = """INSERT INTO upkeep.file_removals (table_name, field, value, created_at)
+          VALUES ('uploads', 'path', 'a', {})"""
 FAR = "'2999-01-01'"
 
 # A statement that adds an offending row of age {0}, and the age at which it begins to offend.
@@ -36,10 +43,8 @@ AGEING = {
     "outbox_is_moving": (MESSAGE.format("created_at", "{0}"), "1 hour"),
     "no_dead_letter_is_neglected": (DEAD, "24 hours"),
     "no_erasure_is_overdue": (ERASURE, "26 hours"),
-    "no_request_is_near_its_due_date": (
-        ERASURE.format("{0} - interval '1 month'").replace("'{}'", "'{{}}'"),
-        "-7 days",
-    ),
+    "no_request_is_near_its_due_date": (REQUEST, "-7 days"),
+    "no_file_waits_for_removal": (FILE, "1 hour"),
     "no_failed_order_is_overdue": (
         "INSERT INTO upkeep.orders (order_id, status, content, failed_at) "
         "VALUES (random(), 'failed', '{{}}', {})",

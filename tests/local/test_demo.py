@@ -13,7 +13,7 @@ def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):
     with (
         running_api(app) as api,
         app.database() as database,
-        running_demo(database, port, api, TOKEN) as settings,
+        running_demo(database, port, api, TOKEN, app.settings.home) as settings,
     ):
         app.configure(**settings)
         assert all(found.passed for name, found in app.check().items() if "overdue" in name)
@@ -26,7 +26,14 @@ def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):
         assert statuses == ["completed"] * 3 + ["in_dlq"] * 2
         with app.open() as upkeep:
             [request] = upkeep.privacy.erase("customer1@example.org").requests
-        assert {what for what, _ in request.receipt.lines} == {"erased", "kept", "shared"}
+        assert {what for what, _ in request.receipt.lines} == {
+            "erased",
+            "kept",
+            "shared",
+            "referring",
+            "removed",
+        }
+        assert (request.state, request.receipt.recipients[0].by) == ("done", "billing")
         app.deliver()
         page = httpx.get(f"http://127.0.0.1:{port}").text
     assert all(

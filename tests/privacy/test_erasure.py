@@ -103,7 +103,7 @@ def test_under_a_hold_it_waits_and_completes_on_release(app, upkeep):
     assert len(traces(app)) == 1
     assert f"erased leads 1 {key}" in upkeep("hold", "release", hold).words
     assert traces(app) == []
-    assert app.count("upkeep.erasures WHERE completed_at IS NULL") == 0
+    assert app.count("upkeep.requests WHERE type = 'erasure' AND completed_at IS NULL") == 0
 
 
 def test_a_refused_erasure_fails_and_stays_open(app, upkeep):
@@ -112,7 +112,7 @@ def test_a_refused_erasure_fails_and_stays_open(app, upkeep):
     printed = upkeep("erase", ADDRESS, "--yes")
     assert printed.status == 1
     assert (ADDRESS in printed.out + printed.err) is False
-    assert app.count("upkeep.erasures WHERE completed_at IS NULL") == 1
+    assert app.count("upkeep.requests WHERE type = 'erasure' AND completed_at IS NULL") == 1
 
 
 @pytest.mark.parametrize(

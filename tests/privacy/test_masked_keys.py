@@ -14,7 +14,7 @@ from tests.support.shop import ADDRESS
 
 UUID = "0b8f6c1e-5a0d-4c57-9d57-0f6f3f1f7a11"
 TOKEN = "sess-4f9a1c77e0b2"
-EVIDENCE = ("audit_records", "erasures", "access_requests", "events")
+EVIDENCE = ("audit_records", "erasures", "requests", "events")
 
 
 def evidence(app):

@@ -103,7 +103,7 @@ def test_a_copy_keeps_the_request_open_and_red_until_it_is_gone_or_accepted(app,
     )
     assert "privacy accepted events.payload" in accepted.out
     assert app.check(OVERDUE)[OVERDUE].passed
-    assert app.value("SELECT hints FROM upkeep.erasures WHERE completed_at IS NOT NULL") == []
+    assert app.value("SELECT hints FROM upkeep.erasures") == []
 
 
 def test_the_search_sees_through_the_usual_encodings(app, upkeep):
@@ -177,7 +177,7 @@ def test_a_hold_on_a_person_protects_what_belongs_to_them_and_the_erasure_waits(
     assert len(lines_with(shop, "ONE")) == 4
 
     near = "no_request_is_near_its_due_date"
-    shop.sql("UPDATE upkeep.erasures SET requested_at = now() - interval '29 days'")
+    shop.sql("UPDATE upkeep.requests SET due_at = now() + interval '3 days'")
     shop.sql("UPDATE customer SET created = '2020-01-01'")
     assert shop.check(near)[near].ids == [request["reference"]]
     upkeep("request", "accept", request["reference"], "--reason", "told of the delay")

@@ -9,7 +9,7 @@ import pytest
 
 from orchestration.errors import UsageError
 from orchestration.privacy import strays
-from orchestration.privacy.erasure import Progress
+from orchestration.privacy.progress import Progress
 from orchestration.privacy.verdict import scanning
 from tests.support import archives
 from tests.support.requests import A, B, erase, set_up, values
@@ -385,3 +385,12 @@ def test_secrets_in_logs_and_documents_stay_out_of_an_access_file(app):
     text = file.read("data.json").decode()
     assert [each in text for each in ("HIDDEN", "987654", "SHOWN", "4711")] == [0, 0, 1, 1]
     assert "withheld within line" in request.receipt.handed_over[1].note
+
+
+@pytest.mark.parametrize("kind", ["text", "bytea", "json"])
+def test_a_large_value_is_searched_in_pieces(app, monkeypatch, kind):
+    monkeypatch.setattr(scanning, "PIECE", 100)
+    set_up(app, f"CREATE TABLE blobs (id int PRIMARY KEY, content {kind})")
+    for key, (before, address) in enumerate([(95, A), (700, A), (700, B)]):
+        app.add("blobs", id=key, content=f'"{" " * before}{address} and so on"')
+    assert [line.keys for line in erase(app).receipt.not_reached] == [["0", "1"]]

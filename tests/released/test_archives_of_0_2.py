@@ -80,7 +80,10 @@ def test_a_folder_that_is_away_during_the_upgrade_is_missed(left_by_0_2, upkeep)
     shutil.rmtree("archive/tidy_orders")
     assert upkeep("archive", "forget", "tidy_orders", "--reason", "expired", "--yes").status == 0
     retry(app)
-    assert (app.count("upkeep.erasures WHERE state = 'done'"), words_in_archive()) == (2, ["TWO"])
+    assert (
+        app.count("upkeep.requests WHERE type = 'erasure' AND state = 'done'"),
+        words_in_archive(),
+    ) == (2, ["TWO"])
     assert app.check(CHECK)[CHECK].passed
 
 

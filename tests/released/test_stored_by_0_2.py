@@ -20,8 +20,9 @@ def test_the_chain_and_the_pseudonyms_are_whole(stored_by_0_2, upkeep):
 
 def test_requests_and_their_receipts_open(stored_by_0_2):
     with stored_by_0_2.open() as upkeep:
-        held, erased, access = upkeep.requests.find()
-        assert len(upkeep.proposals.waiting()) == 1
+        proposed, held, erased, access = upkeep.requests.find()
+    assert (proposed.state, proposed.last("proposed").by) == ("proposed", proposed.requested_by)
+    assert (held.due_on - held.requested_at.date()).days == 31
     assert [each.state for each in (held, erased, access)] == ["held", "done", "done"]
     assert {line.table for line in erased.receipt.erased} >= {"customer", "orders", "visits"}
     assert access.receipt.handed_over[0].keys == ["2"]

@@ -63,6 +63,11 @@ def change_account(upkeep: SignedIn, given: Annotated[Account, Form()]) -> Respo
     return notice(f"Changed {given.name}.")
 
 
+@router.get("/accounts/disable")
+def ask_to_disable(request: Request, upkeep: SignedIn, name: Line) -> Response:
+    return render(request, "dialogs/disable.html", user=upkeep.users.get(name))
+
+
 @router.post("/accounts/disable")
 def disable(upkeep: SignedIn, given: Annotated[Named, Form()]) -> Response:
     upkeep.users.disable(given.name)

@@ -1,10 +1,12 @@
 """Searching and verifying the audit trail."""
 
+import re
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Form, Path, Query, Request, Response
+from pydantic import field_validator
 
-from orchestration.browsing.trail import TrailSearch
+from orchestration.browsing.trail import KEYS_PER_PAGE, TrailSearch
 from orchestration.console.dependencies import Day, Fields, Line, Number, SignedIn
 from orchestration.console.pages.requests import Person, identifier_kinds
 from orchestration.console.rendering import render
@@ -20,12 +22,22 @@ class TrailFilters(Fields):
     action: Line | None = None
     day: Day | None = None
     before: Number | None = None
+    request: Line | None = None
+
+    @field_validator("request")
+    @classmethod
+    def _as_reference(cls, typed: str) -> str:
+        """It also takes the request's whole id, as a record's details show it."""
+        digits = typed.lower().removeprefix("req-").replace("-", "")
+        if not re.fullmatch(r"[0-9a-f]{10}|[0-9a-f]{32}", digits):
+            raise ValueError("write a reference like REQ-1a2b3c4d5e")
+        return f"REQ-{digits[:10]}"
 
     @property
     def search(self) -> TrailSearch:
         run_id = self.run and self.run.lower()
         return TrailSearch(
-            self.table, self.key, self.by, run_id, self.action, self.day, self.before
+            self.table, self.key, self.by, run_id, self.action, self.day, self.before, self.request
         )
 
 
@@ -35,6 +47,17 @@ def trail(
 ) -> Response:
     found, choices = upkeep.trail.search(filters.search), upkeep.trail.choices()
     return render(request, "audit.html", filters=filters, found=found, choices=choices)
+
+
+@router.get("/records/{record_id}")
+def one_record(
+    request: Request,
+    upkeep: SignedIn,
+    record_id: Annotated[Number, Path()],
+    page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
+) -> Response:
+    record, skipped = upkeep.trail.get(record_id, page), (page - 1) * KEYS_PER_PAGE
+    return render(request, "audit_record.html", record=record, page_number=page, skipped=skipped)
 
 
 @router.get("/person")

@@ -75,17 +75,18 @@ def ask_for_person(request: Request, upkeep: SignedIn) -> Response:
 @router.post("/person")
 def hold_person(upkeep: SignedIn, once: Once, given: Annotated[PersonHold, Form()]) -> Response:
     def place() -> str:
-        placed = upkeep.holds.place_on_person(
+        upkeep.holds.place_on_person(
             given.identifier, given.reason, kind=given.kind, until=given.until
         )
-        return f"Placed {counted(len(placed), 'hold')}, one for each row with this identifier."
+        return "The person is on hold, with the rows that they have now or get later."
 
     return notice(once(given, place))
 
 
 @router.get("/{hold}/release")
 def ask_to_release(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
-    return render(request, "dialogs/release.html", waiting=upkeep.requests.find(state="held"))
+    found, erasures = upkeep.holds.preview_release(str(hold))
+    return render(request, "dialogs/release.html", hold=found, erasures=erasures)
 
 
 @router.post("/{hold}/release")

@@ -32,7 +32,6 @@ def overview(request: Request, upkeep: SignedIn) -> Response:
         alerts=upkeep.overview.unsent_alerts(_ALERTS_IN_OVERVIEW, within=timedelta(days=1)),
         duties=upkeep.overview.duties(),
         requests=upkeep.requests.find(state="unfinished"),
-        proposals=upkeep.proposals.waiting(),
         charts=charts_of(upkeep.overview.activity()),
     )
 

@@ -1,17 +1,22 @@
-"""Access and erasure requests, from intake to receipt. An identifier travels in a POST's body."""
+"""The list of requests, and carrying one out. An identifier travels in a POST's body."""
 
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field
 
 from orchestration.api.dependencies import Prose
-from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
-from orchestration.console.rendering import notice, redirect, render, url, zip_download
+from orchestration.api.downloads import access_download
+from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
+from orchestration.console.rendering import notice, redirect, render, url
 from orchestration.core import Upkeep
-from orchestration.privacy.access import Undecided
-from orchestration.privacy.erasure import ErasureReport
+from orchestration.errors import ConflictError
+from orchestration.privacy.access_rows import Undecided
+from orchestration.privacy.progress import ErasureReport
+from orchestration.privacy.register import RequestType
+from orchestration.settings.privacy import Language
 from orchestration.wording import counted
 
 router = APIRouter(prefix="/requests")
@@ -29,21 +34,37 @@ class Person(Fields):
     only: list[Line] = Field(default_factory=list)
 
 
-class Intake(Person):
-    type: Literal["access", "erasure"]
+class Incoming(Person):
+    received: Day | None = None
+    request: Line | None = None  # if it was entered before
     proposal: UUID | None = None
 
+    @property
+    def carried(self) -> dict[str, object]:
+        """What each dialog hands on to the next."""
+        return {name: getattr(self, name) for name in Incoming.model_fields}
 
-class Access(Person):
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(include={"kind", "only", "received", "request"})
+
+
+class Intake(Incoming):
+    type: RequestType
+    enter_only: bool = False
+
+
+class Access(Incoming):
     undecided: Undecided = "ask"
+    withhold: list[Line] = Field(default_factory=list)
+    withhold_too: Prose = ""  # one on each line
+    reason: Prose = ""
+    language: Language | None = None
+    preview: bool = False
 
 
-class Erasure(Person, Confirmation):
-    proposal: UUID | None = None
-
-
-class Acceptance(Confirmation):
-    reason: Prose
+class Erasure(Incoming, Confirmation):
+    pass
 
 
 def identifier_kinds(upkeep: Upkeep) -> list[str]:
@@ -61,41 +82,52 @@ def requests(request: Request, upkeep: SignedIn, which: Annotated[Which, Query()
         which=which,
         requests=found[:_PER_PAGE],
         has_more=len(found) > _PER_PAGE,
-        proposals=upkeep.proposals.waiting(),
+        proposals=upkeep.requests.find(state="proposed"),
     )
 
 
 @router.get("/new")
-def intake(request: Request, upkeep: SignedIn, proposal: UUID | None = None) -> Response:
-    approving = next((each for each in upkeep.proposals.waiting() if each.id == proposal), None)
-    kinds = [approving.identifier_kind] if approving else identifier_kinds(upkeep)
-    return render(request, "dialogs/intake.html", kinds=kinds, approving=approving)
+def intake(
+    request: Request, upkeep: SignedIn, proposal: UUID | None = None, entered: Line | None = None
+) -> Response:
+    name = proposal.hex if proposal else entered
+    found = upkeep.requests.get(name) if name else None
+    kinds = [found.identifier_kind] if found and proposal else identifier_kinds(upkeep)
+    return render(request, "dialogs/intake.html", kinds=kinds, found=found)
 
 
 @router.post("/preview")
 def preview(request: Request, upkeep: SignedIn, given: Annotated[Intake, Form()]) -> Response:
-    if not given.only and (found := upkeep.privacy.candidates(given.identifier, kind=given.kind)):
+    identifier, kind = given.identifier, given.kind
+    if given.enter_only:
+        entered = upkeep.requests.add(given.type, identifier, kind=kind, received=given.received)
+        return redirect(request, url(f"/requests/{entered.reference}"))
+    if not given.only and (found := upkeep.privacy.candidates(identifier, kind=kind)):
         return render(request, "dialogs/choose.html", given=given, candidates=found)
     if given.type == "access":
-        matches = upkeep.privacy.look_up(given.identifier, kind=given.kind)
-        return render(request, "dialogs/access.html", given=given, matches=matches)
+        try:
+            tables, problem = (
+                upkeep.privacy.review(identifier, kind=kind, undecided="omit", only=given.only),
+                None,
+            )
+        except ConflictError as error:  # it can be registered all the same, so that its month runs
+            tables, problem = [], str(error)
+        return render(request, "dialogs/access.html", given=given, tables=tables, problem=problem)
     if given.proposal:
-        report = upkeep.proposals.preview(
-            given.proposal, given.identifier, kind=given.kind, only=given.only
-        )
+        report = upkeep.proposals.preview(given.proposal, identifier, kind=kind, only=given.only)
     else:
-        report = upkeep.privacy.erase(
-            given.identifier, kind=given.kind, preview=True, only=given.only
-        )
+        report = upkeep.privacy.erase(identifier, preview=True, **given.options)
     return render(request, "dialogs/erase.html", given=given, report=report)
 
 
 @router.post("/access")
 def hand_over(upkeep: SignedIn, given: Annotated[Access, Form()]) -> Response:
-    registered, content = upkeep.privacy.access(
-        given.identifier, kind=given.kind, undecided=given.undecided, only=given.only
+    withhold = [*given.withhold, *filter(None, map(str.strip, given.withhold_too.splitlines()))]
+    more = given.model_dump(include={"undecided", "reason", "language", "preview"})
+    write = partial(
+        upkeep.privacy.write_access, given.identifier, withhold=withhold, **given.options, **more
     )
-    return zip_download(registered.reference, content)
+    return access_download(write, is_draft=given.preview)
 
 
 @router.post("/erase")
@@ -107,7 +139,7 @@ def erase(
             return upkeep.proposals.approve(
                 given.proposal, given.identifier, kind=given.kind, only=given.only
             )
-        return upkeep.privacy.erase(given.identifier, kind=given.kind, only=given.only)
+        return upkeep.privacy.erase(given.identifier, **given.options)
 
     reference = once(given, lambda: carry_out().requests[0].reference)
     return redirect(request, url(f"/requests/{reference}"))
@@ -115,7 +147,14 @@ def erase(
 
 @router.post("/propose")
 def propose(upkeep: SignedIn, once: Once, given: Annotated[Erasure, Form()]) -> Response:
-    name = once(given, lambda: upkeep.proposals.add(given.identifier, kind=given.kind).reference)
+    name = once(
+        given,
+        lambda: (
+            upkeep.proposals.add(
+                given.identifier, kind=given.kind, received=given.received, request=given.request
+            ).reference
+        ),
+    )
     return notice(f"{name} waits for a second privacy officer. Tell them whom it is about.")
 
 
@@ -127,7 +166,7 @@ def ask_to_decline(request: Request, proposal: UUID) -> Response:
 @router.post("/proposals/{proposal}/decline")
 def decline(upkeep: SignedIn, proposal: UUID) -> Response:
     upkeep.proposals.decline(proposal)
-    return notice("Declined. Nothing was erased.")
+    return notice("Declined. Nothing was erased, and the request stays open.")
 
 
 @router.post("/retry")
@@ -137,21 +176,3 @@ def retry(upkeep: SignedIn, once: Once, given: Annotated[Confirmation, Form()]) 
         return f"Took up {counted(len(states), 'erasure')}, and completed {states.count('done')}."
 
     return notice(once(given, take_up))
-
-
-@router.get("/{reference}")
-def receipt(request: Request, upkeep: SignedIn, reference: Line) -> Response:
-    return render(request, "request.html", found=upkeep.requests.get(reference))
-
-
-@router.get("/{reference}/accept")
-def ask_to_accept(request: Request, upkeep: SignedIn, reference: Line) -> Response:
-    return render(request, "dialogs/accept.html", found=upkeep.requests.get(reference))
-
-
-@router.post("/{reference}/accept")
-def accept(
-    upkeep: SignedIn, once: Once, reference: Line, given: Annotated[Acceptance, Form()]
-) -> Response:
-    accepted = once(given, lambda: upkeep.requests.accept(reference, given.reason).reference)
-    return notice(f"Your reason is on the receipt of {accepted}.")

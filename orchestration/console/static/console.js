@@ -70,6 +70,7 @@ on("submit", async (event) => {
     if (!answer.ok) return complain(await answer.text());
     const download = answer.headers.get("Content-Disposition").match(/"(.*)"/)[1];
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(await answer.blob()), download }).click();
+    if (body.has("preview")) return;
     finish(`Registered the request, and downloaded ${download}.`);
   } catch {
     complain(NO_ANSWER);

@@ -40,6 +40,7 @@ class LostHoldError(ConflictError):
             f"hold {hold.id} names no row any more ({hold.cause}), so nothing that it might "
             "concern is destroyed. Fix: `upkeep hold move`, or `upkeep hold release`"
         )
+        self.hold = hold
 
 
 class _UndoError(Exception):

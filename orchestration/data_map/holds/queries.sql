@@ -1,6 +1,6 @@
 -- name: fields
 id, table_name, row_key, reason, placed_by, placed_at, ends_at, released_at, released_by,
-schema_name, relation_name, key_columns, moved_at,
+schema_name, relation_name, key_columns, moved_at, key_id, fingerprints, part_of,
 released_at IS NULL AND (ends_at IS NULL OR ends_at > now()) AS active
 
 -- name: where_it_points
@@ -12,6 +12,20 @@ holds_oid = 'upkeep.holds'::regclass, revision = DEFAULT
 INSERT INTO upkeep.holds (table_name, row_key, reason, placed_by, ends_at)
 VALUES ('', %(key)s, %(reason)s, %(by)s, %(ends_at)s) RETURNING id::text;
 
+-- name: place_on_person
+INSERT INTO upkeep.holds (table_name, row_key, reason, placed_by, ends_at, key_id, fingerprints, hints)
+VALUES (%(table)s, %(kind)s, %(reason)s, %(by)s, %(ends_at)s, %(key_id)s, %(fingerprints)s, %(hints)s)
+RETURNING {fields};
+
+-- name: add_rows
+-- The lock keeps a release from missing a row that is added meanwhile.
+INSERT INTO upkeep.holds (table_name, row_key, reason, placed_by, ends_at, part_of)
+SELECT '', key, '', placed_by, ends_at, id
+FROM (SELECT * FROM upkeep.holds WHERE id = %(id)s AND released_at IS NULL FOR UPDATE) person,
+     unnest(%(keys)s::text[]) AS key
+WHERE key NOT IN (SELECT row_key FROM upkeep.active_holds WHERE part_of = %(id)s AND table_name = %(table)s)
+RETURNING id::text;
+
 -- name: point
 UPDATE upkeep.holds SET {where_it_points}, row_key = coalesce(%(key)s, row_key)
 WHERE id = ANY (%(ids)s::uuid[]) RETURNING {fields};
@@ -20,15 +34,15 @@ WHERE id = ANY (%(ids)s::uuid[]) RETURNING {fields};
 UPDATE upkeep.holds SET moved_at = clock_timestamp() WHERE id = %(id)s;
 
 -- name: release
-UPDATE upkeep.holds SET released_at = now(), released_by = %(by)s
-WHERE id::text = %(id)s AND released_at IS NULL RETURNING {fields};
+UPDATE upkeep.holds SET released_at = now(), released_by = %(by)s, hints = '{{}}'
+WHERE %(id)s IN (id::text, part_of::text) AND released_at IS NULL RETURNING {fields};
 
 -- name: list
 SELECT * FROM (SELECT {fields} FROM upkeep.holds) hold WHERE %(all)s OR active ORDER BY placed_at;
 
 -- name: ended_and_unmasked
 SELECT * FROM (SELECT {fields} FROM upkeep.holds) hold
-WHERE NOT active AND row_key !~ '^(masked:|[[]erased[]]$)';
+WHERE NOT active AND fingerprints IS NULL AND row_key !~ '^(masked:|[[]erased[]]$)';
 
 -- name: set_key
 UPDATE upkeep.holds SET row_key = %(key)s WHERE id = %(id)s;
@@ -36,9 +50,10 @@ UPDATE upkeep.holds SET row_key = %(key)s WHERE id = %(id)s;
 -- name: restore
 INSERT INTO upkeep.holds AS known (id, table_name, row_key, reason, placed_by, placed_at, ends_at,
                                    released_at, released_by, schema_name, relation_name, key_columns,
-                                   moved_at)
+                                   moved_at, key_id, fingerprints, part_of)
 SELECT id, table_name, row_key, reason, placed_by, placed_at, ends_at,
-       released_at, released_by, schema_name, relation_name, key_columns, moved_at
+       released_at, released_by, schema_name, relation_name, key_columns, moved_at, key_id,
+       fingerprints, part_of
 FROM json_populate_recordset(NULL::upkeep.holds, %(holds)s)
 ON CONFLICT (id) DO UPDATE SET released_at = excluded.released_at, released_by = excluded.released_by
 WHERE known.released_at IS NULL AND excluded.released_at IS NOT NULL
@@ -66,7 +81,9 @@ FROM (
     SELECT table_name, schema_name, relation_name, key_columns, table_oid, key_numbers,
            (holds_oid = 'upkeep.holds'::regclass) IS TRUE AS is_numbered,
            array_agg(id::text) AS ids, array_agg(row_key) AS keys
-    FROM upkeep.active_holds GROUP BY 1, 2, 3, 4, 5, 6, 7
+    FROM upkeep.active_holds WHERE fingerprints IS NULL
+      AND (part_of IS NULL OR part_of IN (SELECT id FROM upkeep.active_holds))
+    GROUP BY 1, 2, 3, 4, 5, 6, 7
 ) held
 LEFT JOIN pg_class ON pg_class.oid = table_oid AND is_numbered AND relkind IN ('r', 'p')
 LEFT JOIN pg_namespace ON pg_namespace.oid = relnamespace;

@@ -1,5 +1,6 @@
 """Places, moves, releases and lists holds."""
 
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,6 +11,7 @@ import psycopg
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 from orchestration.audit import Actor, record
+from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
@@ -22,6 +24,7 @@ from orchestration.settings import Settings
 SQL = Queries(__file__)
 # Changes share this lock and a new hold takes it alone, so none slips past a batch under way.
 LOCK = "holds"
+PERSON = "(person)"  # in place of a table's name
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,20 @@ class Hold:
     key_columns: Annotated[list[str], Field(fail_fast=True)] | None = None
     active: bool = True
     moved_at: AwareDatetime | None = None
+    # A hold on a person has these, and the kind of identifier as its key.
+    key_id: str | None = None
+    fingerprints: Annotated[list[str], Field(fail_fast=True)] | None = None
+    part_of: UUID | None = None  # the hold on the person whose row this is
+    rows: Sequence[str] = ()  # those of a held person, where it is listed
+
+    @property
+    def row(self) -> str:
+        """What it is on, in words."""
+        return (
+            f"A person, by {self.row_key}"
+            if self.fingerprints
+            else f"{self.table_name} {self.row_key}"
+        )
 
     @property
     def table(self) -> Table:
@@ -69,10 +86,7 @@ def place_hold(
     reason: str,
     ends_at: datetime | None,
 ) -> Hold:
-    if not reason.strip():
-        raise UsageError("a hold needs a reason")
-    if ends_at and ends_at <= tx.now():
-        raise UsageError("the hold's end has already passed")
+    _require_terms(tx, reason, ends_at)
     tx.lock(LOCK)
     key = _exact_key(tx, entry.table, key)
     hold_id = tx.value(SQL.place, key=key, reason=reason, by=actor.operator, ends_at=ends_at)
@@ -81,12 +95,45 @@ def place_hold(
     return hold
 
 
+def place_on_person(
+    tx: Transaction,
+    actor: Actor,
+    person: Mapping[str, object],
+    reason: str,
+    ends_at: datetime | None,
+) -> Hold:
+    """It protects nothing until `add_rows` has given it the person's rows."""
+    _require_terms(tx, reason, ends_at)
+    tx.lock(LOCK)
+    query = SQL.place_on_person.format(fields=SQL.fields)
+    return tx.fetch_one(
+        Hold, query, **person, table=PERSON, reason=reason, by=actor.operator, ends_at=ends_at
+    )
+
+
+def add_rows(
+    tx: Transaction,
+    settings: Settings,
+    actor: Actor,
+    hold: UUID,
+    table: Table,
+    keys: Collection[str],
+    action: Action,
+) -> None:
+    """To a hold on a person, unless it has them."""
+    ids = tx.column(SQL.add_rows, id=hold, table=table.label, keys=sorted(keys))
+    if added := ids and point_at(tx, ids, table):
+        mask, details = mask_of(tx, settings, table), {"hold": hold, "ends_at": added[0].ends_at}
+        record(tx, actor, action, table=mask, keys=[h.row_key for h in added], details=details)
+
+
 def move_holds(
     tx: Transaction, settings: Settings, actor: Actor, which: str, entry: Entry, key: str | None
 ) -> list[Hold]:
     """`which` is a hold's id, or the table name that holds were placed under."""
     tx.lock(LOCK)
-    chosen = [each for each in list_holds(tx) if which in (str(each.id), each.table_name)]
+    on_rows = (each for each in list_holds(tx) if not each.fingerprints)
+    chosen = [each for each in on_rows if which in (str(each.id), each.table_name)]
     if not chosen:
         raise NotFoundError(f"no hold in force has the id or the table {which}")
     if key and len(chosen) > 1:
@@ -105,12 +152,13 @@ def move_holds(
 
 
 def release_hold(tx: Transaction, settings: Settings, actor: Actor, hold_id: str) -> Hold:
-    query = SQL.release.format(fields=SQL.fields)
-    hold = tx.fetch_first(Hold, query, id=hold_id.strip().lower(), by=actor.operator)
-    if hold is None:
+    """With all that are part of it."""
+    query, wanted = SQL.release.format(fields=SQL.fields), hold_id.strip().lower()
+    if not (released := tx.fetch(Hold, query, id=wanted, by=actor.operator)):
         raise NotFoundError(f"there is no unreleased hold {hold_id}; see `upkeep hold list`")
-    _record(tx, settings, actor, "hold_released", hold)
-    return hold
+    for hold in (each for each in released if not each.fingerprints or len(released) == 1):
+        _record(tx, settings, actor, "hold_released", hold)
+    return next(hold for hold in released if str(hold.id) == wanted)
 
 
 def mask_ended_holds(tx: Transaction, settings: Settings) -> None:
@@ -149,6 +197,13 @@ def point_at(tx: Transaction, ids: list[str], table: Table, key: str | None = No
     )
 
 
+def _require_terms(tx: Transaction, reason: str, ends_at: datetime | None) -> None:
+    if not reason.strip():
+        raise UsageError("a hold needs a reason")
+    if ends_at and ends_at <= tx.now():
+        raise UsageError("the hold's end has already passed")
+
+
 def _exact_key(tx: Transaction, table: Table, typed: str) -> str:
     """The key as PostgreSQL prints it."""
     key = table.row_key
@@ -168,7 +223,10 @@ def _exact_key(tx: Transaction, table: Table, typed: str) -> str:
     raise NotFoundError(f"{table.label} has no row with the key {typed}")
 
 
-def _record(tx: Transaction, settings: Settings, actor: Actor, action: str, hold: Hold) -> None:
+def _record(tx: Transaction, settings: Settings, actor: Actor, action: Action, hold: Hold) -> None:
     # The reason stays out: it may name a person, and audit records cannot be erased.
-    details, mask = {"hold": hold.id, "ends_at": hold.ends_at}, mask_of(tx, settings, hold.table)
+    details, mask = (
+        {"hold": hold.part_of or hold.id, "ends_at": hold.ends_at},
+        mask_of(tx, settings, hold.table),
+    )
     record(tx, actor, action, table=mask, keys=[hold.row_key], details=details)

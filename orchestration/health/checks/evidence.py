@@ -39,7 +39,7 @@ def evidence_checks() -> list[Check]:
             rows_of(SQL.nearly_overdue),
         ),
         "obligations_are_exported": (
-            "The file obligations.json has the same holds and erasures as the database.",
+            "The file obligations.json has the same holds and requests as the database.",
             lambda context: Finding.of(differences(context.tx, context.settings)),
         ),
         "every_hold_names_a_row": (
@@ -81,7 +81,7 @@ def _broken_links(context: CheckContext) -> Finding:
 
 
 def _held_rows(context: CheckContext) -> Finding:
-    tx, holds = context.tx, list_holds(context.tx)
+    tx, holds = context.tx, [each for each in list_holds(context.tx) if not each.fingerprints]
     names = [
         f"{hold.table_name} {mask_of(tx, context.settings, hold.table).shown(hold.row_key)}"
         for hold in holds[:MOST_IDS]

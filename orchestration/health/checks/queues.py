@@ -44,6 +44,13 @@ def queue_checks() -> list[Check]:
             partial(_in_outbox, SQL.unsendable),
         ),
         Check(
+            "no_file_waits_for_removal",
+            "audit_trail",
+            "ERROR",
+            "No file of a row that has gone has been waiting for longer than checks.outbox_slack.",
+            rows_of(SQL.files_waiting),
+        ),
+        Check(
             "no_dead_letter_is_neglected",
             "dead_letters",
             "WARN",

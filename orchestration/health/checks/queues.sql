@@ -19,7 +19,7 @@ WHERE resolved_at IS NULL AND coalesce(attempt_count, 1) >= coalesce(max_attempt
 -- An alert without a channel has reached its readers, in the console.
 SELECT id FROM upkeep.outbox
 WHERE status = 'waiting' AND created_at < now() - %(outbox_slack)s
-  AND (channel IN ('mail', 'ticket', 'customer') OR channel = ANY (%(channels)s::text[]))
+  AND (channel NOT IN ('telegram', 'slack', 'none') OR channel = ANY (%(channels)s::text[]))
 
 -- name: unsendable
 SELECT id FROM upkeep.outbox
@@ -29,3 +29,7 @@ WHERE status IN ('waiting', 'dead')
 -- name: neglected_dead_letters
 SELECT 'DL-' || id AS id FROM upkeep.dead_letters
 WHERE is_open AND created_at < now() - %(dead_letter_slack)s
+
+-- name: files_waiting
+SELECT table_name || '.' || field || ' (' || coalesce(last_error, 'not tried yet') || ')' AS id
+FROM upkeep.file_removals WHERE outcome = 'waiting' AND created_at < now() - %(outbox_slack)s

@@ -47,3 +47,13 @@ FROM generate_series(1, 16) n;
 INSERT INTO shop.cards SELECT n, n, '111' || n FROM generate_series(1, 8) n;
 INSERT INTO shop.invoices SELECT id, id, 'Sample customer ' || customer_id FROM shop.orders;
 INSERT INTO shop.newsletter SELECT n, 'reader' || n || '@example.org' FROM generate_series(1, 5) n;
+
+-- name: has_uploads
+SELECT to_regclass('shop.uploads') IS NOT NULL;
+
+-- name: create_uploads
+CREATE TABLE shop.uploads (
+    id integer PRIMARY KEY, customer_id integer NOT NULL REFERENCES shop.customers, path text NOT NULL
+);
+CREATE INDEX ON shop.uploads (customer_id);
+INSERT INTO shop.uploads SELECT id, id, 'note-' || id || '.txt' FROM shop.customers;

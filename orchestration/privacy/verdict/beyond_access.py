@@ -27,7 +27,9 @@ class BeyondAccess:
     def search(self, scope: Scope, receipt: Receipt, progress: Callable[[str], None]) -> None:
         request = self.matcher.erasures[0].id
         sought = Sought(self.matcher, {request: self.notes})
-        scan = Scanner(scope, self.data_map, sought, {}).run(progress)
+        scanner = Scanner(scope, self.data_map, sought, {})
+        scanner.passes_over = self._is_known  # each of the person's own rows would be a hit
+        scan = scanner.run(progress)
         receipt.left_out = scan.left_out
         receipt.not_searched = scan.unread + [TOO_MANY_VALUES] * self.notes.has_more_values
         with scope.database.transaction(read_only=True) as tx:

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-import psycopg
-
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.keys import Key
@@ -13,7 +11,6 @@ from orchestration.privacy.receipts import Line
 
 SQL = Queries(__file__)
 TABLE = "pg_largeobject"
-MOST_BYTES = 200_000_000  # in one access file
 
 
 def named_by(tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]) -> set[int]:
@@ -34,38 +31,23 @@ def named_by(tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]) -
 
 def remove(tx: Transaction, oids: Collection[int]) -> tuple[list[int], dict[int, str]]:
     """Those that it has removed, and why the others are still there."""
-    existing = dict(tx.tuples(SQL.large_objects, oids=list(oids))) if oids else {}
-    left = {oid: "belongs to another role" for oid, is_ours in existing.items() if not is_ours}
-    for schema, name, column in tx.tuples(SQL.columns_of_oids) if existing else ():
+    owned = dict(tx.tuples(SQL.large_objects, oids=list(oids))) if oids else {}
+    left = {oid: "belongs to another role" for oid, is_ours in owned.items() if not is_ours}
+    for schema, name, column in tx.tuples(SQL.columns_of_oids) if owned else ():
         table, key = Table.named(schema, name), Key.of(column)
         if has_error(table_problems(tx, table)):
-            left |= dict.fromkeys(existing, f"{table.label} may name it too, and cannot be read")
+            left |= dict.fromkeys(owned, f"{table.label} may name it too, and cannot be read")
         else:
-            named = select_keys(tx, table, key, key, [*map(str, existing)])
+            named = select_keys(tx, table, key, key, [*map(str, owned)])
             left |= dict.fromkeys(map(int, named), f"a row of {table.label} names it too")
-    removed = [oid for oid in existing if oid not in left]
+    removed = [oid for oid in owned if oid not in left]
     for oid in removed:
         tx.run("SELECT lo_unlink(%(oid)s::oid)", oid=oid)
     return removed, left
 
 
-def read(tx: Transaction, oids: Collection[int]) -> tuple[dict[int, bytes], dict[int, str]]:
-    """Their contents, and why the others are missing."""
-    contents, left, room = dict[int, bytes](), dict[int, str](), MOST_BYTES
-    for oid in tx.column(SQL.large_objects, oids=list(oids)) if oids else ():
-        try:
-            with tx.savepoint():
-                content = tx.value(
-                    "SELECT lo_get(%(oid)s::oid, 0, %(most)s)", oid=oid, most=room + 1
-                )
-        except psycopg.errors.InsufficientPrivilege:
-            left[oid] = "may not be read"
-            continue
-        if len(content) > room:
-            left[oid] = f"does not fit into the file's {MOST_BYTES // 10**6} MB; send it separately"
-        else:
-            contents[oid], room = content, room - len(content)
-    return contents, left
+def existing(tx: Transaction, oids: Collection[int]) -> list[int]:
+    return tx.column(SQL.large_objects, oids=list(oids)) if oids else []
 
 
 def lines_about(causes: Mapping[int, str]) -> Iterator[Line]:

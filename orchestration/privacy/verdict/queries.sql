@@ -2,11 +2,13 @@
 SELECT notes FROM upkeep.erasures WHERE id = %(id)s;
 
 -- name: store_notes
-UPDATE upkeep.erasures SET notes = %(notes)s WHERE id = %(id)s AND completed_at IS NULL;
+UPDATE upkeep.erasures SET notes = %(notes)s WHERE id = %(id)s
+  AND id IN (SELECT id FROM upkeep.requests WHERE completed_at IS NULL);
 
 -- name: note_clean
 UPDATE upkeep.erasures SET notes = notes || jsonb_build_object('clean', %(clean)s::jsonb)
-WHERE id = %(id)s AND completed_at IS NULL;
+WHERE id = %(id)s
+  AND id IN (SELECT id FROM upkeep.requests WHERE completed_at IS NULL);
 
 -- name: searchable
 -- A parent's scan covers an heir that adds no column.
@@ -71,3 +73,11 @@ WHERE 'oid'::regtype IN (atttypid, typbasetype) AND attnum > 0 AND NOT attisdrop
 
 -- name: like_any
 convert_to(lower({text} COLLATE "C"), 'SQL_ASCII') LIKE ANY (%(likes)s::bytea[])
+
+-- name: in_pieces
+-- They overlap by more than the longest value that is sought.
+SELECT row_key, {text}
+FROM (SELECT {key} AS row_key, {content} AS content FROM {table} WHERE {where} OFFSET 0) whole,
+     generate_series(1, octet_length(content), {size}) AS start,
+     LATERAL (SELECT substring(content FROM start FOR {size} + 2000) AS piece OFFSET 0) part
+WHERE {test};

@@ -22,6 +22,8 @@ from orchestration.privacy.verdict.sought import BASE64, Hit, Sought
 SQL = Queries(__file__)
 # One transaction reads about this much, so that none holds back vacuum for long.
 STEP_BYTES = 256_000_000
+# A larger value is read in pieces of this size. A multiple of four keeps Base64 whole.
+PIECE = 2_000_000
 
 _WHAT = {
     NoneType: "the identifier",
@@ -55,6 +57,7 @@ class Scanner:
         """It goes on from what is `clean`."""
         self._scope, self._map, self._sought = scope, data_map, sought
         self.scan = Scan(clean=dict(clean))
+        self.passes_over: Callable[[Mention], bool] = lambda _: False
 
     def run(self, progress: Callable[[str], None]) -> Scan:
         scan, reasons = self.scan, self._scope.settings.privacy.not_searched
@@ -89,7 +92,8 @@ class Scanner:
             with self._scope.database.transaction(read_only=True, statement_timeout="0") as tx:
                 if has_error(table_problems(tx, Table.named(table.schema, table.name))):
                     return scan.unread.append(label)
-                where, until = _next_step(tx, table, after)
+                step, until = _next_step(tx, table, after)
+                where = compose("{} AND {}", step, own_copies.searched_rows(table))
                 for mention, hit in self._hits(tx, table, where, after=after, until=until):
                     scan.hits[hit.request][mention].add(hit)
                     is_clean = False
@@ -111,19 +115,41 @@ class Scanner:
             return
         has_key = table.key_columns and {*table.key_columns} <= {*columns}
         key = table.row_key if has_key else Key.of(*catalog.best_key(tx, table) or ["ctid"])
-        tests = {
-            name: _test_of(columns[name], text, self._sought.likes) for name, text in texts.items()
-        }
-        values = (compose("CASE WHEN {} THEN {} END", tests[name], texts[name]) for name in texts)
-        parts = key.text, join(", ", values), table.sql, where, join(" OR ", tests.values())
-        # The planner would expect the bare test to pass most rows, and not scan in parallel.
+        likes = self._sought.likes
+        # A large value is passed over here, and marked by an empty text.
+        values = [
+            compose(
+                "CASE WHEN {} THEN '' WHEN {} THEN {} END",
+                _is_large(columns[name]),
+                _test_of(columns[name], text, likes),
+                text,
+            )
+            for name, text in texts.items()
+        ]
+        # The planner would expect a bare test to pass most rows, and not scan in parallel.
+        tests = [
+            compose(
+                "CASE WHEN {} THEN true ELSE {} END",
+                _is_large(columns[name]),
+                _test_of(columns[name], text, likes),
+            )
+            for name, text in texts.items()
+        ]
+        parts = key.text, join(", ", values), table.sql, where, join(" OR ", tests)
         query = compose("SELECT {}, {} FROM {} WHERE {} AND ({})::int = 1", *parts)
-        for row_key, *found in tx.tuples_one_by_one(
-            query, pattern=pattern, likes=self._sought.likes, **bounds
-        ):
+        given, large = {"pattern": pattern, "likes": likes, **bounds}, set[str]()
+        for row_key, *found in tx.tuples_one_by_one(query, **given):
             for name, text in zip(texts, found, strict=True):
-                for hit in self._sought.hits_in(text) if text else ():
-                    yield Mention(table.label, name, row_key or ""), hit
+                if text is not None and not self.passes_over(
+                    at := Mention(table.label, name, row_key or "")
+                ):
+                    large |= set() if text else {name}
+                    yield from ((at, hit) for hit in self._sought.hits_in(text))
+        for name in sorted(large):
+            query = _in_pieces(table, key, columns[name], where, likes)
+            for row_key, text in tx.tuples_one_by_one(query, **given):
+                at = Mention(table.label, name, row_key or "")
+                yield from ((at, hit) for hit in self._sought.hits_in(text))
 
 
 def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query, str | None]:
@@ -136,6 +162,29 @@ def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query,
     query = SQL.end_of_step.format(key=key, table=table.sql, after=rest)
     until = tx.value(query, after=after, rows=(rows or size // 100) * STEP_BYTES // max(size, 1))
     return rest if until is None else compose("{} AND {} <= %(until)s", rest, key), until
+
+
+def _is_large(column: catalog.Column) -> Query:
+    """Neither measure has to read the value."""
+    is_plain = column.base_type in ("bytea", "text")
+    size = "octet_length({})" if is_plain else "pg_column_size({})"
+    return compose(f"{size} > {{}}", identifier(column.name), literal(PIECE))
+
+
+def _in_pieces(
+    table: Table, key: Key, column: catalog.Column, where: Query, likes: list[bytes]
+) -> Query:
+    is_binary = column.base_type == "bytea"
+    text = compose("encode(piece, 'escape')" if is_binary else "piece")
+    return SQL.in_pieces.format(
+        key=key.text,
+        content=compose("{}" if is_binary else "{}::text", identifier(column.name)),
+        table=table.sql,
+        where=compose("{} AND {}", where, _is_large(column)),
+        size=literal(PIECE),
+        text=text,
+        test=_test_of(column, text, likes),
+    )
 
 
 def _test_of(column: catalog.Column, text: Query, likes: list[bytes]) -> Query:

@@ -176,7 +176,7 @@ def _names(values: Mapping[str, str], columns: Mapping[str, catalog.Column]) -> 
 
 def _numbers(values: Mapping[str, str]) -> Iterator[str]:
     for name, value in values.items():
-        if value[:2].isalpha() and iban.is_valid(value):
+        if value[:2].isalpha() and value[2:4].isdigit() and iban.is_valid(value):
             yield from (iban.compact(value), iban.format(value))
         elif _is_like_an_id(value):
             is_street = " " in value and _STREET.search(words_of(name))

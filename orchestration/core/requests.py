@@ -1,0 +1,194 @@
+"""The register of requests: entering one, deciding about it, following it up, and replying."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from uuid import UUID
+
+from orchestration.core.erasing import carried_out
+from orchestration.core.free_text import WITHHELD, may_read_free_text
+from orchestration.core.mapped import parse_identifier, privacy_scope
+from orchestration.core.obligations import exported_afterwards
+from orchestration.core.session import Operations
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.files.removing import due_owners
+from orchestration.database import Transaction
+from orchestration.errors import UsageError
+from orchestration.notifications import delivery
+from orchestration.privacy import decisions, erasure, recipients, register, settling
+from orchestration.privacy.people import require_known_kind
+from orchestration.privacy.progress import ErasureReport, Progress
+from orchestration.privacy.recipients import Asked
+from orchestration.privacy.register import Origin, Request, RequestType
+from orchestration.privacy.reply.letters import Letters, Subject
+from orchestration.privacy.scope import Scope
+from orchestration.settings.privacy import Language
+
+
+class Requests(Operations):
+    def find(
+        self, *, state: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> list[Request]:
+        """Newest first. The state `unfinished` stands for all but done, rejected and withdrawn."""
+        with self._session.reading() as tx:
+            found = register.list_requests(tx, state=state, limit=limit, offset=offset)
+        return [self._without_others_reasons(request) for request in found]
+
+    def get(self, reference: str) -> Request:
+        with self._session.reading() as tx:
+            request = register.find_request(tx, reference)
+        hidden = self._without_others_reasons(request)
+        may_read = hidden != request and may_read_free_text(self._session, "requests.get")
+        return request if may_read else hidden
+
+    def add(
+        self,
+        request_type: RequestType,
+        identifier: str,
+        *,
+        kind: str = "email",
+        received: date | None = None,
+    ) -> Request:
+        """Enter a request, and do nothing about it yet. One that is unanswered is not doubled."""
+        wanted = parse_identifier(self._session, identifier, kind)
+        with self._deciding() as (tx, scope):
+            require_known_kind(DataMap.load(tx, scope.entries), wanted.kind)
+            return register.enter(tx, scope, request_type, wanted, Origin(received))
+
+    def verify(self, reference: str, how: str) -> Request:
+        """Note how the person's identity was checked."""
+        with self._deciding() as (tx, scope):
+            return decisions.verify(tx, scope, reference, how)
+
+    def extend(self, reference: str, reason: str) -> Request:
+        """By two months. This is allowed once, within the first month."""
+        with self._deciding() as (tx, scope):
+            return decisions.extend(tx, scope, reference, reason)
+
+    def refuse(self, reference: str, reason: str) -> Request:
+        """Close a request that has not been carried out. Its state becomes `rejected`."""
+        with self._deciding() as (tx, scope):
+            return decisions.reject(tx, scope, reference, reason)
+
+    def withdraw(self, reference: str, remark: str = "") -> Request:
+        """Note that the person no longer wants it."""
+        with self._deciding() as (tx, scope):
+            return decisions.withdraw(tx, scope, reference, remark)
+
+    def accept(self, reference: str, reason: str) -> Request:
+        """Take responsibility for the copies that remain, or for the delay that a hold causes."""
+        with self._deciding() as (tx, scope):
+            return decisions.accept(tx, scope, reference, reason)
+
+    def confirm(self, reference: str, recipient: str) -> Request:
+        """Say, under your name, that a recipient has erased what it had."""
+        if not (by := self._session.actor.operator):
+            raise UsageError("confirming needs a name")
+        with self._deciding() as (tx, scope):
+            request = register.lock_request(tx, reference)
+            recipients.confirm(tx, Asked(request.id, recipient), by)
+            return settling.settle(tx, scope, request.id) or request
+
+    def confirm_with_token(self, token: str) -> Asked:
+        """For a recipient that has answered 202. The token was in its webhook."""
+        with self._deciding() as (tx, scope):
+            asked, message = recipients.asked_with(tx, token)
+            register.locked_request(tx, asked.request)
+            recipients.confirm(tx, asked, asked.recipient, message)
+            settling.settle(tx, scope, asked.request)
+            return asked
+
+    def letter(
+        self, reference: str, *, about: Subject | None = None, language: Language | None = None
+    ) -> str:
+        """The reply as plain text, for you to print or send. Upkeep sends nothing itself."""
+        return Letters(self._session.settings, {}, language).letter(self.get(reference), about)
+
+    def retry(self, progress: Progress | None = None) -> ErasureReport:
+        """Take up every unfinished erasure again, and the files that rules have left."""
+
+        def take_up(scope: Scope) -> ErasureReport:
+            with scope.database.transaction(read_only=True) as tx:
+                unconfirmed = register.list_requests(tx, state="unconfirmed")
+            settling.remove_files(scope, None)
+            earlier = settling.finished(scope, ErasureReport(requests=unconfirmed)).requests
+            report = erasure.complete_waiting(scope, progress)
+            again = {each.id for each in report.requests}
+            return replace(
+                report, requests=[*report.requests, *(r for r in earlier if r.id not in again)]
+            )
+
+        return carried_out(self._session, take_up)
+
+    def erase_undecided(
+        self, reference: str, table: str, *keys: str, progress: Progress | None = None
+    ) -> ErasureReport:
+        """Erase rows that a receipt lists as undecided, and that you know to be old."""
+        return carried_out(
+            self._session,
+            lambda scope: erasure.erase_undecided(
+                scope, reference, table, keys, progress or Progress()
+            ),
+        )
+
+    def has_work(self) -> bool:
+        """Whether `follow_up` has something to do, or the run history lacks a receipt."""
+        with self._session.reading() as tx:
+            return bool(register.without_run(tx, 1) or self._due_files(tx) or self._must_tell(tx))
+
+    def follow_up(self) -> int:
+        """Try the files and the recipients that are due again. Return how many kinds were."""
+        session, scope = self._session, privacy_scope(self._session)
+        with session.reading() as tx:
+            owners, must_tell = self._due_files(tx), self._must_tell(tx)
+        with session.changing() as database:
+            for owner in owners:
+                settling.remove_files(scope, owner)
+            if must_tell:
+                delivery.tell_recipients(database, session.settings, session.actor)
+            settling.settle_all(scope)
+        return len(owners) + must_tell
+
+    def without_run(self, limit: int = 100) -> list[Request]:
+        """Those that Dagster's run history does not show yet."""
+        with self._session.reading() as tx:
+            return register.without_run(tx, limit)
+
+    def note_run(self, requests: list[Request]) -> None:
+        with self._session.database.transaction() as tx:
+            register.note_run(tx, requests, self._session.actor.run_id)
+
+    def _due_files(self, tx: Transaction) -> list[UUID | None]:
+        """An erasure that is under way has yet to go through the archives, which may name them."""
+        busy = {each.id for each in register.list_requests(tx, state="open")}
+        return [owner for owner in due_owners(tx) if owner not in busy]
+
+    def _must_tell(self, tx: Transaction) -> bool:
+        settings = self._session.settings
+        has_own_job = settings.is_live(delivery.JOB) and settings.job(delivery.JOB).enabled
+        return not has_own_job and delivery.recipients_are_due(tx, settings)
+
+    @contextmanager
+    def _deciding(self) -> Iterator[tuple[Transaction, Scope]]:
+        session = self._session
+        with (
+            exported_afterwards(session),
+            session.changing() as database,
+            database.transaction() as tx,
+        ):
+            yield tx, privacy_scope(session)
+
+    def _without_others_reasons(self, request: Request) -> Request:
+        hidden, login = request.model_copy(deep=True), self._session.actor.login
+        if not login:
+            return request
+        for acceptance in hidden.receipt.accepted:
+            acceptance.reason = acceptance.reason if acceptance.by == login.name else WITHHELD
+        hidden.steps = [
+            step.model_copy(update={"text": WITHHELD})
+            if step.text and step.by != login.name
+            else step
+            for step in hidden.steps
+        ]
+        return hidden

@@ -1,0 +1,1 @@
+"""Files that rows name, such as uploads."""

@@ -1,0 +1,51 @@
+"""The folder below which a column's values name files. No value leads out of it."""
+
+import re
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from orchestration.data_map.entries import Entry
+from orchestration.errors import ServiceError
+from orchestration.file_store import FileStore
+
+_UNFIT = re.compile(r"://|\x00|\?versionId=|(^|[/\\])\.{0,2}($|[/\\])")
+
+
+class Folder:
+    def __init__(self, entry: Entry, field: str, given: SecretStr) -> None:
+        url = given.get_secret_value()
+        self._given = f"{url.rstrip('/')}/"
+        is_local = "://" not in url or url.startswith("file://")
+        self._local = Path(url.removeprefix("file://")).expanduser().resolve() if is_local else None
+        self.name = f"the folder of {entry.label}.{field}"
+        self.store = FileStore(str(self._local or url), self.name)
+
+    def file_named(self, value: str) -> str | None:
+        """Its name below the folder, or None. A value may also be the file's whole path or URL."""
+        for start in (self._given, *([f"{self._local}/"] if self._local else []), "./", "/"):
+            if value.startswith(start):
+                value = value.removeprefix(start)
+                break
+        name = re.sub(r"/(\.?/)+", "/", value) if self._local else value
+        if _UNFIT.search(name):
+            return None
+        if not self._local:
+            return name
+        try:
+            path = self._local / name
+            real = path.resolve()
+            is_inside = real.is_relative_to(self._local) and not path.is_symlink()
+        except (OSError, RuntimeError):  # such as a name that is too long, or links in a ring
+            return None
+        return str(real.relative_to(self._local)) if is_inside else None
+
+    def require_there(self) -> None:
+        """A disk that is not mounted would make all its files seem gone."""
+        if self.store.is_empty():
+            raise ServiceError(f"{self.name} is empty or missing; mount it, or correct `files`")
+
+
+def folders_of(entry: Entry) -> dict[str, Folder]:
+    """By field."""
+    return {field: Folder(entry, field, url) for field, url in entry.files.items()}

@@ -1,0 +1,1 @@
+"""What the person gets: the access file, and a letter."""
