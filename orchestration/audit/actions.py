@@ -31,7 +31,8 @@ AboutRows = Attempt | OrderStatus | Literal[
 
 # These name no rows.
 AboutRequest = Literal[
-    "request_entered", "request_dated", "request_verified", "request_extended", "request_rejected",
+    "request_entered", "request_dated", "request_reidentified",
+    "request_verified", "request_extended", "request_rejected",
     "request_withdrawn", "access_requested", "access_refused", "access_accepted",
     "erasure_proposed", "erasure_declined", "erasure_approved", "erasure_requested",
     "erasure_searched", "erasure_decided", "erasure_accepted", "erasure_reopened",

@@ -39,10 +39,11 @@ def export(
         if file.is_file() and file.stat().st_size:
             require_nothing_lost(_read(file), found, str(file))
         write_file(file, found.as_file())
+    count = sum(not hold.part_of for hold in found.holds)
     if as_json:
-        print_json({"holds": len(found.holds), "erasures": len(found.erasures)})
+        print_json({"holds": count, "erasures": len(found.erasures)})
     else:
-        holds, erasures = counted(len(found.holds), "hold"), counted(len(found.erasures), "erasure")
+        holds, erasures = counted(count, "hold"), counted(len(found.erasures), "erasure")
         typer.echo(f"Wrote {holds} and {erasures} to {file or where(upkeep.settings)}.")
 
 

@@ -36,7 +36,7 @@ _NOT_SEARCHED = (
 )
 _NOT_IN_THE_FILE = (
     "It stays open, because the file may lack their data in {places}.\n"
-    "Complete the map or the grants, and ask again, which goes on with this request.\n"
+    "Complete the map, the grants or the files, and ask again, which goes on with this request.\n"
     "Or answer for it: upkeep request accept {reference} --reason …"
 )
 _ASK_AGAIN = "It stays open. Ask again for the same identifier, which goes on with this request."
@@ -68,8 +68,10 @@ def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = Tru
     if receipt.not_searched:
         typer.echo("\n  ".join(["Could not be searched:", *receipt.not_searched]))
     for asked in receipt.recipients:
-        state = "would be asked" if preview and asked.is_missing else asked.words
-        typer.echo(as_text(f"Recipient {asked.recipient}: {state}"))
+        state = (
+            "would be asked" if preview and asked.is_missing else asked.words + "," * bool(asked.at)
+        )
+        typer.echo(as_text(f"Recipient {asked.recipient}: {state} {as_text(asked.at)}").rstrip())
     for each in receipt.accepted:
         places = ", ".join(each.places)
         typer.echo(as_text(f"{each.by} accepted {places} on {each.at:%Y-%m-%d}: {each.reason}"))

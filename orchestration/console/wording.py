@@ -10,7 +10,6 @@ _LABELS = {
     "manual_retry": "retried",
     "en": "English",
     "de": "German",
-    "rejected": "refused by an officer",
     "oidc": "OpenID Connect",
     "link": "one-time link",
     "copies_remain": "copies remain",

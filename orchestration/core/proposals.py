@@ -52,7 +52,7 @@ class Proposals(Operations):
         erase = self._approvable(proposal, identifier, kind, only)
         return carried_out(self._session, partial(erase, preview=False))
 
-    def decline(self, proposal: UUID) -> None:
+    def decline(self, proposal: UUID, reason: str = "") -> None:
         """The request stays open, until it is proposed again, refused or withdrawn."""
         session = self._session
         with (
@@ -60,7 +60,7 @@ class Proposals(Operations):
             session.changing() as database,
             database.transaction() as tx,
         ):
-            decisions.decline(tx, privacy_scope(session), proposal.hex)
+            decisions.decline(tx, privacy_scope(session), proposal.hex, reason)
 
     def _approvable(
         self, proposal: UUID, identifier: str, kind: str, only: Sequence[str]

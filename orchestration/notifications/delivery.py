@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from orchestration.audit import Actor
@@ -56,7 +57,7 @@ def tell_recipients(database: Database, settings: Settings, actor: Actor) -> Non
             if paused.target.startswith(RECIPIENT):
                 probe_now(tx, Path("outbox", paused.target))
         channels = [each for each in _due_channels(tx, settings) if each.startswith(RECIPIENT)]
-    _drain(database, settings, actor, channels, DeliveryReport())
+    _drain(database, settings, replace(actor, job=JOB), channels, DeliveryReport())
 
 
 def _due_channels(tx: Transaction, settings: Settings) -> list[Channel]:

@@ -13,6 +13,7 @@ from orchestration.database import Transaction
 from orchestration.errors import ConflictError, ServiceError, UsageError
 from orchestration.privacy import decisions, register
 from orchestration.privacy.access_rows import OpenQuestionError, Selection, find_rows
+from orchestration.privacy.other_identifier import require_same_person
 from orchestration.privacy.progress import Progress
 from orchestration.privacy.receipts import (
     Receipt,
@@ -106,8 +107,9 @@ def _worded_disk_errors() -> Iterator[None]:
 def _entered(scope: Scope, selection: Selection, order: Order) -> Request:
     """As it will be. Nothing is stored yet, since a slip in the order must leave no request."""
     if bool(selection.withhold) != bool(order.reason.strip()):
-        raise UsageError("rows to withhold and a reason for that go together")
+        raise UsageError("give both the rows to withhold and the reason for that, or neither")
     with scope.database.transaction() as tx, tx.savepoint(undo=True):
+        require_same_person(tx, scope, selection.wanted, order.origin)
         return _enter(tx, scope, selection, order, order.origin)
 
 

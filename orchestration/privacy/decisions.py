@@ -10,7 +10,8 @@ from orchestration.privacy import erasure_records, register
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.in_text import identities_in
-from orchestration.privacy.receipts import Acceptance, State
+from orchestration.privacy.other_identifier import require_same_person
+from orchestration.privacy.receipts import THE_HOLD, Acceptance, Receipt, State
 from orchestration.privacy.register import Closed, Origin, Request, StepKind
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.verdict.notes import read_notes
@@ -56,6 +57,7 @@ def withdraw(tx: Transaction, scope: Scope, name: str, remark: str) -> Request:
 
 
 def propose(tx: Transaction, scope: Scope, wanted: Identifier, origin: Origin) -> Request:
+    require_same_person(tx, scope, wanted, origin)
     request = register.enter(tx, scope, "erasure", wanted, origin)
     if request.state == "proposed":
         raise ConflictError(f"{request.reference} already waits for approval for this person")
@@ -64,11 +66,11 @@ def propose(tx: Transaction, scope: Scope, wanted: Identifier, origin: Origin) -
     return note(tx, scope, request, "proposed", state="proposed")
 
 
-def decline(tx: Transaction, scope: Scope, name: str) -> Request:
+def decline(tx: Transaction, scope: Scope, name: str, reason: str) -> Request:
     """The person still needs an answer, so the request stays open."""
     if (request := register.lock_request(tx, name)).state != "proposed":
         raise ConflictError(f"{request.reference} does not wait for approval")
-    return note(tx, scope, request, "declined", state="declined")
+    return note(tx, scope, request, "declined", reason, state="declined")
 
 
 def accept(tx: Transaction, scope: Scope, name: str, reason: str) -> Request:
@@ -81,7 +83,7 @@ def accept(tx: Transaction, scope: Scope, name: str, reason: str) -> Request:
             f"{request.reference} is {request.state}, so there is nothing to accept"
         )
     require_nobody_named(tx, scope, request, reason)
-    receipt, places = request.receipt, request.receipt.unaccepted or ["the hold"]
+    receipt, places = request.receipt, request.receipt.unaccepted or [THE_HOLD]
     receipt.accepted.append(
         Acceptance(places=places, by=actor.operator, reason=reason, at=tx.now())
     )
@@ -130,7 +132,7 @@ def _close(tx: Transaction, scope: Scope, name: str, how: Closed, text: str) -> 
         raise ConflictError(
             f"{request.reference} has been carried out, at least in part, and so cannot be {how}"
         )
-    request = note(tx, scope, request, how, text, state=how)
+    request = note(tx, scope, request.in_state(request.state, Receipt()), how, text, state=how)
     erasure_records.call_off(tx, request.id)
     return request
 

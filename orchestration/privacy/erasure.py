@@ -23,6 +23,7 @@ from orchestration.privacy.erasure_pass import ErasurePass
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.obligations_file import require_database_knows_all
+from orchestration.privacy.other_identifier import require_same_person
 from orchestration.privacy.people import (
     Match,
     require_known_kind,
@@ -56,6 +57,7 @@ def erase(
         lock_archives(tx, shared=True)
         data_map = _checked_map(tx, scope)
         require_known_kind(data_map, identifier.kind)
+        require_same_person(tx, scope, identifier, origin)
         refused = _refused_before(tx, scope, identifier, only, origin)
         origin = replace(origin, reference=refused.id.hex) if refused else origin
         with tx.savepoint(undo=True):

@@ -27,12 +27,14 @@ class ExportedRequest(Entry):
         return bool(self.last("rejected") or self.last("withdrawn"))
 
     def knows_more_than(self, other: Self) -> bool:
-        return not {*self.steps} <= {*other.steps}
+        return not {s.identity for s in self.steps} <= {s.identity for s in other.steps}
 
     def with_steps_of(self, other: Self) -> Self:
         """The dates are those of the copy that has a step which the other lacks."""
         newer = other if other.knows_more_than(self) else self
-        steps = sorted(dict.fromkeys([*self.steps, *other.steps]), key=lambda step: step.at)
+        steps = sorted(
+            {s.identity: s for s in (*other.steps, *self.steps)}.values(), key=lambda step: step.at
+        )
         return newer.model_copy(update={"steps": steps})
 
 

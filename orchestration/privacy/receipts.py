@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
@@ -19,6 +19,7 @@ MOST_KEYS = 100
 ARCHIVED = " (archived)"  # after a table's name
 OMITTED = "may be somebody else's, and left out"  # by the officer's choice, from an access
 
+THE_HOLD = "the hold"  # what is accepted, in place of a table
 FILES = " (files)"  # after a column's name
 MISSING = "not in their folder; is that the right one?"
 OUTSIDE = "the value names no file below the folder"
@@ -81,13 +82,12 @@ class Confirmation(CamelModel):
 
     @property
     def words(self) -> str:
-        when = f" on {self.at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC" if self.at else ""
         return {
             "task": "somebody has to do this by hand, and confirm it",
             "waiting": "its webhook has not gone through yet",
             "undelivered": "its webhook was given up; retry its dead letter, or confirm by hand",
-            "promised": f"it answered{when} that it will confirm later",
-            "confirmed": f"confirmed by {self.by}{when}",
+            "promised": "it has answered that it will confirm later",
+            "confirmed": f"confirmed by {self.by}",
             "not needed": "the person's rows had no value to send",
         }[self.state]
 

@@ -16,7 +16,7 @@ from orchestration.database import Queries, Transaction
 from orchestration.errors import ConflictError, NotFoundError, UsageError
 from orchestration.privacy.fingerprints import fingerprints_of, new_erasure
 from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.receipts import Receipt, State, reference
+from orchestration.privacy.receipts import THE_HOLD, Acceptance, Receipt, State, reference
 from orchestration.privacy.scope import Scope
 from orchestration.settings import Settings
 
@@ -25,7 +25,7 @@ RequestType = Literal["erasure", "access"]
 Closed = Literal["rejected", "withdrawn"]  # without having been carried out
 StepKind = Literal[
     "entered", "verified", "extended", "proposed", "declined", "approved", "withheld", "answered",
-    "rejected", "withdrawn",
+    "rejected", "withdrawn", "dated", "reidentified",
 ]  # fmt: skip
 NOT_BEGUN: tuple[State, ...] = ("entered", "proposed", "declined")
 # Asking again for the same identifier goes on with a request in one of these states.
@@ -44,9 +44,16 @@ class Step(CamelModel, frozen=True):
     text: str = ""
 
     @property
+    def identity(self) -> tuple[object, ...]:
+        """An erasure may cut a name out of its text."""
+        return self.what, self.by, self.at
+
+    @property
     def words(self) -> str:
         known = {
             "verified": "Identity checked",
+            "dated": "Day of receipt stated",
+            "reidentified": "Another identifier given",
             "rejected": "Refused",
             "withheld": "Rows withheld",
             "withdrawn": "Withdrawal noted",
@@ -116,6 +123,11 @@ class Request(Entry):
         return bool(done) or self.state == "open"
 
     @property
+    def exceptions(self) -> list[Acceptance]:
+        """What somebody has accepted, but for a hold's delay."""
+        return [each for each in self.receipt.accepted if each.places != [THE_HOLD]]
+
+    @property
     def is_late(self) -> bool:
         return (self.completed_at or datetime.now(UTC)) > self.due_at
 
@@ -147,7 +159,13 @@ def enter(
     request = known or _new(tx, scope, kind, wanted, origin.new_id or uuid4())
     if origin.received and origin.received > settings.day_of(request.requested_at):
         raise UsageError("a request cannot have been received after the day of its entry")
-    if not known or origin.received not in (None, request.received_on):
+    # The day of a reminder must not put a deadline off.
+    is_earlier = origin.received and origin.received < (request.received_on or date.max)
+    if known and not has_one_of(tx, known.id, fingerprints_of(settings, wanted)):
+        request = request.with_step(tx, actor, "reidentified")
+        record(tx, actor, "request_reidentified", details={"request": request.id})
+    if not known or is_earlier:
+        request = request.with_step(tx, actor, "dated") if known else request
         request = request.dated(settings, origin.received)
         details = {"request": request.id, "type": kind, "received_on": origin.received}
         record(tx, actor, "request_dated" if known else "request_entered", details=details)
@@ -194,7 +212,11 @@ def lock_request(tx: Transaction, name: str) -> Request:
 
 
 def has_one_of(tx: Transaction, request: UUID, fingerprints: Sequence[str]) -> bool:
-    return bool(tx.value(SQL.has_one_of, id=request, fingerprints=list(fingerprints)))
+    return not {*fingerprints}.isdisjoint(fingerprints_in(tx, request))
+
+
+def fingerprints_in(tx: Transaction, request: UUID) -> list[str]:
+    return tx.value(SQL.fingerprints, id=request) or []
 
 
 def without_run(tx: Transaction, limit: int) -> list[Request]:

@@ -18,7 +18,8 @@ SET identifier_kind = excluded.identifier_kind, received_on = excluded.received_
 
 -- name: list
 SELECT * FROM upkeep.requests
-WHERE coalesce(%(state)s, state) = state OR (%(state)s = 'unfinished' AND completed_at IS NULL)
+WHERE coalesce(%(state)s, state) = state
+   OR %(state)s = CASE WHEN completed_at IS NULL THEN 'unfinished' ELSE 'finished' END
 ORDER BY requested_at DESC, id LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: open_between
@@ -38,8 +39,12 @@ WHERE type = %(type)s AND state = ANY (%(states)s::text[]) AND identifier_kind =
   AND fingerprints && %(fingerprints)s::text[]
 ORDER BY requested_at LIMIT 1 FOR NO KEY UPDATE;
 
--- name: has_one_of
-SELECT fingerprints && %(fingerprints)s::text[] FROM upkeep.requests WHERE id = %(id)s;
+-- name: fingerprints
+SELECT fingerprints FROM upkeep.requests WHERE id = %(id)s;
+
+-- name: with_text
+SELECT * FROM upkeep.requests
+WHERE jsonb_path_exists(steps, '$[*] ? (@.text != "")') OR receipt -> 'accepted' <> '[]';
 
 -- name: without_run
 SELECT * FROM upkeep.requests WHERE run_id IS NULL AND state <> 'open' ORDER BY requested_at

@@ -30,7 +30,9 @@ def add_outside(tx: Transaction, scope: Scope, request: UUID, receipt: Receipt) 
     for asked in receipt.recipients:
         if asked.state == "confirmed" and asked not in known:
             details = {"erasure": request, "recipient": asked.recipient, "confirmed_by": asked.by}
-            record(tx, scope.actor, "recipient_confirmed", details=details)
+            record(
+                tx, replace(scope.actor, operator=asked.by), "recipient_confirmed", details=details
+            )
     if receipt.recipients and (unsent := recipients.forget_confirmed_values(tx, request)):
         close_recovered(tx, scope.actor, "outbox", TABLE, unsent)
     receipt.files = FileCounts()

@@ -17,6 +17,7 @@ from orchestration.privacy.archived_lines import add_to_receipt
 from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
 from orchestration.privacy.erasure_records import locked_erasure, store_receipt
+from orchestration.privacy.named_in_register import cut_out_names
 from orchestration.privacy.receipts import ARCHIVED, Line
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
@@ -114,6 +115,7 @@ class StraySearch:
         tx.lock(register.LOCK, shared=True)
         receipt = case.receipt
         if not self._preview:  # somebody may have accepted a copy, or confirmed, meanwhile
+            cut_out_names(tx, self._sought, case.erasure.id)
             case.request = locked_erasure(tx, case.erasure.id)
             receipt.accepted, receipt.recipients = (
                 case.request.receipt.accepted,

@@ -93,6 +93,7 @@ def _page(evidence: Evidence, settings: Settings) -> str:
         as_json=_as_json,
         day_of=settings.day_of,
         run_url=settings.run_url,
+        is_live=settings.is_live,
         facts=settings.privacy.facts,
         recipients={name: each.description or name for name, each in settings.recipients.items()},
         zone=settings.timezone,

@@ -8,7 +8,8 @@ import pytest
 
 from orchestration.data_map.archives.restoring import Restore
 from orchestration.data_map.archives.writing import BatchArchive
-from orchestration.privacy.erasure import Progress, _Erasures
+from orchestration.privacy.erasure_pass import ErasurePass
+from orchestration.privacy.progress import Progress
 from tests.support.application import everything_in
 from tests.support.archives import declare, erase, restore, words_in_archive
 from tests.support.helpers import eventually
@@ -68,7 +69,7 @@ def test_an_erasure_waits_for_a_batch_that_has_deleted_and_not_committed(custome
 
 
 def test_a_row_that_is_archived_after_the_erasure_found_it(customers, stopped):
-    with stopped(_Erasures, "carry_out", lambda: erase(customers)) as (_, erasing):
+    with stopped(ErasurePass, "carry_out", lambda: erase(customers)) as (_, erasing):
         assert customers.run("forget").done == 2
         assert restore(customers, "forget").refused == {"customer": 1}
     assert erasing.result().state == "done"

@@ -48,14 +48,15 @@ def test_an_unstated_key_refuses_both_requests_and_their_months_run(app, upkeep)
         assert 'refers_to = ["doctor_id"]' in printed.err
     assert (values(app, "note", "visits"), values(app, "email", "users")) == (["flu", A], [A, B])
     assert "visits.doctor_id" in upkeep("doctor").out
-    app.sql("UPDATE upkeep.requests SET due_at = now() + interval '3 days'")
+    app.sql("UPDATE upkeep.requests SET due_at = now() + interval '3 days' WHERE type = 'access'")
     check = "no_request_is_near_its_due_date"
     assert app.check(check)[check].count == 1
     before = upkeep("request", "list", "--json").json
 
     app.configure(map={"visits": {"link": "patient_id", "refers_to": ["doctor_id"]}})
     assert ids(handed_over(app)) == {"users": [1], "visits": [1]}
-    assert upkeep("request", "accept", before[1]["reference"], "--reason", "a mention").status == 0
+    (asked,) = (each["reference"] for each in before if each["type"] == "access")
+    assert upkeep("request", "accept", asked, "--reason", "a mention").status == 0
     assert (erase(app).state, values(app, "note", "visits")) == ("done", [None, None])
     after = upkeep("request", "list", "--json").json
     assert [(r["id"], r["dueAt"], "done") for r in before] == [

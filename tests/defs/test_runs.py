@@ -269,6 +269,7 @@ def test_dead_letters_are_resolved_from_the_launchpad(app):
 
 
 def test_the_report_covers_yesterday_and_can_be_backfilled(app, instance, upkeep):
+    app.sql("UPDATE upkeep.migrations SET applied_at = '2025-01-01'")
     yesterday = app.settings.today() - timedelta(1)
     assert upkeep("run", "report_compliance", "--json").json["total_days_without_run"] == 6
     tags = {

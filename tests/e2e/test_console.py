@@ -115,10 +115,10 @@ def test_the_officer_downloads_and_erases_after_a_preview(app, page):
     page.get_by_role("link", name="Requests", exact=True).click()
     button(page, "New request").click()
     page.get_by_label("Identifier").fill("no address")
-    button(page, "Preview").click()
+    button(page, "Continue").click()
     expect(page.get_by_role("alert")).to_contain_text("That is not one mail address")
     page.get_by_label("Identifier").fill(ADDRESS)
-    button(page, "Preview").click()
+    button(page, "Continue").click()
     with page.expect_download() as download:
         button(page, "Register and download").dblclick()
     assert ADDRESS in zipfile.ZipFile(download.value.path()).read("data.json").decode()
@@ -127,9 +127,9 @@ def test_the_officer_downloads_and_erases_after_a_preview(app, page):
     button(page, "New request").click()
     page.get_by_label("Identifier").fill(ADDRESS)
     page.get_by_label("Erasure").check()
-    button(page, "Preview").click()
+    button(page, "Continue").click()
     expect(page.get_by_role("dialog")).to_contain_text("This cannot be undone")
-    # As if the click on "Preview" had been the first half of a double click.
+    # As if the click on "Continue" had been the first half of a double click.
     button(page, "Erase for good").dispatch_event("click", {"detail": 2})
     assert button(page, "Erase for good").get_attribute("aria-busy") is None
     assert app.column("SELECT email FROM leads") == [ADDRESS]

@@ -152,3 +152,12 @@ def test_a_list_of_files(app):
     for name in ("x.txt", "y.txt", "z.txt"):
         Path("store", name).touch()
     assert (counts(erase(app)), stored()) == ({"removed": 2}, ["z.txt"])
+
+
+@pytest.mark.parametrize(
+    "value", ["file://{here}/store/a/own.txt", "link", "https://cdn.example.org/x/a/own.txt?w=1"]
+)
+def test_a_file_stays_however_another_row_names_it(uploads, value):
+    Path("store/link").symlink_to("a/own.txt")
+    uploads.sql("UPDATE uploads SET path = %s WHERE id = 4", value.format(here=Path.cwd()))
+    assert (counts(erase(uploads)), "own.txt" in stored()) == ({"shared": 2}, True)

@@ -159,3 +159,33 @@ def test_a_kept_row_is_not_on_record_as_erased(app):
     with app.open() as core:
         letters = [core.requests.letter(reference, language=each) for each in ("en", "de")]
     assert ("have not erased" in letters[0], "users: tax law" in letters[1]) == (True, True)
+
+
+def test_a_reminder_does_not_put_the_deadline_off(enter):
+    first, reminder, earlier = (enter(days_ago=days) for days in (40, 5, 50))
+    assert first["dueOn"] == reminder["dueOn"] > earlier["dueOn"]
+
+
+@pytest.mark.parametrize(
+    ("entered", "given"), [(A, B), (A, "a@exmaple.org"), ("x@example.org", "a@exmaple.org")]
+)
+def test_a_request_is_not_carried_out_for_somebody_else_or_for_a_typo(
+    app, upkeep, enter, entered, given
+):
+    erasure, access = (enter(kind, address=entered)["reference"] for kind in ("erasure", "access"))
+    assert upkeep("erase", given, "--request", erasure, "--yes").status == 2
+    assert upkeep("access", given, "--request", access, "--out", "a.zip").status == 2
+    assert (values(app, "state", "upkeep.requests"), values(app, "email", "users")) == (
+        ["entered"] * 2,
+        [A, B],
+    )
+
+
+def test_an_erasure_cuts_the_persons_name_out_of_the_register(app, upkeep, enter):
+    app.sql("ALTER TABLE users ADD name text; UPDATE users SET name = 'Zoë Quarrel' WHERE id = 1")
+    app.configure(map={"users": {"personal": {"name": "null"}}})
+    upkeep("request", "refuse", enter("access")["reference"], "--reason", "Mrs Quarrel owes money")
+    upkeep("request", "verify", enter()["reference"], "--how", "Zoë Quarrel phoned")
+    assert erase(app).last("verified").text == "[erased] phoned"
+    assert "Quarrel" not in everything_in(app.url) + Path(".upkeep/obligations.json").read_text()
+    assert app.check()["obligations_are_exported"].passed

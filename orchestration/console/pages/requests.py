@@ -24,7 +24,7 @@ _PER_PAGE = 50
 
 
 class Which(Fields):
-    state: Literal["unfinished", "done"] | None = None
+    state: Literal["unfinished", "finished"] | None = None
     page: int = Field(1, ge=1, le=1_000_000)
 
 
@@ -164,8 +164,8 @@ def ask_to_decline(request: Request, proposal: UUID) -> Response:
 
 
 @router.post("/proposals/{proposal}/decline")
-def decline(upkeep: SignedIn, proposal: UUID) -> Response:
-    upkeep.proposals.decline(proposal)
+def decline(upkeep: SignedIn, proposal: UUID, reason: Annotated[Prose, Form()] = "") -> Response:
+    upkeep.proposals.decline(proposal, reason)
     return notice("Declined. Nothing was erased, and the request stays open.")
 
 

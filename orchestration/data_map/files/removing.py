@@ -170,9 +170,9 @@ def _still_named(
     named, entries = set[str](), archives.data_map.entries
 
     def note(place: Place, values: Iterable[str]) -> None:
+        folder = folders[place]
         for value in values:
-            if value.rpartition("/")[2] in endings and (name := folders[place].file_named(value)):
-                named.add(folders[place].store.place_of(name))
+            named.update(map(folder.store.place_of, folder.may_name(value, endings)))
 
     def note_archived(file: OpenFile) -> None:
         for view in file.views:

@@ -22,7 +22,7 @@ def write_zip(
     file: IO[bytes], contents: Contents, request: Request, letters: Letters, *, is_draft: bool
 ) -> None:
     sections = [*contents.sections.values()]
-    information = letters.information([section.entry for section in sections])
+    information = letters.information(contents.entries)
     template = Path(__file__).with_name("index.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

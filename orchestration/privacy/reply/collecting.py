@@ -36,6 +36,7 @@ class Collector:
     ) -> set[str]:
         """Return the keys of the rows that are not withheld."""
         mask, columns = mask_of(tx, self._settings, entry.table), catalog.columns(tx, entry.table)
+        self.contents.note(entry)
         keys = {k for k in keys if not self.withholding.takes(entry, entry.label, k, mask.shown(k))}
         if not keys:
             return keys
@@ -72,6 +73,7 @@ class Collector:
     def add_archived(self, table: ArchivedTable, row: ArchivedRow, mask: KeyMask) -> None:
         """Under today's names. Here a JSON column with a secret part is left out whole."""
         entry, title, key = table.entry, table.label + ARCHIVED, str(row[KEY])
+        self.contents.note(entry)
         if self.withholding.takes(entry, title, key, mask.shown(key)):
             return
         names = {n: table.columns[n].name if n in table.columns else n for n in own_columns(row)}

@@ -103,12 +103,17 @@ class Contents:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self.sections: dict[str, Section] = {}
+        self.entries: list[Entry] = []  # of the sections, and of the tables that are all withheld
         self.attachments = Attachments(self._file())
 
     def section(self, entry: Entry, title: str) -> Section:
         if title not in self.sections:
             self.sections[title] = Section(entry, title, self.spool())
         return self.sections[title]
+
+    def note(self, entry: Entry) -> None:
+        if all(known.label != entry.label for known in self.entries):
+            self.entries.append(entry)
 
     def spool(self) -> Spool:
         return Spool(self._file())

@@ -56,8 +56,8 @@ class Letters:
         possible = subjects_for(request)
         if not possible or about not in (None, *possible):
             raise ConflictError(
-                f"{request.reference} is {request.state.replace('_', ' ')}, so there is no "
-                f"{about or 'answer, extension or refusal'} to write about yet"
+                f"{request.reference} is in the state {request.state}, and has no "
+                f"{about or 'answer, extension or refusal'} to write about"
             )
         decision = request.last("extended" if (about or possible[0]) == "extension" else "rejected")
         return self._render(
