@@ -8,7 +8,7 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 NAME = "obligations.json"
-_NONE = Obligations(format=2, holds=[], erasures=[])
+_NONE = Obligations(format=3, holds=[], erasures=[])
 
 
 def where(settings: Settings) -> str:

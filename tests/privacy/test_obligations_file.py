@@ -45,3 +45,9 @@ def test_reports_go_there_too_and_old_ones_are_pruned(shop, url, instance):
         upkeep.reports.write_daily(days)
         assert upkeep.runs.prune()["report_files"] == 4
     assert [str(days[1]) in name for name in files.find(url)] == [True] * 4
+
+
+def test_migrating_on_another_machine_leaves_no_file_to_be_missed(shop, upkeep, url):
+    assert upkeep("migrate").status == 0
+    shop.configure(files_url=f"memory://{uuid4().hex}")
+    assert upkeep("erase", ADDRESS, "--yes").status == 0
