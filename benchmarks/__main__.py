@@ -3,12 +3,15 @@
 import argparse
 import sys
 
-from benchmarks import ageing, console, draining, idling, latency, privacy, scrubbing
+from benchmarks import ageing, at_once, console, draining, idling, latency, privacy, scrubbing
 from benchmarks.access_files import large_access_files
 from benchmarks.rig import scratch_rig
 
 PARTS = {
     "peers": draining.against_peers,
+    "status": draining.from_a_status_table,
+    "at-once": at_once.commit_to_request,
+    "waiting": at_once.cost_of_waiting,
     "scale": draining.at_scale,
     "payloads": draining.large_payloads,
     "lateness": latency.scheduled_retries,

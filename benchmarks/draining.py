@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
+from benchmarks import status_table
 from benchmarks.results import Line, at_least, at_most, figure
 from benchmarks.rig import Rig, settle
 from tests.support.helpers import sql
@@ -25,6 +26,11 @@ INSERT INTO dispatch_errors (event_id, event_type, target_workflow, webhook_url,
 SELECT id, 'paid', 'billing', (%s::text[])[1 + n %% %s], now() - interval '1 hour',
        now() - interval '2 hours' + n * interval '1 ms'
 FROM (SELECT id, row_number() OVER () AS n FROM event) numbered"""
+_LOAD_STATUS_TABLE = """
+INSERT INTO webhooks (endpoint_id, topic, body, created_at)
+SELECT n %% %s, 'billing', jsonb_build_object('text', repeat('x', 488)),
+       now() - interval '2 hours' + n * interval '1 ms'
+FROM generate_series(1, %s) AS n"""
 
 
 def load_dispatches(url: str, rows: int, receivers: list[str], size: int = 500) -> None:
@@ -38,9 +44,15 @@ def drain(rig: Rig, who: str, rows: int = ROWS, delay: float = 0, hanging: int =
             receivers.behave(number, delay=600 if number < hanging else delay)
         if who == "upkeep":
             load_dispatches(url, rows, receivers.urls)
+        mapping = status_table.settings() if who == "upkeep_from_status_table" else {}
+        if mapping:
+            sql(url, status_table.TABLES)
+            sql(url, status_table.ENDPOINTS, receivers.urls)
+            sql(url, _LOAD_STATUS_TABLE, RECEIVERS, rows)
+            settle(url)
         # These end the run only after the healthy receivers are long done.
         limits = {"dispatch__time_budget": "25s", "dispatch__timeout": "25s"} if hanging else {}
-        run = rig.measure("benchmarks.senders", url, who, rows, *receivers.urls, **limits)
+        run = rig.measure("benchmarks.senders", url, who, rows, *receivers.urls, **limits | mapping)
         seen = receivers.ask("counts")
     healthy = rows * (RECEIVERS - hanging) // RECEIVERS
     if not healthy <= seen["total"] <= healthy + 30 * hanging:
@@ -76,6 +88,19 @@ def against_peers(rig: Rig, rounds: int) -> Iterator[Line]:
         yield at_least(
             f"answers {label}: others' rate with 2 of 20 hanging", usual / disturbed, 0.9
         )
+
+
+def from_a_status_table(rig: Rig, rounds: int) -> Iterator[Line]:
+    rates: dict[str, list[float]] = {
+        who: [] for who in ("upkeep", "upkeep_from_status_table", "pgqueuer", "bare")
+    }
+    for _ in range(rounds):
+        for who, own in rates.items():
+            own.append(drain(rig, who)["rate"])
+    yield from (figure(who, own, "/s") for who, own in rates.items())
+    usual, from_status, peer, _ = map(median, rates.values())
+    yield at_least("over PgQueuer", usual / peer, 1.6)
+    yield at_least("from a status table, over the reference tables", from_status / usual, 0.8)
 
 
 def at_scale(rig: Rig, rounds: int) -> Iterator[Line]:

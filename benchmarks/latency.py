@@ -24,7 +24,7 @@ telemetry: {enabled: false}"""
 
 def row_to_request(rig: Rig, rounds: int) -> Iterator[Line]:
     with rig.database() as url, running_receivers(2) as receivers:
-        with running_stack(rig.folder, rig.environment(url)):
+        with running_stack(rig.folder, rig.environment(url, dispatch__linger="0s")):
             idle = _samples(url, receivers, 4 * rounds, rest=3, cycle=5)
             receivers.behave(1, delay=0.05)
             sql(url, _INSERT, receivers.urls[1], 20_000)
@@ -77,7 +77,7 @@ def _samples(url: str, receivers: Receivers, count: int, rest: float, cycle: flo
 def scheduled_retries(rig: Rig, rounds: int) -> Iterator[Line]:
     """Each retry is too far from the last for one sweep to wait for both."""
     with rig.database() as url, running_receivers(1) as receivers:
-        with running_stack(rig.folder, rig.environment(url)):
+        with running_stack(rig.folder, rig.environment(url, dispatch__linger="0s")):
             for number in range(1, 2 * rounds + 1):
                 sql(url, _SCHEDULE, f"{receivers.urls[0]}/retry", number * 21.7)
             unresolved = "SELECT id FROM dispatch_errors WHERE resolved_at IS NULL"

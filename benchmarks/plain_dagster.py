@@ -4,6 +4,7 @@ import dagster as dg
 
 from orchestration.audit import Actor
 from orchestration.dispatch import backlog
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
@@ -16,7 +17,7 @@ settings = load_settings()
 def send() -> None:
     with application_database(settings) as database:
         with database.transaction() as tx:
-            source = Source.checked(tx, settings)
+            source = checked_source(tx, settings)
         sweep(database, source, Actor("retry_dispatches"))
 
 

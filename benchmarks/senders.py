@@ -19,7 +19,7 @@ import uvloop
 from benchmarks.rig import settle
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
 from orchestration.settings import load_settings
@@ -55,10 +55,13 @@ async def poster() -> AsyncIterator[Post]:
 def upkeep(rows: int, urls: list[str]) -> float:
     started = time.time()
     with database.transaction() as tx:
-        source = Source.checked(tx, settings)
+        source = checked_source(tx, settings)
     sweep(database, source, Actor("retry_dispatches", str(uuid4())))
     seal(database)
     return started
+
+
+upkeep_from_status_table = upkeep  # it differs in its settings alone
 
 
 async def bare(rows: int, urls: list[str]) -> float:
@@ -97,6 +100,29 @@ async def pgqueuer(rows: int, urls: list[str]) -> float:
             mode=QueueExecutionMode.drain,
         )
     return started
+
+
+async def pgqueuer_waiting(rows: int, urls: list[str]) -> None:
+    """It is told of each new job by NOTIFY, and runs until it is killed."""
+    import asyncpg
+    from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
+
+    queries = Queries(AsyncpgDriver(await asyncpg.connect(database.url)))
+    await queries.install()
+    manager = QueueManager(queries)
+    async with poster() as post:
+
+        @manager.entrypoint("send")
+        async def send(job: Job) -> None:
+            await post(urls[0], str(job.id), job.payload.decode())
+
+        await manager.run(batch_size=100, max_concurrent_tasks=400)
+
+
+def upkeep_waiting(rows: int, urls: list[str]) -> None:
+    with database.transaction() as tx:
+        source = checked_source(tx, settings)
+    sweep(database, source, Actor("retry_dispatches", str(uuid4())), linger=True)
 
 
 async def procrastinate(rows: int, urls: list[str]) -> float:

@@ -1,4 +1,4 @@
-"""The Standard Webhooks headers, for every webhook that Upkeep calls."""
+"""Signs webhooks: as Standard Webhooks does, and in an application's own form."""
 
 import base64
 import hmac
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pydantic import SecretStr
 
 from orchestration.settings.credentials import signing_key
+from orchestration.settings.delivery import SignatureSettings
 
 # A dot separates the parts of what is signed. % is escaped so that no two ids become one.
 _UNFIT_FOR_AN_ID = re.compile(r"[^!-~]|[%.]")
@@ -32,6 +33,16 @@ class Signer:
             signed = f"{message_id}.{timestamp}.".encode() + body
             headers["webhook-signature"] = " ".join([_sign(key, signed) for key in self._keyed])
         return headers
+
+
+def own_signature(form: SignatureSettings, secret: SecretStr, body: bytes) -> dict[str, str]:
+    """As headers. In these forms the key is the secret's text, and not what that may encode."""
+    timestamp = str(int(time.time()))
+    signed = form.signs.replace("{timestamp}", timestamp).encode().replace(b"{body}", body)
+    digest = hmac.digest(secret.get_secret_value().encode(), signed, form.digest)
+    text = digest.hex() if form.encoding == "hex" else base64.b64encode(digest).decode()
+    headers = {form.header: form.prefix.replace("{timestamp}", timestamp) + text}
+    return headers | ({form.timestamp_header: timestamp} if form.timestamp_header else {})
 
 
 def _escaped(found: re.Match[str]) -> str:

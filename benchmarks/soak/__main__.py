@@ -13,11 +13,14 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--items", type=int, default=100_000)
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--plant", nargs="+", choices=BUGS, default=[], help="bugs it must then find")
+parser.add_argument("--status-table", action="store_true", help="dispatch from one")
 parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
 given = parser.parse_args()
 
 started = time.monotonic()
-outcome = soak(given.seed, given.items, given.faults, given.plant)
+outcome = soak(
+    given.seed, given.items, given.faults, given.plant, in_status_table=given.status_table
+)
 if given.json:
     print(json.dumps(vars(outcome)))
     sys.exit(bool(outcome.problems))

@@ -80,14 +80,18 @@ class Outcome:
     notes: dict[str, int]
 
 
-def soak(seed: int, items: int, faults: int, bugs: Sequence[str] = ()) -> Outcome:
+def soak(
+    seed: int, items: int, faults: int, bugs: Sequence[str] = (), *, in_status_table: bool = False
+) -> Outcome:
     with ExitStack() as stack:
         rig = stack.enter_context(scratch_rig())
         url = stack.enter_context(rig.database())
         receivers = stack.enter_context(running_receivers(_HEALTHY + 3))
-        run = _Soak(rig, url, receivers, random.Random(seed), bugs)
+        healthy, dead = receivers.urls[:_HEALTHY], receivers.urls[_HEALTHY]
+        workload = Workload(items, seed, healthy, dead, in_status_table)
+        workload.prepare(url)
+        run = _Soak(rig, url, receivers, workload, bugs)
         stack.callback(run.stop)
-        workload = Workload(items, seed, receivers.urls[:_HEALTHY], dead=receivers.urls[_HEALTHY])
         heads = []
         for number in range(faults):
             workload.feed(url, number, faults)
@@ -127,14 +131,15 @@ def _wait_until_finished(url: str) -> None:
 
 class _Soak:
     def __init__(
-        self, rig: Rig, url: str, receivers: Receivers, chance: random.Random, bugs: Sequence[str]
+        self, rig: Rig, url: str, receivers: Receivers, workload: Workload, bugs: Sequence[str]
     ) -> None:
         self.mails: dict[Arrival, str] = {}
         self.faults: list[Fault] = []
         self.path_faults: Counter[str] = Counter()
         self._mail_answer: str | None = None
         self._repairs: dict[object, threading.Timer] = {}
-        self._rig, self._receivers, self._chance, self._bugs = rig, receivers, chance, bugs
+        self._rig, self._receivers, self._workload, self._bugs = rig, receivers, workload, bugs
+        self._chance = random.Random(workload.seed)
         self._turns = cycle(range(_HEALTHY))  # so that outages do not add up to `give_up_after`
         self._kinds = list(_TEN_FAULTS)
         self._thaws: dict[int, threading.Timer] = {}
@@ -209,6 +214,7 @@ class _Soak:
             slack_webhook_url=self._receivers.urls[-1],
             smtp_url=f"smtp://127.0.0.1:{self._smtp.port}",
             manager_email="manager@example.com",
+            **self._workload.settings,
         )
 
     def _kill(self, victim: int) -> None:

@@ -92,6 +92,9 @@ def _dispatches(seen: Evidence, notes: dict[str, int]) -> Iterator[tuple[str, in
     dead = seen.counted(
         "SELECT item_id FROM upkeep.dead_letters WHERE kind = 'dispatch' AND is_open"
     )
+    if seen.counted("SELECT tablename FROM pg_tables")["webhooks"]:
+        given_up = seen.counted("SELECT id::text FROM webhooks WHERE status = 'given_up'")
+        yield "dispatches whose status and dead letter disagree", _differ(given_up, dead)
     yield "dispatches missing", seen.shares["dispatches"] - len(rows)
     yield "dispatches not either resolved or dead", _differ(rows, resolved + dead)
     notes["dispatches lost"] = seen.shares["dispatches"] - len(resolved + dead)

@@ -12,7 +12,7 @@ from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.database import Database
 from orchestration.dispatch.dead import settle
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.sweep import sweep
 from orchestration.errors import UpkeepError
 from orchestration.local.databases import application_database
@@ -37,7 +37,7 @@ def actor(job: str) -> Actor:
 
 def sweeps(database: Database) -> None:
     with database.transaction() as tx:
-        source = Source.checked(tx, settings)
+        source = checked_source(tx, settings)
     settle(database, source, actor("retry_dispatches"))
     sweep(database, source, actor("retry_dispatches"))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarks import status_table
 from tests.support.helpers import sql
 
 _DISPATCHES = """
@@ -11,6 +12,18 @@ SELECT md5(%s || n)::uuid, CASE WHEN n %% 200 = 1 THEN 'spent' ELSE 'paid' END, 
        CASE WHEN n %% 200 = 0 THEN %s ELSE (%s::text[])[1 + n %% %s] END,
        CASE WHEN n %% 200 = 1 THEN 4 ELSE 1 END, 4, now()
 FROM generate_series(%s::int, %s) AS n"""
+_WEBHOOKS = """
+INSERT INTO webhooks (id, endpoint_id, topic, body)
+SELECT md5(%s || n)::uuid, CASE WHEN n %% 200 = 0 THEN 0 ELSE 1 + n %% %s END, 'billing',
+       to_jsonb(CASE WHEN n %% 200 = 1 THEN 'spent' ELSE 'paid' END)
+FROM generate_series(%s::int, %s) AS n"""
+# Upkeep does not read this view. It lets the reconciliation read either kind of table.
+_AS_THE_REFERENCE = """
+DROP TABLE dispatch_errors;
+CREATE VIEW dispatch_errors AS
+SELECT webhooks.id, body #>> '{}' AS event_type, url AS webhook_url,
+       CASE WHEN status = 'succeeded' THEN now() END AS resolved_at
+FROM webhooks JOIN endpoints ON endpoints.id = endpoint_id"""
 _LEADS = """
 INSERT INTO leads (id, company_name, email, phone, progress_deadline, protection_until)
 SELECT n, 'Company-' || n || ';', n || '@example.org', '030', '2020-01-01', '2020-01-01'
@@ -54,6 +67,19 @@ class Workload:
     seed: int
     healthy: list[str]
     dead: str
+    in_status_table: bool
+
+    @property
+    def settings(self) -> dict[str, str]:
+        count = {"sql": "CASE body #>> '{}' WHEN 'spent' THEN 4 ELSE 1 END"}
+        own = status_table.settings(attempt_count=count, max_attempts={"sql": "4"})
+        return own if self.in_status_table else {}
+
+    def prepare(self, url: str) -> None:
+        if self.in_status_table:
+            sql(url, status_table.TABLES)
+            sql(url, status_table.ENDPOINTS, [self.dead, *self.healthy])
+            sql(url, _AS_THE_REFERENCE)
 
     @property
     def shares(self) -> dict[str, int]:
@@ -66,6 +92,9 @@ class Workload:
             for kind, total in self.shares.items()
         }
         targets = self.dead, self.healthy, len(self.healthy)
-        sql(url, _DISPATCHES, f"{self.seed}:", *targets, *span["dispatches"])
+        if self.in_status_table:
+            sql(url, _WEBHOOKS, f"{self.seed}:", len(self.healthy), *span["dispatches"])
+        else:
+            sql(url, _DISPATCHES, f"{self.seed}:", *targets, *span["dispatches"])
         sql(url, _LEADS, *span["leads"])
         sql(url, _ORDERS, *span["orders"])

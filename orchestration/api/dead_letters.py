@@ -55,10 +55,11 @@ class DecisionFields(CamelModel):
     resolution: Resolution
     resolved_by: Id
     notes: Prose = ""
+    customer_reason: Prose | None = None
 
     def apply_to(self, chosen: list[entries.Entry], upkeep: Upkeep) -> list[Outcome]:
         dead_letters = acting_as(upkeep, self.resolved_by).dead_letters
-        return dead_letters.resolve(chosen, self.resolution, self.notes)
+        return dead_letters.resolve(chosen, self.resolution, self.notes, self.customer_reason)
 
 
 class BulkDecision(DecisionFields, Choice):

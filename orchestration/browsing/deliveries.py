@@ -10,7 +10,7 @@ from orchestration.database import Queries, Query, Transaction
 from orchestration.database.queries import Template, join, literal
 from orchestration.dead_letters.entries import Entry, Kind, reference
 from orchestration.dispatch.source import Source
-from orchestration.errors import NotApplicableError, NotFoundError
+from orchestration.errors import NotApplicableError
 from orchestration.outbox.messages import conditions
 from orchestration.redaction import PLAIN_CODE
 from orchestration.settings import Settings
@@ -44,6 +44,7 @@ class Item:
     since: datetime | None
     next_attempt_at: datetime | None
     resolution: str | None
+    is_paused: bool
 
     @property
     def reference(self) -> str | None:
@@ -101,11 +102,9 @@ def list_failing(tx: Transaction, settings: Settings, search: Search, page: int)
     return _listing(tx, SQL.failing_listing, _failing(tx, settings), search, page)
 
 
-def find_failing(tx: Transaction, settings: Settings, kind: Kind, item_id: str) -> Item:
+def find_failing(tx: Transaction, settings: Settings, kind: Kind, item_id: str) -> Item | None:
     query = SQL.one.format(items=_failing(tx, settings))
-    if not (item := tx.fetch_first(Item, query, kind=kind, item_id=item_id)):
-        raise NotFoundError("it is not failing: it went through, or it has become a dead letter")
-    return item
+    return tx.fetch_first(Item, query, kind=kind, item_id=item_id)
 
 
 def dead_entries(tx: Transaction, search: Search, limit: int) -> list[Entry]:

@@ -1,6 +1,6 @@
 -- name: dead
 SELECT id AS number, kind, item_id, target, cause, error, attempts, created_at AS since,
-       NULL::timestamptz AS next_attempt_at, resolution
+       NULL::timestamptz AS next_attempt_at, resolution, false AS is_paused
 FROM upkeep.dead_letters WHERE is_open = %(is_open)s
 
 -- name: failing_orders
@@ -9,22 +9,32 @@ SELECT NULL::bigint AS number, 'order' AS kind, order_id COLLATE "C" AS item_id,
        {target} COLLATE "C" AS target,
        coalesce(substring(failure_status FROM {plain_code}), 'unknown') AS cause,
        '' AS error, retry_count::bigint AS attempts, failed_at AS since,
-       NULL::timestamptz AS next_attempt_at, NULL AS resolution
+       NULL::timestamptz AS next_attempt_at, NULL AS resolution, false AS is_paused
 FROM upkeep.orders WHERE status IN ('failed', 'retry_scheduled')
 
 -- name: failing_messages
 SELECT NULL, 'outbox', id::text, channel, coalesce({lack}, last_error), '', attempts, created_at,
-       CASE WHEN {lack} IS NULL THEN next_attempt_at END, NULL
+       CASE WHEN {lack} IS NULL THEN next_attempt_at END, NULL, false
 FROM upkeep.outbox
 WHERE status = 'waiting'
   AND CASE WHEN {lack} IS NULL THEN last_error IS NOT NULL ELSE NOT {is_alert} END
 
 -- name: failing_dispatches
--- The application's own error text could hold anything, so the status stands for the cause.
-SELECT NULL, 'dispatch', id, target, coalesce('HTTP ' || http_status, 'no answer'), '', attempts,
+-- The application's own error text could hold anything, so only its status can stand for the cause.
+SELECT NULL, 'dispatch', id, dispatch.target,
+       coalesce(substring(path.cause FROM '^HTTP [0-9]+'), path.cause, 'HTTP ' || last.http_status,
+                last.error, 'HTTP ' || dispatch.http_status,
+                CASE attempts WHEN 0 THEN 'not sent yet' ELSE 'no answer' END), '', attempts,
        CASE WHEN isfinite(created_at) THEN created_at::timestamptz END,
-       CASE WHEN isfinite(next_retry_at) THEN next_retry_at::timestamptz END, NULL
-FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
+       CASE WHEN isfinite(next_retry_at) THEN next_retry_at::timestamptz END, NULL,
+       path.cause IS NOT NULL OR dispatch.target IN (SELECT target FROM upkeep.manual_pauses)
+FROM {dispatches}
+LEFT JOIN (SELECT dispatch_id, cause FROM upkeep.failing_paths JOIN upkeep.dispatch_queue USING (receiver, target)
+           WHERE kind = 'dispatch' AND paused_at IS NOT NULL) path ON path.dispatch_id = dispatch.id
+LEFT JOIN LATERAL (SELECT http_status, error FROM upkeep.dispatch_attempts
+                   WHERE dispatch_id = dispatch.id AND outcome NOT IN ('repeated', 'delivered')
+                   ORDER BY at DESC LIMIT 1) last ON true
+WHERE is_open AND {has_no_entry}
 
 -- name: matching
 SELECT * FROM ({items}) item WHERE {tests}
@@ -43,8 +53,9 @@ cause = %(cause)s
 
 -- name: has_text
 -- Folding only ASCII letters is several times faster than ILIKE.
-strpos(lower(concat_ws(' ', 'DL-' || number, item_id, target, cause, error) COLLATE "C"),
-       lower(%(text)s COLLATE "C")) > 0
+-- Pages show a cause with spaces in place of its underscores.
+strpos(lower(concat_ws(' ', 'DL-' || number, item_id, target, cause, replace(cause, '_', ' '), error)
+             COLLATE "C"), lower(%(text)s COLLATE "C")) > 0
 
 -- name: has_numbers
 number = ANY (%(numbers)s)

@@ -58,6 +58,14 @@ class Pause:
 
 
 @dataclass(frozen=True)
+class FailingTarget:
+    target: str
+    cause: str
+    failures: int  # since its last success, within a day
+    last_at: datetime
+
+
+@dataclass(frozen=True)
 class Activity:
     days: list[date]
     rows_by_action: dict[str, list[int]]  # a number for each day
@@ -89,6 +97,10 @@ def check_states(tx: Transaction, settings: Settings) -> list[CheckState]:
 
 def pauses(tx: Transaction) -> list[Pause]:
     return tx.fetch(Pause, SQL.pauses)
+
+
+def failing_targets(tx: Transaction) -> list[FailingTarget]:
+    return tx.fetch(FailingTarget, SQL.failing_targets)
 
 
 def activity(tx: Transaction, settings: Settings, days: int) -> Activity:

@@ -23,6 +23,7 @@ from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.dead_letters import entries, views
 from orchestration.dead_letters.resolution import Resolution
 from orchestration.errors import UpkeepError, UsageError
+from orchestration.redaction import one_line
 from orchestration.settings import Settings
 from orchestration.settings.durations import Duration
 from orchestration.wording import counted
@@ -143,6 +144,10 @@ def resolve(
     resolution: Annotated[Resolution, typer.Option("--as", help="What to do.")],
     ids: Annotated[list[str] | None, typer.Argument(help="Or choose with the options.")] = None,
     notes: Annotated[str, typer.Option(help="Why.")] = "",
+    customer_reason: Annotated[
+        str | None,
+        typer.Option(help="What a cancelled order's customer reads. Default: the notes."),
+    ] = None,
     kind: Kind = None,
     target: Target = None,
     cause: Cause = None,
@@ -165,13 +170,15 @@ def resolve(
             if as_json:
                 return print_json({"preview": [entry.reference for entry in chosen]})
             return typer.echo("Nothing was changed. --yes carries it out.")
-        done = Resolved.of(upkeep.dead_letters.resolve(chosen, resolution, notes))
+        done = Resolved.of(upkeep.dead_letters.resolve(chosen, resolution, notes, customer_reason))
     if as_json:
         print_json(done)
     else:
         typer.echo(f"Resolved {len(done.resolved)} as {resolution}.")
         for who in done.not_told:
             typer.echo(f"Not told: {who}")
+        for target in done.paused_targets:
+            typer.echo(f"{one_line(target)} is paused, so its rows wait until it resumes.")
     if done.failed:
         raise UpkeepError("\n".join(list(done.failed.values())[:_PREVIEWED]))
     return None

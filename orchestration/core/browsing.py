@@ -1,9 +1,11 @@
 """Looking around: the lists, summaries and previews that the console shows."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from orchestration.browsing import deliveries, overview, payloads, trail
 from orchestration.browsing.deliveries import Item, Listing, Restart, Search
+from orchestration.browsing.fates import Fate, fates_of
 from orchestration.core.dead_letters import MOST_AT_ONCE
 from orchestration.core.free_text import without_reason_for_pause
 from orchestration.core.privacy import Privacy
@@ -36,9 +38,13 @@ class Deliveries(Operations):
         with self._session.reading() as tx:
             return deliveries.list_failing(tx, self._session.settings, search, page)
 
-    def failing_item(self, kind: Kind, item_id: str) -> Item:
+    def failing_item(self, kind: Kind, item_id: str) -> Item | None:
         with self._session.reading() as tx:
             return deliveries.find_failing(tx, self._session.settings, kind, item_id)
+
+    def fates(self, items: Sequence[tuple[Kind, str]]) -> dict[tuple[Kind, str], Fate]:
+        with self._session.reading() as tx:
+            return fates_of(tx, self._session.settings, items)
 
     def restarts(self, order_id: str) -> list[Restart]:
         with self._session.reading() as tx:
@@ -66,6 +72,11 @@ class Overview(Operations):
     def pauses(self) -> list[overview.Pause]:
         with self._session.reading() as tx:
             return overview.pauses(tx)
+
+    def failing_targets(self) -> list[overview.FailingTarget]:
+        """Those that fail each time, with too few rows to be paused."""
+        with self._session.reading() as tx:
+            return overview.failing_targets(tx)
 
     def unsent_alerts(
         self, limit: int, offset: int = 0, within: timedelta | None = None

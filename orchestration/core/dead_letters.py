@@ -89,6 +89,7 @@ class Resolved(CamelModel):
     resolved: list[str]
     failed: dict[str, str]
     not_told: list[str]
+    paused_targets: list[str]  # their retried rows are due, but go on waiting
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> Self:
@@ -96,6 +97,9 @@ class Resolved(CamelModel):
             resolved=[each.entry.reference for each in outcomes if not each.error],
             failed={each.entry.reference: str(each.error) for each in outcomes if each.error},
             not_told=sorted({who for each in outcomes for who in each.untold}),
+            paused_targets=sorted(
+                {o.entry.target for o in outcomes if o.is_paused and not o.error}
+            ),
         )
 
 
@@ -147,10 +151,15 @@ class DeadLetters(Operations):
             return select(tx, selection)
 
     def resolve(
-        self, entries: Sequence[Entry], resolution: Resolution, notes: str = ""
+        self,
+        entries: Sequence[Entry],
+        resolution: Resolution,
+        notes: str = "",
+        customer_reason: str | None = None,
     ) -> list[Outcome]:
+        """The customer of a cancelled order reads `customer_reason`, or else the notes."""
         session = self._session
-        decision = Decision(resolution, session.actor.operator or "", notes)
+        decision = Decision(resolution, session.actor.operator or "", notes, customer_reason)
         with session.changing() as database:
             return resolve(Resolver(database, session.settings, session.actor, decision), entries)
 

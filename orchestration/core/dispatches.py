@@ -11,6 +11,7 @@ from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
 from orchestration.dispatch.bursts import alert_on_burst, unreported_burst
 from orchestration.dispatch.dead import settle
 from orchestration.dispatch.failing import DispatchView
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.model import Tally
 from orchestration.dispatch.source import JOB, Source
 from orchestration.dispatch.sweep import sweep
@@ -73,19 +74,25 @@ class Dispatches(Operations):
             )
 
     def sweep(
-        self, *, limit: int | None = None, progress: Callable[[Tally], None] = lambda _: None
+        self,
+        *,
+        limit: int | None = None,
+        linger: bool = False,
+        progress: Callable[[Tally], None] = lambda _: None,
     ) -> Tally:
-        """Send what is due, and count the outcomes by target."""
+        """Send what is due, and count the outcomes by target. `linger` is for the sensor's runs."""
         with self._session.reading() as tx:
             refuse_on_errors(lost_tables(tx, self._session.settings, JOB))
-            source, actor = Source.checked(tx, self._session.settings), self._session.actor
+            source, actor = checked_source(tx, self._session.settings), self._session.actor
         with self._session.changing() as database:
             settled = settle(database, source, actor)
-            return settled + sweep(database, source, actor, limit=limit, progress=progress)
+            return settled + sweep(
+                database, source, actor, limit=limit, linger=linger, progress=progress
+            )
 
     def preview_sweep(self, most_ids: int = 1000) -> SweepPreview:
         with self._session.reading() as tx:
-            source = Source.checked(tx, self._session.settings)
+            source = checked_source(tx, self._session.settings)
             targets = backlog.preview(tx, source)
             return SweepPreview(
                 [vars(each) for each in targets],
@@ -99,11 +106,15 @@ class Dispatches(Operations):
         settings = self._session.settings
         with self._session.reading() as tx:
             sweeps = backlog.live_sweeps(tx)
-            at_work = sum(each.taking_work for each in sweeps)
+            at_work = sum(each.stays for each in sweeps)
             if at_work >= settings.dispatch.max_sweeps:
                 return 0, []
             needed = backlog.sweeps_needed(tx, Source.find(tx, settings))
         return needed - at_work, [each.run_id for each in sweeps]
+
+    def is_sweeping(self) -> bool:
+        with self._session.reading() as tx:
+            return any(each.taking_work for each in backlog.live_sweeps(tx))
 
     def unreported_burst(self) -> int:
         with self._session.reading() as tx:

@@ -11,6 +11,7 @@ from orchestration.data_map.archives.record import unfound_batches
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.dispatch.fitting import note_source
 from orchestration.errors import UpkeepError
 from orchestration.onboarding.starter_file import draft_settings
 from orchestration.privacy.archived import has_archives
@@ -22,6 +23,8 @@ class Setup(Operations):
     def migrate(self) -> list[str]:
         """Bring the schema `upkeep` up to date, and name the migrations that this took."""
         applied = migrate(self._session.database)
+        with self._session.database.transaction() as tx:
+            note_source(tx, self._session.settings)
         with exported_afterwards(self._session):
             renew_holds(self._session)
         self._take_stock_of_archives()

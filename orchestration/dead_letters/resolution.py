@@ -26,6 +26,7 @@ class Decision:
     resolution: Resolution
     by: str
     notes: str = ""
+    customer_reason: str | None = None  # why an order is cancelled; None: the notes say it
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Outcome:
     entry: Entry
     error: UpkeepError | None = None
     untold: list[str] = field(default_factory=list)
+    is_paused: bool = False  # the retried item waits until its target resumes
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ _QUEUE = dg.AssetSpec(
 class ResolveOptions(dg.Config):
     resolution: Resolution = Field(description="manual_retry, cancelled or escalated.")
     operator: str = Field(description="Your name, for the entry's history and the audit trail.")
-    notes: str = Field("", description="Why. Dagster stores this, so name no person here.")
+    notes: str = Field(
+        "", description="Why. Dagster stores this, and a cancelled order's customer reads it."
+    )
     ids: list[str] = Field([], description="Entries such as DL-17, order:17 or dispatch:17.")
     kind: Literal["any", "dispatch", "order", "outbox"] = Field(
         "any", description="Instead of ids: all open entries of this kind."

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 import dagster as dg
+import psycopg
 
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import POSTGRES, RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_key
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import Events, is_launched_by_dagster, run_op
 from orchestration.defs.summary import Summary, by_group, totals
+from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.redaction import one_line
 from orchestration.settings import Settings
 from orchestration.wording import counted, listed
@@ -48,6 +51,7 @@ def definitions(settings: Settings) -> dg.Definitions:
                 return _preview(core, config.limit)
             tally = core.dispatches.sweep(
                 limit=config.limit or None,
+                linger=is_launched_by_dagster(context.run),
                 progress=lambda so_far: context.log.info(f"So far: {_words(so_far, {})}"),
             )
             return _summary(tally, core.targets.rows_held_back(), core.settings)
@@ -76,8 +80,20 @@ def definitions(settings: Settings) -> dg.Definitions:
         job,
         lambda upkeep: upkeep.dispatches.sweeps_wanted(),
     )
-    schedule = schedule_for(settings, job, "Sweeps even if the sensor is stopped.")
+    schedule = schedule_for(
+        settings, job, "Sweeps even if the sensor is stopped.", _unless_sweeping
+    )
     return dg.Definitions(assets=[_ERRORS], jobs=[job], schedules=[schedule], sensors=[sensor])
+
+
+def _unless_sweeping(_: dg.ScheduleEvaluationContext, upkeep: UpkeepResource) -> dg.RunRequest:
+    is_sweeping = False
+    # The run names any problem, and its failure alerts.
+    with suppress(psycopg.Error, UpkeepError), Upkeep(upkeep.settings, actor=JOB) as core:
+        is_sweeping = core.dispatches.is_sweeping()
+    if is_sweeping:
+        raise NotApplicableError("A sweep is at work.")
+    return dg.RunRequest()
 
 
 def _words(tally: Counter[tuple[str, str]], held_back: Mapping[str, int]) -> str:

@@ -122,12 +122,14 @@ def _seconds_to_back_off(instance: dg.DagsterInstance, sensor: str) -> float:
     launched = instance.get_run_records(
         dg.RunsFilter(tags={"dagster/sensor_name": sensor}), limit=8
     )
-    in_vain = list(takewhile(lambda r: _was_in_vain(r.dagster_run), launched))
+    in_vain = list(takewhile(_was_in_vain, launched))
     if not in_vain:
         return 0
     wait = backoff.exponential(_FIRST_WAIT, len(in_vain), _LONGEST_WAIT)
     return in_vain[0].update_timestamp.timestamp() + wait.total_seconds() - time.time()
 
 
-def _was_in_vain(run: dg.DagsterRun) -> bool:
-    return run.is_failure_or_canceled or is_tagged(run, IDLE_TAG)
+def _was_in_vain(record: dg.RunRecord) -> bool:
+    """A sweep that has stayed up without work was not launched in vain."""
+    run, seconds = record.dagster_run, (record.end_time or 0) - (record.start_time or 0)
+    return run.is_failure_or_canceled or (is_tagged(run, IDLE_TAG) and seconds < 60)

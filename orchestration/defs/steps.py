@@ -158,6 +158,9 @@ def _tag_afresh(context: Context, job: str, dry_run: bool) -> None:
         context.instance.add_run_tags(context.run.run_id, tags)
 
 
+def is_launched_by_dagster(run: dg.DagsterRun) -> bool:
+    return "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags
+
+
 def _operator(run: dg.DagsterRun, declared: str) -> str | None:
-    is_automatic = "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags
-    return one_line(declared).strip()[:200] or (None if is_automatic else "unnamed")
+    return one_line(declared).strip()[:200] or (None if is_launched_by_dagster(run) else "unnamed")

@@ -18,6 +18,11 @@ BY_INDEX = {"enable_seqscan": "off", "enable_bitmapscan": "off"}
 class LiveSweep:
     run_id: str
     taking_work: bool
+    is_retiring: bool
+
+    @property
+    def stays(self) -> bool:
+        return self.taking_work and not self.is_retiring
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,14 @@ def sweeps_needed(tx: Transaction, source: Source) -> int:
         queued = tx.value(SQL.count_queued, limit=enough) if ready else 0
     by_rows = min(settings.max_sweeps, math.ceil((new + queued) / settings.rows_per_sweep))
     # Sweeps share work by receiver. Those of new rows are unknown until one has looked.
+    must_be_up = settings.linger == "always" or any(s.is_retiring for s in live_sweeps(tx))
     return int(
-        max(must_settle, falls_due_soon(tx, source), by_rows if new else min(by_rows, len(ready)))
+        max(
+            must_settle,
+            must_be_up,
+            falls_due_soon(tx, source),
+            by_rows if new else min(by_rows, len(ready)),
+        )
     )
 
 

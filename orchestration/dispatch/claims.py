@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pydantic import SecretStr
+
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import NewEntry
@@ -11,6 +13,7 @@ from orchestration.dispatch.addresses import objection_to, receiver_for
 from orchestration.dispatch.dead import dead_letter, new_entry, too_old
 from orchestration.dispatch.model import Dispatch, DueRow, Route, Tally
 from orchestration.dispatch.source import Source
+from orchestration.settings.credentials import is_signing_secret
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
@@ -121,8 +124,14 @@ def _objection(row: DueRow, receiver: str, source: Source) -> NewEntry | None:
         return too_old(row)
     if row.is_garbled:
         return new_entry(row, "not_utf8", "its URL, event type or payload is not UTF-8 text")
+    if not row.url and not row.origin:
+        return new_entry(row, "unusable_url", "it has no URL, and its target has no `url` either")
     if objection := objection_to(receiver, settings.allowed_hosts):
         return new_entry(row, "unusable_url", objection)
+    needs_standard_secret = row.secret and not settings.signature_for(row.target)
+    if needs_standard_secret and not is_signing_secret(SecretStr(row.secret or "")):
+        why = "its secret is not whsec_ and base64; for another form, set [dispatch.signature]"
+        return new_entry(row, "unusable_secret", why)
     if row.size > settings.max_body_bytes:
         return new_entry(row, "too_large", f"{row.size} bytes are over dispatch.max_body_bytes")
     if row.crashes >= _MOST_CRASHES:

@@ -1,16 +1,18 @@
 """Makes dispatches dead letters, each with its alert."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Transaction
-from orchestration.dead_letters.entries import NewEntry, open_entries
-from orchestration.dead_letters.resolution import close_recovered
+from orchestration.database.isolation import isolate_refusals
+from orchestration.dead_letters.entries import NewEntry, open_entries, open_entry_for
+from orchestration.dead_letters.resolution import add_note, close_recovered
 from orchestration.dispatch.model import RowSummary, Tally
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.rows import RowWriter, lock_rows
+from orchestration.dispatch.source import STATES, Source
 from orchestration.outbox import Alert, queue_alerts
-from orchestration.redaction import describe_status
+from orchestration.redaction import describe, describe_status
 
 SQL = Queries(__file__)
 _BATCH = 10_000
@@ -32,18 +34,47 @@ def too_old(row: RowSummary) -> NewEntry:
     return new_entry(row, "too_old", "the row is older than dispatch.max_age")
 
 
+def left_filter(row: RowSummary, error: str) -> NewEntry:
+    reason = f"{error}, and storing that took the row out of tables.dispatch_errors.filter"
+    return new_entry(row, "left_filter", reason, attempts=row.attempts + 1)
+
+
 def dead_letter(
-    tx: Transaction, source: Source, actor: Actor, entries: Sequence[NewEntry]
+    tx: Transaction,
+    source: Source,
+    actor: Actor,
+    entries: Sequence[NewEntry],
+    left: Set[str] = frozenset(),
 ) -> Tally:
-    """Make dead letters, and queue the alert for each new one."""
+    """Make dead letters, each with its alert. A failure has just taken `left` out of the filter."""
     if not entries:
         return Tally()
     opened = open_entries(tx, actor, "dispatch", source.table.label, entries)
     date_entries(tx, source, list(opened))
     new = [each for each in entries if each.item_id in opened]
+    if source.filter:
+        _mark_rows(tx, source, new, left)
     queue_alerts(tx, source.settings, actor, [_alert(each, opened[each.item_id]) for each in new])
     tx.run(SQL.dequeue, ids=[each.item_id for each in entries])
     return Tally((each.target, "dead_lettered") for each in new)
+
+
+def _mark_rows(
+    tx: Transaction, source: Source, entries: Sequence[NewEntry], left: Set[str]
+) -> None:
+    """Write `on_dead`. A row that cannot take it is a dead letter all the same, with a note."""
+    # A row that has refused its result may have been delivered.
+    ids = [each.item_id for each in entries if each.cause != "result_refused"]
+    rows, locked = lock_rows(tx, source, ids, wait=False)
+    ours = [key for key, row in rows.items() if row.is_open or key in left]
+    writer = RowWriter(source)
+    tx.run(source.query(STATES.note_before_dead), ids=ours)
+    refused = isolate_refusals(tx, ours, lambda some: writer.dead(tx, some))
+    tx.run(source.query(STATES.note_after_dead), ids=ours)
+    reasons = {key: describe(error) for key, error in refused}
+    for key, why in (dict.fromkeys(locked, "the row was locked") | reasons).items():
+        if source.mapping.on_dead and (entry := open_entry_for(tx, "dispatch", key)):
+            add_note(tx, entry, "on_dead_refused", None, why)
 
 
 def settle(database: Database, source: Source, actor: Actor) -> Tally:
@@ -56,6 +87,7 @@ def settle(database: Database, source: Source, actor: Actor) -> Tally:
             tally += dead_letter(tx, source, actor, [_spent(row) for row in spent])
             recovered = tx.column(source.query(SQL.recovered), limit=_BATCH)
             closed = close_recovered(tx, actor, "dispatch", source.table.label, recovered)
+            tx.run(STATES.forget_unresolved, ids=recovered)
             tally += Tally({("(any)", "recovered"): closed})
         if max(len(spent), len(recovered)) < _BATCH:
             return tally

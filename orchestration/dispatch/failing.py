@@ -12,12 +12,12 @@ from orchestration.audit.events import Event, publish
 from orchestration.camel_case import CamelModel
 from orchestration.database import Queries, Transaction
 from orchestration.dispatch.addresses import receiver_for
+from orchestration.dispatch.rows import RowWriter, lock_rows
 from orchestration.dispatch.source import Source
 from orchestration.errors import ConflictError, NotFoundError
 from orchestration.redaction import one_line
 
 SQL = Queries(__file__, "failing.sql")
-SHARED = Queries(__file__)
 
 State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved"]
 
@@ -81,9 +81,10 @@ def scheduled_ids(tx: Transaction, source: Source, target: str) -> list[str]:
 
 def make_due(tx: Transaction, source: Source, actor: Actor, ids: Sequence[str]) -> list[str]:
     """Return those that were still waiting for their next attempt."""
-    waiting = tx.column(source.query(SQL.lock_scheduled), ids=list(ids))
+    lock_rows(tx, source, ids, wait=True)
+    waiting = tx.column(source.query(SQL.scheduled), ids=list(ids))
     if waiting:
-        tx.run(source.update(SHARED.touch, next_retry_at="now()"), ids=waiting)
+        RowWriter(source).due_now(tx, waiting)
         record(tx, actor, "retry_requested", table=source.table.label, keys=waiting)
         events = [
             Event("DispatchRetryRequested", {"dispatchId": key, "by": actor.operator}, key)

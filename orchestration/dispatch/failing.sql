@@ -1,5 +1,5 @@
 -- name: is_failing
-resolved_at IS NULL AND {has_no_entry} AND (%(target)s::text IS NULL OR target = %(target)s)
+is_open AND {has_no_entry} AND (%(target)s::text IS NULL OR target = %(target)s)
 
 -- name: has_id
 key = %(id)s
@@ -12,6 +12,7 @@ SELECT count(*) FROM {dispatches} WHERE {which};
 SELECT page.id, target, event_type, origin AS receiver, attempts AS attempt_count, max_attempts,
        CASE WHEN resolved_at IS NOT NULL THEN 'resolved'
             WHEN entry.id IS NOT NULL THEN 'dead'
+            WHEN is_inside IS NOT TRUE THEN 'resolved'
             WHEN attempts >= max_attempts THEN 'exhausted'
             WHEN target IN (SELECT target FROM upkeep.manual_pauses) OR EXISTS (
                 SELECT FROM upkeep.dispatch_queue JOIN upkeep.failing_paths USING (receiver, target)
@@ -27,7 +28,7 @@ FROM (SELECT * FROM {dispatches} WHERE {which}
       ORDER BY created_at, id LIMIT %(limit)s OFFSET %(offset)s) page
 LEFT JOIN LATERAL (
     SELECT id FROM upkeep.dead_letters
-    WHERE kind = 'dispatch' AND is_open AND item_id = page.id COLLATE "default"
+    WHERE kind = 'dispatch' AND dead_letters.is_open AND item_id = page.id COLLATE "default"
 ) entry ON true
 LEFT JOIN LATERAL (
     SELECT at, http_status, error FROM upkeep.dispatch_attempts
@@ -36,10 +37,9 @@ LEFT JOIN LATERAL (
 ORDER BY page.created_at, page.id;
 
 -- name: scheduled_ids
-SELECT id FROM {dispatches} WHERE resolved_at IS NULL AND next_retry_at > now() AND target = %(target)s;
+SELECT id FROM {dispatches} WHERE is_open AND next_retry_at > now() AND target = %(target)s;
 
--- name: lock_scheduled
+-- name: scheduled
 SELECT id FROM {dispatches}
-WHERE key = ANY (%(ids)s) AND resolved_at IS NULL AND attempts < max_attempts
-  AND next_retry_at > now() AND {has_no_entry}
-FOR NO KEY UPDATE OF dispatch;
+WHERE key = ANY (%(ids)s) AND is_open AND attempts < max_attempts
+  AND next_retry_at > now() AND {has_no_entry};

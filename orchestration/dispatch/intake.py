@@ -10,18 +10,22 @@ from dataclasses import dataclass
 import psycopg
 
 from orchestration.audit import Actor
-from orchestration.database import Database, Queries
+from orchestration.database import Database, Queries, Query
+from orchestration.database.migrate import MIGRATIONS
 from orchestration.database.queries import compose
 from orchestration.dispatch.addresses import receiver_for
 from orchestration.dispatch.backlog import BY_INDEX, falls_due_soon, live_sweeps, ready_receivers
-from orchestration.dispatch.model import DueRow
+from orchestration.dispatch.dead import settle
+from orchestration.dispatch.model import DueRow, Tally
 from orchestration.dispatch.pausing import TargetPauses
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
-_SECONDS_BETWEEN_LOOKS = 0.25
+SWEEP = Queries(__file__, "sweep.sql")
 # Looking takes at most about one part in this many of the time, however long the backlog.
 _PARTS_OF_THE_TIME = 20
+_SECONDS_OF_A_SMALL_INTAKE = 0.02  # which is not counted, so that a steady trickle never waits
+_SECONDS_BETWEEN_REVIEWS = 5
 
 
 @dataclass(frozen=True)
@@ -29,36 +33,36 @@ class ReadyWork:
     targets: dict[str, list[str]]  # by receiver: those with something to send
     unleased: list[str]
     sweeps: int
+    has_retiring_sweep: bool = False
     has_more_soon: bool = False  # which is cheaper to wait for than to start another run
 
 
 class Intake:
     """Has a thread and a connection of its own, so that a long look never delays a renewal."""
 
-    def __init__(self, database: Database, source: Source, actor: Actor) -> None:
+    def __init__(self, database: Database, source: Source, actor: Actor, *, lingers: bool) -> None:
         self.ready = ReadyWork({}, [], sweeps=1)
+        self.settled = Tally()
+        self.is_outdated = False  # the schema has been upgraded under this sweep
         self._database = database
         self._source = source
+        self._actor = actor
         self._pauses = TargetPauses(source, actor)
+        self._lingers = lingers
         self._looks_ahead = actor.operator is None  # a person does not want to wait
         self._thread = ThreadPoolExecutor(1)
-        self._next_full_look = 0.0
-        self._next_quick_look = 0.0
+        self._has_new = {
+            everything: compose("{}", source.query(SQL.has_new, window=_window(everything)))
+            for everything in (True, False)
+        }
+        self._next_full_look = self._next_quick_look = self._next_review = self._ready_at = 0.0
 
     async def start(self) -> None:
-        self.ready = await asyncio.wrap_future(self._thread.submit(self._start))
+        await asyncio.wrap_future(self._thread.submit(self._start))
 
-    async def look(self, *, everywhere: bool = False) -> None:
-        self.ready = await asyncio.wrap_future(self._thread.submit(self._look, everywhere))
-
-    async def keep_looking(self, wake: asyncio.Event) -> None:
-        while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            # The sweep's lease decides how long an outage may last.
-            with suppress(psycopg.OperationalError):
-                await self.look()
-            if self.ready.unleased:
-                wake.set()
+    async def look(self, *, everywhere: bool = False, ready_within: float = 0) -> bool:
+        """Whether it found new rows. If not, `ready` may stay up to that many seconds old."""
+        return await asyncio.wrap_future(self._thread.submit(self._look, everywhere, ready_within))
 
     async def read_in_full(self, row: DueRow) -> DueRow | None:
         """The row with its payload of any size, if it is still due and can be read."""
@@ -71,52 +75,86 @@ class Intake:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _start(self) -> ReadyWork:
+    def _start(self) -> None:
+        self._review_pauses()
+        with self._database.transaction(read_only=True, **BY_INDEX) as tx:
+            # A sweep that was not launched for them does not wait for its own retries.
+            self._looks_ahead &= self._lingers or falls_due_soon(tx, self._source)
+        self._next_review = time.monotonic() + _SECONDS_BETWEEN_REVIEWS
+        self._note_ready()
+
+    def _review_pauses(self) -> None:
         with self._database.transaction(read_only=False, enable_nestloop="off") as tx:
             changed = self._pauses.drop_outdated(tx)
-        self._look(everywhere=True)
+        self._enqueue(everything=True)
         with self._database.transaction(read_only=False, **BY_INDEX) as tx:
             self._pauses.review(tx, changed)
-            # A sweep that was not launched for them does not wait for its own retries.
-            self._looks_ahead &= falls_due_soon(tx, self._source)
-        return self._ready_work()
 
-    def _look(self, everywhere: bool) -> ReadyWork:
+    def _review(self) -> None:
+        """What each sweep does at its start. No other starts while this one lingers."""
         started = time.monotonic()
-        if everywhere or started >= self._next_full_look:
-            self._enqueue(everything=True)
-            self._next_full_look = started + (time.monotonic() - started) * _PARTS_OF_THE_TIME
-        elif started >= self._next_quick_look:
-            self._enqueue(everything=False)
-            self._next_quick_look = started + (time.monotonic() - started) * _PARTS_OF_THE_TIME / 4
-        return self._ready_work()
+        with self._database.transaction(read_only=True) as tx:
+            self.is_outdated = tx.value(SQL.migrations) != len(MIGRATIONS)
+            is_any_paused = tx.value(SWEEP.is_any_paused)
+        if not self.is_outdated:
+            self.settled = self.settled + settle(self._database, self._source, self._actor)
+            if is_any_paused:
+                self._review_pauses()
+        spent = time.monotonic() - started
+        self._next_review = started + max(_SECONDS_BETWEEN_REVIEWS, spent * 5 * _PARTS_OF_THE_TIME)
 
-    def _ready_work(self) -> ReadyWork:
+    def _look(self, everywhere: bool, ready_within: float) -> bool:
+        if self._lingers and time.monotonic() >= self._next_review:
+            self._review()
+        started, found = time.monotonic(), False
+        if everywhere or started >= self._next_full_look:
+            found = self._enqueue(everything=True)
+            self._next_full_look = started + _counted(started, found) * _PARTS_OF_THE_TIME
+        elif started >= self._next_quick_look and self._source.table.column_name("next_retry_at"):
+            found = self._enqueue(everything=False)
+            self._next_quick_look = started + _counted(started, found) * _PARTS_OF_THE_TIME / 4
+        if found or started >= self._ready_at + ready_within:
+            self._note_ready()
+        return found
+
+    def _note_ready(self) -> None:
+        self._ready_at = time.monotonic()
         with self._database.transaction(read_only=True, **BY_INDEX) as tx:
-            ready = ready_receivers(tx)
-            return ReadyWork(
+            ready, sweeps = ready_receivers(tx), live_sweeps(tx)
+            self.ready = ReadyWork(
                 targets={each.receiver: each.targets for each in ready},
                 unleased=[each.receiver for each in ready if each.holder_takes_work is None],
-                sweeps=sum(sweep.taking_work for sweep in live_sweeps(tx)),
+                sweeps=sum(sweep.stays for sweep in sweeps),
+                has_retiring_sweep=any(sweep.is_retiring for sweep in sweeps),
                 has_more_soon=tx.value(SQL.first_probe_is_near)
                 or (self._looks_ahead and falls_due_soon(tx, self._source)),
             )
 
-    def _enqueue(self, *, everything: bool) -> None:
+    def _enqueue(self, *, everything: bool) -> bool:
         """Queue the rows that are due; unless `everything`, only those that just fell due."""
-        source = self._source
-        window = compose("true" if everything else "next_retry_at > now() - interval '2 seconds'")
+        source, window = self._source, _window(everything)
         # With statistics that say "empty", a nested loop would rescan the queue as it fills.
         plan = {"enable_nestloop": "off"} if everything else BY_INDEX
         with self._database.transaction(
             read_only=False, lock_timeout="0", work_mem="32MB", **plan
         ) as tx:
+            if not tx.value(self._has_new[everything]):
+                return False
             tx.lock("dispatch-intake")
             for origins in tx.stream_column(source.query(SQL.new_origins, window=window), 50_000):
                 receivers = json.dumps({origin: receiver_for(origin) for origin in origins})
                 tx.run(source.query(SQL.enqueue, window=window), receivers=receivers)
+        return True
 
     def _read(self, dispatch_id: str) -> DueRow | None:
         query, limit = self._source.query(SQL.read), self._source.settings.dispatch.max_body_bytes
         with self._database.transaction(read_only=True) as tx:
             return tx.fetch_first(DueRow, query, ids=[dispatch_id], inline=limit)
+
+
+def _window(everything: bool) -> Query:
+    return compose("true" if everything else "next_retry_at > now() - interval '2 seconds'")
+
+
+def _counted(started: float, has_found: bool) -> float:
+    return time.monotonic() - started - _SECONDS_OF_A_SMALL_INTAKE * has_found

@@ -9,14 +9,19 @@ from contextlib import asynccontextmanager
 from orchestration.settings.delivery import DispatchSettings
 
 _SECONDS_AFTER_INTERRUPT = 5
+_SECONDS_FOR_A_SUCCESSOR = 120
 _MOST_PAYLOAD_BYTES = 40_000_000  # each is held as text, as bytes, and with TLS once more
 
 
 class SweepLimits:
-    """When a sweep stops claiming rows, stops sending them, and leaves."""
+    """How long a sweep lingers, and when it stops claiming rows, stops sending, and leaves."""
 
-    def __init__(self, settings: DispatchSettings, requests: int | None) -> None:
+    def __init__(self, settings: DispatchSettings, requests: int | None, *, lingers: bool) -> None:
         self.requests_left = requests
+        always = settings.linger == "always"
+        seconds = math.inf if isinstance(settings.linger, str) else settings.linger.total_seconds()
+        self._linger = seconds if lingers else 0
+        self._lingers_until = math.inf if always and lingers else 0
         self._budget = settings.time_budget.total_seconds()
         self._lease = settings.lease.total_seconds()
         self._stop_taking_at = self._leave_at = self._lease_ends_at = math.inf
@@ -31,14 +36,31 @@ class SweepLimits:
     def interrupt(self) -> None:
         """Give the requests in flight a moment, store what they bring, and leave."""
         self._stop_taking_at = 0
+        self.stop_lingering()
         self._leave_at = time.monotonic() + _SECONDS_AFTER_INTERRUPT
+
+    def note_work(self) -> None:
+        self._lingers_until = time.monotonic() + self._linger
+
+    def stop_lingering(self) -> None:
+        self._linger = self._lingers_until = 0
 
     def leave_within_a_lease(self) -> None:
         self._leave_at = min(self._leave_at, time.monotonic() + self._lease)
 
     @property
     def taking_work(self) -> bool:
-        return time.monotonic() < self._stop_taking_at and self.requests_left != 0
+        grace = _SECONDS_FOR_A_SUCCESSOR if self.is_lingering else 0
+        return time.monotonic() < self._stop_taking_at + grace and self.requests_left != 0
+
+    @property
+    def is_lingering(self) -> bool:
+        return self._linger > 0 and time.monotonic() < self._lingers_until
+
+    @property
+    def is_retiring(self) -> bool:
+        """Its time is up, and it takes work only until another sweep does."""
+        return time.monotonic() >= self._stop_taking_at and self.taking_work
 
     @property
     def must_leave(self) -> bool:

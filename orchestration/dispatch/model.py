@@ -1,7 +1,7 @@
 """A claimed dispatch, and what came of sending it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestration.pausing import Fault
 
@@ -31,6 +31,7 @@ class DueRow(RowSummary):
     crashes: int
     size: int
     payload: str | None  # also None if it is too large to wait in memory
+    secret: str | None = field(repr=False)
 
     @property
     def lacks_payload(self) -> bool:

@@ -1,6 +1,6 @@
 """Applies the rule of `pausing` to dispatches. Their path is one target on one receiver."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from orchestration.dead_letters.resolution import withdraw
 from orchestration.dispatch.addresses import receiver_for
 from orchestration.dispatch.dead import dead_letter, new_entry
 from orchestration.dispatch.model import Dispatch, DueRow, Result, Route, RowSummary, Tally
+from orchestration.dispatch.rows import LockedRow, RowWriter, lock_rows
 from orchestration.dispatch.source import Source
 from orchestration.pausing import Assessment, Attempt, Effect, Path, Pauses
 from orchestration.pausing.paths import paused_paths, probe_now
@@ -54,7 +55,7 @@ class TargetPauses:
             if dispatch.route in failing:
                 attempts[dispatch.route].append(Attempt(dispatch.row.id, fault, dispatch.is_probe))
             if fault and fault.blame == "path" and fault.wait:
-                tx.run(SWEEP.throttle, receiver=dispatch.receiver, wait=fault.wait)
+                tx.run(SWEEP.throttle, **vars(path_of(dispatch.route)), wait=fault.wait)
         assessments = {}
         for route, own in attempts.items():
             more = self._has_more(tx, route, own, underway)
@@ -111,13 +112,18 @@ class TargetPauses:
 
     def _refund(self, tx: Transaction, ids: list[str], found: Assessment) -> None:
         source, since = self._source, found.state.failing_since
-        fewer = "coalesce({attempt_count}, 1) - upkeep_refund"
-        update = source.update(SWEEP.refund, attempt_count=fewer, next_retry_at="now()")
-        free = tx.column(source.query(SWEEP.lock_refundable), ids=ids, since=since)
-        refused = isolate_refusals(
-            tx, free, lambda some: tx.run(update, ids=list(some), items=list(some), since=since)
-        )
-        if refunded := sorted(set(free) - {key for key, _ in refused}):
+        # A row that a person has already retried or escalated is theirs.
+        undecided = set(ids) - set(tx.column(SWEEP.decided_since, ids=ids, since=since))
+        rows, _ = lock_rows(tx, source, undecided, wait=False)
+        free = [row for row in rows.values() if row.is_unsettled]
+
+        def give_back(some: Sequence[LockedRow]) -> None:
+            lost = Counter(tx.column(SWEEP.refund, ids=[row.id for row in some], since=since))
+            fewer = {row.id: row.attempts - lost[row.id] for row in some}
+            RowWriter(source).reopen(tx, [r for r in some if lost[r.id]], "attempt_count", fewer)
+
+        refused = {row.id for row, _ in isolate_refusals(tx, free, give_back)}
+        if refunded := sorted({row.id for row in free} - refused):
             record(tx, self._actor, "refunded", table=source.table.label, keys=refunded)
             withdraw(tx, self._actor, "dispatch", source.table.label, refunded)
 

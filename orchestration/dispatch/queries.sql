@@ -10,6 +10,8 @@
         hashtext(coalesce(own_receiver, webhook_url::text, '') COLLATE "C") AS url_hash,
         coalesce(attempt_count, 1) AS attempts, coalesce(max_attempts, 3) AS max_attempts,
         http_status, last_attempt_at, next_retry_at, resolved_at, created_at,
+        is_inside, (resolved_at IS NULL AND is_inside) AS is_open,
+        payload AS own_payload, signing_secret::text AS secret,
         -- A person who asks for a retry knows the row's age.
         CASE WHEN created_at < now() - {max_age}::interval THEN NOT EXISTS (
             SELECT FROM upkeep.dead_letters entry
@@ -21,7 +23,7 @@
        FROM {rows} mapped) source) dispatch
 
 -- name: is_due
-dispatch.resolved_at IS NULL AND dispatch.attempts < dispatch.max_attempts
+dispatch.is_open AND dispatch.attempts < dispatch.max_attempts
 AND (dispatch.next_retry_at <= now() OR dispatch.next_retry_at IS NULL)
 
 -- name: has_no_entry
@@ -40,23 +42,24 @@ LEFT JOIN LATERAL (
 ) event ON true
 
 -- name: no_events
-CROSS JOIN (SELECT NULL::text AS project_id, NULL::text AS payload) event
+CROSS JOIN LATERAL (SELECT NULL::text AS project_id, own_payload::text AS payload OFFSET 0) event
 
 -- name: is_garbled
-(SELECT upkeep.readable(sent) <> sent FROM concat_ws(' ', stored_event_type, url, project_id, payload) sent)
+(SELECT upkeep.readable(sent) <> sent FROM concat_ws(' ', stored_event_type, url, project_id, payload, secret) sent)
 
 -- name: read
 SELECT dispatch.id, event_id::text, event_type, target, {readable}(url) AS url, origin, attempts,
        max_attempts, too_old, {is_garbled} AS is_garbled, {readable}(project_id) AS project_id,
        coalesce(octet_length(payload), 0) AS size,
        CASE WHEN octet_length(payload) <= %(inline)s THEN {readable}(payload) END AS payload,
+       {readable}(secret) AS secret,
        coalesce((SELECT crashes FROM upkeep.dispatch_crashes WHERE dispatch_id = dispatch.id), 0)
            AS crashes
 FROM {dispatches} {events}
 WHERE key = ANY (%(ids)s) AND ({is_due}) IS TRUE AND {has_no_entry};
 
--- name: touch
-UPDATE {table} SET {assignments} WHERE {key} = ANY (%(ids)s);
+-- name: has_new
+SELECT EXISTS (SELECT FROM {dispatches} WHERE {is_new} AND {window});
 
 -- name: new_origins
 SELECT DISTINCT origin FROM {dispatches} WHERE {is_new} AND {window};
@@ -79,7 +82,7 @@ LEFT JOIN (SELECT receiver COLLATE "C", taking_work
 GROUP BY receiver;
 
 -- name: live_sweeps
-SELECT run_id, taking_work FROM upkeep.sweeps WHERE alive_until > now();
+SELECT run_id, taking_work, is_retiring FROM upkeep.sweeps WHERE alive_until > now();
 
 -- name: count_new
 SELECT count(*) FROM (
@@ -96,28 +99,31 @@ SELECT count(*) FROM (
 -- name: due_soon
 SELECT EXISTS (
     SELECT FROM {dispatches}
-    WHERE resolved_at IS NULL AND next_retry_at > now() AND next_retry_at <= now() + %(within)s
+    WHERE is_open AND next_retry_at > now() AND next_retry_at <= now() + %(within)s
       AND attempts < max_attempts AND {has_no_entry}
       AND target NOT IN (SELECT target FROM upkeep.manual_pauses)
 );
 
 -- name: first_probe_is_near
 SELECT EXISTS (
-    SELECT FROM upkeep.failing_paths LEFT JOIN upkeep.throttled_receivers USING (receiver)
+    SELECT FROM upkeep.failing_paths LEFT JOIN upkeep.throttled_targets USING (receiver, target)
     WHERE kind = 'dispatch' AND paused_at IS NOT NULL AND NOT is_confirmed
       AND greatest(next_probe_at, held_until) - now() BETWEEN interval '0.000001 s' AND interval '30 s'
 );
 
 -- name: spent
 SELECT id, event_type, target, attempts, max_attempts, http_status FROM {dispatches}
-WHERE resolved_at IS NULL AND (attempts >= max_attempts OR too_old) AND {has_no_entry}
+WHERE is_open AND (attempts >= max_attempts OR too_old) AND {has_no_entry}
 LIMIT %(limit)s;
 
 -- name: recovered
-SELECT item_id FROM upkeep.dead_letters
-WHERE kind = 'dispatch' AND is_open
-  AND NOT EXISTS (SELECT FROM {dispatches}
-                  WHERE resolved_at IS NULL AND dispatch.id COLLATE "default" = item_id)
+SELECT item_id FROM upkeep.dead_letters entry
+WHERE kind = 'dispatch' AND entry.is_open
+  AND NOT EXISTS (SELECT FROM {dispatches} WHERE dispatch.is_open AND dispatch.id COLLATE "default" = item_id)
+  AND NOT EXISTS (SELECT FROM {taken_out} WHERE dispatch_id = item_id)
+UNION ALL
+SELECT item_id FROM upkeep.dead_letters JOIN {taken_out} ON dispatch_id = item_id
+WHERE kind = 'dispatch' AND is_open AND NOT is_untouched
 LIMIT %(limit)s;
 
 -- name: backlog
@@ -132,7 +138,7 @@ SELECT target,
        count(*) FILTER (WHERE {is_due} AND NOT too_old) AS due,
        count(*) FILTER (WHERE {is_due} AND NOT too_old AND created_at < now() - %(stale)s) AS stale,
        count(*) FILTER (WHERE attempts >= max_attempts OR too_old) AS spent
-FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
+FROM {dispatches} WHERE is_open AND {has_no_entry}
 GROUP BY target ORDER BY target;
 
 -- name: due_ids
@@ -140,11 +146,14 @@ SELECT id FROM {dispatches} WHERE {is_due} AND NOT too_old AND {has_no_entry}
 ORDER BY coalesce(created_at, next_retry_at) NULLS FIRST LIMIT %(limit)s;
 
 -- name: recent_failures
-SELECT count(*) FROM {dispatches} WHERE created_at > now() - interval '1 hour';
+-- A row from `upkeep.send` has no URL, and counts once its first attempt has failed.
+SELECT count(*) FROM {dispatches}
+WHERE created_at > now() - interval '1 hour' AND is_inside
+  AND (url IS NOT NULL OR attempts > (resolved_at IS NOT NULL)::integer);
 
 -- name: retried_by_others
 SELECT count(*) FROM {dispatches}
-WHERE attempts > 1 AND last_attempt_at > now() - interval '24 hours'
+WHERE is_inside AND attempts > 1 AND last_attempt_at > now() - interval '24 hours'
   AND last_attempt_at > coalesce(created_at, '-infinity') + interval '1 minute'
   AND NOT EXISTS (SELECT FROM upkeep.dispatch_attempts logged
                   WHERE dispatch_id = dispatch.id AND logged.attempt = dispatch.attempts);
@@ -159,7 +168,8 @@ ORDER BY paused_at;
 -- name: rows_held_back
 SELECT target, count(*) FROM upkeep.dispatch_queue
 WHERE target IN (SELECT target FROM upkeep.manual_pauses)
-   OR receiver IN (SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now())
+   OR receiver IN (TABLE upkeep.throttled_receivers)
+   OR (receiver, target) IN (SELECT receiver, target FROM upkeep.throttled_targets WHERE held_until > now())
    OR (receiver, target) IN (SELECT receiver, target FROM upkeep.failing_paths
                              WHERE kind = 'dispatch' AND paused_at IS NOT NULL)
 GROUP BY target ORDER BY target;
@@ -170,18 +180,15 @@ SELECT item_id FROM upkeep.dead_letters WHERE kind = 'dispatch' AND is_open AND 
 -- name: date_entries
 UPDATE upkeep.dead_letters entry SET occurred_at = dispatch.created_at FROM {dispatches}
 WHERE key = ANY (%(ids)s) AND isfinite(dispatch.created_at)
-  AND kind = 'dispatch' AND is_open AND item_id = dispatch.id COLLATE "default";
+  AND kind = 'dispatch' AND entry.is_open AND item_id = dispatch.id COLLATE "default";
 
 -- name: dequeue
 WITH forgotten AS (DELETE FROM upkeep.dispatch_crashes WHERE dispatch_id = ANY (%(ids)s))
 DELETE FROM upkeep.dispatch_queue WHERE dispatch_id = ANY (%(ids)s);
 
--- name: lock_unresolved
-SELECT id FROM {dispatches} WHERE key = ANY (%(ids)s) AND resolved_at IS NULL FOR NO KEY UPDATE;
+-- name: first_limits
+SELECT item_id, greatest(min((details ->> 'max_attempts')::bigint), 1) FROM upkeep.dead_letters
+WHERE kind = 'dispatch' AND item_id = ANY (%(ids)s) GROUP BY item_id;
 
--- name: grant_attempts
-UPDATE {table} SET {assignments}
-FROM (SELECT item_id AS upkeep_id, greatest(min((details ->> 'max_attempts')::bigint), 1) AS upkeep_set
-      FROM upkeep.dead_letters WHERE kind = 'dispatch' AND item_id = ANY (%(items)s)
-      GROUP BY item_id) first_entry
-WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;
+-- name: migrations
+SELECT count(*) FROM upkeep.migrations;

@@ -40,6 +40,7 @@ class ReceiverQueue:
         self._pausing = settings.pausing
         self._failures_in_a_row: Counter[str] = Counter()
         self._paused: Set[str] = set()
+        self._throttled_until: dict[str, float] = {}
         self._send = send
         self._payloads = payloads
         self._wake = wake
@@ -114,6 +115,8 @@ class ReceiverQueue:
         target = dispatch.row.target
         if self.closing or (target in self._paused and not dispatch.is_probe):
             return
+        if self._throttled_until and self._is_throttled(target):
+            return
         self._next_start = time.monotonic() + self._interval
         result = await self._send(dispatch)
         if result and result.fault and result.fault.blame != "item":
@@ -121,13 +124,18 @@ class ReceiverQueue:
         elif result:
             self._failures_in_a_row.pop(target, None)
 
+    def _is_throttled(self, target: str) -> bool:
+        held = [name for name, until in self._throttled_until.items() if until > time.monotonic()]
+        return target in held or len(held) > 1
+
     def _hold_back(self, target: str, fault: Fault) -> None:
         """The store decides about a pause. This only spares the receiver until it has."""
         self._failures_in_a_row[target] += 1
         is_long_run = self._failures_in_a_row[target] >= self._pausing.after_failures
-        if fault.blame == "path" and fault.wait:
-            self.close()
-        elif self._pausing.enabled and (fault.blame == "path" or is_long_run):
+        if must_wait := fault.blame == "path" and fault.wait:
+            seconds = min(fault.wait.total_seconds(), _FRESH_SECONDS)
+            self._throttled_until[target] = time.monotonic() + seconds
+        if must_wait or (self._pausing.enabled and (fault.blame == "path" or is_long_run)):
             del self._failures_in_a_row[target]
             self.waiting = deque(each for each in self.waiting if each.row.target != target)
             self._wake.set()

@@ -7,13 +7,14 @@ from functools import lru_cache
 
 import aiohttp
 from multidict import CIMultiDict
+from pydantic import SecretStr
 from yarl import URL
 
 from orchestration.dispatch.addresses import UnusableUrlError
 from orchestration.dispatch.model import DueRow
 from orchestration.settings import Settings
 from orchestration.settings.delivery import TargetSettings
-from orchestration.signing import Signer
+from orchestration.signing import Signer, own_signature
 
 _NO_SPACE_OR_CONTROL = re.compile(r"[!-~]+")
 
@@ -33,15 +34,23 @@ class RequestBuilder:
         self._own_headers = {name: text.get_secret_value() for name, text in target.headers.items()}
         self._own_signer = Signer(target.signing_secrets or settings.signing_secrets)
         self._usual_signer = Signer(settings.signing_secrets)
+        self._form = target.signature or usual.signature
+        self._usual_secret = usual.signature.secret if usual.signature else None
+        self._own_secret = (self._form and self._form.secret) or self._usual_secret
 
     def build(self, row: DueRow, receiver: str) -> tuple[URL, CIMultiDict[str], bytes]:
         (url, login), body = _parsed(self._url or row.url), self._body(row)
         # Whoever can write a row chooses its URL, and must not get the target's credentials so.
         if receiver in self._trusted:
-            signer, own_headers = self._own_signer, self._own_headers
+            signer, secret, own_headers = self._own_signer, self._own_secret, self._own_headers
         else:
-            signer, own_headers = self._usual_signer, {}
+            signer, secret, own_headers = self._usual_signer, self._usual_secret, {}
+        if row.secret:
+            secret = SecretStr(row.secret)
+            signer = signer if self._form else Signer([secret])
         headers = CIMultiDict(signer.headers(row.id, body))
+        if self._form and secret:
+            headers.update(own_signature(self._form, secret, body))
         headers["Accept-Encoding"] = "identity"
         if login:
             headers["Authorization"] = login

@@ -1,21 +1,20 @@
 """Stores what came of requests: in the rows, the attempt log and the audit trail."""
 
-import json
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestration import backoff
 from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.database import Queries, Transaction, catalog
-from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
+from orchestration.database.isolation import is_lock_conflict, isolate_refusals
 from orchestration.dead_letters.entries import NewEntry
 from orchestration.dispatch.attempts import log_attempts
-from orchestration.dispatch.dead import dead_letter, new_entry
+from orchestration.dispatch.dead import dead_letter, left_filter, new_entry
 from orchestration.dispatch.model import Result, Tally
 from orchestration.dispatch.pausing import TargetPauses, Underway
+from orchestration.dispatch.rows import LockedRow, RowWriter, lock_rows
 from orchestration.dispatch.source import Source
 from orchestration.pausing import Effect, Fault
 from orchestration.redaction import describe
@@ -24,14 +23,6 @@ from orchestration.settings.delivery import BackoffSettings
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
 _STAY_QUEUED = ("path_failed", "probe_failed")
-
-
-@dataclass(frozen=True, slots=True)
-class _LockedRow:
-    id: str
-    attempts: int
-    max_attempts: int
-    is_open: bool
 
 
 def wait_after(attempts: int, asked: timedelta, settings: BackoffSettings) -> timedelta:
@@ -53,22 +44,7 @@ class ResultStore:
             source.table.column_name("error_message") or ""
         )
         self._message_room = message.max_length if message else None
-        counted = "coalesce({attempt_count}, 1) + 1"
-        self._store_success = source.update(
-            SQL.touch,
-            attempt_count=counted,
-            last_attempt_at="now()",
-            resolved_at="now()",
-            resolved_by="%(by)s",
-        )
-        self._store_failure = source.update(
-            SWEEP.store_failures,
-            attempt_count=counted,
-            last_attempt_at="now()",
-            error_message="upkeep_error",
-            http_status="upkeep_status",
-            next_retry_at="now() + upkeep_wait * interval '1 second'",
-        )
+        self._writer = RowWriter(source)
 
     def store(
         self, tx: Transaction, results: Sequence[Result], underway: Underway
@@ -77,7 +53,7 @@ class ResultStore:
         if not results:
             return Tally(), []
         by_id = {result.dispatch.row.id: result for result in results}
-        current, locked = self._lock_rows(tx, list(by_id))
+        current, locked = lock_rows(tx, self._source, by_id, wait=False)
         outcomes, sent = dict[str, Action](), []
         for key, result in by_id.items():
             row = current.get(key)
@@ -91,14 +67,16 @@ class ResultStore:
         effects, assessments = self._pauses.assess(tx, sent, underway)
         outcomes |= {k: how for k, e in effects.items() if (how := _outcome(by_id[k], e))}
 
-        entries = self._update_rows(tx, by_id, outcomes)
+        entries, left = self._update_rows(tx, by_id, outcomes)
         for key, outcome in outcomes.items():
             if (fault := by_id[key].fault) and outcome != "late" and key not in entries:
                 entry = self._entry_for(by_id[key], fault, effects.get(key), current[key])
+                if not entry and key in left:  # no sweep would see the row again
+                    entry = left_filter(by_id[key].dispatch.row, fault.cause)
                 entries |= {key: entry} if entry else {}
         self._update_queue(tx, outcomes)
         tally = self._log(tx, [by_id[key] for key in outcomes], outcomes)
-        tally += dead_letter(tx, self._source, self._actor, list(entries.values()))
+        tally += dead_letter(tx, self._source, self._actor, list(entries.values()), left)
         tally += self._pauses.follow_up(tx, assessments, underway)
         return tally, [result for key, result in by_id.items() if key not in outcomes]
 
@@ -106,20 +84,17 @@ class ResultStore:
         """Keep a trace of requests whose rows this sweep may no longer write."""
         self._log(tx, results, {result.dispatch.row.id: "late" for result in results})
 
-    def _lock_rows(self, tx: Transaction, ids: list[str]) -> tuple[dict[str, _LockedRow], set[str]]:
-        rows = tx.fetch(_LockedRow, self._source.query(SWEEP.lock_rows), ids=ids)
-        current = {row.id: row for row in rows}
-        if missing := [key for key in ids if key not in current]:
-            return current, set(tx.column(self._source.query(SWEEP.existing), ids=missing))
-        return current, set()
-
     def _update_rows(
         self, tx: Transaction, by_id: dict[str, Result], outcomes: dict[str, Action]
-    ) -> dict[str, NewEntry]:
-        """Return the rows that refuse it. Those that met a lock are taken out of `outcomes`."""
+    ) -> tuple[dict[str, NewEntry], set[str]]:
+        """Return the rows that refuse it, and the failed ones that have left the filter.
+
+        Those that met a lock are taken out of `outcomes`.
+        """
         to_write = [by_id[key] for key, how in outcomes.items() if how in ("delivered", "failed")]
-        entries = {}
-        for result, error in isolate_refusals(tx, to_write, lambda some: self._write(tx, some)):
+        entries, left = {}, set[str]()
+        refused = isolate_refusals(tx, to_write, lambda some: left.update(self._write(tx, some)))
+        for result, error in refused:
             row = result.dispatch.row
             if is_lock_conflict(error):
                 del outcomes[row.id]
@@ -127,30 +102,28 @@ class ResultStore:
                 # Left due, the row would be sent again without end.
                 reason = f"{outcomes[row.id]}, but the table refused the result: {describe(error)}"
                 entries[row.id] = new_entry(row, "result_refused", reason)
-        return entries
+        return entries, left
 
-    def _write(self, tx: Transaction, results: Sequence[Result]) -> None:
-        written = 0
-        if delivered := [result.dispatch.row.id for result in results if not result.fault]:
-            written += tx.run(self._store_success, ids=delivered, by=self._resolved_by)
-        if failures := [self._failure(tx, each, each.fault) for each in results if each.fault]:
-            ids = [failure["upkeep_id"] for failure in failures]
-            written += tx.run(self._store_failure, ids=ids, failures=json.dumps(failures))
-        if written != len(results):
-            raise RowRefusedError("a trigger or a policy skipped the update")
+    def _write(self, tx: Transaction, results: Sequence[Result]) -> set[str]:
+        """Return the rows that their failure has taken out of the filter."""
+        rows = (result.dispatch.row for result in results if not result.fault)
+        self._writer.delivered(tx, {row.id: row.attempts + 1 for row in rows}, self._resolved_by)
+        failures = [self._failure(tx, each, each.fault) for each in results if each.fault]
+        return self._writer.failed(tx, failures)
 
     def _failure(self, tx: Transaction, result: Result, fault: Fault) -> dict[str, object]:
         row = result.dispatch.row
         wait = wait_after(row.attempts + 1, fault.wait, self._settings.backoff)
         return {
             "upkeep_id": row.id,
+            "upkeep_attempts": row.attempts + 1,
             "upkeep_error": tx.encoding.fit(fault.cause)[: self._message_room],
             "upkeep_status": result.status,
             "upkeep_wait": wait.total_seconds(),
         }
 
     def _entry_for(
-        self, result: Result, fault: Fault, effect: Effect | None, current: _LockedRow
+        self, result: Result, fault: Fault, effect: Effect | None, current: LockedRow
     ) -> NewEntry | None:
         row, limit = result.dispatch.row, current.max_attempts
         if result.unusable:

@@ -10,6 +10,7 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.database.connection import milliseconds
 from orchestration.dispatch.backlog import BY_INDEX
 from orchestration.dispatch.claims import Claimed, Want, claim
+from orchestration.dispatch.fitting import note_source
 from orchestration.dispatch.model import Dispatch, Result, Tally
 from orchestration.dispatch.pausing import Underway
 from orchestration.dispatch.results import ResultStore
@@ -30,6 +31,7 @@ class Batch:
     taking_work: bool
     results: list[Result]
     most_claims: int | None
+    is_retiring: bool
     unfinished: list[Dispatch] = field(default_factory=list)  # waiting, or in flight
     wants: list[Want] = field(default_factory=list)
     lease: list[str] = field(default_factory=list)
@@ -56,6 +58,7 @@ class SweepStore:
     def register(self) -> None:
         with self._database.transaction() as tx:
             self._results = ResultStore(tx, self._source, self._actor)
+            note_source(tx, self._source.settings)
             tx.run(SWEEP.remove_dead_sweeps)
             tx.run(SWEEP.register, sweep=self._id, run_id=self._actor.run_id, lease=self._lease)
 
@@ -68,7 +71,11 @@ class SweepStore:
             **BY_INDEX,
         ) as tx:
             last_batch = tx.value(
-                SWEEP.renew, sweep=self._id, lease=self._lease, taking_work=batch.taking_work
+                SWEEP.renew,
+                sweep=self._id,
+                lease=self._lease,
+                taking_work=batch.taking_work,
+                is_retiring=batch.is_retiring,
             )
             if last_batch is None:
                 raise LeaseLostError

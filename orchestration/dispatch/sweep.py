@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import aclosing, closing, suppress
 from functools import partial
 
@@ -24,6 +24,8 @@ from orchestration.dispatch.store import Batch, LeaseLostError, Reply, SweepStor
 from orchestration.dispatch.tuning import tuned_for_sending
 
 _IDLE_SECONDS = 0.25
+_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_RENEWALS = 2
 _PROGRESS_SECONDS = 10
 
 
@@ -33,33 +35,50 @@ def sweep(
     actor: Actor,
     *,
     limit: int | None = None,
+    linger: bool = False,
     progress: Callable[[Tally], None] = lambda _: None,
 ) -> Tally:
-    """Send what is due, at most `limit` requests."""
-    limits = SweepLimits(source.settings.dispatch, limit)
-    running = _Sweep(database, source, actor, limits)
+    """Send what is due, at most `limit` requests. With `linger`, stay for rows that follow."""
+    lingers = linger and bool(source.settings.dispatch.linger)
+    limits = SweepLimits(source.settings.dispatch, limit, lingers=lingers)
+    intake = Intake(database, source, actor, lingers=lingers)
+    running = _Sweep(database, source, actor, limits, intake)
     # In a thread of its own, the loop is out of reach of signal handlers and slow logging.
     with tuned_for_sending(), ThreadPoolExecutor(1) as thread:
         done = thread.submit(uvloop.run, running.run())
         try:
-            while not wait([done], _PROGRESS_SECONDS).done:
-                progress(running.tally)
+            _report_until_done(done, running, progress)
+        except BaseException as error:
+            # Being stopped is no failure for a sweep that had caught up.
+            if isinstance(error, Exception) or not running.has_waited:
+                raise
         finally:
             limits.interrupt()
     done.result()
-    return running.tally
+    return running.tally + intake.settled
+
+
+def _report_until_done(
+    done: Future[None], running: "_Sweep", progress: Callable[[Tally], None]
+) -> None:
+    reported = None
+    while not wait([done], _PROGRESS_SECONDS * (6 if running.has_waited else 1)).done:
+        if not running.has_waited or running.tally != reported:
+            progress(reported := running.tally)
 
 
 class _Sweep:
     """Passes claimed rows from the store to the receivers' queues, and their results back."""
 
     def __init__(
-        self, database: Database, source: Source, actor: Actor, limits: SweepLimits
+        self, database: Database, source: Source, actor: Actor, limits: SweepLimits, intake: Intake
     ) -> None:
         self.tally = Tally()
+        self.has_waited = False
+        self._is_waiting = False  # for new rows, with nothing else to do
         self._settings = source.settings
         self._limits = limits
-        self._intake = Intake(database, source, actor)
+        self._intake = intake
         self._store = SweepStore(database, source, actor)
         self._results: list[Result] = []
         self._wake = asyncio.Event()
@@ -68,6 +87,8 @@ class _Sweep:
         with closing(self._intake):
             await self._intake.start()
             self._limits.start()
+            if self._intake.ready.has_retiring_sweep:
+                self._limits.note_work()
             self._store.register()
             try:
                 async with aclosing(Sender(self._settings)) as sender, asyncio.TaskGroup() as tasks:
@@ -88,24 +109,45 @@ class _Sweep:
             tasks=tasks,
         )
         receivers = LeasedReceivers(self._settings.dispatch, new_queue)
-        looking = tasks.create_task(self._intake.keep_looking(self._wake))
+        looking = tasks.create_task(self._keep_looking())
+        renewal = min(self._settings.dispatch.lease.total_seconds() / 4, _SECONDS_BETWEEN_RENEWALS)
         for number in itertools.count(1):
             batch = self._next_batch(number, receivers)
             receivers.take(await self._exchange(batch))
+            if batch.results:
+                self._limits.note_work()
             if await self._is_finished(receivers, has_news=bool(batch.results)):
                 break
+            self._is_waiting = self._limits.is_lingering and not (receivers.queues or self._results)
+            self.has_waited |= self._limits.is_lingering and receivers.are_idle
             with suppress(TimeoutError):
-                async with asyncio.timeout(_IDLE_SECONDS):
+                async with asyncio.timeout(renewal if self._is_waiting else _IDLE_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
         looking.cancel()
         for queue in receivers.queues.values():
             queue.abandon()
 
+    async def _keep_looking(self) -> None:
+        """It polls, since LISTEN would need a trigger on the table, and no pooler in between."""
+        limits, intake = self._limits, self._intake
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS if limits.is_lingering else _IDLE_SECONDS)
+            found = False
+            # The sweep's lease decides how long an outage may last.
+            with suppress(psycopg.OperationalError):
+                found = await intake.look(ready_within=1 if self._is_waiting else _IDLE_SECONDS)
+            has_successor = intake.ready.has_retiring_sweep and intake.ready.sweeps
+            if intake.is_outdated or (limits.is_retiring and has_successor):
+                limits.stop_lingering()
+            if found or intake.ready.unleased or (self._is_waiting and not limits.is_lingering):
+                self._wake.set()
+
     def _next_batch(self, number: int, receivers: LeasedReceivers) -> Batch:
         left = self._limits.requests_left
         most_claims = None if left is None else max(left - receivers.waiting, 0)
-        batch = Batch(number, self._limits.taking_work, list(self._results), most_claims)
+        taking_work, is_retiring = self._limits.taking_work, self._limits.is_retiring
+        batch = Batch(number, taking_work, list(self._results), most_claims, is_retiring)
         receivers.fill_in(batch, self._intake.ready)
         return batch
 
@@ -133,7 +175,9 @@ class _Sweep:
             # What is left are results for rows that the application keeps locked.
             self._limits.leave_within_a_lease()
             return not self._results
-        if self._results or (receivers.expect_work(self._intake.ready) and not has_news):
+        if self._results or self._limits.is_lingering:
+            return False
+        if receivers.expect_work(self._intake.ready) and not has_news:
             return False
         try:
             await self._intake.look(everywhere=True)

@@ -2,7 +2,8 @@
 INSERT INTO upkeep.sweeps (id, run_id, alive_until) VALUES (%(sweep)s, %(run_id)s, now() + %(lease)s);
 
 -- name: renew
-UPDATE upkeep.sweeps SET alive_until = now() + %(lease)s, taking_work = %(taking_work)s
+UPDATE upkeep.sweeps SET alive_until = now() + %(lease)s, taking_work = %(taking_work)s,
+                         is_retiring = %(is_retiring)s
 WHERE id = %(sweep)s RETURNING last_batch;
 
 -- name: mark_batch
@@ -69,18 +70,19 @@ ORDER BY crashes, since LIMIT 1;
 
 -- name: pauses
 -- The wanted targets may be a moment out of date, so this is asked anew for each claim.
-WITH throttled AS (SELECT receiver FROM upkeep.throttled_receivers WHERE held_until > now()),
-held AS (
+WITH held AS (
     SELECT receiver COLLATE "C", target FROM unnest(%(receivers)s::text[]) AS receiver, upkeep.manual_pauses
     UNION
     SELECT receiver COLLATE "C", unnest(targets) COLLATE "C"
     FROM json_to_recordset(%(wants)s) AS want (receiver text, targets text[])
-    WHERE receiver IN (TABLE throttled)
+    WHERE receiver IN (TABLE upkeep.throttled_receivers)
+    UNION
+    SELECT receiver, target FROM upkeep.throttled_targets WHERE held_until > now()
 )
 SELECT receiver, target, NULL AS probing FROM held
 UNION ALL
 SELECT receiver, target,
-       CASE WHEN next_probe_at > now() OR receiver IN (TABLE throttled) THEN NULL
+       CASE WHEN next_probe_at > now() OR (receiver, target) IN (TABLE held) THEN NULL
             WHEN blame <> 'path' AND paused_at <= now() - %(give_up_after)s THEN 'each'
             WHEN probes > 0 THEN 'random'
             WHEN blame = 'path' THEN 'oldest'
@@ -107,8 +109,8 @@ UPDATE upkeep.dispatch_queue SET tried_at = now() WHERE dispatch_id = ANY (%(ids
 SELECT receiver, target FROM upkeep.failing_paths WHERE kind = 'dispatch';
 
 -- name: throttle
-INSERT INTO upkeep.throttled_receivers AS known VALUES (%(receiver)s, now() + %(wait)s)
-ON CONFLICT (receiver) DO UPDATE SET held_until = greatest(known.held_until, excluded.held_until);
+INSERT INTO upkeep.throttled_targets AS known VALUES (%(receiver)s, %(target)s, now() + %(wait)s)
+ON CONFLICT (receiver, target) DO UPDATE SET held_until = greatest(known.held_until, excluded.held_until);
 
 -- name: queued_for
 SELECT dispatch_id FROM upkeep.dispatch_queue
@@ -118,7 +120,7 @@ LIMIT %(limit)s;
 -- name: is_any_paused
 SELECT EXISTS (SELECT FROM upkeep.failing_paths WHERE kind = 'dispatch' AND paused_at IS NOT NULL)
     OR EXISTS (SELECT FROM upkeep.manual_pauses)
-    OR EXISTS (SELECT FROM upkeep.throttled_receivers WHERE held_until > now());
+    OR EXISTS (SELECT FROM upkeep.throttled_targets WHERE held_until > now());
 
 -- name: drop_outdated
 -- It names the routes that have a row with a new URL. A running sweep keeps its own rows.
@@ -132,35 +134,11 @@ dropped AS (
 )
 SELECT DISTINCT receiver, dropped.target FROM dropped JOIN due ON id = dispatch_id;
 
--- name: lock_refundable
--- A row that a person has already retried or escalated is theirs.
-SELECT id FROM {dispatches}
-WHERE key = ANY (%(ids)s) AND resolved_at IS NULL AND NOT EXISTS (
-    SELECT FROM upkeep.dead_letters
-    WHERE kind = 'dispatch' AND item_id = dispatch.id COLLATE "default" AND resolved_at >= %(since)s
-)
-FOR NO KEY UPDATE OF dispatch SKIP LOCKED;
+-- name: decided_since
+SELECT item_id FROM upkeep.dead_letters
+WHERE kind = 'dispatch' AND item_id = ANY (%(ids)s) AND resolved_at >= %(since)s;
 
 -- name: refund
-WITH corrected AS (
-    UPDATE upkeep.dispatch_attempts SET outcome = 'path_failed'
-    WHERE dispatch_id = ANY (%(items)s) AND outcome = 'failed' AND at >= %(since)s
-    RETURNING dispatch_id
-)
-UPDATE {table} SET {assignments}
-FROM (SELECT dispatch_id AS upkeep_id, count(*) AS upkeep_refund FROM corrected GROUP BY 1) refunds
-WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;
-
--- name: lock_rows
-SELECT id, attempts, max_attempts, resolved_at IS NULL AS is_open FROM {dispatches}
-WHERE key = ANY (%(ids)s) FOR NO KEY UPDATE SKIP LOCKED;
-
--- name: existing
-SELECT id FROM {dispatches} WHERE key = ANY (%(ids)s);
-
--- name: store_failures
-UPDATE {table} SET {assignments}
-FROM json_to_recordset(%(failures)s) AS failure (
-    upkeep_id text, upkeep_error text, upkeep_status integer, upkeep_wait float
-)
-WHERE {key} = ANY (%(ids)s) AND {key}::text = upkeep_id;
+UPDATE upkeep.dispatch_attempts SET outcome = 'path_failed'
+WHERE dispatch_id = ANY (%(ids)s) AND outcome = 'failed' AND at >= %(since)s
+RETURNING dispatch_id;

@@ -90,7 +90,7 @@ def resume(tx: Transaction, actor: Actor, name: str) -> None:
         raise ConflictError(f"{one_line(name)} is not paused")
     for receiver in receivers:
         forget(tx, path_of((receiver, name)))
-    tx.run(SQL.unthrottle, receivers=receivers)
+    tx.run(SQL.unthrottle, name=name)
     put_on_record(tx, actor, Path("dispatch", name), "resumed", "by hand", by_hand=True)
 
 
@@ -101,7 +101,7 @@ def request_probe(tx: Transaction, actor: Actor, name: str) -> None:
         raise ConflictError(f"{one_line(name)} is not paused, so there is nothing to probe")
     for receiver in receivers:
         probe_now(tx, path_of((receiver, name)))
-    tx.run(SQL.unthrottle, receivers=receivers)
+    tx.run(SQL.unthrottle, name=name)
     put_on_record(tx, actor, Path("dispatch", name), "probe_requested", "by hand", by_hand=True)
 
 

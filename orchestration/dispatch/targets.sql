@@ -11,7 +11,7 @@ FROM (
     SELECT target, ({is_due})::integer, (next_retry_at > now() IS TRUE)::integer,
            CASE WHEN {is_due} AND isfinite(coalesce(next_retry_at, created_at))
                 THEN coalesce(next_retry_at, created_at)::timestamptz END, 0
-    FROM {dispatches} WHERE resolved_at IS NULL AND {has_no_entry}
+    FROM {dispatches} WHERE is_open AND {has_no_entry}
     UNION ALL
     SELECT target COLLATE "C", 0, 0, NULL, count(*) FROM upkeep.dead_letters
     WHERE kind = 'dispatch' AND is_open GROUP BY target
@@ -73,4 +73,4 @@ SELECT receiver FROM upkeep.failing_paths
 WHERE kind = 'dispatch' AND target = %(name)s AND paused_at IS NOT NULL ORDER BY receiver;
 
 -- name: unthrottle
-DELETE FROM upkeep.throttled_receivers WHERE receiver = ANY (%(receivers)s);
+DELETE FROM upkeep.throttled_targets WHERE target = %(name)s;

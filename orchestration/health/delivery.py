@@ -14,6 +14,7 @@ from orchestration.audit import Actor
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error
 from orchestration.dispatch import backlog
+from orchestration.dispatch.fitting import source_problems
 from orchestration.dispatch.source import JOB, Source
 from orchestration.errors import NotApplicableError, ServiceError, UpkeepError
 from orchestration.notifications.mail_table import MailTable
@@ -39,7 +40,7 @@ _SECRET_BYTES = range(24, 65)
 def sweep_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:
     with database.transaction() as tx:
         source = Source.find(tx, settings)
-        problems = source.problems(tx)
+        problems = source_problems(tx, source)
         yield from problems
         if has_error(problems):
             return
@@ -65,7 +66,11 @@ def _signing_problems(settings: Settings) -> Iterator[Problem]:
         settings.customer_webhook_url,
         settings.order_restart_url,
     )
-    if not settings.signing_secrets and (settings.job(JOB).enabled or any(others)):
+    has_own_form = (
+        settings.dispatch.signature or "signing_secret" in settings.tables.dispatch_errors.columns
+    )
+    dispatches_are_unsigned = settings.job(JOB).enabled and not has_own_form
+    if not settings.signing_secrets and (dispatches_are_unsigned or any(others)):
         but = ", except to targets with secrets of their own" if any(own.values()) else ""
         text = f"Webhooks go out unsigned{but}, so a receiver cannot tell them from forged ones"
         yield Problem(text, f"set UPKEEP_SIGNING_SECRETS to {make_one}", "warning")

@@ -8,26 +8,22 @@ from typing import Literal
 import psycopg
 
 from orchestration.database import Database, Table
-from orchestration.database.isolation import isolate_refusals
 from orchestration.database.migrate import pending_migrations
 from orchestration.database.problems import (
     Problem,
-    has_error,
-    rights_that_triggers_lack,
     table_problems,
 )
-from orchestration.database.queries import compose
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.queue_table import dispatch_table
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.daemon import Daemon
 from orchestration.health.delivery import channel_problems, order_findings, sweep_findings
 from orchestration.health.privacy import privacy_findings
 from orchestration.health.rules import meaning_findings, rule_findings
+from orchestration.health.sweep_trial import sweep_trial
 from orchestration.presets import all_rules
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
-from orchestration.settings.values import suggestion
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ def examine(database: Database, settings: Settings) -> list[Note]:
     if all(note.level != "error" for note in notes):
         areas = {
             "retry_dispatches": chain(
-                sweep_findings(database, settings), _sweep_trial(database, settings)
+                sweep_findings(database, settings), sweep_trial(database, settings)
             ),
             "reprocess_orders": order_findings(database, settings),
             **{job: rule_findings(database, settings, r) for job, r in all_rules(settings).items()},
@@ -81,46 +77,12 @@ def _database(database: Database, settings: Settings) -> Iterator[Problem]:
             yield Problem(f"Migrations are pending: {', '.join(pending)}", "run: upkeep migrate")
             # The jobs' own statements cannot be planned yet, but the mapping can be checked.
             for name in REFERENCE:
-                table = Table.reference(settings, name)
+                is_queue = name == "dispatch_errors"
+                table = (
+                    dispatch_table(tx, settings) if is_queue else Table.reference(settings, name)
+                )
                 if table.declared or table.exists(tx):
                     yield from table_problems(tx, table)
-
-
-def _sweep_trial(database: Database, settings: Settings) -> Iterator[Problem]:
-    """Only a real write meets a policy's WITH CHECK, or what a trigger needs."""
-    with database.transaction() as tx, tx.savepoint(undo=True):
-        source = Source.find(tx, settings)
-        if has_error(source.problems(tx)):
-            return
-        table = source.table
-        yield from rights_that_triggers_lack(tx, table, "UPDATE")
-        named = set(settings.dispatch.targets)
-        known = (
-            tx.column(compose("SELECT DISTINCT target_workflow::text FROM {} row", table.view()))
-            if named
-            else []
-        )
-        for target in sorted(named - set(known)):
-            hint = suggestion(target, filter(None, known)) if any(known) else "check its spelling"
-            yield Problem(
-                f"No row has the target {target}, which [dispatch.targets] names", hint, "warning"
-            )
-        open_rows = (
-            "SELECT id FROM {} row WHERE resolved_at IS NULL LIMIT 10 FOR UPDATE SKIP LOCKED"
-        )
-        resolving = table.set_clause(table.writable(resolved_at=compose("now()")))
-        update = compose(
-            "UPDATE {} SET {} WHERE {} IN ({})",
-            table.sql,
-            resolving,
-            table.key,
-            compose(open_rows, table.view()),
-        )
-        for _, error in isolate_refusals(tx, [update], lambda _: tx.run(update)):
-            yield Problem(
-                f"A trial of storing a result failed: {describe(error)}",
-                "see its grants, policies and triggers",
-            )
 
 
 def daemon_note(daemon: Daemon, settings: Settings) -> Note:

@@ -5,6 +5,7 @@ A table that the settings name must exist in any case. These are the ones that a
 
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem
+from orchestration.dispatch.queue_table import dispatch_table
 from orchestration.dispatch.source import JOB as SWEEP
 from orchestration.presets import all_rules
 from orchestration.settings import Settings
@@ -23,19 +24,20 @@ def remember_tables(tx: Transaction, settings: Settings) -> None:
 def lost_tables(tx: Transaction, settings: Settings, job: str) -> list[Problem]:
     missing = [
         name
-        for name in _tables_of(settings, job)
+        for name in _tables_of(tx, settings, job)
         if not (table := Table.reference(settings, name)).declared and not table.exists(tx)
     ]
     known = tx.column(SQL.known) if missing else []
     return [_problem(name, job) for name in missing if name in known]
 
 
-def _tables_of(settings: Settings, job: str) -> list[str]:
+def _tables_of(tx: Transaction, settings: Settings, job: str) -> list[str]:
     if not settings.job(job).enabled:
         return []
     if job == SWEEP:
         # Without its events, a sweep would send each row without its payload.
-        has_events = Table.reference(settings, "dispatch_errors").has("event_id")
+        table = dispatch_table(tx, settings)
+        has_events = table.has("event_id") and not table.has("payload")
         return ["dispatch_errors", "events"] if has_events else ["dispatch_errors"]
     rule = all_rules(settings).get(job)
     return [name for name in REFERENCE if rule and rule.table.setting == f"tables.{name}"]

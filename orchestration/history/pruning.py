@@ -1,10 +1,16 @@
 """Bounds Upkeep's own tables. Open dead letters, holds, erasures and counters always stay."""
 
+from contextlib import suppress
+
 from orchestration.audit import Actor
 from orchestration.audit.chain import prune_chain
 from orchestration.audit.events import newest_number
 from orchestration.database import Database, Queries
+from orchestration.database.problems import has_error
 from orchestration.database.queries import identifier
+from orchestration.dispatch.fitting import source_problems
+from orchestration.dispatch.source import STATES, Source
+from orchestration.errors import MissingTableError, NotApplicableError
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -18,7 +24,7 @@ _OLD = {
     "events": SQL.old_events,
     "dead_letters": SQL.old_dead_letters,
     "leases": SQL.old_leases,
-    "throttled_receivers": SQL.old_leases,
+    "throttled_targets": SQL.old_leases,
     "uncounted_failures": SQL.old_by_time,
     "failing_paths": SQL.old_failures,
     "target_totals": SQL.old_totals,
@@ -38,4 +44,14 @@ def prune_tables(database: Database, settings: Settings, actor: Actor) -> dict[s
             pruned[table] += count
             if count < _BATCH:
                 break
+    pruned["dispatch_states"] = _prune_dispatch_states(database, settings)
     return pruned | {"audit_records": prune_chain(database, actor, settings.history.audit)}
+
+
+def _prune_dispatch_states(database: Database, settings: Settings) -> int:
+    """Those of rows that have gone. A table that does not fit may only be hiding its rows."""
+    with suppress(NotApplicableError, MissingTableError), database.transaction() as tx:
+        source = Source.find(tx, settings)
+        if source.filter and not has_error(source_problems(tx, source)):
+            return tx.run(source.query(STATES.prune))
+    return 0

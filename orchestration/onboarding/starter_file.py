@@ -1,6 +1,5 @@
 """Looks at the database, and drafts an `upkeep.toml` for it."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +8,8 @@ from orchestration.data_map.links import as_setting
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, is_of_kind, missing_rights, quoted
 from orchestration.database.queries import verbatim
+from orchestration.onboarding.queue_draft import draft_queue
+from orchestration.onboarding.toml_text import as_toml
 from orchestration.presets.meanings import meanings_of
 from orchestration.privacy.detectors import looks_personal
 from orchestration.redaction import one_line
@@ -51,6 +52,8 @@ def draft_settings(tx: Transaction) -> str:
         matches = [table for table in tables if _is_called(table.name, name)]
         if matches:
             lines += [*_section(tx, name, matches), ""]
+        elif name == "dispatch_errors" and (queue := draft_queue(tx, tables)):
+            lines += [*queue, ""]
         else:
             lines += [
                 f"# No table looks like {name}. If there is one, name it in [tables.{name}].",
@@ -74,16 +77,16 @@ def _section(tx: Transaction, name: str, matches: list[Table]) -> Iterator[str]:
         found["id"] = keys[0]
     yield f"[tables.{name}]"
     if len(matches) > 1:
-        yield f"# TODO: or is it one of {_toml([other.label for other in matches[1:]])}?"
+        yield f"# TODO: or is it one of {as_toml([other.label for other in matches[1:]])}?"
     if table.schema != "public":
-        yield f"schema = {_toml(table.schema)}"
-    yield f"table = {_toml(table.name)}"
-    yield from (f"columns.{ours} = {_toml(its)}" for ours, its in found.items() if ours != its)
+        yield f"schema = {as_toml(table.schema)}"
+    yield f"table = {as_toml(table.name)}"
+    yield from (f"columns.{ours} = {as_toml(its)}" for ours, its in found.items() if ours != its)
     for column in sorted(reference.required.keys() - found.keys()):
         yield f'# TODO: no match, but needed: columns.{column} = ""'
     if missing := [column for column in reference.optional if column not in found]:
         yield '# TODO: no match. Map each (columns.NAME = "…" or { sql = "…" }) or leave it here:'
-        yield f"# absent = {_toml(missing)}"
+        yield f"# absent = {as_toml(missing)}"
     yield from _meanings(tx, name, table, found)
     if name in ("leads", "import_jobs"):
         known = {*found.values(), *reference.unused}
@@ -103,7 +106,7 @@ def _meanings(tx: Transaction, name: str, table: Table, found: dict[str, str]) -
             sql = f"{quoted(tx, found[column])}{' ' * (test[0] != ':')}{test}"
             mapped = replace(table, sources=found, meanings={meaning: verbatim(sql)})
             yield f"# TODO: confirm that {one_line(next(meanings_of(tx, mapped, name)))}"
-            yield f"# meanings.{meaning} = {_toml(sql)}"
+            yield f"# meanings.{meaning} = {as_toml(sql)}"
         else:
             yield f'# TODO: say in SQL when a row is {meaning}: meanings.{meaning} = ""'
 
@@ -111,15 +114,15 @@ def _meanings(tx: Transaction, name: str, table: Table, found: dict[str, str]) -
 def _unclassed(name: str, columns: list[str]) -> Iterator[str]:
     personal = [column for column in columns if name == "leads" and looks_personal(column)]
     for column in personal:
-        yield f'# TODO: looks personal: personal.{_toml(column)} = "null"'
+        yield f'# TODO: looks personal: personal.{as_toml(column)} = "null"'
     if others := [column for column in columns if column not in personal]:
-        yield f"# TODO: confirm: not_personal = {_toml(others)}"
+        yield f"# TODO: confirm: not_personal = {as_toml(others)}"
 
 
 def _related(tx: Transaction, name: str, table: Table) -> Iterator[str]:
     for child in catalog.foreign_keys_to(tx, table):
         yield (
-            f"# TODO: {_toml(child.name)} refers to it; scrub or delete its rows with "
+            f"# TODO: {as_toml(child.name)} refers to it; scrub or delete its rows with "
             f"[[tables.{name}.related]] and link = {as_setting(child)}"
         )
 
@@ -129,7 +132,3 @@ def _is_called(given: str, reference: str) -> bool:
         return re.sub(r"[\W_]", "", name.lower()).removesuffix("s")
 
     return plain(given) in map(plain, (reference, *_OTHER_NAMES.get(reference, ())))
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -11,7 +11,7 @@ from orchestration.database.leases import Lease
 from orchestration.errors import ConflictError, NotFoundError, StatusError
 from orchestration.orders.backend import Backend
 from orchestration.orders.dead import cleaned
-from orchestration.orders.service import TABLE, Failure, has_status, retry_count_of
+from orchestration.orders.service import TABLE, Failure, has_status, retry_count_of, workflow_id
 
 SQL = Queries(__file__)
 
@@ -40,7 +40,7 @@ class Attempt(BaseModel):
 
     @property
     def workflow_id(self) -> str:
-        return f"order-fulfillment-{self.order_id}-retry-{self.number}"
+        return workflow_id(self.order_id, self.number)
 
     @property
     def idempotency_key(self) -> str:

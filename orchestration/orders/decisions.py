@@ -98,7 +98,8 @@ def _retry(backend: Backend, lease: Lease, entry: Entry) -> None:
 
 
 def _cancel(backend: Backend, entry: Entry, decision: Decision) -> Message:
-    reason = decision.notes or "The order could not be fulfilled."
+    given = decision.notes if decision.customer_reason is None else decision.customer_reason
+    reason = given or "The order could not be fulfilled."
     order = backend.service.order(entry.item_id)
     if not has_status(order, ("cancelled", "canceled")):
         if has_status(order, backend.settings.orders.finished_statuses):

@@ -90,3 +90,7 @@ def retry_count_of(service: OrderService, order_id: str, otherwise: int) -> Retr
         return service.retry_count(order_id)
     except NotFoundError:  # some services keep no count until the first increment
         return RetryCount(retry_count=otherwise)
+
+
+def workflow_id(order_id: str, restart: int) -> str:
+    return f"order-fulfillment-{order_id}-retry-{restart}"

@@ -1,7 +1,6 @@
 """URLs and secrets in the settings. No error about one repeats its value."""
 
 import base64
-import binascii
 import re
 from typing import Annotated
 from urllib.parse import quote, unquote, urlsplit
@@ -61,6 +60,11 @@ def _webhook_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return headers
 
 
+def _header_name(name: str) -> str:
+    _webhook_headers(_headers({name: SecretStr("")}))
+    return name
+
+
 def _escape_password(url: str) -> str:
     """Percent-encode a password that was pasted as it is. One that is valid as written stays."""
     match = re.fullmatch(r"(\w+://[^:/]*:)(.*)(@[^@/?]*(?:[/?].*)?)", url)
@@ -104,12 +108,17 @@ def _secret_http_url(secret: SecretStr) -> SecretStr:
     return secret
 
 
-def _signing_secret(secret: SecretStr) -> SecretStr:
+def is_signing_secret(secret: SecretStr) -> bool:
+    """Whether it has the form that Standard Webhooks asks for."""
     try:
-        if len(signing_key(secret)) >= 16:
-            return secret
-    except binascii.Error:
-        pass
+        return len(signing_key(secret)) >= 16
+    except ValueError:
+        return False
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    if is_signing_secret(secret):
+        return secret
     raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
 
 
@@ -132,6 +141,7 @@ LongSecret = Annotated[Secret, AfterValidator(_long_secret)]
 SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
 SecretHttpUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
 Headers = Annotated[dict[str, Secret], AfterValidator(_headers)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 WebhookHeaders = Annotated[Headers, AfterValidator(_webhook_headers)]
 DatabaseUrl = Annotated[Secret, AfterValidator(_database_url)]
 SmtpUrl = Annotated[Secret, AfterValidator(_smtp_url)]

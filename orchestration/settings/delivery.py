@@ -11,12 +11,16 @@ from pydantic import (
     Field,
     FilePath,
     JsonValue,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 from yarl import URL
 
 from orchestration.settings.credentials import (
+    HeaderName,
     Headers,
     Secret,
     SecretHttpUrl,
@@ -72,6 +76,27 @@ def _tls(
     return context
 
 
+class SignatureSettings(Section):
+    """An HMAC in a form that the application's receivers already check."""
+
+    header: HeaderName
+    signs: Text = "{body}"
+    digest: Literal["sha1", "sha256", "sha384", "sha512"] = "sha256"
+    encoding: Literal["hex", "base64"] = "hex"
+    prefix: Annotated[str, Field(pattern=r"^[ -~]*$")] = ""
+    timestamp_header: HeaderName | None = None
+    secret: Secret | None = None
+
+    @model_validator(mode="after")
+    def _can_be_verified(self) -> Self:
+        rest = f"{self.signs.replace('{body}', '', 1)} {self.prefix}".replace("{timestamp}", "")
+        if "{body}" not in self.signs or "{" in rest or "}" in rest:
+            raise ValueError(
+                "`signs` needs {body} once. It and `prefix` may have {timestamp}, and no other {"
+            )
+        return self
+
+
 class TargetSettings(Section):
     body: Body | None = None
     timeout: Period | None = None
@@ -80,6 +105,7 @@ class TargetSettings(Section):
     receivers: tuple[Annotated[Text, AfterValidator(_receiver)], ...] = ()
     headers: WebhookHeaders = Field(default_factory=dict)
     signing_secrets: tuple[SigningSecret, ...] = ()
+    signature: SignatureSettings | None = None
     keep_answer: bool = False
 
     @field_validator("signing_secrets", mode="before")
@@ -89,7 +115,8 @@ class TargetSettings(Section):
 
     @model_validator(mode="after")
     def _credentials_have_a_receiver(self) -> Self:
-        if not self.trusted_receivers and (self.headers or self.signing_secrets):
+        secret = self.signature and self.signature.secret
+        if not self.trusted_receivers and (self.headers or self.signing_secrets or secret):
             raise ValueError(
                 "say who may get its headers and signatures: set `url`, "
                 'or receivers = ["https://hooks.example.com"]'
@@ -124,6 +151,13 @@ class ReceiverSettings(Section):
         return _tls(self.ca, self.client_certificate, self.client_key)
 
 
+def _linger(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate("always" if str(given).strip().lower() == "always" else given)
+    except ValidationError:
+        raise ValueError('write a time such as "2m" or "0s", or "always"') from None
+
+
 class BackoffSettings(Section):
     kind: Literal["linear", "exponential"] = "linear"
     step: Period = timedelta(minutes=5)
@@ -149,6 +183,7 @@ class DispatchSettings(Section):
     concurrency: Concurrency = 10
     rate: Rate | None = None
     time_budget: Period = timedelta(minutes=10)
+    linger: Annotated[Duration | Literal["always"], WrapValidator(_linger)] = timedelta(minutes=2)
     lease: Period = timedelta(seconds=60)
     max_receivers: Count = 200
     max_sweeps: Annotated[int, Field(ge=1, le=100)] = 1
@@ -157,6 +192,7 @@ class DispatchSettings(Section):
     burst_threshold: Count = 10
     backoff: BackoffSettings = BackoffSettings()
     pausing: PausingSettings = PausingSettings()
+    signature: SignatureSettings | None = None
     targets: dict[str, TargetSettings] = Field(default_factory=dict)
     receivers: dict[str, ReceiverSettings] = Field(default_factory=dict)
 
@@ -167,11 +203,16 @@ class DispatchSettings(Section):
             return given
         return {_receiver(url): limits for url, limits in given.items()}
 
+    def signature_for(self, target: str) -> SignatureSettings | None:
+        own = self.targets.get(target)
+        return (own and own.signature) or self.signature
+
     @property
     def in_force(self) -> dict[str, object]:
         """What the audit trail keeps of these."""
-        secrets = {
-            "targets": {"__all__": {"url", "headers", "signing_secrets"}},
+        secrets: dict[str, Any] = {
+            "targets": {"__all__": {"url", "headers", "signing_secrets", "signature"}},
+            "signature": {"secret"},
             "receivers": {"__all__": {"proxy"}},
         }
         return self.model_dump(mode="json", exclude_none=True, exclude=secrets)

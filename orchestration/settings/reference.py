@@ -11,6 +11,7 @@ class Reference:
     required: dict[str, Kind]
     optional: dict[str, Kind]
     unused: tuple[str, ...] = ()  # known not to be personal; a table may have them or not
+    on_request: dict[str, Kind] = field(default_factory=dict)  # read only if the settings map them
     # Conditions that settings may restate: the column each rests on, and the test of it.
     meanings: dict[str, tuple[str, str]] = field(default_factory=dict)
 
@@ -34,6 +35,7 @@ REFERENCE = {
         | _all("integer", "http_status max_attempts")
         | _all("timestamptz", "last_attempt_at created_at"),
         unused=("error_code",),
+        on_request={"payload": "jsonb", "signing_secret": "text"},
     ),
     "events": Reference(
         required=_all("key", "id") | _all("jsonb", "payload"),

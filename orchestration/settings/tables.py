@@ -106,8 +106,28 @@ class TableMapping(_Table):
     related: tuple[RelatedTable, ...] = ()
 
 
+class DispatchMapping(TableMapping):
+    filter: Sql | None = None
+    on_delivered: dict[Name, Sql] = Field(default_factory=dict)
+    on_failed: dict[Name, Sql] = Field(default_factory=dict)
+    on_dead: dict[Name, Sql] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _outcomes_fit(self) -> Self:
+        written = {*self.on_delivered, *self.on_failed, *self.on_dead}
+        if written and not self.filter:
+            raise ValueError(
+                "on_delivered, on_failed and on_dead need a filter that picks the rows to send, "
+                """such as filter = "status = 'failed'\""""
+            )
+        for name in ("id", "payload"):
+            if self.columns.get(name, name) in written:
+                raise ValueError(f"an outcome may not write the column that holds the {name}")
+        return self
+
+
 class Tables(Section):
-    dispatch_errors: TableMapping = TableMapping()
+    dispatch_errors: DispatchMapping = DispatchMapping()
     events: TableMapping = TableMapping()
     leads: TableMapping = TableMapping()
     users: TableMapping = TableMapping()
@@ -118,8 +138,12 @@ class Tables(Section):
     @classmethod
     def _fits_the_reference(cls, mapping: TableMapping, info: ValidationInfo) -> TableMapping:
         reference = REFERENCE[str(info.field_name)]
-        require_known(mapping.columns, [*reference.columns, *reference.unused], "column")
-        require_known(mapping.absent, [*reference.optional, *reference.unused], "optional column")
+        known = [*reference.columns, *reference.unused, *reference.on_request]
+        require_known(mapping.columns, known, "column")
+        optional = {*reference.optional, *reference.unused}
+        if isinstance(mapping, DispatchMapping) and mapping.filter:
+            optional = {*known} - {"id", "payload"}
+        require_known(mapping.absent, optional, "optional column")
         require_known(mapping.meanings, reference.meanings, "meaning")
         if isinstance(mapping.columns.get("id"), Expression):
             raise ValueError("columns.id must name a column, not an expression")

@@ -123,3 +123,56 @@ def test_an_order_shows_its_restarts_and_a_part_that_is_off_says_so(app, visit, 
     assert "After jammed; it is running" in words(kim.get("/failing/item?kind=order&id=A-1"))
     assert "not in use: retry_dispatches is switched off" in words(kim.get("/targets"))
     assert kim.get("/").status_code == 200
+
+
+def test_failing_shows_upkeeps_last_attempt_and_the_pause(app, visit, serve):
+    kim = visit("kim", "operator")
+    app.add_dispatch(serve(410).url)
+    app.sweep()
+    app.add_dispatches(serve(401).url, 30)
+    app.sql("UPDATE dispatch_errors SET http_status = 503")
+    app.sweep()
+    shown = words(kim.get("/failing"))
+    assert (shown.count("HTTP 401"), shown.count("when its target resumes")) == (30, 30)
+    assert "HTTP 503" not in shown
+    dialog = kim.submit("/dead-letters/preview", resolution="manual_retry", numbers=1)
+    assert "Nothing is sent to billing until it resumes" in notice(kim.confirm(dialog))
+
+
+def test_a_small_target_that_always_fails_is_named_and_each_page_tells_the_end(app, visit, serve):
+    receiver = serve(lambda _: 200 if len(receiver.requests) > 2 else 500)
+    kim = visit("kim", "operator")
+    key = app.add_dispatches(receiver.url, 2, attempts=2)[0]
+    page = f"/failing/item?kind=dispatch&id={key}"
+    app.sweep()
+    assert "billing fails each time" in words(kim.get("/"))
+    assert "Is dead letter DL-" in words(kim.get(page))
+    app.resolve("manual_retry", kind="dispatch")
+    assert "Waits for its next attempt" in words(kim.get("/dead-letters/DL-1"))
+    app.sweep()
+    for address in (page, "/dead-letters/DL-1", "/dead-letters?state=resolved"):
+        assert "Delivered (just now)" in words(kim.get(address)).replace("( ", "(").replace(
+            " )", ")"
+        )
+    assert "fails each time" not in words(kim.get("/"))
+    assert kim.get(f"{page}x").status_code == 404
+
+
+def test_an_orders_cause_is_found_as_shown_its_end_is_told_and_its_note_stays_here(
+    app, visit, serve
+):
+    app.configure(order_restart_url=serve().url, customer_webhook_url=serve().url)
+    app.sql(
+        "INSERT INTO upkeep.orders (order_id, status, content, retry_count, failure_status)"
+        " VALUES ('a', 'failed', '{}', 5, 'pick_timeout'), ('b', 'failed', '{}', 0, 'other')"
+    )
+    app.reprocess()
+    app.sql("UPDATE upkeep.orders SET status = 'completed' WHERE order_id = 'b'")
+    kim = visit("kim", "operator")
+    shown = words(kim.get("/failing/item?kind=order&id=b"))
+    assert "workflow order-fulfillment-b-retry-1; it has completed" in shown
+    assert "DL-1" in words(kim.get("/dead-letters?q=pick timeout"))
+    dialog = kim.submit("/dead-letters/preview", resolution="cancelled", numbers=1)
+    kim.confirm(dialog, notes="smells of fraud")
+    [message] = app.messages("channel = 'customer'")
+    assert "could not be fulfilled" in message.body

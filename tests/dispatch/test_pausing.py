@@ -12,7 +12,7 @@ from tests.support.servers import raw, tls
 PROBE_NOW = "UPDATE upkeep.failing_paths SET next_probe_at = now() WHERE paused_at IS NOT NULL"
 A_DAY_LATER = (
     "UPDATE upkeep.failing_paths SET next_probe_at = now(), paused_at = now() - interval '1 day';"
-    "DELETE FROM upkeep.throttled_receivers"
+    "DELETE FROM upkeep.throttled_targets"
 )
 ALL_DUE = "UPDATE dispatch_errors SET next_retry_at = now()"
 TWO_LENGTHS = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nContent-Length: 2\r\n\r\nok"
@@ -201,16 +201,26 @@ def test_switching_pausing_off_ends_a_pause(app, paused):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_retry_after_holds_for_the_whole_receiver(app, serve, status):
+def test_retry_after_holds_the_whole_receiver_once_two_targets_have_got_it(app, serve, status):
     receiver = serve((status, b"", {"Retry-After": "3600"}))
     app.configure(dispatch={"concurrency": 1})
     app.add_dispatches(receiver.url, 30, attempts=2)
-    app.add_dispatch(receiver.url, target_workflow="another")
-    assert app.sweep() == {"path_failed": 1}
+    for target in ("second", "third"):
+        app.add_dispatch(receiver.url, target_workflow=target)
+    assert app.sweep() == {"path_failed": 2}
     assert app.sweep() == {}
-    assert headlines(app) == [PAUSED]
+    assert headlines(app) == [PAUSED] * 2
     wait = app.value("SELECT next_probe_at - now() FROM upkeep.failing_paths")
     assert round(wait / timedelta(minutes=1)) == 60
+
+
+@pytest.mark.parametrize("pausing", [True, False])
+def test_one_targets_429_holds_back_no_other_on_its_host(app, serve, pausing):
+    receiver = serve(lambda r: (429, b"", {"Retry-After": "3600"}) if r.path == "/full" else 200)
+    app.configure(dispatch={"concurrency": 1, "pausing": {"enabled": pausing}})
+    app.add_dispatches(f"{receiver.url}/full", 30, "full")
+    app.add_dispatches(f"{receiver.url}/free", 30, "free")
+    assert app.sweep() == {"path_failed" if pausing else "failed": 1, "delivered": 30}
 
 
 def test_a_rate_limit_is_waited_out_in_order_and_without_an_alert(app, serve):

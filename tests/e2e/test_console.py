@@ -110,6 +110,18 @@ def test_the_person_on_call_is_told_live_and_decides_by_keyboard_and_once(app, p
     assert app.dead_letters()[0].resolution == "manual_retry"
 
 
+def test_a_second_enter_does_not_resume_another_target(app, page):
+    with app.open() as upkeep:
+        for target in ("first", "second"):
+            app.add_dispatch("http://127.0.0.1:1", target_workflow=target)
+            upkeep.targets.pause(target, "moving")
+    sign_in(app, page, "operator")
+    page.goto("targets")
+    button(page, "Resume").first.press("Enter")
+    expect(button(page, "Resume")).to_have_count(1)
+    expect(page.locator("#main")).to_be_focused()
+
+
 def test_the_officer_downloads_and_erases_after_a_preview(app, page):
     sign_in(app, page, "privacy_officer")
     page.get_by_role("link", name="Requests", exact=True).click()

@@ -21,7 +21,7 @@ from orchestration.database.migrate import create_app_tables, migrate
 from orchestration.dead_letters.entries import Filter
 from orchestration.dead_letters.resolution import Decision, Resolver
 from orchestration.dispatch.dead import settle
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.sweep import sweep
 from orchestration.health.checks import all_checks, run_checks
 from orchestration.local.postgres import EmbeddedPostgres
@@ -210,7 +210,7 @@ class Application:
         actor = Actor("retry_dispatches", str(uuid4()))
         with self.database() as database:
             with database.transaction() as tx:
-                source = Source.checked(tx, self.settings)
+                source = checked_source(tx, self.settings)
             tally = settle(database, source, actor) + sweep(database, source, actor, **options)
         return {how: sum(n for (_, h), n in tally.items() if h == how) for _, how in tally}
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 _PRELUDE = """
 from orchestration.audit import Actor
-from orchestration.dispatch.source import Source
+from orchestration.dispatch.fitting import checked_source
 from orchestration.dispatch.sweep import sweep
 from orchestration.local.databases import application_database
 from orchestration.presets import all_rules
@@ -18,7 +18,7 @@ database = application_database(settings)
 """
 SWEEP = """
 with database.transaction() as tx:
-    source = Source.checked(tx, settings)
+    source = checked_source(tx, settings)
 sweep(database, source, Actor("retry_dispatches", "worker"))
 """
 

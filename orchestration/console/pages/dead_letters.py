@@ -41,6 +41,7 @@ class Choice(Filters):
 class Decision(Choice, Confirmation):
     up_to_number: Number  # what has died since the preview is left alone
     notes: Prose = ""
+    customer_reason: Prose = ""
 
 
 @router.get("")
@@ -48,7 +49,16 @@ def dead_letters(
     request: Request, upkeep: SignedIn, filters: Annotated[Filters, Query()]
 ) -> Response:
     listing = upkeep.deliveries.dead(filters.search, filters.page)
-    return render(request, "dead_letters.html", listing=listing, filters=filters, per_page=PER_PAGE)
+    resolved = [(item.kind, item.item_id) for item in listing.items if filters.state == "resolved"]
+    fates = upkeep.deliveries.fates(resolved) if resolved else {}
+    return render(
+        request,
+        "dead_letters.html",
+        listing=listing,
+        fates=fates,
+        filters=filters,
+        per_page=PER_PAGE,
+    )
 
 
 @router.post("/preview")
@@ -64,7 +74,9 @@ def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) ->
     def carry_out() -> str:
         search = replace(given.chosen, up_to_number=given.up_to_number)
         entries = upkeep.deliveries.dead_entries(search)
-        outcomes = upkeep.dead_letters.resolve(entries, given.resolution, given.notes)
+        outcomes = upkeep.dead_letters.resolve(
+            entries, given.resolution, given.notes, given.customer_reason
+        )
         return _worded(Resolved.of(outcomes), given.resolution)
 
     return notice(once(given, carry_out))
@@ -74,7 +86,9 @@ def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) ->
 def dead_letter(request: Request, upkeep: SignedIn, reference: Line) -> Response:
     entry = upkeep.dead_letters.get(exact_name(reference))
     moments = timeline(upkeep, entry.kind, entry.item_id, entry.history)
-    return render(request, "dead_letter.html", entry=entry, moments=moments)
+    item = entry.kind, entry.item_id
+    fate = upkeep.deliveries.fates([item]).get(item) if entry.resolved else None
+    return render(request, "dead_letter.html", entry=entry, moments=moments, fate=fate)
 
 
 def _worded(result: Resolved, resolution: Resolution) -> str:
@@ -84,4 +98,8 @@ def _worded(result: Resolved, resolution: Resolution) -> str:
     parts = [f"{label(resolution).capitalize()} {counted(len(result.resolved), 'dead letter')}."]
     if result.failed:
         parts.append(f"{len(result.failed):,} could not be: {reasons}.")
+    if result.paused_targets:
+        parts.append(
+            f"Nothing is sent to {listed(result.paused_targets, most=3)} until it resumes."
+        )
     return " ".join([*parts, *(f"Could not tell {who}." for who in result.not_told)])

@@ -10,6 +10,7 @@ from orchestration.console.filters import Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
 from orchestration.dead_letters.entries import Kind
+from orchestration.errors import NotFoundError
 
 router = APIRouter()
 
@@ -33,7 +34,12 @@ def failing(request: Request, upkeep: SignedIn, filters: Annotated[Filters, Quer
 def item(request: Request, upkeep: SignedIn, which: Annotated[WhichItem, Query()]) -> Response:
     found = upkeep.deliveries.failing_item(which.kind, which.id)
     moments = timeline(upkeep, which.kind, which.id)
-    return render(request, "failing_item.html", item=found, moments=moments)
+    if found:
+        return render(request, "failing_item.html", item=found, moments=moments)
+    item = which.kind, which.id
+    if not (fate := upkeep.deliveries.fates([item]).get(item)):
+        raise NotFoundError("Upkeep knows no such item, or no longer")
+    return render(request, "settled_item.html", which=which, fate=fate, moments=moments)
 
 
 @router.post("/failing/retry")

@@ -29,6 +29,7 @@ def overview(request: Request, upkeep: SignedIn) -> Response:
         status=upkeep.status(),
         checks=upkeep.overview.checks(),
         pauses=upkeep.overview.pauses(),
+        failing_targets=upkeep.overview.failing_targets(),
         alerts=upkeep.overview.unsent_alerts(_ALERTS_IN_OVERVIEW, within=timedelta(days=1)),
         duties=upkeep.overview.duties(),
         requests=upkeep.requests.find(state="unfinished"),

@@ -100,6 +100,12 @@ on("click", ({ target }) => {
 // Staying up to date
 
 const focusable = () => [...document.querySelectorAll("#content :is(a, button, input:not([type=hidden]), select)")];
+const purposeOf = (control) => JSON.stringify([
+  control.textContent,
+  ...["href", "hx-get", "name", "value"].map((name) => control.getAttribute(name)),
+  control.form?.getAttribute("hx-post"),
+  ...[...(control.form?.querySelectorAll("input[type=hidden]:not([name=once])") ?? [])].map((each) => each.value),
+]);
 const isEdited = (field) =>
   field.options ? field.selectedIndex !== Math.max(0, [...field.options].findIndex((each) => each.defaultSelected))
   : field.value !== field.defaultValue || field.checked !== field.defaultChecked;
@@ -121,11 +127,10 @@ async function refresh({ unlessInUse = false } = {}) {
     if (!answer.ok) return say(`This page is out of date. ${answer.status === 502 ? NO_ANSWER : text}`, "warn stale");
     one("#notices .stale")?.remove();
     const focused = focusable().find((each) => each === document.activeElement);
-    const place = focusable().indexOf(focused);
+    const wanted = focused && purposeOf(focused);
     htmx.swap("#content", text, { swapStyle: "outerHTML", settleDelay: 0 }, { select: "#content" });
-    // Another button may have taken its place, which Enter must not press unawares.
-    const successor = focusable()[place];
-    if (focused) (successor?.textContent === focused.textContent ? successor : one("#main")).focus({ preventScroll: true });
+    // Another row's button may have taken its place, which Enter must not press unawares.
+    if (focused) (focusable().find((each) => purposeOf(each) === wanted) ?? one("#main")).focus({ preventScroll: true });
   } catch {
     say(NO_ANSWER, "warn stale");
   }

@@ -3,9 +3,11 @@
 from functools import partial
 
 from orchestration.checks import Check, CheckContext, Finding, rows_of
-from orchestration.database import Queries, Table
+from orchestration.database import Queries
 from orchestration.database.problems import refuse_on_errors, require_present, table_problems
 from orchestration.database.queries import Template
+from orchestration.dispatch.queue_table import dispatch_table
+from orchestration.dispatch.source import Source
 from orchestration.outbox.messages import channels_that_are_set
 
 SQL = Queries(__file__, "queues.sql")
@@ -65,7 +67,7 @@ def _in_outbox(query: Template, context: CheckContext) -> Finding:
 
 
 def _in_dispatches(query: Template, context: CheckContext) -> Finding:
-    table = Table.reference(context.settings, "dispatch_errors")
+    table = dispatch_table(context.tx, context.settings)
     require_present(context.tx, table)
     refuse_on_errors(table_problems(context.tx, table))
-    return context.find(query.format(rows=table.view()))
+    return context.find(query.format(rows=Source.find(context.tx, context.settings).rows))

@@ -2,7 +2,7 @@
 
 -- name: dispatch_overdue
 SELECT id FROM {rows} dispatch
-WHERE resolved_at IS NULL AND coalesce(attempt_count, 1) < coalesce(max_attempts, 3)
+WHERE is_inside AND resolved_at IS NULL AND coalesce(attempt_count, 1) < coalesce(max_attempts, 3)
   AND coalesce(next_retry_at, last_attempt_at, created_at, '-infinity') < now() - %(dispatch_slack)s
   AND NOT EXISTS (SELECT FROM upkeep.dead_letters
                   WHERE kind = 'dispatch' AND is_open AND item_id = dispatch.id::text)
@@ -10,7 +10,7 @@ WHERE resolved_at IS NULL AND coalesce(attempt_count, 1) < coalesce(max_attempts
 -- name: exhausted_without_entry
 -- A row that has only just arrived gets the time of one scheduled sweep.
 SELECT id FROM {rows} dispatch
-WHERE resolved_at IS NULL AND coalesce(attempt_count, 1) >= coalesce(max_attempts, 3)
+WHERE is_inside AND resolved_at IS NULL AND coalesce(attempt_count, 1) >= coalesce(max_attempts, 3)
   AND coalesce(last_attempt_at, created_at, '-infinity') < now() - interval '15 minutes'
   AND NOT EXISTS (SELECT FROM upkeep.dead_letters
                   WHERE kind = 'dispatch' AND is_open AND item_id = dispatch.id::text)
