@@ -130,9 +130,10 @@ class _Sweep:
 
     async def _keep_looking(self) -> None:
         """It polls, since LISTEN would need a trigger on the table, and no pooler in between."""
-        limits, intake = self._limits, self._intake
+        limits, intake, found = self._limits, self._intake, False
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS if limits.is_lingering else _IDLE_SECONDS)
+            usual = _SECONDS_BETWEEN_LOOKS if limits.is_lingering else _IDLE_SECONDS
+            await asyncio.sleep(usual / 4 if found else usual)  # rows tend to come in runs
             found = False
             # The sweep's lease decides how long an outage may last.
             with suppress(psycopg.OperationalError):
