@@ -128,6 +128,8 @@ def _objection(row: DueRow, receiver: str, source: Source) -> NewEntry | None:
         return new_entry(row, "unusable_url", "it has no URL, and its target has no `url` either")
     if objection := objection_to(receiver, settings.allowed_hosts):
         return new_entry(row, "unusable_url", objection)
+    if source.table.has("payload") and row.payload is None and not row.size:
+        return new_entry(row, "no_payload", "its payload is NULL")
     needs_standard_secret = row.secret and not settings.signature_for(row.target)
     if needs_standard_secret and not is_signing_secret(SecretStr(row.secret or "")):
         why = "its secret is not whsec_ and base64; for another form, set [dispatch.signature]"

@@ -61,6 +61,10 @@ def find_dispatch(tx: Transaction, source: Source, dispatch_id: str) -> Dispatch
             found = tx.fetch_first(DispatchView, query, id=dispatch_id, limit=1, offset=0)
     except psycopg.DataError:  # the text is no value of the key's type
         found = None
+    except psycopg.errors.CardinalityViolation:
+        raise NotFoundError(
+            f"SQL from the settings fails for dispatch {one_line(dispatch_id)}"
+        ) from None
     if not found:
         raise NotFoundError(f"there is no dispatch {one_line(dispatch_id)}")
     return found

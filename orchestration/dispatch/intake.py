@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import psycopg
 
@@ -19,6 +20,7 @@ from orchestration.dispatch.dead import settle
 from orchestration.dispatch.model import DueRow, Tally
 from orchestration.dispatch.pausing import TargetPauses
 from orchestration.dispatch.source import Source
+from orchestration.dispatch.unreadable import ROW_ERRORS, UnreadableRows
 
 SQL = Queries(__file__)
 SWEEP = Queries(__file__, "sweep.sql")
@@ -48,6 +50,7 @@ class Intake:
         self._source = source
         self._actor = actor
         self._pauses = TargetPauses(source, actor)
+        self.unreadable = UnreadableRows(database, source, actor)
         self._lingers = lingers
         self._looks_ahead = actor.operator is None  # a person does not want to wait
         self._thread = ThreadPoolExecutor(1)
@@ -58,15 +61,16 @@ class Intake:
         self._next_full_look = self._next_quick_look = self._next_review = self._ready_at = 0.0
 
     async def start(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._start))
+        await asyncio.wrap_future(self._thread.submit(self.unreadable.despite, self._start))
 
     async def look(self, *, everywhere: bool = False, ready_within: float = 0) -> bool:
         """Whether it found new rows. If not, `ready` may stay up to that many seconds old."""
-        return await asyncio.wrap_future(self._thread.submit(self._look, everywhere, ready_within))
+        look = partial(self._look, everywhere, ready_within)
+        return await asyncio.wrap_future(self._thread.submit(self.unreadable.despite, look))
 
     async def read_in_full(self, row: DueRow) -> DueRow | None:
         """The row with its payload of any size, if it is still due and can be read."""
-        with suppress(psycopg.OperationalError):
+        with suppress(psycopg.OperationalError, *ROW_ERRORS):
             whole = await asyncio.wrap_future(self._thread.submit(self._read, row.id))
             if whole and not whole.lacks_payload:
                 return whole

@@ -69,8 +69,10 @@ SELECT DISTINCT origin FROM {dispatches} WHERE {is_new} AND {window};
 INSERT INTO upkeep.dispatch_queue (dispatch_id, receiver, target, url_hash, since)
 SELECT DISTINCT ON (id) id, %(receivers)s::jsonb ->> origin, target, url_hash,
        coalesce(created_at, next_retry_at, '-infinity')
-FROM {dispatches}
-WHERE {is_new} AND {window} AND %(receivers)s::jsonb ->> origin IS NOT NULL
+-- OFFSET keeps the URL's SQL from being run for a dead letter, for which it may fail.
+FROM (SELECT id, origin, target, url_hash, created_at, next_retry_at FROM {dispatches}
+      WHERE {is_new} AND {window} OFFSET 0) new
+WHERE %(receivers)s::jsonb ->> origin IS NOT NULL
 ORDER BY id;
 
 -- name: ready_targets
@@ -192,3 +194,9 @@ WHERE kind = 'dispatch' AND item_id = ANY (%(ids)s) GROUP BY item_id;
 
 -- name: migrations
 SELECT count(*) FROM upkeep.migrations;
+
+-- name: open_ids
+SELECT id FROM {dispatches} WHERE is_open AND {has_no_entry} LIMIT %(limit)s;
+
+-- name: try_reading
+SELECT count({value}) FROM {table} WHERE {key} = ANY (%(ids)s);

@@ -84,6 +84,9 @@ class RowWriter:
 
     def cancelled(self, tx: Transaction, ids: Sequence[str], by: str) -> None:
         write = self._write({}, resolved_at="now()", resolved_by="%(by)s")
+        if self._source.filter and not self._source.table.column_name("resolved_by"):
+            # In such a table the time alone would say that the row was delivered.
+            write = Write(None, _keeping(resolved_at="now()"))
         self._resolve(tx, write, _only(ids), by, self._mapping.on_dead)
 
     def failed(self, tx: Transaction, changes: Sequence[Change]) -> set[str]:
@@ -154,19 +157,21 @@ class RowWriter:
             for n, sql in values.items()
             if table.column_name(n) or not source.filter
         }
-        kept = [name for name in values if name in source.kept_by_upkeep]
-        update = keep = None
+        kept = {name: sql for name, sql in values.items() if name in source.kept_by_upkeep}
+        update = None
         if assignments := table.writable(**own) | outcome:
             set_clause = table.set_clause(assignments)
             update = source.query(STATES.update, assignments=set_clause, changes=STATES.changes)
-        if kept:
-            keep = STATES.keep.format(
-                columns=join(", ", map(identifier, kept)),
-                values=join(", ", (compose(values[name]) for name in kept)),
-                excluded=join(", ", (identifier("excluded", name) for name in kept)),
-                changes=STATES.changes,
-            )
-        return Write(update, keep)
+        return Write(update, _keeping(**kept) if kept else None)
+
+
+def _keeping(**values: str) -> Query:
+    return STATES.keep.format(
+        columns=join(", ", map(identifier, values)),
+        values=join(", ", map(compose, values.values())),
+        excluded=join(", ", (identifier("excluded", name) for name in values)),
+        changes=STATES.changes,
+    )
 
 
 def _as_sql(outcome: Mapping[str, str]) -> dict[str, Query]:

@@ -60,7 +60,7 @@ class Source:
         if not self.filter:
             return self.table.view(is_inside=compose("true"))
         columns = {name: identifier("mapped", name) for name in [*self.table.sources, "is_inside"]}
-        for name in self.kept_by_upkeep:
+        for name in {*self.kept_by_upkeep, "resolved_at"}:  # see RowWriter.cancelled
             columns[name] = compose("coalesce({}, {})", identifier("state", name), columns[name])
         if not self.table.has("target_workflow"):
             columns["target_workflow"] = compose("{}::text", literal(self.table.name))

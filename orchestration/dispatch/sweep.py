@@ -22,6 +22,7 @@ from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.store import Batch, LeaseLostError, Reply, SweepStore
 from orchestration.dispatch.tuning import tuned_for_sending
+from orchestration.dispatch.unreadable import UnreadableError
 
 _IDLE_SECONDS = 0.25
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -55,7 +56,7 @@ def sweep(
         finally:
             limits.interrupt()
     done.result()
-    return running.tally + intake.settled
+    return running.tally + intake.settled + intake.unreadable.tally
 
 
 def _report_until_done(
@@ -94,8 +95,10 @@ class _Sweep:
                 async with aclosing(Sender(self._settings)) as sender, asyncio.TaskGroup() as tasks:
                     await self._send_everything(sender, tasks)
             except ExceptionGroup as failure:
+                # Settings that do not fit are no crash, and must not keep the receivers leased.
+                is_misfit = isinstance(failure.exceptions[0], UnreadableError)
                 with suppress(psycopg.Error):
-                    self._store.leave(self._results, cleanly=False)
+                    self._store.leave(self._results, cleanly=is_misfit)
                 raise failure.exceptions[0] from None
             self._store.leave(self._results, cleanly=True)
 
@@ -153,10 +156,11 @@ class _Sweep:
         return batch
 
     async def _exchange(self, batch: Batch) -> Reply:
+        exchange = partial(self._store.exchange, batch)
         while True:
             started = time.monotonic()
             try:
-                reply = await asyncio.to_thread(self._store.exchange, batch)
+                reply = await asyncio.to_thread(self._intake.unreadable.despite, exchange)
             except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout):
                 if self._limits.must_leave or not self._limits.has_lease:
                     raise LeaseLostError from None

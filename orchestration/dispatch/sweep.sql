@@ -124,7 +124,8 @@ SELECT EXISTS (SELECT FROM upkeep.failing_paths WHERE kind = 'dispatch' AND paus
 
 -- name: drop_outdated
 -- It names the routes that have a row with a new URL. A running sweep keeps its own rows.
-WITH due AS MATERIALIZED (SELECT id, target, url_hash FROM {dispatches} WHERE {is_due}),
+WITH due AS MATERIALIZED (SELECT id, target, url_hash FROM {dispatches}
+                          WHERE {is_due} AND {has_no_entry}),
 dropped AS (
     DELETE FROM upkeep.dispatch_queue queued
     WHERE receiver NOT IN (SELECT receiver FROM upkeep.receiver_leases)

@@ -9,6 +9,7 @@ from orchestration.database.queries import compose
 from orchestration.dispatch.fitting import source_problems
 from orchestration.dispatch.rows import Change, RowWriter, lock_rows
 from orchestration.dispatch.source import Source
+from orchestration.dispatch.unreadable import unreadable_problems
 from orchestration.redaction import describe
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
@@ -24,6 +25,10 @@ def sweep_trial(database: Database, settings: Settings) -> Iterator[Problem]:
         if not has_error(source_problems(tx, source)):
             yield from rights_that_triggers_lack(tx, source.table, "UPDATE")
             yield from _unknown_targets(tx, source)
+            yield from unreadable_problems(tx, source)
+            if (source.mapping.filter or "").strip().lower() == "false":
+                fix = "write tables.dispatch_errors.filter so that it picks the rows to send"
+                yield Problem("The filter picks no row", fix, "warning")
             yield from _trials(tx, source)
 
 

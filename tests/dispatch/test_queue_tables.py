@@ -250,3 +250,32 @@ def test_the_draft_delivers_from_the_tables_of_public_projects(app, serve, schem
     assert app.count("upkeep.dispatch_states") == 0
     own = [line for line in everything_in(app.url).splitlines() if line.startswith("upkeep.")]
     assert "its-own-secret" not in "".join(own) + Path("upkeep.toml").read_text()
+
+
+@pytest.mark.parametrize("column", ["webhook_url", "signing_secret", "payload"])
+def test_a_row_whose_sql_fails_stops_no_other(app, queue, upkeep, column):
+    app.sql("INSERT INTO webhooks VALUES (3, 1, 'paid', '{}', 'failed')")
+    app.configure(dispatch={"signature": {"header": "X-Signature", "secret": "s"}})
+    sql = "SELECT url FROM endpoints, generate_series(1, webhooks.id)"
+    change(app, columns={column: {"sql": sql}}, on_dead={"status": None})
+    assert f"For row 3, the SQL for {column} fails: it gives more" in upkeep("doctor").words
+    assert (app.sweep(), queue.ids) == ({"delivered": 1, "dead_lettered": 1}, ["1"])
+    app.sql("UPDATE webhooks SET status = 'failed' WHERE id = 1")
+    assert app.sweep() == {"delivered": 1}
+    assert [(each.item_id, each.cause) for each in app.dead_letters()] == [("3", "unreadable")]
+
+
+def test_sql_that_fails_for_all_rows_gives_none_up(app, queue, upkeep):
+    app.sql("INSERT INTO webhooks SELECT n, 1, 'x', 'x', 'failed' FROM generate_series(3, 200) n")
+    change(app, columns={"payload": {"sql": "body::int::text"}})
+    assert "the SQL for payload fails" in upkeep("run", "retry_dispatches").err
+    change(app, columns={"payload": "body"})
+    assert app.sweep() == {"delivered": 199}
+
+
+def test_nothing_is_made_up_for_a_missing_payload_or_a_cancelled_row(app, queue):
+    app.sql("ALTER TABLE webhooks ADD sent_at timestamptz; UPDATE webhooks SET body = NULL")
+    change(app, columns={"resolved_at": "sent_at"}, on_dead={"status": None})
+    assert (app.sweep(), app.dead_letters()[0].cause) == ({"dead_lettered": 1}, "no_payload")
+    app.resolve("cancelled", "DL-1")
+    assert (app.sweep(), app.row("webhooks", 1).sent_at) == ({}, None)

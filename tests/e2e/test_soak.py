@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.helpers import ROOT
 
 
@@ -10,8 +12,9 @@ def soak(*options):
     return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE).stdout)
 
 
-def test_a_short_soak_reconciles():
-    outcome = soak("--seed=7", "--items=5000", "--faults=10")
+@pytest.mark.parametrize("table", [[], ["--status-table"]], ids=["reference", "status"])
+def test_a_short_soak_reconciles(table):
+    outcome = soak("--seed=7", "--items=5000", "--faults=10", *table)
     assert outcome["problems"] == {}
     assert outcome["notes"]["false dead letters"] == 0
     assert outcome["notes"]["pauses"] > 0
