@@ -30,9 +30,10 @@ PARTS = {
     "idle": idling.five_million_finished_rows,
     "latency": latency.row_to_request,
 }
+ON_REQUEST = {"hour": at_once.runs_in_an_hour}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--only", nargs="+", choices=PARTS | ON_REQUEST, default=PARTS)
 parser.add_argument("--rounds", type=int, default=3)
 given = parser.parse_args()
 
@@ -40,7 +41,7 @@ missed = False
 print("| What | Median (range) | Target |\n|---|---|---|")
 with scratch_rig() as rig:
     for part in given.only:
-        for line in PARTS[part](rig, given.rounds):
+        for line in (PARTS | ON_REQUEST)[part](rig, given.rounds):
             print(f"| {' | '.join(line)} |", flush=True)
             missed |= "MISSED" in line[-1]
 sys.exit(missed)

@@ -3,10 +3,12 @@
 import json
 import random
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from statistics import median, quantiles
 
+import httpx
 import psutil
 import psycopg
 
@@ -23,6 +25,7 @@ VALUES (0, 'queued', 'send', convert_to(%s, 'UTF8')) RETURNING id::text"""
 _BACKENDS = """SELECT pid FROM pg_stat_activity
 WHERE datname = current_database() AND application_name = 'upkeep'"""
 _SWEEPS = "SELECT DISTINCT run_id FROM upkeep.dispatch_attempts"
+_RUNS = "{ runsOrError { ... on Runs { results { jobName creationTime } } } }"
 _SECONDS_FOR_RATE = {1: 20, 200: 5}  # in each round
 
 
@@ -43,6 +46,24 @@ def commit_to_request(rig: Rig, rounds: int) -> Iterator[Line]:
             for rate, waits in _waits(url, _ENQUEUE, receivers, 1):
                 yield figure(f"PgQueuer, {rate} a second: median", [median(waits)], "ms")
                 yield figure(f"PgQueuer, {rate} a second: p99", [_p99(waits)], "ms")
+
+
+def runs_in_an_hour(rig: Rig, rounds: int) -> Iterator[Line]:
+    """With the default linger and time budget. Each minute has five seconds at the higher rate."""
+    with rig.database() as url, running_receivers(1) as receivers:
+        own = {"dispatch__targets__billing__url": f"{receivers.urls[0]}/x"}
+        with running_stack(rig.folder, rig.environment(url, **own)) as stack:
+            sql(url, _SEND % "'1'")
+            eventually(lambda: sql(url, _SWEEPS), 120)
+            start, waits = time.time(), list[float]()
+            while time.time() < start + 3600:
+                for _, some in _waits(url, _SEND, receivers, 1, {1: 50, 200: 5}):
+                    waits += some
+            runs = httpx.post(f"{stack.ui}/graphql", json={"query": _RUNS}, trust_env=False).json()
+    results = runs["data"]["runsOrError"]["results"]
+    jobs = Counter(run["jobName"] for run in results if 0 <= run["creationTime"] - start < 3600)
+    yield at_most(f"Dagster runs in an hour: {dict(jobs)}", jobs.total(), 7, "")
+    yield figure(f"the longest wait of {len(waits):,} rows", [max(waits)], "ms")
 
 
 def cost_of_waiting(rig: Rig, rounds: int) -> Iterator[Line]:
@@ -78,11 +99,15 @@ def _running(rig: Rig, url: str, who: str, receivers: Receivers) -> Iterator[int
 
 
 def _waits(
-    url: str, insert: str, receivers: Receivers, rounds: int
+    url: str,
+    insert: str,
+    receivers: Receivers,
+    rounds: int,
+    seconds_for_rate: Mapping[int, int] = _SECONDS_FOR_RATE,
 ) -> Iterator[tuple[int, list[float]]]:
     """In milliseconds. Rows come at random times, so that they meet each point of a poll."""
     chance = random.Random(1)
-    for rate, seconds in _SECONDS_FOR_RATE.items():
+    for rate, seconds in seconds_for_rate.items():
         committed, due = {}, time.time()
         with psycopg.connect(url, autocommit=True) as connection:
             for _ in range(rate * seconds * rounds):

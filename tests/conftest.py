@@ -9,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 
 from orchestration.cli import main
 from tests.support.application import Application, Cluster, Printed
+from tests.support.pooler import pooled
 from tests.support.servers import Mailbox, WebServer
 from tests.support.shop import open_shop
 
@@ -94,3 +95,11 @@ def cheap_hashing(monkeypatch):
     """Argon2 with the least work that it allows."""
     hasher = PasswordHasher.from_parameters(profiles.CHEAPEST)
     monkeypatch.setattr("orchestration.accounts.hashing._argon2", lambda: hasher)
+
+
+@pytest.fixture
+def through_pgbouncer(program):
+    with ExitStack() as poolers:
+        yield lambda app: app.connect_as(
+            poolers.enter_context(pooled(program("pgbouncer"), app.url))
+        )

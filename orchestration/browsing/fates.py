@@ -68,7 +68,7 @@ def _of_dispatch(tx: Transaction, source: Source | None, item_id: str) -> Fate |
     state = None
     with suppress(NotFoundError):
         state = find_dispatch(tx, source, item_id).state if source else None
-    if state not in (None, "resolved"):
+    if state not in (None, "resolved", "outside_filter"):
         return Fate(_DISPATCHES.get(str(state), "Waits for its next attempt"))
     for what, at in tx.tuples(SQL.end_of_dispatch, id=item_id):
         return Fate(what.capitalize(), at, is_good=what == "delivered")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from orchestration.database import Queries, Transaction
+from orchestration.dispatch.addresses import objection_to, receiver_for
 from orchestration.dispatch.source import Source
 
 SQL = Queries(__file__)
@@ -96,12 +97,19 @@ def backlog(tx: Transaction, source: Source) -> Backlog:
 
 
 def preview(tx: Transaction, source: Source) -> list[TargetPreview]:
-    targets = tx.fetch(TargetPreview, source.query(SQL.preview), stale=STALE_AFTER)
+    query, unusable = source.query(SQL.preview), _unusable_origins(tx, source)
+    targets = tx.fetch(TargetPreview, query, stale=STALE_AFTER, unusable=unusable)
     return [each for each in targets if each.due or each.spent]
 
 
 def due_ids(tx: Transaction, source: Source, limit: int) -> list[str]:
-    return tx.column(source.query(SQL.due_ids), limit=limit)
+    return tx.column(source.query(SQL.due_ids), limit=limit, unusable=_unusable_origins(tx, source))
+
+
+def _unusable_origins(tx: Transaction, source: Source) -> list[str]:
+    allowed = source.settings.dispatch.allowed_hosts
+    origins = tx.column(source.query(SQL.open_origins))
+    return [origin for origin in origins if objection_to(receiver_for(origin), allowed)]
 
 
 def paused_targets(tx: Transaction) -> list[PausedTarget]:

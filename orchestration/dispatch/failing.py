@@ -19,7 +19,7 @@ from orchestration.redaction import one_line
 
 SQL = Queries(__file__, "failing.sql")
 
-State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved"]
+State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved", "outside_filter"]
 
 
 class DispatchView(CamelModel):
@@ -73,6 +73,8 @@ def find_dispatch(tx: Transaction, source: Source, dispatch_id: str) -> Dispatch
 def require_retryable(found: DispatchView) -> None:
     if found.state == "resolved":
         raise ConflictError(f"dispatch {found.id} is already resolved")
+    if found.state == "outside_filter":
+        raise ConflictError(f"dispatch {found.id} is outside tables.dispatch_errors.filter")
     if found.state in ("dead", "exhausted"):
         name = found.dead_letter or f"dispatch:{found.id}"
         command = f"upkeep dlq resolve {name} --as manual_retry"

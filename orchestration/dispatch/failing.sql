@@ -12,7 +12,8 @@ SELECT count(*) FROM {dispatches} WHERE {which};
 SELECT page.id, target, event_type, origin AS receiver, attempts AS attempt_count, max_attempts,
        CASE WHEN resolved_at IS NOT NULL THEN 'resolved'
             WHEN entry.id IS NOT NULL THEN 'dead'
-            WHEN is_inside IS NOT TRUE THEN 'resolved'
+            WHEN is_inside IS NOT TRUE AND last.outcome = 'delivered' THEN 'resolved'
+            WHEN is_inside IS NOT TRUE THEN 'outside_filter'
             WHEN attempts >= max_attempts THEN 'exhausted'
             WHEN target IN (SELECT target FROM upkeep.manual_pauses) OR EXISTS (
                 SELECT FROM upkeep.dispatch_queue JOIN upkeep.failing_paths USING (receiver, target)
@@ -31,7 +32,7 @@ LEFT JOIN LATERAL (
     WHERE kind = 'dispatch' AND dead_letters.is_open AND item_id = page.id COLLATE "default"
 ) entry ON true
 LEFT JOIN LATERAL (
-    SELECT at, http_status, error FROM upkeep.dispatch_attempts
+    SELECT at, outcome, http_status, error FROM upkeep.dispatch_attempts
     WHERE dispatch_id = page.id AND outcome <> 'repeated' ORDER BY at DESC LIMIT 1
 ) last ON true
 ORDER BY page.created_at, page.id;

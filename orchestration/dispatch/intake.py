@@ -12,22 +12,18 @@ import psycopg
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Query
-from orchestration.database.migrate import MIGRATIONS
 from orchestration.database.queries import compose
 from orchestration.dispatch.addresses import receiver_for
 from orchestration.dispatch.backlog import BY_INDEX, falls_due_soon, live_sweeps, ready_receivers
-from orchestration.dispatch.dead import settle
-from orchestration.dispatch.model import DueRow, Tally
-from orchestration.dispatch.pausing import TargetPauses
+from orchestration.dispatch.model import DueRow, RunningTally
+from orchestration.dispatch.review import Review
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.unreadable import ROW_ERRORS, UnreadableRows
 
 SQL = Queries(__file__)
-SWEEP = Queries(__file__, "sweep.sql")
 # Looking takes at most about one part in this many of the time, however long the backlog.
 _PARTS_OF_THE_TIME = 20
 _SECONDS_OF_A_SMALL_INTAKE = 0.02  # which is not counted, so that a steady trickle never waits
-_SECONDS_BETWEEN_REVIEWS = 5
 
 
 @dataclass(frozen=True)
@@ -42,15 +38,20 @@ class ReadyWork:
 class Intake:
     """Has a thread and a connection of its own, so that a long look never delays a renewal."""
 
-    def __init__(self, database: Database, source: Source, actor: Actor, *, lingers: bool) -> None:
+    def __init__(
+        self,
+        database: Database,
+        source: Source,
+        actor: Actor,
+        tally: RunningTally,
+        *,
+        lingers: bool,
+    ) -> None:
         self.ready = ReadyWork({}, [], sweeps=1)
-        self.settled = Tally()
-        self.is_outdated = False  # the schema has been upgraded under this sweep
         self._database = database
         self._source = source
-        self._actor = actor
-        self._pauses = TargetPauses(source, actor)
-        self.unreadable = UnreadableRows(database, source, actor)
+        self._review = Review(database, source, actor, tally)
+        self._unreadable = UnreadableRows(database, source, actor, tally)
         self._lingers = lingers
         self._looks_ahead = actor.operator is None  # a person does not want to wait
         self._thread = ThreadPoolExecutor(1)
@@ -58,15 +59,19 @@ class Intake:
             everything: compose("{}", source.query(SQL.has_new, window=_window(everything)))
             for everything in (True, False)
         }
-        self._next_full_look = self._next_quick_look = self._next_review = self._ready_at = 0.0
+        self._next_full_look = self._next_quick_look = self._ready_at = 0.0
+
+    @property
+    def is_schema_upgraded(self) -> bool:
+        return self._review.is_schema_upgraded
 
     async def start(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self.unreadable.despite, self._start))
+        await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, self._start))
 
     async def look(self, *, everywhere: bool = False, ready_within: float = 0) -> bool:
         """Whether it found new rows. If not, `ready` may stay up to that many seconds old."""
         look = partial(self._look, everywhere, ready_within)
-        return await asyncio.wrap_future(self._thread.submit(self.unreadable.despite, look))
+        return await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, look))
 
     async def read_in_full(self, row: DueRow) -> DueRow | None:
         """The row with its payload of any size, if it is still due and can be read."""
@@ -80,40 +85,24 @@ class Intake:
         self._thread.shutdown(cancel_futures=True)
 
     def _start(self) -> None:
-        self._review_pauses()
+        self._review.of_pauses(self._enqueue_everything)
         with self._database.transaction(read_only=True, **BY_INDEX) as tx:
             # A sweep that was not launched for them does not wait for its own retries.
             self._looks_ahead &= self._lingers or falls_due_soon(tx, self._source)
-        self._next_review = time.monotonic() + _SECONDS_BETWEEN_REVIEWS
         self._note_ready()
 
-    def _review_pauses(self) -> None:
-        with self._database.transaction(read_only=False, enable_nestloop="off") as tx:
-            changed = self._pauses.drop_outdated(tx)
-        self._enqueue(everything=True)
-        with self._database.transaction(read_only=False, **BY_INDEX) as tx:
-            self._pauses.review(tx, changed)
-
-    def _review(self) -> None:
-        """What each sweep does at its start. No other starts while this one lingers."""
+    def _enqueue_everything(self) -> bool:
         started = time.monotonic()
-        with self._database.transaction(read_only=True) as tx:
-            self.is_outdated = tx.value(SQL.migrations) != len(MIGRATIONS)
-            is_any_paused = tx.value(SWEEP.is_any_paused)
-        if not self.is_outdated:
-            self.settled = self.settled + settle(self._database, self._source, self._actor)
-            if is_any_paused:
-                self._review_pauses()
-        spent = time.monotonic() - started
-        self._next_review = started + max(_SECONDS_BETWEEN_REVIEWS, spent * 5 * _PARTS_OF_THE_TIME)
+        found = self._enqueue(everything=True)
+        self._next_full_look = started + _counted(started, found) * _PARTS_OF_THE_TIME
+        return found
 
     def _look(self, everywhere: bool, ready_within: float) -> bool:
-        if self._lingers and time.monotonic() >= self._next_review:
-            self._review()
+        if self._lingers:
+            self._review.repeat_if_due(self._enqueue_everything)
         started, found = time.monotonic(), False
         if everywhere or started >= self._next_full_look:
-            found = self._enqueue(everything=True)
-            self._next_full_look = started + _counted(started, found) * _PARTS_OF_THE_TIME
+            found = self._enqueue_everything()
         elif started >= self._next_quick_look and self._source.table.column_name("next_retry_at"):
             found = self._enqueue(everything=False)
             self._next_quick_look = started + _counted(started, found) * _PARTS_OF_THE_TIME / 4

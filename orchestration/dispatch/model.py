@@ -1,5 +1,6 @@
 """A claimed dispatch, and what came of sending it."""
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -7,6 +8,18 @@ from orchestration.pausing import Fault
 
 Tally = Counter[tuple[str, str]]  # by target and outcome
 Route = tuple[str, str]  # receiver and target
+
+
+class RunningTally:
+    """The counts of one sweep. Several threads add to them, and another reports them."""
+
+    def __init__(self) -> None:
+        self.so_far = Tally()
+        self._lock = threading.Lock()
+
+    def add(self, more: Tally) -> None:
+        with self._lock:
+            self.so_far = self.so_far + more  # a new object, so that a reader needs no lock
 
 
 @dataclass(frozen=True, slots=True)

@@ -135,16 +135,21 @@ SELECT count(*) AS due,
            AS age_seconds
 FROM {dispatches} WHERE {is_due} AND {has_no_entry};
 
+-- name: open_origins
+SELECT DISTINCT origin FROM {dispatches} WHERE is_open AND {has_no_entry};
+
 -- name: preview
 SELECT target,
-       count(*) FILTER (WHERE {is_due} AND NOT too_old) AS due,
-       count(*) FILTER (WHERE {is_due} AND NOT too_old AND created_at < now() - %(stale)s) AS stale,
-       count(*) FILTER (WHERE attempts >= max_attempts OR too_old) AS spent
-FROM {dispatches} WHERE is_open AND {has_no_entry}
+       count(*) FILTER (WHERE {is_due} AND can_go) AS due,
+       count(*) FILTER (WHERE {is_due} AND can_go AND created_at < now() - %(stale)s) AS stale,
+       count(*) FILTER (WHERE attempts >= max_attempts OR too_old OR {is_due} AND NOT can_go) AS spent
+FROM {dispatches}, LATERAL (SELECT NOT too_old AND origin <> ALL (%(unusable)s::text[]) AS can_go) judged
+WHERE is_open AND {has_no_entry}
 GROUP BY target ORDER BY target;
 
 -- name: due_ids
-SELECT id FROM {dispatches} WHERE {is_due} AND NOT too_old AND {has_no_entry}
+SELECT id FROM {dispatches}
+WHERE {is_due} AND NOT too_old AND origin <> ALL (%(unusable)s::text[]) AND {has_no_entry}
 ORDER BY coalesce(created_at, next_retry_at) NULLS FIRST LIMIT %(limit)s;
 
 -- name: recent_failures

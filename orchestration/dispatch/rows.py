@@ -133,10 +133,13 @@ class RowWriter:
     def _resolve(
         self, tx: Transaction, write: Write, changes: list[Change], by: str, outcome: dict[str, str]
     ) -> None:
-        """A row that the outcome has taken out needs no state: if it returns, it is sent anew."""
+        """A row that the outcome has taken out starts afresh: if it returns, it is sent anew."""
         self._apply(tx, Write(write.update, None), changes, by=by)
         if self._source.read_by_filter(outcome) and (left := self.outside(tx, _ids(changes))):
             tx.run(STATES.forget, ids=list(left))
+            if own := self._source.table.column_name("resolved_at"):
+                note = self._source.query(STATES.note_left, resolved_at=identifier(own))
+                tx.run(note, ids=list(left))
             changes = [each for each in changes if each["upkeep_id"] not in left]
         self._apply(tx, Write(None, write.keep), changes)
 

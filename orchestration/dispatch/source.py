@@ -60,6 +60,8 @@ class Source:
         if not self.filter:
             return self.table.view(is_inside=compose("true"))
         columns = {name: identifier("mapped", name) for name in [*self.table.sources, "is_inside"]}
+        if self.table.column_name("resolved_at"):
+            columns["resolved_at"] = compose("nullif(mapped.resolved_at, left_with_resolved_at)")
         for name in {*self.kept_by_upkeep, "resolved_at"}:  # see RowWriter.cancelled
             columns[name] = compose("coalesce({}, {})", identifier("state", name), columns[name])
         if not self.table.has("target_workflow"):

@@ -29,8 +29,17 @@ ON CONFLICT (dispatch_id) DO UPDATE SET ({columns}) = ROW({excluded});
 -- name: forget
 DELETE FROM upkeep.dispatch_states WHERE dispatch_id = ANY (%(ids)s);
 
+-- name: note_left
+INSERT INTO upkeep.dispatch_states (dispatch_id, left_with_resolved_at)
+SELECT {key}::text, {resolved_at} FROM {table} WHERE {key} = ANY (%(ids)s) AND {resolved_at} IS NOT NULL;
+
 -- name: forget_unresolved
-DELETE FROM upkeep.dispatch_states WHERE dispatch_id = ANY (%(ids)s) AND resolved_at IS NULL;
+WITH forgotten AS (
+    DELETE FROM upkeep.dispatch_states WHERE dispatch_id = ANY (%(ids)s) AND resolved_at IS NULL
+    RETURNING dispatch_id, left_with_resolved_at
+)
+INSERT INTO upkeep.dispatch_states (dispatch_id, left_with_resolved_at)
+SELECT * FROM forgotten WHERE left_with_resolved_at IS NOT NULL;
 
 -- name: outside
 SELECT {key}::text FROM {table} WHERE {key} = ANY (%(ids)s) AND {filter} IS NOT TRUE;

@@ -15,14 +15,14 @@ from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.dispatch.intake import Intake
 from orchestration.dispatch.limits import PayloadBudget, SweepLimits
-from orchestration.dispatch.model import Dispatch, Result, Tally
+from orchestration.dispatch.model import Dispatch, Result, RunningTally, Tally
 from orchestration.dispatch.receiver_queue import ReceiverQueue
 from orchestration.dispatch.receivers import LeasedReceivers
 from orchestration.dispatch.sender import Sender
 from orchestration.dispatch.source import Source
 from orchestration.dispatch.store import Batch, LeaseLostError, Reply, SweepStore
 from orchestration.dispatch.tuning import tuned_for_sending
-from orchestration.dispatch.unreadable import UnreadableError
+from orchestration.dispatch.unreadable import UnreadableError, UnreadableRows
 
 _IDLE_SECONDS = 0.25
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -42,8 +42,7 @@ def sweep(
     """Send what is due, at most `limit` requests. With `linger`, stay for rows that follow."""
     lingers = linger and bool(source.settings.dispatch.linger)
     limits = SweepLimits(source.settings.dispatch, limit, lingers=lingers)
-    intake = Intake(database, source, actor, lingers=lingers)
-    running = _Sweep(database, source, actor, limits, intake)
+    running = _Sweep(database, source, actor, limits, lingers=lingers)
     # In a thread of its own, the loop is out of reach of signal handlers and slow logging.
     with tuned_for_sending(), ThreadPoolExecutor(1) as thread:
         done = thread.submit(uvloop.run, running.run())
@@ -56,7 +55,7 @@ def sweep(
         finally:
             limits.interrupt()
     done.result()
-    return running.tally + intake.settled + intake.unreadable.tally
+    return running.tally.so_far
 
 
 def _report_until_done(
@@ -64,22 +63,29 @@ def _report_until_done(
 ) -> None:
     reported = None
     while not wait([done], _PROGRESS_SECONDS * (6 if running.has_waited else 1)).done:
-        if not running.has_waited or running.tally != reported:
-            progress(reported := running.tally)
+        if not running.has_waited or running.tally.so_far != reported:
+            progress(reported := running.tally.so_far)
 
 
 class _Sweep:
     """Passes claimed rows from the store to the receivers' queues, and their results back."""
 
     def __init__(
-        self, database: Database, source: Source, actor: Actor, limits: SweepLimits, intake: Intake
+        self,
+        database: Database,
+        source: Source,
+        actor: Actor,
+        limits: SweepLimits,
+        *,
+        lingers: bool,
     ) -> None:
-        self.tally = Tally()
+        self.tally = RunningTally()
         self.has_waited = False
         self._is_waiting = False  # for new rows, with nothing else to do
         self._settings = source.settings
         self._limits = limits
-        self._intake = intake
+        self._intake = Intake(database, source, actor, self.tally, lingers=lingers)
+        self._unreadable = UnreadableRows(database, source, actor, self.tally)
         self._store = SweepStore(database, source, actor)
         self._results: list[Result] = []
         self._wake = asyncio.Event()
@@ -142,7 +148,7 @@ class _Sweep:
             with suppress(psycopg.OperationalError):
                 found = await intake.look(ready_within=1 if self._is_waiting else _IDLE_SECONDS)
             has_successor = intake.ready.has_retiring_sweep and intake.ready.sweeps
-            if intake.is_outdated or (limits.is_retiring and has_successor):
+            if intake.is_schema_upgraded or (limits.is_retiring and has_successor):
                 limits.stop_lingering()
             if found or intake.ready.unleased or (self._is_waiting and not limits.is_lingering):
                 self._wake.set()
@@ -160,7 +166,7 @@ class _Sweep:
         while True:
             started = time.monotonic()
             try:
-                reply = await asyncio.to_thread(self._intake.unreadable.despite, exchange)
+                reply = await asyncio.to_thread(self._unreadable.despite, exchange)
             except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout):
                 if self._limits.must_leave or not self._limits.has_lease:
                     raise LeaseLostError from None
@@ -168,7 +174,7 @@ class _Sweep:
             else:
                 self._limits.note_renewal(started)
                 self._results[: len(batch.results)] = reply.unstored
-                self.tally = self.tally + reply.tally  # a new object: another thread reads it
+                self.tally.add(reply.tally)
                 return reply
 
     async def _is_finished(self, receivers: LeasedReceivers, *, has_news: bool) -> bool:

@@ -12,7 +12,7 @@ from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import Problem
 from orchestration.dead_letters.entries import NewEntry
 from orchestration.dispatch.dead import dead_letter
-from orchestration.dispatch.model import Tally
+from orchestration.dispatch.model import RunningTally
 from orchestration.dispatch.source import Source
 from orchestration.errors import UpkeepError
 from orchestration.redaction import describe
@@ -31,8 +31,10 @@ class UnreadableError(UpkeepError):
 
 
 class UnreadableRows:
-    def __init__(self, database: Database, source: Source, actor: Actor) -> None:
-        self.tally = Tally()
+    def __init__(
+        self, database: Database, source: Source, actor: Actor, tally: RunningTally
+    ) -> None:
+        self._tally = tally
         self._database = database
         self._source = source
         self._actor = actor
@@ -54,7 +56,7 @@ class UnreadableRows:
             entries = [
                 NewEntry(key, "", "unreadable", why, 0, details) for key, why in reasons.items()
             ]
-            self.tally = self.tally + dead_letter(tx, self._source, self._actor, entries)
+            self._tally.add(dead_letter(tx, self._source, self._actor, entries))
 
 
 def unreadable_problems(tx: Transaction, source: Source) -> list[Problem]:

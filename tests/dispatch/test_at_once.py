@@ -93,3 +93,17 @@ def test_stopping_a_sweep_that_waits_is_no_failure(app, receiver, monkeypatch):
     app.sql(SEND, "1")
     assert app.sweep(linger=True, progress=stop) == {"delivered": 1}
     assert app.count("upkeep.sweeps") == 0
+
+
+def test_a_sweep_lingers_through_pgbouncer_and_seals_its_records_meanwhile(
+    app, receiver, through_pgbouncer, start
+):
+    through_pgbouncer(app)
+    app.configure(dispatch={"linger": "always"})
+    sweep, keys = start(), []
+    for _ in range(3):
+        keys.append(app.value(SEND, "1"))
+        eventually(lambda: receiver.ids == keys)
+    eventually(lambda: app.count("upkeep.audit_seals") == 3, 30)
+    app.sql(UPGRADE)
+    assert sweep.result(30) == {"delivered": 3}

@@ -279,3 +279,41 @@ def test_nothing_is_made_up_for_a_missing_payload_or_a_cancelled_row(app, queue)
     assert (app.sweep(), app.dead_letters()[0].cause) == ({"dead_lettered": 1}, "no_payload")
     app.resolve("cancelled", "DL-1")
     assert (app.sweep(), app.row("webhooks", 1).sent_at) == ({}, None)
+
+
+def test_a_row_that_is_put_back_with_its_old_time_of_delivery_is_sent_anew(app, queue):
+    app.sql("ALTER TABLE webhooks ADD resolved_at timestamp(3)")
+    put_back = "UPDATE webhooks SET status = 'failed' WHERE id = 1"
+    assert app.sweep() == {"delivered": 1}
+    app.sql(put_back)
+    exhaust(app, queue)
+    app.sql(put_back)
+    assert (app.sweep(), app.sweep()) == ({"recovered": 1, "delivered": 1}, {})
+    app.sql(f"{put_back}; UPDATE webhooks SET resolved_at = '2020-01-01'")
+    assert app.sweep() == {}
+
+
+def test_a_row_without_any_time_is_overdue_once_checks_have_seen_it_for_long(app, queue, upkeep):
+    upkeep("run", "check_compliance")
+    assert app.check()["no_dispatch_is_overdue"].passed
+    app.sql("UPDATE upkeep.undated_dispatches SET first_seen_at = now() - interval '1 day'")
+    upkeep("run", "check_compliance")
+    assert app.check()["no_dispatch_is_overdue"].ids == ["1"]
+    app.sweep()
+    upkeep("run", "check_compliance")
+    assert app.count("upkeep.undated_dispatches") == 0
+
+
+@pytest.mark.parametrize("url", [None, "ftp://example.com/x"])
+def test_a_dry_run_foresees_a_url_that_cannot_be_used(app, queue, url):
+    app.sql("UPDATE endpoints SET url = %s", url)
+    with app.open() as upkeep:
+        foreseen = upkeep.dispatches.preview_sweep()
+    assert (foreseen.due, foreseen.to_dead_letter, foreseen.ids) == (0, 1, [])
+    assert app.sweep() == {"dead_lettered": 1}
+
+
+def test_a_row_that_was_never_sent_is_not_called_resolved(app, queue):
+    app.sweep()
+    with app.open() as upkeep:
+        assert [upkeep.dispatches.get(key).state for key in "12"] == ["resolved", "outside_filter"]

@@ -1,12 +1,7 @@
 """Every duty on a schema that shares no name with the reference, directly and through PgBouncer."""
 
-import os
-import socket
-import subprocess
-import tempfile
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -14,8 +9,7 @@ import pytest
 from orchestration.data_map.pseudonyms import plain_hash
 from orchestration.errors import UpkeepError
 from tests.support.application import everything_in
-from tests.support.helpers import eventually, free_port
-from tests.support.processes import at_once, started
+from tests.support.processes import at_once
 
 CLEAN = "pseudonymized_leads_hold_no_personal_data"
 HERE = Path(__file__).parent
@@ -35,27 +29,10 @@ def crm(app, upkeep):
 
 
 @pytest.fixture(params=["directly", "through PgBouncer"])
-def connected(request, crm, program):
-    if request.param == "directly":
-        yield crm
-        return
-    pgbouncer, server, port = program("pgbouncer"), urlsplit(crm.url), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        Path(folder, "users").write_text(f'"{server.username}" "{server.password}"')
-        Path(folder, "ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={server.port}\n[pgbouncer]\n"
-            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            f"auth_type = scram-sha-256\nauth_file = {folder}/users\npool_mode = transaction\n"
-            # Any state left in a connection is wiped, and the next transaction gets another.
-            "default_pool_size = 3\nserver_reset_query_always = 1\nserver_round_robin = 1\n"
-        )
-        as_user = ["-u", "nobody"] if os.geteuid() == 0 else []
-        with started(pgbouncer, *as_user, f"{folder}/ini", stderr=subprocess.DEVNULL):
-            with socket.socket() as probe:
-                eventually(lambda: probe.connect_ex(("127.0.0.1", port)) == 0)
-            crm.connect_as(crm.url.replace(f":{server.port}/", f":{port}/"))
-            yield crm
+def connected(request, crm, through_pgbouncer):
+    if request.param != "directly":
+        through_pgbouncer(crm)
+    return crm
 
 
 def add_lead(app, deadline, months_ago=1, status="OPEN", email=None):

@@ -1,12 +1,12 @@
 """Checks on what waits to be sent, and on what could not be."""
 
+from dataclasses import replace
 from functools import partial
 
 from orchestration.checks import Check, CheckContext, Finding, rows_of
-from orchestration.database import Queries
-from orchestration.database.problems import refuse_on_errors, require_present, table_problems
-from orchestration.database.queries import Template
-from orchestration.dispatch.queue_table import dispatch_table
+from orchestration.database import Queries, Transaction
+from orchestration.database.problems import refuse_on_errors, table_problems
+from orchestration.database.queries import Template, compose
 from orchestration.dispatch.source import Source
 from orchestration.outbox.messages import channels_that_are_set
 
@@ -67,7 +67,14 @@ def _in_outbox(query: Template, context: CheckContext) -> Finding:
 
 
 def _in_dispatches(query: Template, context: CheckContext) -> Finding:
-    table = dispatch_table(context.tx, context.settings)
-    require_present(context.tx, table)
-    refuse_on_errors(table_problems(context.tx, table))
-    return context.find(query.format(rows=Source.find(context.tx, context.settings).rows))
+    source = Source.find(context.tx, context.settings)
+    refuse_on_errors(table_problems(context.tx, source.table))
+    if source.table.has("created_at"):
+        return context.find(query.format(rows=source.rows, undated=compose("'-infinity'")))
+
+    # The table does not say how long a row has been there, so the check notes when it saw it.
+    def note_undated(tx: Transaction) -> None:
+        tx.run(SQL.note_undated.format(rows=source.rows))
+
+    found = context.find(query.format(rows=source.rows, undated=SQL.first_seen))
+    return replace(found, remember=note_undated)
