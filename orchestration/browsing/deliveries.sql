@@ -24,7 +24,8 @@ WHERE status = 'waiting'
 SELECT NULL, 'dispatch', id, dispatch.target,
        coalesce(substring(path.cause FROM '^HTTP [0-9]+'), path.cause, 'HTTP ' || last.http_status,
                 last.error, 'HTTP ' || dispatch.http_status,
-                CASE attempts WHEN 0 THEN 'not sent yet' ELSE 'no answer' END), '', attempts,
+                CASE attempts WHEN 0 THEN 'not sent yet' ELSE 'not retried yet' END),
+       coalesce(path.cause, last.error, ''), attempts,
        CASE WHEN isfinite(created_at) THEN created_at::timestamptz END,
        CASE WHEN isfinite(next_retry_at) THEN next_retry_at::timestamptz END, NULL,
        path.cause IS NOT NULL OR dispatch.target IN (SELECT target FROM upkeep.manual_pauses)
@@ -54,7 +55,7 @@ cause = %(cause)s
 -- name: has_text
 -- Folding only ASCII letters is several times faster than ILIKE.
 -- Pages show a cause with spaces in place of its underscores.
-strpos(lower(concat_ws(' ', 'DL-' || number, item_id, target, cause, replace(cause, '_', ' '), error)
+strpos(lower(concat_ws(' ', 'DL-' || number, kind, item_id, target, cause, replace(cause, '_', ' '), error)
              COLLATE "C"), lower(%(text)s COLLATE "C")) > 0
 
 -- name: has_numbers

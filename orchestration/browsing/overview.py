@@ -9,6 +9,7 @@ from cronsim import CronSim
 from orchestration.checks import Check
 from orchestration.database import Queries, Transaction
 from orchestration.dead_letters.entries import Kind
+from orchestration.dispatch.backlog import live_sweeps
 from orchestration.health.checks import all_checks
 from orchestration.health.status import red_checks
 from orchestration.settings import Settings
@@ -29,6 +30,7 @@ class Duty:
     job: str
     is_live: bool
     last_run: Run | None
+    running: str | None  # the id of a sweep that is at work, which is on record only once it ends
     next_run_at: datetime | None  # None: it has no schedule, or is not live
 
 
@@ -74,6 +76,7 @@ class Activity:
 def duties(tx: Transaction, settings: Settings) -> list[Duty]:
     jobs = [job for job in settings.job_names if settings.job(job).enabled]
     last_runs = {run.job: run for run in tx.fetch(Run, SQL.last_runs, jobs=jobs)}
+    running = {"retry_dispatches": sweep.run_id for sweep in live_sweeps(tx)}
     now = tx.now().astimezone(ZoneInfo(settings.timezone))
 
     def next_run_at(job: str) -> datetime | None:
@@ -81,7 +84,7 @@ def duties(tx: Transaction, settings: Settings) -> list[Duty]:
         return next(CronSim(cron, now), None) if cron and settings.is_live(job) else None
 
     return [
-        Duty(job, settings.is_live(job), last_runs.get(job), next_run_at(job))
+        Duty(job, settings.is_live(job), last_runs.get(job), running.get(job), next_run_at(job))
         for job in jobs
         if job != "resolve_dead_letters"  # only a person starts it
     ]

@@ -9,6 +9,10 @@ from orchestration.core import Upkeep
 from orchestration.dead_letters.entries import Kind
 from orchestration.dead_letters.views import Step
 
+_AT_NO_COST = {
+    "path_failed": "The receiver failed, which cost no attempt",
+    "probe_failed": "A probe failed, which cost no attempt",
+}
 _RESTARTS = {"started": "it is running", "ended": "it has ended", "abandoned": "it was abandoned"}
 
 
@@ -30,7 +34,7 @@ def timeline(upkeep: Upkeep, kind: Kind, item_id: str, steps: Sequence[Step] = (
 def _attempts(upkeep: Upkeep, kind: Kind, item_id: str) -> Iterator[Moment]:
     if kind == "dispatch":
         for each in upkeep.dispatches.attempts(item_id):
-            title = f"Attempt {each.attempt}: {label(each.outcome)}"
+            title = _AT_NO_COST.get(each.outcome, f"Attempt {each.attempt}: {label(each.outcome)}")
             detail = f"{each.error or f'HTTP {each.http_status}'}, after {each.duration_ms:,} ms"
             yield Moment(each.at, title, detail, "warn" if each.error else "good", each.run_id)
     elif kind == "order":
