@@ -3,7 +3,17 @@
 import argparse
 import sys
 
-from benchmarks import ageing, at_once, console, draining, idling, latency, privacy, scrubbing
+from benchmarks import (
+    ageing,
+    at_once,
+    console,
+    draining,
+    idle_stack,
+    idling,
+    latency,
+    privacy,
+    scrubbing,
+)
 from benchmarks.access_files import large_access_files
 from benchmarks.rig import scratch_rig
 
@@ -12,6 +22,8 @@ PARTS = {
     "status": draining.from_a_status_table,
     "at-once": at_once.commit_to_request,
     "waiting": at_once.cost_of_waiting,
+    "stack": idle_stack.doing_nothing,
+    "busy": idle_stack.on_a_busy_machine,
     "scale": draining.at_scale,
     "payloads": draining.large_payloads,
     "lateness": latency.scheduled_retries,

@@ -4,7 +4,7 @@ WORKDIR /source
 COPY pyproject.toml requirements.lock README.md ./
 COPY orchestration orchestration
 RUN python -m venv /opt/upkeep \
-    && /opt/upkeep/bin/pip install --no-cache-dir -c requirements.lock ".[embedded,temporal]"
+    && /opt/upkeep/bin/pip install --no-cache-dir -c requirements.lock ".[embedded,s3,temporal]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/upkeep /opt/upkeep
@@ -14,6 +14,6 @@ USER upkeep
 # The settings, the secrets and Dagster's embedded database.
 WORKDIR /srv/upkeep
 VOLUME /srv/upkeep
-EXPOSE 3000 8800
+EXPOSE 3000 3001 8800
 ENTRYPOINT ["upkeep"]
-CMD ["up", "--host", "0.0.0.0", "--ui-host", "0.0.0.0"]
+CMD ["up", "--host", "0.0.0.0", "--ui-host", "0.0.0.0", "--read-only-port", "3001"]

@@ -7,6 +7,11 @@ groups:
         for: 5m
         annotations:
           summary: Upkeep's API or the application's database is down.
+      - alert: UpkeepIsStalled
+        expr: max by (kind) (upkeep_stalled) > 0
+        for: 2m
+        annotations:
+          summary: Dagster does not get work done ({{ $labels.kind }}); `upkeep status` has the cause.
       - alert: UpkeepChecksHaveStopped
         expr: time() - upkeep_job_last_success_timestamp_seconds{upkeep_job="check_compliance"} > 2 * 3600
         for: 1h

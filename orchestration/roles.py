@@ -8,6 +8,7 @@ from orchestration.errors import UsageError
 
 Role = Literal["viewer", "operator", "privacy_officer", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
+LoginMethod = Literal["password", "oidc", "link", "token"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Login:
     """A name that Upkeep has authenticated."""
 
     name: str
-    method: Literal["password", "oidc", "link", "token"]
+    method: LoginMethod
     roles: list[Role]
 
     def has(self, role: Role) -> bool:

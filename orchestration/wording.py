@@ -9,9 +9,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: Sequence[str], most: int = 10) -> str:
-    """`a, b and 3 more`."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+def listed(items: Sequence[str], most: int = 10, *, total: int | None = None) -> str:
+    """`a, b and 3 more`. Give the `total` if the items are only the first of it."""
+    more = (total or len(items)) - len(items[:most])
+    rest = f" and {more:,} more" if more > 0 else ""
     return ", ".join(items[:most]) + rest
 
 

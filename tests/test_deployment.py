@@ -51,3 +51,13 @@ def test_the_alert_rules_are_valid_and_use_metrics_that_exist(app, program):
     with app.database() as database, database.transaction() as tx:
         offered = set(re.findall(r"upkeep_\w+", render_metrics(tx, app.settings).decode()))
     assert set(re.findall(r"upkeep_\w+", rules.read_text())) <= offered
+
+
+def test_each_way_to_start_serves_the_ports_that_nginx_uses():
+    def text(name):
+        return (ROOT / "deploy" / name).read_text()
+
+    ports = set(re.findall(r"127.0.0.1:(\d+)", text("nginx.conf")))
+    assert set(re.findall(r"- 127.0.0.1:(\d+):", text("compose.yaml"))) == ports
+    for name in ("Dockerfile", "upkeep.service"):
+        assert re.findall(r"--read-only-port\W+(\d+)", text(name)) == [*ports - {"3000", "8800"}]

@@ -73,7 +73,7 @@ def test_the_runbook_has_every_check_and_every_alert():
     source = "".join(path.read_text() for path in ROOT.glob("orchestration/**/*.py"))
     alerts = re.findall(r'Alert\(\s*"([A-Z ]+)"', source)
     assert len(alerts) > 10
-    checks = [check.name for check in all_checks(Settings())]
+    checks = [check.name_on_asset or check.name for check in all_checks(Settings())]
     assert [
         name for name in [*alerts, *checks] if name not in page("runbook") + page("checks")
     ] == []

@@ -26,7 +26,7 @@ OrderStatus = Literal[
 ]  # fmt: skip
 AboutRows = Attempt | OrderStatus | Literal[
     "locked", "refunded", "recovered", "message_dead", "erasure_waits", "erasure_refused",
-    "personal_data_viewed",
+    "personal_data_viewed", "launched",
 ]  # fmt: skip
 
 # These name no rows.

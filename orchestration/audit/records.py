@@ -25,6 +25,7 @@ class Actor:
     run_id: str | None = None
     operator: str | None = None
     login: Login | None = None  # None: the name is self-declared, and no role limits it
+    launched_by: Login | None = None  # it vouches for the name of a run, which no role limits
 
     @classmethod
     def signed_in(cls, job: str, login: Login) -> Self:
@@ -66,8 +67,8 @@ def record(
     if isinstance(table, KeyMask):
         keys, table = table.each(keys), table.table
     # Whoever finishes another person's decision acts under that name, and does not vouch for it.
-    if actor.login and actor.login.name == actor.operator:
-        details = {**(details or {}), _AUTHENTICATED_BY: actor.login.method}
+    if (login := actor.login or actor.launched_by) and login.name == actor.operator:
+        details = {**(details or {}), _AUTHENTICATED_BY: login.method}
     tx.run(
         SQL.append,
         job=actor.job,

@@ -76,7 +76,7 @@ class Activity:
 def duties(tx: Transaction, settings: Settings) -> list[Duty]:
     jobs = [job for job in settings.job_names if settings.job(job).enabled]
     last_runs = {run.job: run for run in tx.fetch(Run, SQL.last_runs, jobs=jobs)}
-    running = {"retry_dispatches": sweep.run_id for sweep in live_sweeps(tx)}
+    running = {"retry_dispatches": next((sweep.run_id for sweep in live_sweeps(tx)), None)}
     now = tx.now().astimezone(ZoneInfo(settings.timezone))
 
     def next_run_at(job: str) -> datetime | None:

@@ -57,6 +57,7 @@ class Check:
     description: str
     look: Callable[[CheckContext], Finding]
     job: str | None = None  # the duty that it watches, and is switched off with
+    name_on_asset: str | None = None  # in Dagster, where the asset says whose check it is
 
 
 def rows_of(offenders: Query) -> Callable[[CheckContext], Finding]:

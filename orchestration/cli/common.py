@@ -99,11 +99,13 @@ def print_table(rows: Iterable[Mapping[str, object]]) -> None:
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def print_start_of_table(rows: Iterable[Mapping[str, object]]) -> None:
+def print_start_of_table(rows: Iterable[Mapping[str, object]], total: int | None = None) -> None:
     """For a list that has no --limit. Drawing is slow, and nobody reads thousands of rows."""
     rest = iter(rows)
     print_table(islice(rest, 100))
-    if more := sum(1 for _ in rest):
+    if total:
+        print(f"… of {total:,} in all.")
+    elif more := sum(1 for _ in rest):
         print(f"… and {more:,} more; --json lists them.")
 
 

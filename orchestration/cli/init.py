@@ -14,7 +14,7 @@ from orchestration.local_files import write_file
 from orchestration.onboarding import secrets_file
 from orchestration.settings import load_settings
 from orchestration.settings.files import settings_path
-from orchestration.wording import counted
+from orchestration.wording import counted, listed
 
 app = typer.Typer()
 
@@ -57,6 +57,8 @@ def init(
     typer.echo(
         f"Wrote {path}. Settle its {counted(todos, 'TODO')}, and check the guesses in its [map]."
     )
+    if exported := secrets_file.only_exported():
+        typer.echo(f"A service will not see these, unless you add them to .env: {listed(exported)}")
     if grants:
         typer.echo("\n  ".join(["Have the database's owner run:", *grants]))
     if not added:
@@ -77,8 +79,7 @@ def _write_files(path: Path, database: str | None, may_ask: bool) -> list[str]:
         draft, is_first = upkeep.setup.draft_settings(), not upkeep.setup.has_history()
     # On a database that is in use, other machines may have secrets that this one lacks.
     variables = secrets_file.missing_secrets(settings) if is_first and settings.database_url else {}
-    if settings.database_url and not known:
-        variables["UPKEEP_DATABASE_URL"] = settings.database_url.get_secret_value()
+    variables |= secrets_file.unsaved_databases(settings)
     secrets_file.store(variables)
     write_file(path, draft.encode())
     with opened() as upkeep:

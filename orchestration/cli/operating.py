@@ -1,8 +1,7 @@
 """The commands `run` and `serve`."""
 
-import socket
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,10 +14,11 @@ from orchestration.cli.common import (
     print_json,
     print_start_of_table,
 )
-from orchestration.errors import UpkeepError, UsageError
+from orchestration.errors import UpkeepError
 from orchestration.local.databases import require_existing_database
 from orchestration.redaction import one_line
 from orchestration.settings import load_settings
+from orchestration.wording import listed
 
 app = typer.Typer()
 _IDS_SHOWN = 20
@@ -54,17 +54,19 @@ def run(
     raise typer.Exit(int(job == "check_compliance" and bool(result.get("checks_failed"))))
 
 
-def _print_result(result: dict[str, object]) -> None:
+def _print_result(result: dict[str, Any]) -> None:
+    totals = result.get("cut_from", {})
     typer.secho(result["summary"], bold=True)
     for name, value in result.items():
         if name == "ids" and isinstance(value, list) and value:
-            more = " … (--json lists up to 1000)" if len(value) > _IDS_SHOWN else ""
-            typer.echo(f"Ids: {', '.join(value[:_IDS_SHOWN])}{more}")
+            typer.echo(f"Ids: {listed(value, _IDS_SHOWN, total=totals.get(name))}")
         elif name == "notes" and isinstance(value, list):
             for note in value:
                 typer.echo(one_line(note))
         elif isinstance(value, list):
-            print_start_of_table(_without_zero_columns(value))
+            print_start_of_table(_without_zero_columns(value), total=totals.get(name))
+    if rest := result.get("all_ids"):
+        typer.echo(f"All ids: {rest}")
 
 
 def _without_zero_columns(rows: list[dict[str, object]]) -> list[dict[str, object]]:
@@ -79,18 +81,8 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8800,
 ) -> None:
     """Serve the HTTP API and the console. It needs UPKEEP_API_TOKEN."""
-    import uvicorn
-
-    from orchestration.console.app import create_server
+    from orchestration.console import serving
 
     with opened() as upkeep:
-        api = create_server(upkeep.settings)
         upkeep.setup.require_migrated()
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    # Event streams never end by themselves, so shutting down must not wait for them.
-    config = uvicorn.Config(api, log_level="warning", timeout_graceful_shutdown=3)
-    uvicorn.Server(config).run([listener])
+    serving.serve(host, port)

@@ -21,7 +21,10 @@ def dev(
     demo_port: Annotated[int, typer.Option(min=1, max=65535, help="For the demo.")] = 8801,
 ) -> None:
     """Run everything on this machine, until Ctrl-C."""
-    from orchestration.local.stack import Ports, run_stack
+    from orchestration.console.serving import serve
+    from orchestration.core.watching import watch
+    from orchestration.local.services import Addresses
+    from orchestration.local.stack import run_stack
 
     if _needs_pseudonym_key():
         secrets_file.store(secrets_file.fresh_secrets("pseudonym_keys"))
@@ -30,7 +33,9 @@ def dev(
     if demo and settings.database_url:
         typer.echo("No demo: UPKEEP_DATABASE_URL is set, and sample data never goes in there.")
         demo = False
-    run_stack(settings, Ports(port, api_port, demo_port if demo else None), typer.echo)
+    run_stack(
+        settings, Addresses(port, api_port), demo_port if demo else None, serve, watch, typer.echo
+    )
 
 
 def _needs_pseudonym_key() -> bool:
@@ -54,13 +59,15 @@ def up(
     ] = None,
 ) -> None:
     """Migrate, then run Dagster and the console until stopped. It fails if a part dies."""
+    from orchestration.console.serving import serve
+    from orchestration.core.watching import watch
     from orchestration.local.production import run_production
-    from orchestration.local.stack import Ports
+    from orchestration.local.services import Addresses
 
     pin_settings()
     with opened(sets_up=True) as upkeep:
-        ports = Ports(port, api_port, None, read_only_port)
-        run_production(upkeep.settings, ports, (ui_host, host), upkeep.setup.migrate, typer.echo)
+        at = Addresses(port, api_port, ui_host, host, read_only_port)
+        run_production(upkeep.settings, at, upkeep.setup.migrate, serve, watch, typer.echo)
 
 
 @app.command()

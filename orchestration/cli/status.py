@@ -30,6 +30,9 @@ def _print_status(found: Status, settings: Settings) -> None:
     due = "no table, or switched off" if found.dispatches_due is None else found.dispatches_due
     age = f", the oldest for {found.oldest_due_seconds:.0f} s" if found.dispatches_due else ""
     typer.echo(f"Dagster's daemon:   {found.daemon}")
+    for stall in found.stalls:
+        if stall.kind != "daemon":
+            typer.secho(f"Stalled:            {stall}", fg="red")
     typer.echo(f"Dispatches due:     {due}{age}")
     typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
     waiting_by_channel = {

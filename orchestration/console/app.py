@@ -11,7 +11,7 @@ from starlette.middleware.sessions import SessionMiddleware
 
 from orchestration.api.app import create_app
 from orchestration.audit import Actor
-from orchestration.console import oidc
+from orchestration.console import launches, oidc
 from orchestration.console.cookies import CSRF_COOKIE, SESSION_COOKIE, with_own_cookies_only
 from orchestration.console.dependencies import signed_in
 from orchestration.console.errors import answer_errors, refuse_forgery
@@ -57,7 +57,7 @@ def _create_console(server: FastAPI, settings: Settings) -> FastAPI:
     if settings.console.oidc:
         console.include_router(oidc.router_for(settings.console.oidc))
     guarded = APIRouter(dependencies=[Depends(signed_in)])
-    for page in PAGES:
+    for page in (*PAGES, launches):
         guarded.include_router(page.router)
     guarded.add_api_route("/{unknown:path}", _not_found)
     console.include_router(guarded)
@@ -83,6 +83,7 @@ def _protect(console: FastAPI, settings: Settings) -> None:
         cookie_path=CONSOLE_PATH,
         cookie_secure=https_only,
         always_protect={f"{CONSOLE_PATH}/sign-in", f"{CONSOLE_PATH}/sign-in/link"},
+        skip_if_scope=lambda scope: scope["path"] == CONSOLE_PATH + launches.PATH,
         send_csrf_failed=refuse_forgery,
     )
     # This cookie is for every path, because nginx shows it to `/console/auth` for Dagster's UI.

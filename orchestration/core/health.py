@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestration.checks import Check, Finding
-from orchestration.core.daemon import find_daemon
+from orchestration.core.daemon import look_at_dagster
 from orchestration.core.session import Operations
 from orchestration.database.problems import refuse_on_errors
 from orchestration.health.checks import evaluate_checks, run_checks
@@ -11,6 +11,7 @@ from orchestration.health.daemon import Daemon
 from orchestration.health.doctor import Note, daemon_note, examine
 from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.metrics import render_metrics
+from orchestration.health.stalls import Stall
 from orchestration.local.running import other_jobs_in_force
 from orchestration.notifications.direct import call_heartbeat
 
@@ -24,7 +25,9 @@ class Health(Operations):
             notes = self._with_lost_tables(notes)
         if difference := other_jobs_in_force(settings):
             notes.append(Note("daemon", "warning", difference, "restart it"))
-        return [*notes, daemon_note(self.daemon(), settings)]
+        daemon, stalls = look_at_dagster(self._session)
+        stalled = (Note("daemon", "warning", str(each)) for each in stalls if each.kind != "daemon")
+        return [*notes, daemon_note(daemon, settings), *stalled]
 
     def require_tables(self, job: str, *, dry_run: bool = False) -> None:
         """Refuse if a table of the job has gone. Otherwise note the tables that are there."""
@@ -36,7 +39,11 @@ class Health(Operations):
 
     def daemon(self) -> Daemon:
         """Whether Dagster's daemon is at work. Without it, nothing starts by itself."""
-        return find_daemon(self._session.settings)
+        return look_at_dagster(self._session)[0]
+
+    def stalls(self) -> list[Stall]:
+        """What keeps Dagster from getting work done."""
+        return look_at_dagster(self._session)[1]
 
     def check(
         self, checks: Sequence[Check], *, dry_run: bool = False
@@ -57,8 +64,9 @@ class Health(Operations):
         call_heartbeat(self._session.settings)
 
     def metrics(self) -> bytes:
+        stalls = self.stalls()
         with self._session.reading() as tx:
-            return render_metrics(tx, self._session.settings)
+            return render_metrics(tx, self._session.settings, stalls)
 
     def ping(self) -> None:
         with self._session.database.transaction(read_only=True):

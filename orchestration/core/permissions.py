@@ -12,10 +12,11 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "deliveries": "dead dead_entries failing failing_item fates restarts",
         "dispatches": "find get attempts",
         "events": "newest_number",
-        "health": "daemon metrics ping",
+        "health": "daemon stalls metrics ping",
         "idempotency": "answer_once",
         "overview": "duties checks pauses failing_targets unsent_alerts activity",
         "privacy": "data_map",
+        "reports": "written read_written",
         "requests": "find get",
         "rules": "all",
         "targets": "all get",
@@ -25,7 +26,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
     ("operator",): {
         "dead_letters": "resolve",
         "dispatches": "retry",
-        "runs": "launch_sweep",
+        "runs": "launch_sweep graphql_url record_launch",
         "targets": "pause resume probe",
     },
     ("privacy_officer",): {
@@ -58,7 +59,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "reports": "folder write_daily",
         "requests": "confirm_with_token has_work follow_up without_run note_run",
         "rules": "run scrub_again",
-        "runs": "record last_successes audit_head prune",
+        "runs": "record launcher_of last_successes audit_head prune",
         "setup": "migrate migrate_or_ask_for_schema has_history create_app_tables"
         " require_migrated draft_settings",
         "sign_in": "with_password with_provider with_link login_of_session login_of_token"

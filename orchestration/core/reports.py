@@ -6,11 +6,14 @@ from datetime import date
 
 from orchestration.audit.verification import Verdict, verify_recent
 from orchestration.core.session import Operations, Session
+from orchestration.errors import NotFoundError
 from orchestration.file_store import own_files
 from orchestration.presets.overview import overview
 from orchestration.privacy.register import requests_open_between
 from orchestration.reports.figures import build_report
 from orchestration.reports.files import Evidence, report_files
+
+_PAGE = re.compile(r"reports/compliance-(\d{4}-\d\d-\d\d)\.html")
 
 FiguresByJob = dict[str, dict[str, int]]
 
@@ -34,6 +37,18 @@ class Reports(Operations):
                 for duty in evidence.report.duties
             }
         return figures
+
+    def written(self) -> list[date]:
+        """The days whose reports are kept, newest first."""
+        found = map(_PAGE.fullmatch, own_files(self._session.settings).names("reports"))
+        return sorted((date.fromisoformat(match[1]) for match in found if match), reverse=True)
+
+    def read_written(self, day: date) -> bytes:
+        """The page as it was written."""
+        store, name = own_files(self._session.settings), f"reports/compliance-{day}.html"
+        if not store.exists(name):
+            raise NotFoundError(f"no report is kept for {day}; report_compliance writes it")
+        return store.read(name)
 
 
 def gather_evidence(

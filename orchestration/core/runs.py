@@ -1,6 +1,6 @@
 """Starting runs, what is kept of each, and for how long."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from orchestration.audit.chain import Link
@@ -9,9 +9,10 @@ from orchestration.core.reports import prune_reports
 from orchestration.core.session import Operations
 from orchestration.dispatch.backlog import live_sweeps
 from orchestration.history.pruning import prune_tables
-from orchestration.history.runs import last_successes, record_run
+from orchestration.history.runs import last_successes, launcher_of, record_launch, record_run
 from orchestration.presets.leads import prune_warnings
 from orchestration.privacy.readiness import note_for_run
+from orchestration.roles import Login
 
 
 class Runs(Operations):
@@ -25,6 +26,20 @@ class Runs(Operations):
                 {"sweep_dispatches": {"config": {"operator": self._session.actor.operator or ""}}},
                 at_work={sweep.run_id: sweep.taking_work for sweep in live_sweeps(tx)},
             )
+
+    def graphql_url(self) -> str:
+        """Of the web server that can launch."""
+        return f"{self._session.settings.dagster.url}/graphql"
+
+    def record_launch(self, ids: Sequence[str]) -> None:
+        """The actor has launched these runs or backfills in Dagster."""
+        with self._session.changing() as database, database.transaction() as tx:
+            record_launch(tx, self._session.actor, ids)
+
+    def launcher_of(self, launch_id: str) -> Login | None:
+        """Who had signed in to launch this run or backfill."""
+        with self._session.reading() as tx:
+            return launcher_of(tx, launch_id)
 
     def record(
         self,

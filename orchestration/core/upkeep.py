@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from orchestration.audit import Actor
-from orchestration.core.daemon import find_daemon
+from orchestration.core.daemon import look_at_dagster
 from orchestration.core.session import Session
 from orchestration.errors import ForbiddenError, UsageError
 from orchestration.local.databases import application_database
@@ -101,7 +101,8 @@ class Upkeep:
 
         with self._session.reading() as tx:
             found = read_status(tx, self.settings)
-        return replace(found, daemon=find_daemon(self.settings))
+        daemon, stalls = look_at_dagster(self._session)
+        return replace(found, daemon=daemon, stalls=stalls)
 
     def close(self) -> None:
         self.database.close()

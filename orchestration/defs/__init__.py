@@ -16,11 +16,14 @@ from orchestration.defs import (
     report,
     requests,
     rules,
+    tables,
 )
+from orchestration.defs.keys import require_known_assets
 from orchestration.defs.resource import UpkeepResource
 from orchestration.settings import Settings
 
 _PARTS = (
+    tables,
     dispatch,
     orders,
     dead_letters,
@@ -36,6 +39,7 @@ _PARTS = (
 
 
 def assemble(settings: Settings) -> Definitions:
+    require_known_assets(settings)
     # Single-run backfills are marked beta. Dagster's minor version is pinned, so they cannot shift.
     with warnings.catch_warnings(action="ignore", category=BetaWarning):
         return Definitions.merge(

@@ -10,20 +10,14 @@ from pydantic import Field
 
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import (
-    DRY_RUN_TAG,
-    IDLE_TAG,
-    JOB_TAG,
-    RESULT_TAG,
-    is_tagged,
-    job_options,
-)
+from orchestration.defs.conventions import DRY_RUN_TAG, RESULT_TAG, is_tagged, job_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
-from orchestration.defs.steps import without_data_in_errors
+from orchestration.defs.steps import tag_result, without_data_in_errors
 from orchestration.errors import UsageError
 from orchestration.redaction import clean
 from orchestration.settings import Settings
+from orchestration.settings.jobs import JOB_TAG
 from orchestration.wording import counted
 
 JOB = "send_alert"
@@ -42,7 +36,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     ) -> None:
         line = without_data_in_errors(partial(_alert, context, config, upkeep))
         context.log.info(line)
-        context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: line, IDLE_TAG: "true"})
+        tag_result(context.instance, context.run, line, is_idle=True)
 
     about = "Sends the alert for a failed run, an outage or a burst. Sensors launch it."
 
@@ -50,13 +44,15 @@ def definitions(settings: Settings) -> dg.Definitions:
     def job() -> None:
         alert_if_still_so()
 
+    status = dg.DefaultSensorStatus
+
     @dg.run_failure_sensor(
         description="Alerts when one of Upkeep's runs fails, at most once an hour for each job.",
         request_job=job,
         # A run from `upkeep run` belongs to no code location.
         monitor_all_code_locations=True,
-        minimum_interval_seconds=5,  # a tick takes one failed run
-        default_status=dg.DefaultSensorStatus.RUNNING,
+        minimum_interval_seconds=15,  # a tick takes one failed run
+        default_status=status.STOPPED if settings.is_dormant else status.RUNNING,
     )
     def upkeep_run_failures(context: dg.RunFailureSensorContext) -> dg.RunRequest | None:
         run = context.dagster_run
@@ -127,7 +123,10 @@ def _alert(context: dg.OpExecutionContext, given: AlertOptions, resource: Upkeep
         if not (run and run.is_failure and JOB_TAG in run.tags):
             raise UsageError("run_id must name a run of Upkeep's that has failed")
         failed = upkeep.acting_as(Actor(run.tags[JOB_TAG], run.run_id))
-        failed.alerts.report_failed_run(_why_it_failed(context.instance, run))
+        reason = _why_it_failed(context.instance, run)
+        if not _has_own_result(context.instance, run):
+            tag_result(context.instance, run, f"Failed: {reason}")
+        failed.alerts.report_failed_run(reason)
         return f"Reported that {run.tags[JOB_TAG]} failed."
 
 
@@ -137,3 +136,9 @@ def _why_it_failed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
         event = entry.get_dagster_event()
         return failure_reason(event) if event.is_step_failure else clean(event.message or "")
     return "the run failed"
+
+
+def _has_own_result(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """A run that crashed has none. One that never started may have that of the run it repeats."""
+    has_started = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_START)
+    return bool(has_started) and run.tags.get(RESULT_TAG, "none") != "none"

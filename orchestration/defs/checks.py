@@ -1,30 +1,24 @@
 """The asset checks, and the hourly job `check_compliance`."""
 
 from collections.abc import Collection, Generator, Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
 from orchestration.checks import Check, Finding
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import (
-    JOB_TAG,
-    POSTGRES,
-    is_automatic,
-    job_options,
-    schedule_for,
-)
-from orchestration.defs.keys import asset_key, rules_with_tables
+from orchestration.defs.conventions import POSTGRES, job_options, schedule_for
+from orchestration.defs.keys import asset_key, asset_options, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Context, console_link, repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
 from orchestration.health.checks import all_checks
 from orchestration.settings import Settings
+from orchestration.wording import listed
 
 JOB = "check_compliance"
-_FRESH = "Within checks.nightly_slack a run has covered its own day, and no limit cut it short."
+_OP = "compliance_checks"
 
 
 def definitions(settings: Settings) -> dg.Definitions:
@@ -37,11 +31,10 @@ def definitions(settings: Settings) -> dg.Definitions:
         yield from (yield from run_checks(context, upkeep, context.selected_asset_check_keys))
         repeat_result(context)
 
+    destroying = [rule.asset for rule, _ in rules_with_tables(settings) if rule.destroys]
     trail = dg.AssetSpec(
-        asset_key("audit_trail"),
+        **asset_options(settings, "audit_trail", "evidence", deps=destroying),
         description="The hash-chained record of every change, with holds and erasures.",
-        deps=[asset_key(rule.asset) for rule, _ in rules_with_tables(settings) if rule.destroys],
-        group_name="evidence",
         kinds=POSTGRES,
     )
     job = dg.define_asset_job(
@@ -55,8 +48,7 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 
 def check_specs(settings: Settings) -> list[dg.AssetCheckSpec]:
-    descriptions = {_key(check): check.description for check in all_checks(settings)}
-    descriptions |= dict.fromkeys(_freshness_checks(settings), _FRESH)
+    descriptions = {_key(settings, check): check.description for check in all_checks(settings)}
     return [
         dg.AssetCheckSpec(key.name, asset=key.asset_key, description=text)
         for key, text in descriptions.items()
@@ -71,14 +63,19 @@ def run_checks(
     dry_run: bool = False,
 ) -> Generator[dg.ExpectationResult, None, list[dg.AssetCheckResult]]:
     """A check with nothing to look at gives no result, and so shows as skipped, not as green."""
-    is_hourly = context.run.tags.get(JOB_TAG) == JOB
+    is_hourly = context.job_def.name == JOB
+    # Launched from an asset's page, the checks may be all that the run does.
+    is_whole_job = is_hourly or all(
+        op.name == _OP for op in context.job_def.graph.iterate_op_defs()
+    )
     results: list[dg.AssetCheckResult] = []
 
     def check(upkeep: Upkeep) -> Summary:
-        chosen = [each for each in all_checks(upkeep.settings) if _key(each) in keys]
+        chosen = [
+            each for each in all_checks(upkeep.settings) if _key(upkeep.settings, each) in keys
+        ]
         findings, skipped = upkeep.health.check(chosen, dry_run=dry_run)
         results.extend(_result(upkeep.settings, *each) for each in findings.items())
-        results.extend(_freshness(upkeep, keys))
         if is_hourly:
             try:
                 upkeep.health.call_heartbeat()
@@ -86,46 +83,28 @@ def run_checks(
                 context.log.warning(str(error))
         return _summary(results, skipped)
 
-    yield from run_step(context, resource, JOB, check, dry_run=dry_run, is_whole_job=is_hourly)
+    yield from run_step(context, resource, JOB, check, dry_run=dry_run, is_whole_job=is_whole_job)
     return results
 
 
-def _key(check: Check) -> dg.AssetCheckKey:
-    return dg.AssetCheckKey(asset_key(check.asset), check.name)
-
-
-def _freshness_checks(settings: Settings) -> dict[dg.AssetCheckKey, str]:
-    """With their jobs. Dagster's freshness policy would be content with a backfill of any day."""
-    return {
-        dg.AssetCheckKey(asset_key(rule.asset), "is_fresh"): rule.job
-        for rule, _ in rules_with_tables(settings)
-        if is_automatic(settings, rule.job)
-    }
-
-
-def _freshness(upkeep: Upkeep, keys: Collection[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
-    successes = upkeep.runs.last_successes()
-    for key, job in _freshness_checks(upkeep.settings).items():
-        if key in keys and (last := successes.get(job)):
-            is_stale = datetime.now(UTC) - last > upkeep.settings.checks.nightly_slack
-            yield dg.AssetCheckResult(
-                asset_key=key.asset_key,
-                check_name=key.name,
-                passed=not is_stale,
-                description=f"{job} last caught up at {last:%Y-%m-%d %H:%M} UTC",
-                metadata={"count": int(is_stale)},
-            )
+def _key(settings: Settings, check: Check) -> dg.AssetCheckKey:
+    return dg.AssetCheckKey(asset_key(settings, check.asset), check.name_on_asset or check.name)
 
 
 def _result(settings: Settings, check: Check, found: Finding) -> dg.AssetCheckResult:
     link = console_link(settings, f"/checks#{check.name}")
     return dg.AssetCheckResult(
-        asset_key=asset_key(check.asset),
-        check_name=check.name,
+        asset_key=asset_key(settings, check.asset),
+        check_name=check.name_on_asset or check.name,
         passed=found.passed,
         severity=dg.AssetCheckSeverity(check.severity),
         description=found.error and f"It could not look: {found.error}",
-        metadata={"count": found.count, "ids": ", ".join(found.ids), "on_hold": found.held, **link},
+        metadata={
+            "count": found.count,
+            "ids": listed(found.ids, len(found.ids), total=found.count),
+            "on_hold": found.held,
+            **link,
+        },
     )
 
 
@@ -140,14 +119,15 @@ def _summary(results: list[dg.AssetCheckResult], skipped: dict[str, str]) -> Sum
         for result in results
         if not result.passed
     ]
-    errors = sum(each["severity"] == "ERROR" for each in failed)
+    errors = [str(each["check"]) for each in failed if each["severity"] == "ERROR"]
     counts = {
         "checks_passed": len(results) - len(failed),
-        "checks_warned": len(failed) - errors,
-        "checks_failed": errors,
+        "checks_warned": len(failed) - len(errors),
+        "checks_failed": len(errors),
     }
     return Summary(
-        "Checks: {} passed, {} warned, {} failed.".format(*counts.values()),
+        "Checks: {} passed, {} warned, {} failed.".format(*counts.values())
+        + (f" Red: {listed(errors, 3)}." if errors else ""),
         counts,
         {
             "failed_checks": failed,

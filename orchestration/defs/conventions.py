@@ -11,11 +11,11 @@ from pydantic import Field
 from orchestration.defs.resource import UpkeepResource
 from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
+from orchestration.settings.jobs import JOB_TAG
 
 DRY_RUN_TAG = "upkeep/dry_run"
 RESULT_TAG = "result"
-# The prefix keeps these out of the UI's list of runs.
-JOB_TAG = ".dagster/upkeep_job"
+OPERATOR_TAG = "operator"
 IDLE_TAG = ".dagster/upkeep_idle"  # the run changed nothing, or found nothing red
 POSTGRES = {"postgres"}
 

@@ -13,7 +13,7 @@ from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.dead_letters.entries import Filter, reference
 from orchestration.dead_letters.resolution import Resolution
 from orchestration.defs.conventions import POSTGRES, job_options
-from orchestration.defs.keys import asset_key
+from orchestration.defs.keys import asset_key, asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
 from orchestration.defs.steps import Events, run_op
@@ -24,16 +24,6 @@ from orchestration.wording import counted
 
 JOB = "resolve_dead_letters"
 _MOST_IDS = 20
-_QUEUE = dg.AssetSpec(
-    asset_key("dead_letters"),
-    description=(
-        "Dispatches, orders and messages that would not go through. The latest observation lists "
-        f"the open entries by cause; resolve them with the job `{JOB}`."
-    ),
-    deps=[asset_key("dispatch_errors"), asset_key("reprocessed_orders"), asset_key("outbox")],
-    group_name="dispatches",
-    kinds=POSTGRES,
-)
 
 
 class ResolveOptions(dg.Config):
@@ -56,6 +46,20 @@ class ResolveOptions(dg.Config):
 
 
 def definitions(settings: Settings) -> dg.Definitions:
+    queue = dg.AssetSpec(
+        **asset_options(
+            settings,
+            "dead_letters",
+            "dispatches",
+            deps=["dispatch_errors", "reprocessed_orders", "outbox"],
+        ),
+        description=(
+            "Dispatches, orders and messages that would not go through. The latest observation "
+            f"lists the open entries by cause; resolve them with the job `{JOB}`."
+        ),
+        kinds=POSTGRES,
+    )
+
     @dg.op(
         out=dg.Out(dg.Nothing), description="Retries, cancels or escalates the chosen dead letters."
     )
@@ -80,7 +84,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         active_with="check_compliance",
         seconds=10,
     )
-    return dg.Definitions(assets=[_QUEUE], jobs=[job], sensors=[sensor])
+    return dg.Definitions(assets=[queue], jobs=[job], sensors=[sensor])
 
 
 def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
@@ -94,7 +98,7 @@ def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
     if given.dry_run:
         rows = [
             {"id": each.reference, "kind": each.kind, "target": each.target, "cause": each.cause}
-            for each in entries[:1000]
+            for each in entries
         ]
         line = f"Dry run: would resolve {counted(len(entries), 'dead letter')}."
         return Summary(line, tables={"entries": rows})
@@ -107,7 +111,7 @@ def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
         f"Resolved {counted(len(done.resolved), 'dead letter')} as {given.resolution}."
         + "".join(f" Not told: {who}." for who in done.not_told),
         {"resolved": len(done.resolved), "failed": len(failures)},
-        {"failures": failures[:1000]},
+        {"failures": failures},
         failure=f"Could not resolve {unresolved}. {failures[0]['error']}" if failures else None,
     )
 
@@ -132,5 +136,8 @@ def _observe(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
         "by_cause": table(rows) if rows else "None are open.",
     }
     return dg.SensorResult(
-        asset_events=[dg.AssetObservation(_QUEUE.key, metadata=metadata)], cursor=state
+        asset_events=[
+            dg.AssetObservation(asset_key(upkeep.settings, "dead_letters"), metadata=metadata)
+        ],
+        cursor=state,
     )

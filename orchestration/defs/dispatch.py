@@ -8,7 +8,7 @@ import dagster as dg
 import psycopg
 
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import POSTGRES, RunOptions, job_options, schedule_for
+from orchestration.defs.conventions import RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_key
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
@@ -30,12 +30,6 @@ _ATTEMPTS = {
     "late": "overtaken by another change",
 }
 _OUTCOMES = (*_ATTEMPTS, "dead_lettered", "recovered")
-_ERRORS = dg.AssetSpec(
-    asset_key("dispatch_errors"),
-    description="The application's failed webhook dispatches. Each sweep reports its counts here.",
-    group_name="dispatches",
-    kinds=POSTGRES,
-)
 
 
 def definitions(settings: Settings) -> dg.Definitions:
@@ -63,7 +57,7 @@ def definitions(settings: Settings) -> dg.Definitions:
             sweep,
             operator=config.operator,
             dry_run=config.dry_run,
-            observes=_ERRORS.key,
+            observes=asset_key(settings, "dispatch_errors"),
         )
 
     longest = settings.dispatch.time_budget + settings.dispatch.timeout
@@ -83,7 +77,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     schedule = schedule_for(
         settings, job, "Sweeps even if the sensor is stopped.", _unless_sweeping
     )
-    return dg.Definitions(assets=[_ERRORS], jobs=[job], schedules=[schedule], sensors=[sensor])
+    return dg.Definitions(jobs=[job], schedules=[schedule], sensors=[sensor])
 
 
 def _unless_sweeping(_: dg.ScheduleEvaluationContext, upkeep: UpkeepResource) -> dg.RunRequest:
@@ -135,4 +129,5 @@ def _preview(upkeep: Upkeep, limit: int) -> Summary:
         {"due": found.due, "to_dead_letter": found.to_dead_letter},
         {"by_target": found.by_target},
         {"ids": found.ids},
+        totals={"ids": min(found.due, limit or found.due)},
     )

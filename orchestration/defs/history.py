@@ -9,7 +9,6 @@ import dagster as dg
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     IDLE_TAG,
-    JOB_TAG,
     OperatorConfig,
     is_tagged,
     job_options,
@@ -19,7 +18,7 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
-from orchestration.settings.jobs import HELPER_JOBS
+from orchestration.settings.jobs import HELPER_JOBS, JOB_TAG, QUEUE_SENSORS
 from orchestration.wording import counted
 
 JOB = "prune_history"
@@ -67,6 +66,8 @@ def prune_runs(instance: dg.DagsterInstance, settings: Settings, now: datetime) 
     recent = now - settings.history.idle_runs
     jobs = [*settings.job_names, *HELPER_JOBS]
     doomed = {each.dagster_run.run_id for each in older(now - settings.history.runs, jobs)}
+    delivered = older(now - settings.history.delivery_runs, list(QUEUE_SENSORS))
+    doomed |= {each.dagster_run.run_id for each in delivered}
     idle = older(recent, list(_FREQUENT_JOBS), **{IDLE_TAG: "true"})
     doomed |= {each.dagster_run.run_id for each in idle if is_uneventful(each)}
     days_seen: set[date] = set()

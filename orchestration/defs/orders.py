@@ -10,7 +10,7 @@ import psycopg
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
-from orchestration.defs.keys import asset_key
+from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
@@ -20,16 +20,15 @@ from orchestration.wording import counted
 
 JOB = "reprocess_orders"
 _SECONDS_TO_LOOK = 20  # a tick has 60
-_MOST_RESULTS = 1000
 _WOULD = {"restarted": "would_restart", "moved_to_dlq": "would_move_to_dlq"}
-_ORDERS = dg.AssetSpec(
-    asset_key("reprocessed_orders"),
-    description="Failed orders that Upkeep restarts or gives up. Each run reports its counts here.",
-    group_name="orders",
-)
 
 
 def definitions(settings: Settings) -> dg.Definitions:
+    orders = dg.AssetSpec(
+        **asset_options(settings, "reprocessed_orders", "orders"),
+        description="Failed orders that Upkeep restarts or gives up. Each run reports here.",
+    )
+
     @dg.op(
         out=dg.Out(dg.Nothing),
         description="Restarts each failed order, or moves it to the dead letter queue.",
@@ -44,7 +43,7 @@ def definitions(settings: Settings) -> dg.Definitions:
             partial(_reprocess, config),
             operator=config.operator,
             dry_run=config.dry_run,
-            observes=_ORDERS.key,
+            observes=orders.key,
         )
 
     most = counted(settings.orders.max_retries, "time")
@@ -55,7 +54,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         restart_failed_orders()
 
     schedule = schedule_for(settings, job, "Launches a run if some order needs one.", _tick)
-    return dg.Definitions(assets=[_ORDERS], jobs=[job], schedules=[schedule])
+    return dg.Definitions(assets=[orders], jobs=[job], schedules=[schedule])
 
 
 def _tick(_: dg.ScheduleEvaluationContext, resource: UpkeepResource) -> dg.RunRequest:
@@ -70,7 +69,7 @@ def _tick(_: dg.ScheduleEvaluationContext, resource: UpkeepResource) -> dg.RunRe
 def _reprocess(options: RunOptions, upkeep: Upkeep) -> Summary:
     results = upkeep.orders.reprocess(limit=options.limit or None, dry_run=options.dry_run)
     counts = Counter(each.result for each in results)
-    skipped_last = sorted(results, key=lambda each: each.result == "skipped")[:_MOST_RESULTS]
+    skipped_last = sorted(results, key=lambda each: each.result == "skipped")
     errors = [f"{each.order_id}: {each.reason}" for each in results if each.result == "error"]
     dry_run, would_be = ("Dry run of ", "would be ") if options.dry_run else ("", "")
     return Summary(

@@ -4,7 +4,7 @@ import dagster as dg
 
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import POSTGRES, OperatorConfig, job_options
-from orchestration.defs.keys import asset_key
+from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, run_op
@@ -14,15 +14,15 @@ from orchestration.wording import counted
 
 JOB = "deliver_outbox"
 _OUTCOMES = ("sent", "logged", "postponed", "dead")
-_OUTBOX = dg.AssetSpec(
-    asset_key("outbox"),
-    description="Mail, alerts and webhook calls that jobs have queued. Each delivery reports here.",
-    group_name="dispatches",
-    kinds=POSTGRES,
-)
 
 
 def definitions(settings: Settings) -> dg.Definitions:
+    outbox = dg.AssetSpec(
+        **asset_options(settings, "outbox", "dispatches"),
+        description="Mail, alerts and webhook calls that jobs have queued. Each run reports here.",
+        kinds=POSTGRES,
+    )
+
     @dg.op(
         out=dg.Out(dg.Nothing),
         description="Sends the waiting messages, and dead-letters those that never will go.",
@@ -31,7 +31,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
     ) -> Events:
         yield from run_op(
-            context, upkeep, JOB, _deliver, operator=config.operator, observes=_OUTBOX.key
+            context, upkeep, JOB, _deliver, operator=config.operator, observes=outbox.key
         )
 
     @dg.job(
@@ -47,7 +47,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         job,
         lambda upkeep: (upkeep.outbox.has_work(), ()),
     )
-    return dg.Definitions(assets=[_OUTBOX], jobs=[job], sensors=[sensor])
+    return dg.Definitions(assets=[outbox], jobs=[job], sensors=[sensor])
 
 
 def _deliver(upkeep: Upkeep) -> Summary:

@@ -10,7 +10,7 @@ from orchestration.defs.conventions import job_options
 from orchestration.defs.keys import rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import Events, run_op, tag_result
 from orchestration.defs.summary import Summary
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
@@ -35,7 +35,9 @@ def definitions(settings: Settings) -> dg.Definitions:
         context: dg.OpExecutionContext, config: PreviewOptions, upkeep: UpkeepResource
     ) -> Events:
         if not (rule := rules.get(config.rule)):
-            raise dg.Failure(f"there is no rule {config.rule}; {suggestion(config.rule, rules)}")
+            reason = f"there is no rule {config.rule}; {suggestion(config.rule, rules)}"
+            tag_result(context.instance, context.run, f"Failed: {reason}")
+            raise dg.Failure(reason)
 
         def preview(core: Upkeep) -> Summary:
             days = _days(config, core.settings)

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import timedelta
+from dataclasses import replace
+from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from orchestration.defs.conventions import (
     schedule_for,
     scheduled_day,
 )
-from orchestration.defs.keys import asset_key
+from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import run_step
 from orchestration.defs.summary import Summary
@@ -30,10 +31,8 @@ _ABOUT = "Each day's evidence: what was due, done, late, held and refused, as a 
 
 def definitions(settings: Settings) -> dg.Definitions:
     @dg.asset(
-        key=asset_key("compliance_report"),
+        **asset_options(settings, "compliance_report", "evidence", deps=["audit_trail"]),
         description=_ABOUT,
-        deps=[asset_key("audit_trail")],
-        group_name="evidence",
         kinds={"csv"},
         partitions_def=dg.DailyPartitionsDefinition(
             start_date=str(settings.retention.first_day), timezone=settings.timezone
@@ -63,9 +62,16 @@ def _write(context: dg.AssetExecutionContext, upkeep: Upkeep) -> Summary:
         raise UsageError("choose the partition, or partitions, to report on")
     figures = upkeep.reports.write_daily(days)
     for day, of_day in figures.items():
-        context.add_asset_metadata(_summary("", [of_day]).metadata, partition_key=str(day))
+        of_partition = replace(_summary("", [of_day]), links=_links(upkeep.settings, [day]))
+        context.add_asset_metadata(of_partition.metadata, partition_key=str(day))
     which = f"s for {days[0]} to {days[-1]}" if len(days) > 1 else f" for {days[0]}"
-    return _summary(f"Wrote the report{which} into {upkeep.reports.folder}.", [*figures.values()])
+    line = f"Wrote the report{which} into {upkeep.reports.folder}."
+    return replace(_summary(line, [*figures.values()]), links=_links(upkeep.settings, days))
+
+
+def _links(settings: Settings, days: list[date]) -> dict[str, str]:
+    link = settings.console.link("/reports" if days[1:] else f"/reports/written/{days[0]}")
+    return {"report": link} if link else {}
 
 
 def _summary(line: str, days: list[FiguresByJob]) -> Summary:

@@ -17,7 +17,7 @@ def summarize(
     left_undone = report.refusals | report.waiting
     tables: dict[str, Rows] = {
         "left_undone": [{"id": key, "reason": why} for key, why in left_undone.items()],
-        "mails": [{"recipient": who, "mails": n} for who, n in report.mails.most_common(1000)],
+        "mails": [{"recipient": who, "mails": n} for who, n in report.mails.most_common()],
     }
     if len(days) > 1:
         done = "would_change" if dry_run else "done"
@@ -32,8 +32,9 @@ def summarize(
         report.counts | {"beyond_limit": beyond_limit},
         tables,
         {"cutoff": report.cutoff.isoformat(), "notes": report.notes, "ids": report.ids},
-        rule.in_force,
+        in_force=rule.in_force,
         labels={"done": "would_change", "refused": "would_be_refused"} if dry_run else {},
+        totals={"ids": report.done, "left_undone": report.held + report.locked + report.refused},
         log_prefix=f"{prefix}: ",
         failure=None if dry_run else _failure(report),
         caught_up=not beyond_limit and report.cutoff < settings.day_bounds(days[-1], days[-1])[1],

@@ -18,11 +18,12 @@ from orchestration.defs.conventions import (
     scheduled_day,
 )
 from orchestration.defs.days import counts_by_day, metadata_by_day
-from orchestration.defs.keys import asset_key, rules_with_tables
+from orchestration.defs.keys import asset_options, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
 from orchestration.defs.steps import repeat_result, run_step
 from orchestration.defs.summary import Summary
+from orchestration.defs.tables import group_of
 from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
@@ -36,30 +37,17 @@ _DRY_BACKFILL = (
 
 def definitions(settings: Settings) -> dg.Definitions:
     rules = rules_with_tables(settings)
-    tables = {
-        key: dg.AssetSpec(
-            key,
-            description=f"The application's table {rule.table.label}.",
-            group_name=_group(rule),
-            kinds=POSTGRES,
-        )
-        for rule, key in reversed(rules)  # so that a built-in rule's group wins for a shared table
-        if key != asset_key("dispatch_errors")
-    }
     return dg.Definitions.merge(
-        dg.Definitions(assets=tables.values()),
-        *(_for_rule(settings, rule, table, place) for place, (rule, table) in enumerate(rules)),
+        *(_for_rule(settings, rule, table, place) for place, (rule, table) in enumerate(rules))
     )
 
 
-def _for_rule(settings: Settings, rule: Rule, table: dg.AssetKey, place: int) -> dg.Definitions:
+def _for_rule(settings: Settings, rule: Rule, table: str, place: int) -> dg.Definitions:
     @dg.asset(
-        key=asset_key(rule.asset),
-        description=rule.description,
         # A rule needs its table alone. Of a rule before it, Dagster would warn that it has not run.
-        deps=[table],
+        **asset_options(settings, rule.asset, group_of(rule), deps=[table]),
+        description=rule.description,
         op_tags={"dagster/priority": -place},
-        group_name=_group(rule),
         kinds=POSTGRES,
         partitions_def=dg.DailyPartitionsDefinition(
             start_date=str(settings.retention.first_day), timezone=settings.timezone, end_offset=1
@@ -80,12 +68,6 @@ def _for_rule(settings: Settings, rule: Rule, table: dg.AssetKey, place: int) ->
         settings, job, "Takes all that has fallen due, as today's partition.", today
     )
     return dg.Definitions(assets=[asset], jobs=[job], schedules=[schedule])
-
-
-def _group(rule: Rule) -> str:
-    return {"tables.leads": "leads", "tables.import_jobs": "imports"}.get(
-        rule.table.setting, "own_rules"
-    )
 
 
 def _apply(

@@ -1,8 +1,10 @@
 """Sensors that only read: the UI can preview a tick, and then nothing may have happened."""
 
+import atexit
 import time
 from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import cache
 from itertools import takewhile
 
 import dagster as dg
@@ -10,18 +12,12 @@ import psycopg
 
 from orchestration import backoff
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import (
-    IDLE_TAG,
-    JOB_TAG,
-    is_automatic,
-    is_tagged,
-    require_automatic,
-)
-from orchestration.defs.resource import UpkeepResource
+from orchestration.defs.conventions import IDLE_TAG, is_automatic, is_tagged, require_automatic
 from orchestration.defs.steps import without_data_in_errors
 from orchestration.errors import NotApplicableError
+from orchestration.health.stalls import BACKS_OFF, NOTHING_WAITS
 from orchestration.settings import Settings
-from orchestration.settings.jobs import SECONDS_TO_START
+from orchestration.settings.jobs import JOB_TAG, SECONDS_TO_START
 
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=5), timedelta(minutes=5)
 _LONGEST_QUERY = timedelta(seconds=40)  # a tick has 60
@@ -49,6 +45,13 @@ def database_sensor(
     """It is on while the job `active_with` is live. An error makes a failed tick."""
     status = dg.DefaultSensorStatus
 
+    # It keeps its connection between ticks. With a resource, each tick would also open Dagster's.
+    @cache
+    def upkeep() -> Upkeep:
+        opened = Upkeep(settings.with_statement_timeout(_LONGEST_QUERY), actor=name)
+        atexit.register(opened.close)
+        return opened
+
     @dg.sensor(
         name=name,
         description=description,
@@ -56,11 +59,10 @@ def database_sensor(
         minimum_interval_seconds=seconds,
         default_status=status.RUNNING if is_automatic(settings, active_with) else status.STOPPED,
     )
-    def sensor(context: dg.SensorEvaluationContext, upkeep: UpkeepResource) -> Tick:
+    def sensor(context: dg.SensorEvaluationContext) -> Tick:
         def tick() -> Tick:
-            require_automatic(upkeep.settings, active_with)
-            with _open(upkeep.settings, name) as core:
-                return evaluate(context, core)
+            require_automatic(settings, active_with)
+            return evaluate(context, upkeep())
 
         try:
             return without_data_in_errors(tick)
@@ -86,22 +88,17 @@ def queue_sensor(
         except (psycopg.ProgrammingError, psycopg.DataError):
             needed, allowed_for = 1, ()  # the run names the problem, and its failure alerts
         if needed <= 0:
-            return dg.SkipReason("Nothing is waiting for a run.")
+            return dg.SkipReason(NOTHING_WAITS)
         needed -= _runs_on_their_way(context.instance, job.name, allowed_for)
         if needed <= 0:
             return dg.SkipReason("A run is on its way.")
         if (wait := _seconds_to_back_off(context.instance, name)) > 0:
-            return dg.SkipReason(f"The last run failed or did nothing; next try in {wait:.0f} s.")
+            return dg.SkipReason(f"{BACKS_OFF}; next try in {wait:.0f} s.")
         return dg.SensorResult([dg.RunRequest() for _ in range(needed)])
 
     return database_sensor(
         settings, name, description, evaluate, active_with=job.name, seconds=seconds, job=job
     )
-
-
-def _open(settings: Settings, sensor: str) -> Upkeep:
-    limits = settings.database.model_copy(update={"statement_timeout": _LONGEST_QUERY})
-    return Upkeep(settings.model_copy(update={"database": limits}), actor=sensor)
 
 
 def _runs_on_their_way(instance: dg.DagsterInstance, job: str, except_for: Collection[str]) -> int:

@@ -10,13 +10,14 @@ import dagster as dg
 
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, JOB_TAG, RESULT_TAG
+from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, OPERATOR_TAG, RESULT_TAG
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.storage import HEAD_TAG
 from orchestration.redaction import describe, one_line
 from orchestration.settings import Settings
+from orchestration.settings.jobs import JOB_TAG
 
 RESULT_KEY = "as_json"
 
@@ -37,13 +38,16 @@ def run_step(
     is_whole_job: bool = True,
 ) -> Generator[dg.ExpectationResult, None, Summary | None]:
     """Yield the result for the run's page, and return it; None if the job does not apply."""
-    actor = Actor(job, context.run.run_id, _operator(context.run, operator))
     if is_whole_job:
         _tag_afresh(context, job, dry_run)
     try:
         summary = without_data_in_errors(
-            lambda: _work(resource, context, actor, work, dry_run, is_whole_job)
+            lambda: _work(resource, context, job, operator, work, dry_run, is_whole_job)
         )
+    except dg.Failure as failure:
+        if is_whole_job:
+            tag_result(context.instance, context.run, f"Failed: {failure.description}")
+        raise
     except NotApplicableError as reason:
         skipped = Summary(f"Skipped: {reason}.", details={"skipped": str(reason)}, idle=True)
         yield _result(context, resource.settings, skipped, is_whole_job)
@@ -74,6 +78,13 @@ def run_op(
 
     yield from run_step(context, resource, job, observed, operator=operator, dry_run=dry_run)
     yield dg.Output(None)
+
+
+def tag_result(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, line: str, *, is_idle: bool = False
+) -> None:
+    idle = {IDLE_TAG: "true"} if is_idle else {}
+    instance.add_run_tags(run.run_id, {RESULT_TAG: one_line(line)[:200], **idle})
 
 
 def repeat_result(context: Context) -> None:
@@ -108,15 +119,22 @@ def without_data_in_errors(call: Callable[[], Result]) -> Result:
 def _work(
     resource: UpkeepResource,
     context: Context,
-    actor: Actor,
+    job: str,
+    operator: str,
     work: Callable[[Upkeep], Summary],
     dry_run: bool,
     is_whole_job: bool,
 ) -> Summary:
-    resource.settings.require_enabled(actor.job)
-    with resource.open(actor, context.instance) as upkeep:
+    resource.settings.require_enabled(job)
+    declared = Actor(job, context.run.run_id, _operator(context.run, operator))
+    with resource.open(declared, context.instance) as opened:
+        upkeep = opened.acting_as(actor := _authenticated(opened, context))
+        if is_whole_job and (person := _person(actor)):
+            context.instance.add_run_tags(context.run.run_id, {OPERATOR_TAG: person})
         upkeep.health.require_tables(actor.job, dry_run=dry_run)
         summary = work(upkeep)
+        if person := _person(actor):
+            summary = replace(summary, details={**summary.details, "operator": person})
         if dry_run:
             return summary
         if is_whole_job:
@@ -137,20 +155,28 @@ def _result(
     """The one event that any step may emit with metadata, and that touches no asset."""
     context.log.info(summary.log_prefix + summary.line)
     if is_whole_job:
-        idle = {IDLE_TAG: "true"} if summary.idle else {}
-        context.instance.add_run_tags(context.run.run_id, {RESULT_TAG: summary.line[:200], **idle})
+        tag_result(context.instance, context.run, summary.line, is_idle=summary.idle)
     # The page folds a long event, so zeros would hide what matters.
     metadata = {name: value for name, value in summary.metadata.items() if value != 0}
     metadata |= console_link(settings, "/audit", run=context.run.run_id)
-    metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json)
+    rest = _where_all_ids_are(settings, context.run, summary)
+    metadata |= {k: dg.MetadataValue.url(v) if "://" in v else v for k, v in rest.items()}
+    metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json | rest)
     # It stays until Dagster 2.0, and the minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return dg.ExpectationResult(not summary.failure, "result", summary.line, metadata)
 
 
+def _where_all_ids_are(settings: Settings, run: dg.DagsterRun, summary: Summary) -> dict[str, str]:
+    if not ("audit_head" in summary.details and summary.shows_part):  # a dry run has no records
+        return {}
+    link = settings.console.link("/audit", run=run.run_id)
+    return {"all_ids": link or f"upkeep audit show --run {run.run_id}"}
+
+
 def _tag_afresh(context: Context, job: str, dry_run: bool) -> None:
     """A run that repeats another begins with that one's tags."""
-    blank = {DRY_RUN_TAG: "false", IDLE_TAG: "false", RESULT_TAG: "none"}
+    blank = {DRY_RUN_TAG: "false", IDLE_TAG: "false", RESULT_TAG: "none", OPERATOR_TAG: "unnamed"}
     tags = {JOB_TAG: job} | {tag: value for tag, value in blank.items() if tag in context.run.tags}
     if dry_run:
         tags[DRY_RUN_TAG] = "true"
@@ -164,3 +190,21 @@ def is_launched_by_dagster(run: dg.DagsterRun) -> bool:
 
 def _operator(run: dg.DagsterRun, declared: str) -> str | None:
     return one_line(declared).strip()[:200] or (None if is_launched_by_dagster(run) else "unnamed")
+
+
+def _authenticated(upkeep: Upkeep, context: Context) -> Actor:
+    """The name of whoever signed in to launch the run wins over a name in its config."""
+    run = context.run
+    login = upkeep.runs.launcher_of(run.run_id)
+    # A run that repeats one of a backfill has that backfill's tag too.
+    if not (login or run.parent_run_id) and (backfill_id := run.tags.get("dagster/backfill")):
+        backfill = context.instance.get_backfill(backfill_id)
+        if backfill and not backfill.backfill_end_timestamp:
+            login = upkeep.runs.launcher_of(backfill_id)
+    return replace(upkeep.actor, operator=login.name, launched_by=login) if login else upkeep.actor
+
+
+def _person(actor: Actor) -> str | None:
+    if actor.operator in (None, "unnamed"):
+        return actor.operator
+    return f"{actor.operator} ({'signed in' if actor.launched_by else 'self-declared'})"

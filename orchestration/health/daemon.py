@@ -4,16 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-import psycopg
+from orchestration.database import Queries, Transaction
 
-from orchestration.database import Database
-from orchestration.redaction import describe
-
-_LONGEST_SILENCE = timedelta(minutes=3)  # it beats every 30 seconds
-# The column `timestamp` has no zone, so the time is taken from the body.
-_LAST_HEARTBEAT = """
-SELECT to_timestamp(min((body::json ->> 'timestamp')::float8)) FROM daemon_heartbeats
-WHERE daemon_type IN ('SCHEDULER', 'SENSOR')"""
+SQL = Queries(__file__, "dagster_tables.sql")
+_LONGEST_SILENCE = timedelta(minutes=2, seconds=30)  # the scheduler beats once a minute
 
 
 @dataclass(frozen=True)
@@ -26,16 +20,10 @@ class Daemon:
         return f"{self.state} ({self.detail})" if self.detail else self.state
 
 
-def read_daemon(dagster_database_url: str) -> Daemon:
-    try:
-        with Database(dagster_database_url) as database, database.transaction(read_only=True) as tx:
-            last, now = tx.value(_LAST_HEARTBEAT), tx.now()
-    except psycopg.errors.UndefinedTable:
-        last = None
-    except psycopg.Error as error:
-        return Daemon("unknown", detail=f"Dagster's database cannot be read: {describe(error)}")
-    if last is None:
+def read_daemon(dagster: Transaction) -> Daemon:
+    has_table = dagster.value("SELECT to_regclass('daemon_heartbeats')")
+    if not (last := has_table and dagster.value(SQL.last_heartbeat)):
         return Daemon("down", detail="it has never run")
-    if now - last > _LONGEST_SILENCE:
+    if dagster.now() - last > _LONGEST_SILENCE:
         return Daemon("down", last, f"silent since {last.astimezone():%Y-%m-%d %H:%M %Z}")
     return Daemon("running", last)

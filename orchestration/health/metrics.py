@@ -1,7 +1,7 @@
 """Prometheus metrics. Counters come from the audit trail, so they survive restarts and pruning."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from orchestration.audit.records import totals
 from orchestration.database import Transaction
 from orchestration.health.path_metrics import path_metrics
+from orchestration.health.stalls import Stall
 from orchestration.health.status import Status, read_status
 from orchestration.settings import Settings
 
@@ -30,10 +31,9 @@ _DISPATCH_OUTCOMES = (
 )
 
 
-def render_metrics(tx: Transaction, settings: Settings) -> bytes:
-    return generate_latest(
-        _Metrics(totals(tx), read_status(tx, settings), path_metrics(tx, settings))
-    )
+def render_metrics(tx: Transaction, settings: Settings, stalls: Sequence[Stall] = ()) -> bytes:
+    status = replace(read_status(tx, settings), stalls=list(stalls))
+    return generate_latest(_Metrics(totals(tx), status, path_metrics(tx, settings)))
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,11 @@ class _Metrics:
             GaugeMetricFamily("upkeep_open_dead_letters", "Open dead letters.", labels=["kind"]),
             status.open_dead_letters,
         )
+        text = "1 for each thing that keeps Dagster from getting work done."
+        stalled = GaugeMetricFamily("upkeep_stalled", text, labels=["kind", "cause"])
+        for stall in status.stalls:
+            stalled.add_metric([stall.kind, str(stall)], 1)
+        yield stalled
         # Prometheus keeps the label `job` for itself.
         name, text = "upkeep_job_last_success_timestamp_seconds", "0 if it never succeeded."
         yield _labelled(

@@ -1,6 +1,6 @@
 """The state of things, read without Dagster, so that it works with Dagster down."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 
 from orchestration.database import Transaction
@@ -9,6 +9,7 @@ from orchestration.dispatch import backlog
 from orchestration.dispatch.source import Source
 from orchestration.errors import MissingTableError, NotApplicableError
 from orchestration.health.daemon import Daemon
+from orchestration.health.stalls import Stall
 from orchestration.history.runs import last_successes
 from orchestration.outbox.messages import Unsendable, unsendable, waiting_by_channel
 from orchestration.pausing.paths import PausedPath, paused_paths
@@ -36,7 +37,9 @@ class Status:
     open_dead_letters: dict[str, int]
     red_checks: list[str]
     jobs: dict[str, JobStatus]
-    daemon: Daemon | None = None  # read from another database
+    # These two are read from Dagster's database.
+    daemon: Daemon | None = None
+    stalls: list[Stall] = field(default_factory=list)
 
 
 def read_status(tx: Transaction, settings: Settings) -> Status:

@@ -1,15 +1,19 @@
-"""Puts the end of a run on record, and alerts when a job has recovered."""
+"""Puts the launch and the end of a run on record, and alerts when a job has recovered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import cast
 
 from orchestration.audit import Actor, record
+from orchestration.audit.records import find_records
 from orchestration.database import Queries, Transaction
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import end_trouble
+from orchestration.roles import Login, LoginMethod
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
+_RUNS = "dagster_runs"
 
 
 def record_run(
@@ -32,3 +36,14 @@ def record_run(
 
 def last_successes(tx: Transaction) -> dict[str, datetime]:
     return dict(tx.tuples(SQL.last_successes))
+
+
+def record_launch(tx: Transaction, actor: Actor, ids: Sequence[str]) -> None:
+    record(tx, actor, "launched", table=_RUNS, keys=ids)
+
+
+def launcher_of(tx: Transaction, launch_id: str) -> Login | None:
+    for found in list(find_records(tx, table=_RUNS, keys=[launch_id])):
+        if found.action == "launched" and found.operator:
+            return Login(found.operator, cast("LoginMethod", found.authentication), roles=[])
+    return None

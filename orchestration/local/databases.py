@@ -47,8 +47,18 @@ def running_dagster_database_url(settings: Settings) -> str | None:
     """Like `dagster_database_url`, but None where that would start the embedded server."""
     if settings.dagster_postgres_url:
         return settings.dagster_postgres_url.get_secret_value()
-    server = EmbeddedPostgres(settings.home / "postgres")
-    return server.url("dagster") if server.is_running() else None
+    return _url_if_running(settings.home, "dagster")
+
+
+def running_application_database_url(settings: Settings) -> str | None:
+    if settings.database_url:
+        return settings.database_url.get_secret_value()
+    return _url_if_running(settings.home, "application")
+
+
+def _url_if_running(home: Path, database: str) -> str | None:
+    server = EmbeddedPostgres(home / "postgres")
+    return server.url(database) if server.is_running() else None
 
 
 @cache

@@ -10,10 +10,11 @@ from orchestration.settings import Settings
 from orchestration.wording import listed
 
 _LOCK_FILE = "dev.lock"
+_URL_FILE = "dagster.url"
 
 
 @contextmanager
-def only_one(settings: Settings) -> Iterator[None]:
+def only_one(settings: Settings, dagster_url: str) -> Iterator[None]:
     home = settings.home
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home / _LOCK_FILE).open("a") as lock:
@@ -23,7 +24,15 @@ def only_one(settings: Settings) -> Iterator[None]:
             raise UsageError(f"`upkeep dev` or `upkeep up` is already running in {home}") from None
         lock.truncate(0)
         print(*_automatic_jobs(settings), file=lock, flush=True)
+        (home / _URL_FILE).write_text(dagster_url)
         yield
+
+
+def dagster_url_in_force(settings: Settings) -> str:
+    """That of the Upkeep which is running here, since its command line may have moved it."""
+    file = settings.home / _URL_FILE
+    is_running = is_locked(settings.home / _LOCK_FILE) and file.exists()
+    return file.read_text() if is_running else settings.dagster.url
 
 
 def other_jobs_in_force(settings: Settings) -> str | None:

@@ -1,109 +1,124 @@
-"""Starts, watches and stops the child processes of `upkeep dev` and `upkeep up`."""
+"""The services that `upkeep dev` and `upkeep up` run: Dagster's three, and the API."""
 
+import json
 import os
-import signal
 import subprocess
-import sys
 import sysconfig
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO
+from tempfile import TemporaryDirectory
 
 import httpx
+from yarl import URL
 
 from orchestration.errors import UpkeepError
-from orchestration.local.storage import WORKSPACE_YAML
+from orchestration.local.children import Children
+from orchestration.local.dagster_home import dagster_home
+from orchestration.local.databases import dagster_database_url
+from orchestration.redaction import clean
+from orchestration.settings import Settings
 from orchestration.settings.files import pinned
 
 _SECONDS_TO_START = 180
-_SECONDS_TO_STOP = 20
+_PROGRAMS = Path(sysconfig.get_path("scripts"))
+_QUIET = ("--log-level", "warning")
 
-Services = dict[str, subprocess.Popen[bytes]]
+Serve = Callable[[str, int, threading.Event], None]  # on a host and port, until the event is set
+
+
+@dataclass(frozen=True)
+class Addresses:
+    ui_port: int
+    api_port: int
+    ui_host: str = "127.0.0.1"
+    api_host: str = "127.0.0.1"
+    read_only_port: int | None = None
+
+    @property
+    def ui(self) -> str:
+        return _own_url(self.ui_host, self.ui_port)
+
+    @property
+    def api(self) -> str:
+        return _own_url(self.api_host, self.api_port)
 
 
 @contextmanager
 def running_services(
-    ui_port: int,
-    api_port: int,
-    environment: dict[str, str],
-    ui_host: str = "127.0.0.1",
-    api_host: str = "127.0.0.1",
-    read_only_port: int | None = None,
-) -> Iterator[Services]:
-    dagster = ["-w", str(WORKSPACE_YAML), "--log-level", "warning"]
-    # The daemon replaces its code server every minute, and the old one leaves with a warning.
-    dagster += ["--code-server-log-level", "error"]
-    web_server = ["dagster-webserver", *dagster, "-h", ui_host, "-p"]
-    commands = {
-        "Dagster's web server": [*web_server, str(ui_port)],
-        "Dagster's daemon": ["dagster-daemon", "run", *dagster],
-        "the API": ["upkeep", "serve", "--host", api_host, "--port", str(api_port)],
-    }
-    if read_only_port:
-        commands["Dagster's read-only server"] = [*web_server, str(read_only_port), "--read-only"]
-    services, stopping = {}, threading.Event()
-    try:
-        for name, (program, *arguments) in commands.items():
-            # Each leads a group of its own, so that its runs and code servers stop with it.
-            services[name] = subprocess.Popen(
-                [Path(sysconfig.get_path("scripts"), program), *arguments],
-                env=pinned(environment),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            threading.Thread(
-                target=_relay, args=[services[name].stdout, stopping], daemon=True
-            ).start()
-        yield services
-    finally:
-        stopping.set()
-        _stop(list(services.values()))
+    settings: Settings,
+    at: Addresses,
+    variables: dict[str, str],
+    serve: Serve,
+    stop: threading.Event,
+) -> Iterator[Children]:
+    """Yields once they answer, or once `stop` is set."""
+    own = {"UPKEEP_HOME": str(settings.home), "DAGSTER_HOME": str(dagster_home(settings))}
+    environment = pinned(variables | own)
+    os.environ.update(environment)  # for the API, and for the links in this process's alerts
+    _migrate_dagster(settings, environment)
+    # The folder is private, and its path is short enough for a socket.
+    with TemporaryDirectory(prefix="upkeep-") as folder, closing(Children(environment)) as children:
+        # A process of its own would load all of Upkeep's code a second time.
+        children.start_thread("the API", partial(serve, at.api_host, at.api_port))
+        workspace = _start_code_server(children, Path(folder), stop)
+        if not stop.is_set():
+            _start_dagster(children, workspace, at)
+        with httpx.Client(trust_env=False) as client:
+            urls = f"{at.ui}/server_info", f"{at.api}/healthz"
+            _wait_until(lambda: all(client.get(url).is_success for url in urls), children, stop)
+        yield children
 
 
-def wait_until_up(services: Services, stop: threading.Event, urls: list[str]) -> bool:
+def _migrate_dagster(settings: Settings, environment: dict[str, str]) -> None:
+    """In a process of its own, so that this one stays small."""
+    dagster_database_url(settings)  # an embedded server then lasts as long as this process
+    command = [str(_PROGRAMS / "dagster"), "instance", "migrate"]
+    ended = subprocess.run(command, env=environment, capture_output=True, start_new_session=True)
+    if ended.returncode:
+        last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UpkeepError(f"Dagster's database could not be prepared: {clean(last_line, 500)}")
+
+
+def _start_code_server(children: Children, folder: Path, stop: threading.Event) -> Path:
+    """Return a workspace that names it. A server of the daemon's own is replaced each minute."""
+    socket, workspace = folder / "code.socket", folder / "workspace.yaml"
+    # Loading lazily, it outlasts an error in the definitions, and tells whoever asks.
+    code = ["-m", "orchestration.definitions", "--location-name", "upkeep", "--lazy-load-user-code"]
+    command = [_PROGRAMS / "dagster", "api", "grpc", "--socket", socket, *code, *_QUIET]
+    children.start("Dagster's code server", command)
+    location = {"grpc_server": {"socket": str(socket), "location_name": "upkeep"}}
+    workspace.write_text(json.dumps({"load_from": [location]}))
+    _wait_until(socket.exists, children, stop)
+    return workspace
+
+
+def _start_dagster(children: Children, workspace: Path, at: Addresses) -> None:
+    options = ["-w", workspace, *_QUIET]
+    web_server = [_PROGRAMS / "dagster-webserver", *options, "-h", at.ui_host, "-p"]
+    children.start("Dagster's daemon", [_PROGRAMS / "dagster-daemon", "run", *options])
+    children.start("Dagster's web server", [*web_server, at.ui_port])
+    if at.read_only_port:
+        children.start(
+            "Dagster's read-only server", [*web_server, at.read_only_port, "--read-only"]
+        )
+
+
+def _wait_until(is_up: Callable[[], bool], children: Children, stop: threading.Event) -> None:
     deadline = time.monotonic() + _SECONDS_TO_START
-    with httpx.Client(trust_env=False) as client:
-        while not stop.wait(0.3):
-            require_alive(services)
-            with suppress(httpx.HTTPError):
-                if all(client.get(url).is_success for url in urls):
-                    return True
-            if time.monotonic() > deadline:
-                raise UpkeepError(f"the services did not answer within {_SECONDS_TO_START} seconds")
-    return False
+    while not stop.wait(0.2):
+        children.require_alive()
+        with suppress(httpx.HTTPError):
+            if is_up():
+                return
+        if time.monotonic() > deadline:
+            raise UpkeepError(f"the services did not answer within {_SECONDS_TO_START} seconds")
 
 
-def require_alive(services: Services) -> None:
-    for name, process in services.items():
-        if process.poll() is not None:
-            raise UpkeepError(f"{name} ended with status {process.returncode}; see above")
-
-
-def _relay(output: IO[bytes], stopping: threading.Event) -> None:
-    """Leaves out the steps of runs, which the UI shows, and the tracebacks of being stopped."""
-    for line in output:
-        if b" - DEBUG - " not in line and not stopping.is_set():
-            with suppress(OSError):  # the pipe must be drained even with the terminal gone
-                print(line.decode(errors="replace"), end="", file=sys.stderr, flush=True)
-
-
-def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
-    def signal_groups(number: int) -> bool:
-        reached = False
-        for process in processes:
-            process.poll()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
-                reached = True
-        return reached
-
-    signal_groups(signal.SIGTERM)
-    deadline = time.monotonic() + _SECONDS_TO_STOP
-    while signal_groups(0) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    signal_groups(signal.SIGKILL)
+def _own_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return str(URL.build(scheme="http", host=host, port=port))

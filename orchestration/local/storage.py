@@ -1,6 +1,8 @@
 """Dagster's instance, and the storage class that `dagster.yaml` names."""
 
+import sys
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,12 @@ from dagster_postgres import DagsterPostgresStorage
 
 from orchestration.audit.chain import Link
 from orchestration.database import Database
+from orchestration.local.dagster_home import dagster_home
 from orchestration.local.databases import dagster_database_url
-from orchestration.local_files import write_file
 from orchestration.settings import Settings, load_settings
-from orchestration.settings.files import environment
 
 HEAD_TAG = ".dagster/upkeep_audit_head"
 _NEWEST_RUNS = 100
-DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")
-WORKSPACE_YAML = Path(__file__).with_name("workspace.yaml")
 # Dagster makes the storage itself. Through its config, the URL would show in the UI.
 _given: ContextVar[Settings | None] = ContextVar("settings", default=None)
 
@@ -31,24 +30,33 @@ class PostgresStorage(DagsterPostgresStorage):
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "PostgresStorage":
-        url = dagster_database_url(_given.get() or load_settings())
-        # Dagster creates its tables on first use, and two processes doing so at once collide.
-        with Database(url) as database, database.transaction(lock_timeout="0") as tx:
-            tx.lock("dagster-tables")
-            return cls(
-                url.replace("postgresql://", "postgresql+psycopg2://", 1), inst_data=inst_data
-            )
+        given = _given.get()
+        url = _prepared_url(given) if given else _own_prepared_url()
+        storage = cls(_for_psycopg2(url), should_autocreate_tables=False, inst_data=inst_data)
+        if Path(sys.argv[0]).name == "dagster-daemon":
+            # It asks several times a second, and would open a connection for each question.
+            for part in (storage.run_storage, storage.event_log_storage, storage.schedule_storage):
+                part.optimize_for_webserver(statement_timeout=0, pool_recycle=3600, max_overflow=50)
+        return storage
 
 
-def dagster_home(settings: Settings) -> Path:
-    """The user's own DAGSTER_HOME, or one that is kept in step with this release."""
-    if own := environment().get("DAGSTER_HOME"):
-        return Path(own)
-    home = settings.home / "dagster"
-    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.mkdir(exist_ok=True)
-    write_file(home / "dagster.yaml", DAGSTER_YAML.read_bytes(), mode=0o644)
-    return home
+def _prepared_url(settings: Settings) -> str:
+    url = dagster_database_url(settings)
+    # Dagster creates its tables on first use, and two processes doing so at once collide.
+    with Database(url) as database, database.transaction(lock_timeout="0") as tx:
+        tx.lock("dagster-tables")
+        DagsterPostgresStorage(_for_psycopg2(url))
+    return url
+
+
+@cache
+def _own_prepared_url() -> str:
+    """A code server makes a storage for each tick that needs one."""
+    return _prepared_url(load_settings())
+
+
+def _for_psycopg2(url: str) -> str:
+    return url.replace("postgresql://", "postgresql+psycopg2://", 1)
 
 
 def dagster_instance(settings: Settings) -> DagsterInstance:

@@ -1,8 +1,11 @@
 """Alerts that cannot go through the outbox, because it or the database is the trouble."""
 
+import fcntl
 import logging
+import math
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from orchestration.audit import Actor
@@ -11,29 +14,31 @@ from orchestration.http import Caller
 from orchestration.notifications.senders import sender_for
 from orchestration.notifications.sending import OutgoingMessage
 from orchestration.outbox import Alert
-from orchestration.outbox.messages import alert_channels
+from orchestration.outbox.messages import Channel, alert_channels
 from orchestration.settings import Settings
 
+_FOLDER = "troubles"
 _SECONDS_BETWEEN_REMINDERS = 3600
 log = logging.getLogger("upkeep")
 
 
 def alert_directly(settings: Settings, actor: Actor, trouble: str, alert: Alert) -> None:
-    """At most once an hour for each trouble. A file remembers, since the database may be gone."""
-    marker = _marker(settings, trouble)
-    if marker.exists() and time.time() - marker.stat().st_mtime < _SECONDS_BETWEEN_REMINDERS:
-        return
-    marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    marker.touch()
-    _send(settings, actor, alert)
+    """Once an hour for each trouble. A channel that did not take it gets it with the next call."""
+    with _markers(settings, trouble) as markers:
+        for channel, marker in markers.items():
+            age = time.time() - marker.stat().st_mtime if marker.exists() else math.inf
+            if age >= _SECONDS_BETWEEN_REMINDERS and _send(settings, actor, channel, alert):
+                marker.touch()
 
 
 def announce_recovery(settings: Settings, actor: Actor, trouble: str, alert: Alert) -> None:
-    try:
-        _marker(settings, trouble).unlink()
-    except FileNotFoundError:
+    """To each channel that has heard of the trouble."""
+    if not (settings.home / _FOLDER).exists():
         return
-    _send(settings, actor, alert)
+    with _markers(settings, trouble) as markers:
+        for channel, marker in markers.items():
+            if marker.exists() and _send(settings, actor, channel, alert):
+                marker.unlink()
 
 
 def call_heartbeat(settings: Settings) -> None:
@@ -42,16 +47,26 @@ def call_heartbeat(settings: Settings) -> None:
             caller.call("GET", settings.heartbeat_url.get_secret_value()).require_ok()
 
 
-def _marker(settings: Settings, trouble: str) -> Path:
-    return settings.home / "troubles" / trouble
+@contextmanager
+def _markers(settings: Settings, trouble: str) -> Iterator[dict[Channel | None, Path]]:
+    """Files remember who has been told, since the database may be gone. None stands for the log."""
+    folder = settings.home / _FOLDER
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # `up` and a run may notice the same trouble
+        channels = [None, *alert_channels(settings)]
+        yield {channel: folder / f"{trouble}.{channel or 'log'}" for channel in channels}
 
 
-def _send(settings: Settings, actor: Actor, alert: Alert) -> None:
+def _send(settings: Settings, actor: Actor, channel: Channel | None, alert: Alert) -> bool:
     text = alert.text(settings, actor)
-    log.warning("%s", text)
-    for channel in alert_channels(settings):
-        try:
-            with closing(sender_for(channel, settings)) as sender:
-                sender.send(OutgoingMessage("", alert.kind, text))
-        except UpkeepError as error:
-            log.warning("That alert did not go out: %s", error)
+    if not channel:
+        log.warning("%s", text)
+        return True
+    try:
+        with closing(sender_for(channel, settings)) as sender:
+            sender.send(OutgoingMessage("", alert.kind, text))
+    except UpkeepError as error:
+        log.warning("The alert %s did not go out: %s", alert.headline, error)
+        return False
+    return True

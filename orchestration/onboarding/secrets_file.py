@@ -1,6 +1,7 @@
 """Puts the database's URL and fresh secrets into `.env`, which only its owner can read."""
 
 import base64
+import os
 import secrets
 from collections.abc import Callable, Mapping
 
@@ -8,7 +9,7 @@ from dotenv import set_key
 
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
-from orchestration.settings.files import ENV_FILE, require_env_file_in_utf8
+from orchestration.settings.files import ENV_FILE, env_file, require_env_file_in_utf8
 
 FILE = ENV_FILE
 _SECRETS: dict[str, Callable[[], str]] = {
@@ -25,6 +26,22 @@ def fresh_secrets(*names: str) -> dict[str, str]:
 def missing_secrets(settings: Settings) -> dict[str, str]:
     """One that is set is never replaced: pseudonyms and signatures depend on it."""
     return fresh_secrets(*(name for name in _SECRETS if not getattr(settings, name)))
+
+
+def unsaved_databases(settings: Settings) -> dict[str, str]:
+    """A service does not get the shell's variables, and would make itself other databases."""
+    urls = {
+        "UPKEEP_DATABASE_URL": settings.database_url,
+        "DAGSTER_POSTGRES_URL": settings.dagster_postgres_url,
+    }
+    saved = env_file()
+    return {name: url.get_secret_value() for name, url in urls.items() if url and name not in saved}
+
+
+def only_exported() -> list[str]:
+    """The names of Upkeep's variables that `.env` lacks."""
+    saved, names = env_file(), ("UPKEEP_", "DAGSTER_HOME", "DAGSTER_POSTGRES_URL")
+    return sorted(name for name in os.environ if name.startswith(names) and name not in saved)
 
 
 def store(variables: Mapping[str, str]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from orchestration.checks import Check
 from orchestration.data_map.entries import Entry, entry_of, merged
 from orchestration.presets import imports, lead_checks, leads
+from orchestration.retention.checks import progress_checks
 from orchestration.retention.own_rules import own_rule, own_rule_checks
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
@@ -25,7 +26,8 @@ def map_entries(settings: Settings) -> tuple[Entry, ...]:
 def rule_checks(settings: Settings) -> list[Check]:
     rules = all_rules(settings)
     own = [check for name in settings.rules for check in own_rule_checks(rules[name])]
-    return [*lead_checks.checks(rules), *imports.checks(rules), *own]
+    of_all = [check for rule in rules.values() for check in progress_checks(settings, rule)]
+    return [*lead_checks.checks(rules), *imports.checks(rules), *own, *of_all]
 
 
 def _declared(settings: Settings) -> list[Rule]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from itertools import accumulate
 from typing import Any
 
 from orchestration.audit.actions import ByPeople, Done, Erased, TriedInVain, names_of
@@ -91,7 +92,7 @@ class _Recorded:
     late: int = 0
     given_up: int = 0
     in_vain: int = 0
-    most_due: int = 0  # that one run saw
+    known_due: int = 0  # by what the runs did and left
     ran: bool = False
     failed: bool = False
     runs: list[str] = field(default_factory=list)
@@ -119,7 +120,12 @@ def build_report(tx: Transaction, settings: Settings, first: date, last: date) -
         first,
         last,
         duties=[
-            _duty([recorded.get((day, job), _Recorded(day, job)) for day in days], left, installed)
+            _duty(
+                [recorded.get((day, job), _Recorded(day, job)) for day in days],
+                left,
+                installed,
+                settings,
+            )
             for job in jobs
         ],
         rules=tx.fetch(RuleInForce, _in_period(SQL.rules), **given, duties=jobs),
@@ -135,14 +141,19 @@ def _in_period(query: Template) -> Query:
 
 
 def _duty(
-    recorded: Sequence[_Recorded], left: dict[tuple[date | None, str], list[int]], installed: date
+    recorded: Sequence[_Recorded],
+    left: dict[tuple[date | None, str], list[int]],
+    installed: date,
+    settings: Settings,
 ) -> Duty:
     job = recorded[0].job
     days = [
         DutyDay(
             each.day,
             job,
-            "not installed" if each.day < installed else _state(each),
+            "not installed"
+            if each.day < installed
+            else _state(each, left.get((each.day, job), [0])[0], settings),
             **_figures([each], *left.get((each.day, job), (0, 0))),
             runs=list(dict.fromkeys(each.runs)),
         )
@@ -154,7 +165,10 @@ def _duty(
 def _figures(days: Sequence[_Recorded], held: int, refused: int) -> dict[str, int]:
     done, refused = sum(day.done for day in days), refused + sum(day.given_up for day in days)
     seen = done + held + refused + sum(day.in_vain for day in days)
-    due = max(seen, *(day.most_due for day in days))
+    done_before = accumulate((day.done for day in days), initial=0)
+    due = max(
+        seen, *(before + day.known_due for before, day in zip(done_before, days, strict=False))
+    )
     return {
         "due": due,
         "done": done,
@@ -164,7 +178,11 @@ def _figures(days: Sequence[_Recorded], held: int, refused: int) -> dict[str, in
     }
 
 
-def _state(day: _Recorded) -> str:
+def _state(day: _Recorded, held: int, settings: Settings) -> str:
+    if day.failed:
+        return "a run failed"
     if day.ran or day.done:
-        return "a run failed" if day.failed else "ran"
-    return "no run needed" if day.job in _ON_DEMAND else "did not run"
+        return "ran, and left work" if day.known_due > day.done + held else "ran"
+    if day.job in _ON_DEMAND:
+        return "no run needed"
+    return "not yet run" if day.day >= settings.today() else "did not run"

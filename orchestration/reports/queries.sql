@@ -3,17 +3,23 @@
  WHERE at >= %(since)s AND at < %(until)s) record
 
 -- name: days
+-- When a run ends, all that was done so far had been due, and so had what that run left.
 SELECT day, job,
-       coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(done)s)), 0) AS done,
+       coalesce(sum(rows) FILTER (WHERE action = ANY (%(done)s)), 0) AS done,
        coalesce(sum((details ->> 'late')::bigint) FILTER (WHERE action = ANY (%(done)s)), 0)::bigint AS late,
-       coalesce(sum(cardinality(keys)) FILTER (WHERE action = 'dead_lettered'), 0) AS given_up,
-       coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(in_vain)s)), 0) AS in_vain,
-       coalesce(max((details ->> 'due')::bigint) FILTER (WHERE action = 'run'), 0) AS most_due,
+       coalesce(sum(rows) FILTER (WHERE action = 'dead_lettered'), 0) AS given_up,
+       coalesce(sum(rows) FILTER (WHERE action = ANY (%(in_vain)s)), 0) AS in_vain,
+       coalesce(max(done_so_far + (details ->> 'due')::bigint - coalesce((details ->> 'done')::bigint, 0))
+                FILTER (WHERE action = 'run'), 0)::bigint AS known_due,
        bool_or(action IN ('run', 'run_failed')) AS ran,
        bool_or(action = 'run_failed') AS failed,
        coalesce(array_agg(run_id ORDER BY at)
                 FILTER (WHERE action IN ('run', 'run_failed') AND run_id IS NOT NULL), '{{}}') AS runs
-FROM {period} GROUP BY day, job;
+FROM (SELECT day, job, action, details, at, run_id, cardinality(keys) AS rows,
+             coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(done)s))
+                      OVER (PARTITION BY day, job ORDER BY id), 0) AS done_so_far
+      FROM {period}) counted
+GROUP BY day, job;
 
 -- name: left_undone
 -- A row counts once, as what last happened to it: on each day, and (day NULL) in the whole period.

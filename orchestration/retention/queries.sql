@@ -52,7 +52,7 @@ SELECT count(*) FROM {items} item WHERE item.selected AND ({condition}) AND {clo
 SELECT id FROM {rows} item WHERE has_plain_hash
 
 -- name: due_keys
-SELECT item.id::text FROM {items} item WHERE {is_due}
+SELECT item.id::text AS id FROM {items} item WHERE {is_due}
 
 -- name: own_references
 WITH due AS (
@@ -61,3 +61,22 @@ WITH due AS (
 )
 SELECT target.key, referrer.key
 FROM due target JOIN due referrer ON referrer.points_at = target.known_as AND referrer.key <> target.key;
+
+-- name: has_caught_up
+SELECT true FROM upkeep.job_successes WHERE job = %(job)s;
+
+-- name: stale
+SELECT 'last caught up at ' || to_char(at, 'YYYY-MM-DD HH24:MI "UTC"') AS id FROM upkeep.job_successes
+WHERE job = %(job)s AND at < now() - %(nightly_slack)s
+
+-- name: has_run
+SELECT true FROM upkeep.audit_records WHERE job = %(job)s AND action IN ('run', 'run_failed') LIMIT 1;
+
+-- name: unfinished_until
+-- The latest cutoff of the runs that have left rows, since the rule last caught up.
+SELECT max(coalesce((SELECT max((details ->> 'cutoff')::timestamptz) FROM upkeep.audit_records
+                     WHERE run_id = run.run_id AND job = run.job), at))
+FROM upkeep.audit_records run
+WHERE job = %(job)s AND action = 'run'
+  AND at >= coalesce((SELECT at FROM upkeep.job_successes WHERE job = %(job)s), '-infinity')
+  AND (details ->> 'beyond_limit')::bigint + (details ->> 'locked')::bigint + (details ->> 'refused')::bigint > 0;

@@ -53,3 +53,16 @@ RESERVED_WORDS = (
     *("all", "bool", "conf", "config", "context", "dict", "float", "input", "int", "meta"),
     *("output", "str", "type"),
 )
+
+# The prefix keeps this tag out of the UI's list of runs.
+JOB_TAG = ".dagster/upkeep_job"
+
+QUEUE_SENSORS = {"retry_dispatches": "dispatches_due", "deliver_outbox": "messages_waiting"}
+SENSORS = (
+    *QUEUE_SENSORS.values(),
+    "database_outages",
+    "dead_letters_changed",
+    "dispatch_failure_bursts",
+    "requests_answered",
+    "upkeep_run_failures",
+)

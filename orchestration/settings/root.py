@@ -3,6 +3,7 @@
 import hashlib
 import json
 import keyword
+import os
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -231,7 +232,15 @@ class Settings(BaseSettings):
         if not self.job(job).enabled:
             raise NotApplicableError(f"{job} is switched off (jobs.{job}.enabled)")
 
+    @property
+    def is_dormant(self) -> bool:
+        """A branch deployment of Dagster+ often has production's settings, and so its database."""
+        is_branch = os.environ.get("DAGSTER_CLOUD_IS_BRANCH_DEPLOYMENT") == "1"
+        return is_branch and not self.dagster.live_in_branches
+
     def is_live(self, job: str) -> bool:
+        if self.is_dormant:
+            return False
         if self.database_url is None or job in ALWAYS_LIVE:
             return True
         if job == "deliver_outbox":
@@ -240,11 +249,19 @@ class Settings(BaseSettings):
         return "all" in self.live or job in self.live
 
     def how_to_go_live(self, job: str) -> str:
+        if self.is_dormant:
+            return (
+                f"{job} is not live in a branch deployment, unless dagster.live_in_branches is set"
+            )
         jobs = [*self.live, job]
         return (
             f"{job} is not live. To make it so, put `live = {json.dumps(jobs)}` at the top of "
             f"upkeep.toml, or set UPKEEP_LIVE={','.join(jobs)}"
         )
+
+    def with_statement_timeout(self, timeout: timedelta) -> Self:
+        database = self.database.model_copy(update={"statement_timeout": timeout})
+        return self.model_copy(update={"database": database})
 
     def run_url(self, run_id: str) -> str:
         return f"{self.dagster.public_url or self.dagster.url}/runs/{run_id}"

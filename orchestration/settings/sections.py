@@ -1,14 +1,18 @@
 """The sections of `upkeep.toml` for the database, jobs, retention, checks and history."""
 
 from datetime import date, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
 from orchestration.settings.rule_options import RuleOptions
 from orchestration.settings.values import Cron, Name, Section, Sql
+
+AssetPath = Annotated[str, StringConstraints(pattern=r"^[^/]+(/[^/]+)*$")]
+GroupName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]+$")]
+Owner = Annotated[str, StringConstraints(pattern=r"^(team:\S+|[^@\s]+@[^@\s]+)$")]
 
 
 class DatabaseSettings(Section):
@@ -47,9 +51,29 @@ class HistorySettings(Section):
     working_data: Lifetime = timedelta(days=30)
     audit: Lifetime = Months.of(120)
     idle_runs: Lifetime = timedelta(days=14)
+    delivery_runs: Lifetime = timedelta(days=30)
     runs: Lifetime = Months.of(120)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stated_period_holds_for_all_runs(cls, given: Any) -> Any:
+        has_runs = isinstance(given, dict) and "runs" in given
+        return {"delivery_runs": given["runs"], **given} if has_runs else given
+
+
+class AssetSettings(Section):
+    key: AssetPath | None = None
+    group: GroupName | None = None
+    owners: tuple[Owner, ...] = ()
+    deps: tuple[AssetPath, ...] = ()
+    defined_elsewhere: bool = False
 
 
 class DagsterSettings(Section):
     url: HttpUrl = "http://127.0.0.1:3000"
     public_url: HttpUrl | None = None
+    patience: Period = timedelta(minutes=2)
+    live_in_branches: bool = False
+    group: GroupName | None = None
+    owners: tuple[Owner, ...] = ()
+    assets: dict[AssetPath, AssetSettings] = Field(default_factory=dict)

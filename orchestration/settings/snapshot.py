@@ -1,6 +1,6 @@
 """The settings as they were when `up` or `dev` started, handed down to each process.
 
-Dagster copies `.env` over the environment, and loads Upkeep anew every minute. So the snapshot
+Dagster copies `.env` over the environment, and loads Upkeep anew for each run. So the snapshot
 travels in variables of its own, and takes the place of both files and of the environment.
 """
 

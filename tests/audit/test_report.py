@@ -35,7 +35,15 @@ def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, se
 
     by_day = {(row.pop("day"), row.pop("job")): list(row.values()) for row in rows(duties)}
     links = " ".join(map(app.settings.run_url, runs))
-    assert by_day[str(today), "pseudonymize_leads"] == ["ran", "4", "2", "1", "1", "1", links]
+    assert by_day[str(today), "pseudonymize_leads"] == [
+        "ran, and left work",
+        "4",
+        "2",
+        "1",
+        "1",
+        "1",
+        links,
+    ]
     assert by_day[str(today), "retry_dispatches"][:6] == ["ran", "2", "1", "0", "0", "1"]
     assert by_day[str(today - timedelta(1)), "pseudonymize_leads"][0] == "did not run"
     assert '"period": "60d"' in rows(rules)[0]["settings"]

@@ -49,3 +49,18 @@ def test_a_database_with_no_free_connection_gets_one_clear_line(app, upkeep, url
     app.sql(f"ALTER DATABASE {app.name} CONNECTION LIMIT 0")
     [line] = upkeep("status").err.splitlines()
     assert "too many connections" in line
+
+
+def test_exported_databases_are_saved_and_other_exported_variables_are_named(
+    upkeep, url, monkeypatch
+):
+    monkeypatch.setenv("UPKEEP_DATABASE_URL", url)
+    monkeypatch.setenv("DAGSTER_POSTGRES_URL", "postgres://dagster:a $b@127.0.0.1/history")
+    monkeypatch.setenv("UPKEEP_TIMEZONE", "UTC")
+    exported = load_settings()
+    assert "add them to .env: UPKEEP_TIMEZONE\n" in upkeep("init").out
+    for name in ("UPKEEP_DATABASE_URL", "DAGSTER_POSTGRES_URL"):
+        monkeypatch.delenv(name)
+    saved = load_settings()
+    assert saved.database_url == exported.database_url
+    assert saved.dagster_postgres_url == exported.dagster_postgres_url

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 import pytest
 
-from orchestration import Settings, build_definitions
+from orchestration import Settings, UpkeepComponent, UsageError, build_definitions
+from orchestration.settings.jobs import SENSORS
 
 RULE = {"table": "sessions", "counts_from": "at", "period": "1d", "action": "delete"}
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -179,3 +180,55 @@ component = orchestration.UpkeepComponent.resolve_from_yaml("settings: {timezone
 print(component.build_defs(None).get_schedule_def("prune_history_schedule").execution_timezone)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Asia/Tokyo\n"
+
+
+def test_the_component_puts_its_assets_into_an_existing_lineage(app):
+    @dg.asset(key=["crm", "leads"])
+    def own_leads():
+        return 1
+
+    component = UpkeepComponent.resolve_from_yaml("""
+        owners: ["team:platform"]
+        assets:
+          upkeep/leads: {key: crm/leads, defined_elsewhere: true}
+          upkeep/import_jobs: {key: crm/imports, group: crm, deps: [files/uploads]}
+          upkeep/pseudonymized_leads: {key: privacy/leads, owners: [privacy@example.com]}
+    """)
+    merged = dg.Definitions.merge(dg.Definitions(assets=[own_leads]), component.build_defs(None))
+    graph = merged.resolve_asset_graph()
+    imports, scrubbed = (
+        graph.get(dg.AssetKey(k)) for k in (["crm", "imports"], ["privacy", "leads"])
+    )
+    assert (scrubbed.parent_keys, scrubbed.owners) == ({own_leads.key}, ["privacy@example.com"])
+    assert (imports.group_name, imports.owners) == ("crm", ["team:platform"])
+    assert imports.parent_keys == {dg.AssetKey(["files", "uploads"])}
+    columns = imports.metadata["dagster/column_schema"].columns
+    assert ("archived_at", "timestamp with time zone") in [(c.name, c.type) for c in columns]
+    ran = merged.resolve_job_def("pseudonymize_leads").execute_in_process(instance=app.dagster)
+    assert {each.asset_key for each in ran.get_asset_check_evaluations()} == {scrubbed.key}
+
+
+@pytest.mark.parametrize(
+    ("assets", "cause"),
+    [
+        ({"upkeep/lead": {}}, "did you mean upkeep/leads"),
+        ({"upkeep/leads": {"key": "upkeep/outbox"}}, "2 assets have the key"),
+        ({"upkeep/outbox": {"defined_elsewhere": True}}, "is no table"),
+    ],
+)
+def test_a_mistake_in_the_assets_settings_is_named(assets, cause):
+    with pytest.raises(UsageError, match=cause):
+        repository(dagster={"assets": assets})
+
+
+def test_nothing_is_live_by_itself_in_a_branch_deployment(monkeypatch):
+    def running(found):
+        everything = [*found.schedule_defs, *found.sensor_defs]
+        return {each.name for each in everything if each.default_status.value == "RUNNING"}
+
+    usual = running(repository(live="all"))
+    assert {name for name in usual if not name.endswith("_schedule")} == set(SENSORS)
+    monkeypatch.setenv("DAGSTER_CLOUD_IS_BRANCH_DEPLOYMENT", "1")
+    assert running(found := repository(live="all")) == set()
+    assert "branch deployment" in tick(found, "follow_up_requests_schedule").skip_message
+    assert running(repository(live="all", dagster={"live_in_branches": True})) == usual

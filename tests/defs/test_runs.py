@@ -5,13 +5,16 @@ import dagster as dg
 import pytest
 
 from orchestration import build_definitions
+from orchestration.core.reports import gather_evidence
 from orchestration.core.rules import Rules
 from orchestration.defs.alerts import failure_reason
-from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, JOB_TAG
+from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG
 from orchestration.defs.history import prune_runs
 from orchestration.health.checks import all_checks
 from orchestration.local.storage import HEAD_TAG
+from orchestration.settings.jobs import JOB_TAG
 from tests.support.application import ago, ahead, everything_in
+from tests.support.console import Visitor, add_user, running_console
 from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
 
@@ -292,16 +295,28 @@ def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
 
     idle = {run("retry_dispatches", idle="true"), run("check_compliance", idle="true")}
     strangers = {run("retry_dispatches")}
-    kept = {
+    delivering = {
         run("retry_dispatches", idle="false"),
         run("deliver_outbox", "FAILURE", idle="true"),
+    }
+    kept = {
         run("purge_import_jobs", idle="true"),
         run("check_compliance", idle="false"),
         run("check_compliance", idle="true"),
     }
-    for days, left in ((13, idle | kept | strangers), (15, kept | strangers), (3660, strangers)):
+
+    def left_after(days):
         prune_runs(instance, app.settings, ahead(days=days))
-        assert set(instance.get_run_ids()) == left
+        return set(instance.get_run_ids()) - kept - strangers
+
+    assert (left_after(13), left_after(15)) == (idle | delivering, delivering)
+    app.configure(history={"runs": "1y"})
+    assert left_after(31) == delivering
+    app.configure(history={"runs": None})
+    assert left_after(31) == set()
+    assert set(instance.get_run_ids()) == kept | strangers
+    left_after(3660)
+    assert set(instance.get_run_ids()) == strangers
     assert upkeep("run", "prune_history").status == 0
 
 
@@ -413,3 +428,98 @@ def test_settings_made_in_python_decide_which_dagster_vouches_for_the_chain(
     monkeypatch.delenv("DAGSTER_POSTGRES_URL")
     with app.open() as core:
         assert list(map(str, core.audit.verify().lost_anchors)) == [lost]
+
+
+def tags_of(app, execution):
+    return app.dagster.get_run_by_id(execution.run_id).tags
+
+
+def test_a_list_that_is_cut_says_so_with_the_true_count_and_leads_to_the_rest(app, upkeep):
+    app.configure(console={"url": "https://upkeep.example.com"})
+    app.sql(
+        "INSERT INTO leads (company_name, email, protection_until, protection_expired)"
+        " SELECT 'x', 'x@example.org', %s, true FROM generate_series(1, 1203)",
+        ago(days=99),
+    )
+    assert " and 1,183 more\n" in upkeep("run", "pseudonymize_leads", "--dry-run").out
+    checks = execute(app, "check_compliance").get_asset_check_evaluations()
+    [overdue] = (each for each in checks if each.check_name == "no_pseudonymization_is_overdue")
+    assert overdue.metadata["ids"].value.endswith(" and 1,183 more")
+    execution = backfill(app, 0, 0)
+    shown = result_of(execution).metadata
+    assert shown["ids"].value.endswith(" and 1,153 more")
+    assert shown["all_ids"].url.endswith(f"/console/audit?run={execution.run_id}")
+    assert shown["as_json"].value["cut_from"] == {"ids": 1203}
+
+
+def test_a_run_names_its_person_in_a_tag_and_in_its_result(app):
+    for config, person in (({}, "unnamed"), ({"operator": "someone"}, "someone (self-declared)")):
+        execution = backfill(app, 1, 0, **config)
+        assert tags_of(app, execution)["operator"] == person
+        assert result_of(execution).metadata["operator"].value == person
+
+
+@pytest.mark.parametrize("job", ["check_compliance", "__ASSET_JOB"])
+def test_checks_that_are_launched_by_hand_name_what_is_red(app, instance, job):
+    app.add_old_lead()
+    overdue = dg.AssetCheckKey(SCRUBBED, "no_pseudonymization_is_overdue")
+    whole = build_definitions(app.settings).get_repository_def().get_job(job)
+    chosen = whole.get_subset(asset_selection=set(), asset_check_selection={overdue})
+    execution = chosen.execute_in_process(instance=instance, tags={JOB_TAG: ""})
+    assert tags_of(app, execution)["result"].endswith(f"1 failed. Red: {overdue.name}.")
+
+
+def test_a_run_that_fails_early_has_a_result(app):
+    app.configure(live=[])
+    assert tags_of(app, backfill(app, 0, 0))["result"].startswith(
+        "Failed: pseudonymize_leads is not"
+    )
+
+
+def test_work_that_a_limit_left_never_reads_as_finished(app, instance):
+    def reported():
+        with app.open() as upkeep:
+            evidence = gather_evidence(upkeep._session, *[app.settings.today()] * 2)
+        [duty] = (each for each in evidence.report.duties if each.job == "pseudonymize_leads")
+        return duty.totals["due"], duty.totals["done"], duty.days[0].state
+
+    assert reported() == (0, 0, "not yet run")
+    add_leads_due(app, 3, 3)
+    backfill(app, 3, 3)
+    keys = add_leads_due(app, 3, 3, 3, 3)
+    backfill(app, 3, 3, limit=2)
+    backfill(app, 9, 9)
+    assert reported() == (6, 4, "ran, and left work")
+    assert day(app, 3) in instance.get_materialized_partitions(SCRUBBED)
+    assert check_state(instance, "is_finished") == "FAILED"
+    assert app.check()["pseudonymize_leads_is_finished"].ids == keys[2:]
+    add_leads_due(app, 1)
+    backfill(app, 3, 3)
+    assert reported() == (6, 6, "ran")
+    assert check_state(instance, "is_finished") == "SUCCEEDED"
+
+
+def test_freshness_is_on_record_like_any_other_check(app):
+    app.sql("INSERT INTO upkeep.job_successes VALUES ('pseudonymize_leads', %s, '')", ago(days=3))
+    execute(app, "check_compliance")
+    with app.open() as upkeep:
+        last = {each.check.name: each.last for each in upkeep.overview.checks()}
+    assert last["pseudonymize_leads_is_fresh"].passed is False
+    assert last["purge_import_jobs_is_fresh"] is None
+
+
+def test_the_run_and_the_partition_of_a_report_link_to_it(app, instance):
+    add_user(app, "auditor", "viewer")
+    with running_console(app) as console, Visitor(console) as visitor:
+        api = console.removesuffix("/console")
+        app.configure(console={"url": api})
+        execution = execute(app, "report_compliance", partition_key=day(app, 2))
+        link = result_of(execution).metadata["report"].url
+        assert shown_by_day(instance, dg.AssetKey(["upkeep", "compliance_report"]), "report") == [
+            link
+        ]
+        visitor.sign_in("auditor")
+        written = app.settings.home / f"reports/compliance-{day(app, 2)}.html"
+        assert visitor.get(link).content == written.read_bytes()
+        assert link.removeprefix(api) in visitor.get("/reports").text
+        assert visitor.get(f"/reports/written/{day(app, 3)}").status_code == 404

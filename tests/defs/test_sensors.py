@@ -5,7 +5,8 @@ import pytest
 
 from orchestration import build_definitions
 from orchestration.defs import sensors
-from orchestration.defs.conventions import IDLE_TAG, JOB_TAG
+from orchestration.defs.conventions import IDLE_TAG
+from orchestration.settings.jobs import JOB_TAG
 from tests.support.application import ago, ahead, everything_in
 from tests.support.helpers import free_port
 from tests.support.order_services import OwnLedger
@@ -210,3 +211,25 @@ def test_the_orders_schedule_skips_when_there_is_nothing_to_do(app):
         assert schedule.evaluate_tick(context).skip_message == "No order needs anything."
         OwnLedger(app).fail("due", "first")
         assert len(schedule.evaluate_tick(context).run_requests) == 1
+
+
+def test_an_outage_alert_counts_as_sent_only_where_it_arrived(app, serve):
+    slack, telegram = serve(lambda _: slack.status), serve((200, b'{"ok": true}', {}))
+    slack.status = 500
+    channels = {"telegram_token": "t", "telegram_chat_id": "1", "telegram_api_url": telegram.url}
+    app.configure(slack_webhook_url=slack.url, **channels)
+
+    def report(url):
+        app.connect_as(url)
+        with app.open() as upkeep:
+            upkeep.alerts.report_outage()
+        return len(slack.requests), len(telegram.requests)
+
+    gone = f"postgresql://127.0.0.1:{free_port()}/gone"
+    assert report(gone) == (1, 1)
+    slack.status = 200
+    assert [report(gone), report(gone)] == [(2, 1), (2, 1)]
+    slack.status = 500
+    assert report(app.url) == (3, 2)
+    slack.status = 200
+    assert [report(app.url), report(app.url)] == [(4, 2), (4, 2)]

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import dagster as dg
 import httpx
 import pytest
 import trustme
@@ -60,6 +61,9 @@ def start_nginx(nginx, background, folder, ports):
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
     repositoryLocationName: "upkeep", repositoryName: "__repository__", jobName: "prune_history"
 }}) { __typename } }"""
+BACKFILL = """mutation ($wanted: LaunchBackfillParams!) {
+    mine: launchPartitionBackfill(backfillParams: $wanted) { __typename }
+}"""
 
 
 def test_the_services_behind_one_login(app, home, background, program, serve):
@@ -86,6 +90,28 @@ def test_the_services_behind_one_login(app, home, background, program, serve):
 
     assert launch("viewer", **{"Upkeep-Dagster-Access": "launch"}) == "UnauthorizedError"
     assert launch("operator") == "LaunchRunSuccess"
+    with Visitor(f"{front}/console", trust) as visitor:
+        visitor.sign_in("operator")
+        wanted = {
+            "assetSelection": [{"path": ["upkeep", "pseudonymized_leads"]}],
+            "partitionNames": ["2025-06-01"],
+        }
+        answer = visitor.post(
+            f"{front}/graphql?op=Backfill",
+            json={"query": BACKFILL, "variables": {"wanted": wanted}},
+        )
+        assert answer.json()["data"] == {"mine": {"__typename": "LaunchBackfillSuccess"}}
+        assert visitor.post("/dagster", data={"query": LAUNCH}).status_code >= 400
+    people = """SELECT job, details ->> 'authenticated_by' FROM upkeep.audit_records
+                WHERE action = 'run' AND operator = 'operator'"""
+    eventually(
+        lambda: (
+            dict(app.sql(people)) == {"prune_history": "password", "pseudonymize_leads": "password"}
+        ),
+        120,
+    )
+    [run] = app.dagster.get_runs(dg.RunsFilter(job_name="prune_history"))
+    assert run.tags["operator"] == "operator (signed in)"
     with Visitor(front, trust) as stranger:
         assert stranger.get("/runs").headers["Location"] == "/console/sign-in?next=/runs"
         assert stranger.post("/graphql", json={"query": LAUNCH}).status_code == 303

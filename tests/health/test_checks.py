@@ -1,6 +1,7 @@
 import pytest
 
 from orchestration.health.checks import all_checks
+from orchestration.presets import all_rules
 from orchestration.privacy.detectors import looks_personal
 from orchestration.settings import Settings
 from tests.support.application import ago
@@ -88,6 +89,7 @@ def test_every_check_has_a_case_in_which_it_fails():
         "nothing_unclassed_looks_personal",
         "obligations_are_exported",
         "every_archived_file_is_there",
+        *(f"{job}_is_{what}" for job in all_rules(Settings()) for what in ("fresh", "finished")),
     }
 
 
@@ -162,7 +164,8 @@ def test_a_table_that_was_there_and_is_gone_fails_its_checks_and_its_job(app, up
         app.sql(f"ALTER TABLE {table} RENAME TO {table}_2")
     app.check()
     found = app.check()
-    assert set(found) == before
+    assert set(found) >= before
+    assert all(found[name].error for name in set(found) - before)
     for was_red_or_green in ("no_purge_is_overdue", "no_archival_is_overdue"):
         cause = "The table import_jobs was there before, and is gone"
         assert cause in found[was_red_or_green].error

@@ -85,7 +85,7 @@ def test_a_long_env_file_is_refused():
 
 def test_status_and_doctor_say_that_a_job_is_still_live_until_the_restart(app, upkeep):
     app.configure(live=["retry_dispatches", "purge_import_jobs"])
-    with only_one(app.settings):
+    with only_one(app.settings, app.settings.dagster.url):
         assert "other settings" not in upkeep("status").out
         app.configure(live=["retry_dispatches"])
         assert all("still live: purge_import_jobs" in upkeep(c).out for c in ("status", "doctor"))

@@ -14,8 +14,10 @@ from fastapi.responses import HTMLResponse
 from orchestration.console.dependencies import Day, Fields, SignedIn
 from orchestration.console.headers import NOTHING_ALLOWED
 from orchestration.console.rendering import render, zip_download
+from orchestration.errors import ServiceError
 
 router = APIRouter(prefix="/reports")
+_DAYS_PER_PAGE = 62
 
 
 class Period(Fields):
@@ -24,15 +26,39 @@ class Period(Fields):
 
 
 @router.get("")
-def reports(request: Request, upkeep: SignedIn) -> Response:
-    return render(request, "reports.html", periods=_usual_periods(upkeep.settings.today()))
+def reports(
+    request: Request, upkeep: SignedIn, page: Annotated[int, Query(ge=1, le=1_000_000)] = 1
+) -> Response:
+    written, problem = list[date](), None
+    try:
+        written = upkeep.reports.written()[(page - 1) * _DAYS_PER_PAGE :]
+    except ServiceError as error:  # the other reports need no files
+        problem = str(error)
+    return render(
+        request,
+        "reports.html",
+        periods=_usual_periods(upkeep.settings.today()),
+        written=written[:_DAYS_PER_PAGE],
+        has_older=len(written) > _DAYS_PER_PAGE,
+        page_number=page,
+        problem=problem,
+    )
+
+
+@router.get("/written/{day}")
+def read_written(upkeep: SignedIn, day: Day) -> Response:
+    return _as_page(upkeep.reports.read_written(day))
 
 
 @router.get("/read")
 def read(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
     page, *_ = upkeep.audit.report(period.first, period.last).values()
+    return _as_page(page)
+
+
+def _as_page(page: bytes) -> Response:
     # The page is the exported file, which carries its own style. The policy allows just that.
-    [style] = re.findall(rb"<style>(.*?)</style>", page, re.DOTALL)
+    style = b"".join(re.findall(rb"<style>(.*?)</style>", page, re.DOTALL))
     digest = base64.b64encode(hashlib.sha256(style).digest()).decode()
     policy = f"{NOTHING_ALLOWED}; style-src 'sha256-{digest}'"
     return HTMLResponse(page, headers={"Content-Security-Policy": policy})

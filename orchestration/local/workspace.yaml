@@ -1,4 +1,0 @@
-load_from:
-  - python_module:
-      module_name: orchestration.definitions
-      location_name: upkeep
