@@ -1,1 +1,4 @@
-orchestration/local/workspace.yaml
+load_from:
+  - python_module:
+      module_name: orchestration.definitions
+      location_name: upkeep

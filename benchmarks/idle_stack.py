@@ -12,12 +12,12 @@ from statistics import median
 
 import psutil
 
+from benchmarks.released import both_releases, environment_for
 from benchmarks.results import Line, at_most, figure
 from benchmarks.rig import Rig
 from tests.support.helpers import ROOT, eventually, free_port, sql
 from tests.support.receivers import running_receivers
 
-_RELEASED = "ef8a8e73583c929c09000a05ac416300fab38df4"
 _SECONDS = 60  # Dagster's slowest loop
 _SESSIONS = "SELECT sum(sessions)::bigint FROM pg_stat_database"
 _DUE = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_url, next_retry_at)
@@ -25,12 +25,8 @@ VALUES ('paid', 'billing', %s, now())"""
 
 
 def doing_nothing(rig: Rig, rounds: int) -> Iterator[Line]:
-    released = rig.folder / "released"
-    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, released], check=True)
-    subprocess.run(["git", "-C", released, "checkout", "--quiet", _RELEASED], check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", released], check=True)
     found = defaultdict[str, list[dict[str, float]]](list)
-    for number, (who, code) in enumerate([("0.2", released), ("now", ROOT)] * rounds):
+    for number, (who, code) in enumerate([*both_releases(rig).items()] * rounds):
         with _running(rig, code, number) as (up, _):
             time.sleep(15)
             found[who].append(_cost(rig, up))
@@ -74,11 +70,8 @@ def on_a_busy_machine(rig: Rig, rounds: int) -> Iterator[Line]:
 @contextmanager
 def _running(rig: Rig, code: Path, number: int, **own: str) -> Iterator[tuple[psutil.Process, str]]:
     url, log = rig.server.ensure_database(f"app_{number + 1}"), rig.folder / "up.log"
-    environment = rig.environment(url, home=str(rig.folder / f"home{number}"), **own) | {
-        "PYTHONPATH": str(code),
-        "DAGSTER_POSTGRES_URL": rig.server.ensure_database(f"dagster_{number + 1}"),
-    }
-    del environment["UPKEEP_RETENTION__PLAIN_HASH"]  # release 0.2 does not know it
+    environment = environment_for(rig, code, url, **own)
+    environment["DAGSTER_POSTGRES_URL"] = rig.server.ensure_database(f"dagster_{number + 1}")
     options = {"cwd": rig.folder, "env": environment, "stderr": subprocess.STDOUT}
     upkeep = [sys.executable, "-m", "orchestration"]
     with log.open("w") as output:

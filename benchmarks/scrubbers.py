@@ -57,9 +57,11 @@ def archiving() -> dict[str, float]:
     return {"rows": report.done}
 
 
-def one_delete() -> dict[str, float]:
+def one_copy() -> dict[str, float]:
     with psycopg.connect(database.url) as connection:
-        return {"rows": connection.execute(f"DELETE FROM leads WHERE {_DUE}").rowcount}
+        [(folder,)] = connection.execute("SHOW data_directory")
+        deletion = f"DELETE FROM leads WHERE {_DUE} RETURNING *"
+        return {"rows": connection.execute(f"COPY ({deletion}) TO '{folder}/../deleted'").rowcount}
 
 
 def row_by_row() -> dict[str, float]:

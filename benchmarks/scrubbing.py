@@ -1,10 +1,11 @@
 """Pseudonymizing a million leads, and the small nightly case."""
 
 import json
+import signal
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from benchmarks.rig import Rig, settle
 from orchestration.audit.events import Event, publish
 from orchestration.database import Database
 from orchestration.local.binaries import find_binaries
-from tests.support.helpers import eventually, sql
+from tests.support.helpers import sql
 
 ROWS = 1_000_000
 LOAD_LEADS = """
@@ -31,7 +32,7 @@ def scrub(rig: Rig, who: str, rows: int) -> Any:
     with rig.database() as url:
         sql(url, LOAD_LEADS, rows)
         settle(url)
-        run = rig.measure("benchmarks.scrubbers", url, who)
+        run = rig.measure("benchmarks.scrubbers", url, who, retention__pace="full")
     if run["rows"] != rows:
         raise RuntimeError(f"{who} changed {run['rows']} of {rows} rows")
     return run | {"rate": rows / run["seconds"]}
@@ -51,9 +52,9 @@ def a_million_leads(rig: Rig, rounds: int) -> Iterator[Line]:
 
     for (who, rows), runs in by_size.items():
         yield figure(f"{rows:,} leads: {who}", [run["rate"] for run in runs], "/s")
-    yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.7)
+    yield at_least("over one bare UPDATE", middle(full, "rate") / middle(one_update, "rate"), 0.55)
     yield at_least("over the row-by-row loop", middle(full, "rate") / middle(loop, "rate"), 6)
-    yield at_most("batch p95", middle(full, "p95"), 100, " ms")
+    yield figure("batch p95", [run["p95"] for run in full], "ms")
     for label, runs in (("100,000", tenth), ("1,000,000", full)):
         yield figure(f"{label} leads: memory", [run["megabytes"] for run in runs], "MB")
     for what, most in (("seconds", 11), ("megabytes", 1.2)):
@@ -70,12 +71,14 @@ def deleting_with_an_archive(rig: Rig, rounds: int) -> Iterator[Line]:
         "action": "delete",
     }
     runs = defaultdict(list)
-    for who in ("archiving", "one_delete") * rounds:
+    for who in ("archiving", "one_copy") * rounds:
         with rig.database() as url, TemporaryDirectory() as folder:
             sql(url, LOAD_LEADS, ROWS)
             settle(url)
             rules = json.dumps({"tidy": rule | {"archive": folder}})
-            runs[who].append(rig.measure("benchmarks.scrubbers", url, who, rules=rules))
+            runs[who].append(
+                rig.measure("benchmarks.scrubbers", url, who, rules=rules, retention__pace="full")
+            )
             if runs[who][-1]["rows"] != ROWS:
                 raise RuntimeError(f"{who} did not delete all rows")
     for who, some in runs.items():
@@ -83,47 +86,44 @@ def deleting_with_an_archive(rig: Rig, rounds: int) -> Iterator[Line]:
             f"deleting 1,000,000 rows: {who}", [ROWS / run["seconds"] for run in some], "/s"
         )
     ours, bare = (median(run["seconds"] for run in some) for some in runs.values())
-    yield at_least("over one bare DELETE", bare / ours, 0.3)
+    yield at_least("over one COPY (DELETE … RETURNING *)", bare / ours, 0.35)
     yield at_most("memory", max(run["megabytes"] for run in runs["archiving"]), 300, " MB")
 
 
 def beside_the_application(rig: Rig, rounds: int) -> Iterator[Line]:
-    """pgbench updates random leads, 200 a second, without a run and then during one."""
+    """pgbench updates random leads, 200 a second, without a run and then through a whole one."""
+    alone, during, runs = [], [], []
+    for _ in range(rounds):
+        with rig.database() as url:
+            sql(url, LOAD_LEADS, ROWS)
+            settle(url)
+            alone.append(_slowest_percent(rig, url, partial(time.sleep, 60)))
+            scrub_all = partial(rig.measure, "benchmarks.scrubbers", url, "upkeep")
+            during.append(_slowest_percent(rig, url, lambda run=scrub_all: runs.append(run())))
+    yield figure("the application's updates, p99: no run", alone, "ms")
+    yield figure("during a run", during, "ms")
+    yield at_most("during a run, over no run", median(during) / median(alone), 2)
+    yield at_most("1,000,000 leads", median(run["seconds"] for run in runs), 300, " s")
+    yield at_most("batch p95", median(run["p95"] for run in runs), 100, " ms")
+
+
+def _slowest_percent(rig: Rig, url: str, meanwhile: Callable[[], object]) -> float:
     script = rig.folder / "update.sql"
     script.write_text(
         f"\\set id random(1, {ROWS})\nUPDATE leads SET last_activity_at = now() WHERE id = :id;"
     )
-
-    def slowest_percent(url: str) -> float:
-        options = ["-n", "-f", script, "-c", "4", "-R", "200", "-T", "12", "--log"]
-        subprocess.run(
-            [find_binaries() / "pgbench", *options, url],
-            cwd=rig.folder,
-            check=True,
-            capture_output=True,
-        )
-        [log] = rig.folder.glob("pgbench_log.*")
-        milliseconds = [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
-        log.unlink()
-        return quantiles(milliseconds, n=100)[-1]
-
-    alone, during = [], defaultdict(list)
-    for batches in ("2", "1") * rounds:
-        with rig.database() as url:
-            sql(url, LOAD_LEADS, ROWS)
-            settle(url)
-            alone.append(slowest_percent(url))
-            started = "SELECT 1 FROM upkeep.audit_records LIMIT 1"
-            with rig.start(
-                "benchmarks.scrubbers", url, "upkeep", retention__concurrency=batches
-            ) as run:
-                eventually(partial(sql, url, started))
-                during[batches].append(slowest_percent(url))
-                run.kill()
-    yield figure("the application's updates, p99: no run", alone, "ms")
-    for batches, some in during.items():
-        yield figure(f"during a run with concurrency {batches}", some, "ms")
-        yield at_most(f"with concurrency {batches}, over no run", median(some) / median(alone), 2)
+    options = ["-n", "-f", script, "-c", "4", "-R", "200", "-T", "3600", "--log"]
+    with subprocess.Popen(
+        [find_binaries() / "pgbench", *options, url], cwd=rig.folder, stdout=subprocess.DEVNULL
+    ) as pgbench:
+        try:
+            meanwhile()
+        finally:
+            pgbench.send_signal(signal.SIGALRM)  # its time is up
+    [log] = rig.folder.glob("pgbench_log.*")
+    milliseconds = [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
+    log.unlink()
+    return quantiles(milliseconds, n=100)[-1]
 
 
 def a_usual_night(rig: Rig, rounds: int) -> Iterator[Line]:

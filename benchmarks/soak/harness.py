@@ -64,6 +64,8 @@ pausing = {{ first_probe = "500ms", slowest_probe = "1s" }}
 timeout = "1500ms"
 [retention]
 batch_size = 20
+pace = "full"
+concurrency = 2
 [outbox]
 timeout = "3s"
 backoff_step = "500ms"

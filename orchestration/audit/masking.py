@@ -27,10 +27,16 @@ class KeyMask:
         return _masked(self._secret, key) if self._is_hidden(key) else key
 
     def each(self, keys: Iterable[str]) -> list[str]:
-        return [self.shown(key) for key in keys]
+        keys = list(keys)
+        return keys if self._are_all_short_ids(keys) else [self.shown(key) for key in keys]
 
     def in_order(self, keys: Collection[str]) -> list[str]:
         return self.each(in_order(keys))
+
+    def _are_all_short_ids(self, keys: list[str]) -> bool:
+        """The usual case, judged for a whole batch at once."""
+        is_short = self.hides == "long numbers" and max(map(len, keys), default=0) < 10
+        return is_short and "@" not in "".join(keys)
 
     def _is_hidden(self, key: str) -> bool:
         if self.hides == "addresses":

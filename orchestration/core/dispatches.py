@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from orchestration.camel_case import CamelModel
 from orchestration.core.session import Operations
+from orchestration.database.giving_way import patiently
 from orchestration.database.problems import refuse_on_errors
 from orchestration.dispatch import backlog, failing
 from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
@@ -85,7 +87,7 @@ class Dispatches(Operations):
             refuse_on_errors(lost_tables(tx, self._session.settings, JOB))
             source, actor = checked_source(tx, self._session.settings), self._session.actor
         with self._session.changing() as database:
-            settled = settle(database, source, actor)
+            settled = patiently(partial(settle, database, source, actor))
             return settled + sweep(
                 database, source, actor, limit=limit, linger=linger, progress=progress
             )

@@ -22,7 +22,7 @@ def privacy_scope(session: Session) -> Scope:
 def locked_archives(session: Session) -> Iterator[Archives]:
     """In one transaction, which no batch, erasure or restore overlaps."""
     settings = session.settings
-    with session.database.transaction(read_only=False, **PATIENT) as tx:
+    with session.database.transaction_that_keeps_locks(**PATIENT) as tx:
         lock_archives(tx)
         yield Archives(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
 

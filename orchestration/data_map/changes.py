@@ -47,6 +47,7 @@ class Change:
     returns: tuple[str, ...] = ()  # columns, as text
     link: RelatedLink | None = None  # to a rule's table
     by: Key | None = None  # what chooses the rows, in place of their key
+    within: Query | None = None  # true of all the rows, which are locked; it prunes partitions
     rewrites: catalog.Column | None = None  # it gets a new text for each row
     columns: Mapping[str, catalog.Column] = field(default_factory=dict)  # `random` must fit them
 
@@ -109,7 +110,7 @@ class Change:
             if self.deletes
             else compose("UPDATE {} SET {}", table.sql, table.set_clause(self.assignments))
         )
-        where = self.chosen_by.matches(parameter)
+        where = self._chooses(parameter)
         returned = [table.row_key.text, *(Field(column).text for column in self.returns)]
         return compose("{} WHERE {} RETURNING {}", action, where, join(", ", returned))
 
@@ -170,7 +171,7 @@ class Change:
     def is_done(self, tx: Transaction, keys: Collection[str]) -> bool:
         """A trigger or a policy can undo a change, or add rows, without any error."""
         query = "SELECT true FROM {} WHERE {} AND {} LIMIT 1"
-        left = compose(query, self.table.sql, self.chosen_by.matches(), self.is_unscrubbed)
+        left = compose(query, self.table.sql, self._chooses(), self.is_unscrubbed)
         return not tx.value(left, **self.chosen_by.parameters(keys))
 
     def write(self, tx: Transaction, keys: Collection[str], new: Values) -> Written:
@@ -179,7 +180,13 @@ class Change:
         by_own_key = not (self.by or self.table.key_is_shared)
         if by_own_key and len(changed) > len(set(changed) & set(keys)):
             raise RowRefusedError(f"its key names more than one row of {self.table.label}")
+        if self.within and len(changed) < len(keys):
+            raise RowRefusedError(f"the change did not reach its row of {self.table.label}")
         return Written(self, changed, rows)
+
+    def _chooses(self, parameter: str = "keys") -> Query:
+        by_key = self.chosen_by.matches(parameter)
+        return compose("{} AND {}", by_key, self.within) if self.within else by_key
 
     def _new_value(self, name: str, how: AnyTreatment, old: Query) -> Query:
         key = self.table.row_key.text

@@ -81,6 +81,14 @@ class DataMap:
             if matters(stated[edge.member], stated[edge.owner])
         ]
 
+    @cached_property
+    def links_from(self) -> dict[str, list[Link]]:
+        """By their member."""
+        by_member: dict[str, list[Link]] = {label: [] for label in self.entries}
+        for link in self.links:
+            by_member[link.member].append(link)
+        return by_member
+
     def table(self, label: str) -> Table:
         return self.entries[label].table
 
@@ -90,7 +98,7 @@ class DataMap:
 
     def is_direct(self, link: Link) -> bool:
         """Whether it leads straight to a person's row, or to one that such a row owns."""
-        owning = (each for each in self.links if each.owner_points and each.member == link.owner)
+        owning = (each for each in self.links_from[link.owner] if each.owner_points)
         return any(self.entries[each.owner].is_person for each in (link, *owning))
 
     def goes_with_any_owner(self, label: str) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from pydantic import SecretStr
@@ -41,7 +42,7 @@ class Entry:
     person: str | None = None  # its name under `people`
     has_further_identifiers: bool = False  # in another table, which says `same_person`
 
-    @property
+    @cached_property
     def label(self) -> str:
         return label_of(self.table, self.person)
 
@@ -56,7 +57,7 @@ class Entry:
         stated = self.setting.same_person if self.setting and not self.person else None
         return False if stated is None and (self.part_of or self.person) else stated
 
-    @property
+    @cached_property
     def is_person(self) -> bool:
         return self.has_further_identifiers or bool(self.identifiers and not self.same_person)
 

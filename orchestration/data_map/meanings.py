@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -31,10 +32,16 @@ def find_edges(
     """A key that only an heir or a parent has completes a stated link, and makes none."""
     stated = {label: entry for label, entry in entries.items() if entry.is_stated}
     edges = [edge for entry in stated.values() for edge in _declared(entry, entries, with_kin)]
+    by_table = defaultdict(list)
+    for edge in edges:
+        pointing = edge.foreign_key or entries[edge.owner if edge.owner_points else edge.member]
+        by_table[pointing.table.label].append(edge)
     left = [
-        link_along(key, "unstated") for key in foreign_keys if not _is_stated(key, edges, entries)
+        link_along(key, "unstated")
+        for key in foreign_keys
+        if not _is_stated(key, by_table[key.table.label], entries)
     ]
-    inside = [edge for edge in left if {edge.member, edge.owner} <= {*stated}]
+    inside = [edge for edge in left if edge.member in stated and edge.owner in stated]
     people = {label for label, entry in stated.items() if entry.identifiers}
     people |= {e.owner for e in edges if entries[e.member].same_person and e.meaning != "refers_to"}
     leading = reachable(people, [e for e in edges + inside if e.meaning != "refers_to"])
@@ -149,15 +156,13 @@ def _from_setting(
 ) -> Link:
     """A mere reference may lead out of the map."""
     usable = [k for k in keys if meaning == "refers_to" or k.target.label in entries]
-    people = [e for e in entries.values() if e.is_person and e.table.label != entry.table.label]
-    people = [each for each in people if not each.person]
     to: Sequence[str] = ()
     if given.to:
         places = [_place(entry, place, entries) for place in given.to]
         owner, to = places[0][0].table, [name for _, name in places if name]
     elif key := foreign_key_with(usable, entry.table, given.column):
         owner = key.target
-    elif len(people) == 1:
+    elif len(people := _other_tables_of_people(entry, entries)) == 1:
         owner = people[0].table
     else:
         raise UsageError(
@@ -167,6 +172,11 @@ def _from_setting(
     link = find_link(entry.table, owner, given, to, keys)
     clears = given.column if given.clear else ()
     return replace(link, member=entry.label, meaning=meaning, clears=clears)
+
+
+def _other_tables_of_people(entry: Entry, entries: Entries) -> list[Entry]:
+    people = (each for each in entries.values() if each.is_person and not each.person)
+    return [each for each in people if each.table.label != entry.table.label]
 
 
 def _from_owned_by(entry: Entry, place: str, entries: Entries, keys: Sequence[ForeignKey]) -> Link:

@@ -1,10 +1,10 @@
 """The one place where an address is normalised and hashed. Keys never reach the database."""
 
-import base64
 import hashlib
 import hmac
 import re
 import unicodedata
+from binascii import b2a_base64
 from collections.abc import Mapping
 
 from orchestration.audit.hashing_keys import pseudonym_keys
@@ -23,7 +23,7 @@ def visible(text: str) -> str:
 
 
 def plain_hash(address: str) -> str:
-    return "sha256:" + base64.b64encode(hashlib.sha256(_normal(address)).digest()).decode()
+    return "sha256:" + b2a_base64(hashlib.sha256(_normal(address)).digest(), newline=False).decode()
 
 
 class Pseudonyms:
@@ -47,7 +47,7 @@ class Pseudonyms:
 
     def _keyed(self, address: str, key: str) -> str:
         digest = hmac.digest(self.keys[key], _normal(address), "sha256")
-        return f"hmac-sha256:{key}:{base64.b64encode(digest).decode()}"
+        return f"hmac-sha256:{key}:{b2a_base64(digest, newline=False).decode()}"
 
 
 def _normal(address: str) -> bytes:

@@ -95,7 +95,7 @@ def _used_outside(
     tx: Transaction, data_map: DataMap, label: str, keys: Collection[str]
 ) -> Iterator[Row]:
     """The owned rows that a table outside the map points at."""
-    if not any(link.owner_points and link.member == label for link in data_map.links):
+    if not any(link.owner_points for link in data_map.links_from[label]):
         return
     table = data_map.table(label)
     for edge in data_map.edges:

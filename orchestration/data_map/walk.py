@@ -57,8 +57,13 @@ def walk_down(
     fresh, pending = {k: set(v) for k, v in walk.rows.items()}, dict(earlier.link_values)
     while any(fresh.values()) or pending:
         values = {link: pending.get(link, set()) for link in data_map.links}
+        by_end: dict[tuple[str, str], set[str]] = {}  # many links lead to the same key
         for link in data_map.links:
-            values[link] = values[link] | values_of(tx, data_map, link, fresh.get(link.owner, ()))
+            if owners := fresh.get(link.owner):
+                link.require_followable()
+                if (end := (link.owner, link.owner_key.text.as_string())) not in by_end:
+                    by_end[end] = values_of(tx, data_map, link, owners)
+                values[link] = values[link] | by_end[end]
             walk.link_values[link] |= values[link]
         fresh, pending = defaultdict(set), {}
         for link in data_map.links:
@@ -86,7 +91,8 @@ def steps_up(
     steps, fresh = list[Step](), starts
     seen = {*each_row(starts)}
     while any(fresh.values()):
-        new = [s for link in links for s in _steps(tx, data_map, link, fresh.get(link.member, ()))]
+        upwards = (link for link in links if fresh.get(link.member))
+        new = [step for link in upwards for step in _steps(tx, data_map, link, fresh[link.member])]
         owners = {step.owner for step in new if step.owner} - seen
         steps, seen, fresh = steps + new, seen | owners, by_label(filter(goes_on, owners))
     return steps

@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from orchestration.database.connection import Transaction
 from orchestration.database.queries import Queries, Query, Template, compose, verbatim
+from orchestration.database.table_facts import WITH_DESCENDANTS, Rows, about, facts
 from orchestration.database.tables import Table
 
 SQL = Queries(__file__, "catalog.sql")
-_WITH_DESCENDANTS = SQL.with_descendants.format(oid=SQL.oid)
+_FOREIGN_KEYS_TO = SQL.foreign_keys.format(
+    which=compose("confrelid = ANY (ARRAY{})", WITH_DESCENDANTS)
+)
 
 
 @dataclass(frozen=True)
@@ -79,18 +82,21 @@ class ForeignKey:
     def __str__(self) -> str:
         return f"{self.table.label}.{', '.join(self.columns)}"
 
-    @property
+    @cached_property
     def table(self) -> Table:
         return Table.named(self.schema, self.name)
 
-    @property
+    @cached_property
     def target(self) -> Table:
         return Table.named(self.target_schema, self.target_name)
 
 
-def about(template: Template) -> Query:
-    """A query of `catalog.sql`, which takes the table as `schema` and `name`."""
-    return template.format(oid=SQL.oid, with_descendants=_WITH_DESCENDANTS)
+def rows_about(tx: Transaction, template: Template, table: Table, **more: str) -> Rows:
+    return facts(tx, about(template), table.schema, table.name, **more)
+
+
+def _firsts(tx: Transaction, template: Template, table: Table, **more: str) -> list[Any]:
+    return [row[0] for row in rows_about(tx, template, table, **more)]
 
 
 def all_tables(tx: Transaction) -> list[Table]:
@@ -98,15 +104,20 @@ def all_tables(tx: Transaction) -> list[Table]:
 
 
 def relation(tx: Transaction, table: Table) -> Relation:
-    read = partial(tx.fetch_one, Relation, about(SQL.relation), **table.place)
-    return tx.remembered(("relation", table.schema, table.name), read)
+    read = partial(rows_about, tx, SQL.relation, table)
+    [row] = tx.remembered(("relation", table.schema, table.name), read)
+    return Relation(*row)
 
 
 def columns(tx: Transaction, table: Table) -> dict[str, Column]:
-    read = partial(tx.fetch, Column, about(SQL.columns), **table.place)
-    return {
-        column.name: column for column in tx.remembered(("columns", table.schema, table.name), read)
-    }
+    def read() -> dict[str, Column]:
+        return {row[0]: Column(*row) for row in rows_about(tx, SQL.columns, table)}
+
+    return dict(tx.remembered(("columns", table.schema, table.name), read))
+
+
+def partition_columns(tx: Transaction, table: Table) -> list[str]:
+    return _firsts(tx, SQL.partition_columns, table)
 
 
 def columns_of_heirs(tx: Transaction, table: Table) -> list[str]:
@@ -115,7 +126,7 @@ def columns_of_heirs(tx: Transaction, table: Table) -> list[str]:
 
 
 def estimated_rows(tx: Transaction, table: Table) -> float:
-    return float(tx.value(about(SQL.estimated_rows), **table.place))
+    return float(*_firsts(tx, SQL.estimated_rows, table))
 
 
 def generated_from(tx: Transaction, table: Table, column: str) -> list[str]:
@@ -124,7 +135,7 @@ def generated_from(tx: Transaction, table: Table, column: str) -> list[str]:
 
 def unique_keys(tx: Transaction, table: Table) -> list[tuple[str, ...]]:
     """The sets of columns that are unique in every row, the primary key first."""
-    read = partial(tx.column, about(SQL.unique_keys), **table.place)
+    read = partial(_firsts, tx, SQL.unique_keys, table)
     return [tuple(key) for key in tx.remembered(("keys", table.schema, table.name), read)]
 
 
@@ -136,7 +147,7 @@ def best_key(tx: Transaction, table: Table) -> tuple[str, ...]:
 
 
 def check_constraints(tx: Transaction, table: Table) -> list[CheckConstraint]:
-    return tx.fetch(CheckConstraint, about(SQL.check_constraints), **table.place)
+    return [CheckConstraint(*row) for row in rows_about(tx, SQL.check_constraints, table)]
 
 
 def foreign_keys(tx: Transaction) -> list[ForeignKey]:
@@ -157,24 +168,31 @@ def with_keys_of_kin(tx: Transaction, keys: list[ForeignKey]) -> list[ForeignKey
 
 
 def foreign_keys_to(tx: Transaction, table: Table) -> list[ForeignKey]:
-    which = compose("confrelid IN {}", _WITH_DESCENDANTS)
-    return tx.fetch(ForeignKey, SQL.foreign_keys.format(which=which), **table.place)
+    return [ForeignKey(*row) for row in facts(tx, _FOREIGN_KEYS_TO, table.schema, table.name)]
 
 
 def rewrite_rules(tx: Transaction, table: Table, command: str) -> list[str]:
-    return tx.column(about(SQL.rewrite_rules), **table.place, command=command)
+    return _firsts(tx, SQL.rewrite_rules, table, command=command)
 
 
 def can_use_schema(tx: Transaction, table: Table) -> bool:
-    return bool(tx.value(SQL.schema_usable, schema=table.schema))
+    return bool(
+        tx.remembered(
+            ("usable", table.schema), partial(tx.value, SQL.schema_usable, schema=table.schema)
+        )
+    )
 
 
 def has_right(tx: Transaction, table: Table, right: str) -> bool:
-    return bool(tx.value(about(SQL.has_right), **table.place, right=right))
+    return any(_firsts(tx, SQL.has_right, table, right=right))
 
 
 def columns_without_right(tx: Transaction, table: Table, right: str, names: list[str]) -> list[str]:
-    return tx.column(about(SQL.columns_without_right), **table.place, right=right, columns=names)
+    return (
+        [n for n in _firsts(tx, SQL.denied_columns, table, right=right) if n in names]
+        if names
+        else []
+    )
 
 
 def unusable_sequences(tx: Transaction, table: Table) -> list[str]:
@@ -183,7 +201,7 @@ def unusable_sequences(tx: Transaction, table: Table) -> list[str]:
 
 
 def has_row_security(tx: Transaction, table: Table) -> bool:
-    return bool(tx.value(about(SQL.row_security_active), **table.place))
+    return any(_firsts(tx, SQL.row_security_active, table))
 
 
 def lacks_policy(tx: Transaction, table: Table, command: str) -> bool:

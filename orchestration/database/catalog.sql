@@ -131,7 +131,7 @@ WHERE ev_class = {oid} AND ev_enabled <> 'D'
 
 -- name: triggers
 SELECT DISTINCT tgname::text, tgfoid FROM pg_trigger
-WHERE tgrelid IN {with_descendants} AND NOT tgisinternal AND tgenabled IN ('O', 'A')
+WHERE tgrelid = ANY (ARRAY{with_descendants}) AND NOT tgisinternal AND tgenabled IN ('O', 'A')
   AND tgtype & CASE %(command)s WHEN 'INSERT' THEN 4 WHEN 'DELETE' THEN 8 ELSE 16 END > 0
 ORDER BY 1;
 
@@ -176,12 +176,6 @@ SELECT has_schema_privilege(%(schema)s, 'USAGE');
 SELECT CASE WHEN %(right)s = 'DELETE' THEN has_table_privilege({oid}, %(right)s)
             ELSE has_any_column_privilege({oid}, %(right)s) END;
 
--- name: columns_without_right
-SELECT attname::text FROM pg_attribute
-WHERE attrelid = {oid} AND attname = ANY (%(columns)s) AND attnum > 0 AND NOT attisdropped
-  AND NOT has_column_privilege(attrelid, attnum, %(right)s)
-ORDER BY attnum;
-
 -- name: unusable_sequences
 SELECT DISTINCT format('%%I.%%I', nspname, relname)
 FROM pg_attrdef
@@ -190,3 +184,25 @@ JOIN pg_class ON refclassid = 'pg_class'::regclass AND pg_class.oid = refobjid
 JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE adrelid = {oid}
   AND CASE WHEN relkind = 'S' THEN NOT has_sequence_privilege(pg_class.oid, 'USAGE, UPDATE') END;
+
+-- name: exists
+SELECT true FROM pg_class WHERE oid = {oid};
+
+-- name: denied_columns
+SELECT attname::text FROM pg_attribute
+WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
+  AND NOT has_column_privilege(attrelid, attnum, %(right)s)
+ORDER BY attnum;
+
+-- name: partition_columns
+-- At any level. An expression has no number, and so is left out.
+SELECT DISTINCT attname::text FROM pg_partitioned_table
+JOIN pg_attribute ON attrelid = partrelid AND attnum = ANY (partattrs)
+WHERE partrelid IN {with_descendants} ORDER BY 1;
+
+-- name: for_each_table
+SELECT each_schema::text, each_name::text, answer.*
+FROM unnest(%(schemas)s::name[], %(names)s::name[]) AS wanted (each_schema, each_name),
+     LATERAL (SELECT *, row_number() OVER () AS each_place FROM ({question}
+     ) question) answer
+ORDER BY each_place;

@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -16,6 +16,7 @@ from psycopg.rows import RowFactory, class_row, tuple_row
 from psycopg_pool import ConnectionPool
 
 from orchestration.database.encoding import Encoding
+from orchestration.database.giving_way import HeldLocks, LockWatch, ReadingLocks, YieldingLocks
 from orchestration.database.queries import Query
 from orchestration.settings.durations import Months
 from orchestration.settings.sections import DatabaseSettings
@@ -38,7 +39,7 @@ _CONNECTION_DEFAULTS = {
 _CONFIGURE = "SELECT set_config(key, value, true) FROM json_each_text(%(settings)s)"
 # For a role named upkeep, "$user" puts Upkeep's schema first on the search path. The
 # application's triggers would then find upkeep.events where they mean their own table.
-_BEGIN = f"""{_CONFIGURE} UNION ALL
+_BEGIN = f"""SELECT pg_backend_pid()::text UNION ALL {_CONFIGURE} UNION ALL
 SELECT set_config('search_path', coalesce(string_agg(quote_ident(name), ','), ''), true)
 FROM unnest(current_schemas(false)) AS name WHERE name <> 'upkeep'"""
 
@@ -65,8 +66,9 @@ def _array(texts: list[str]) -> str:
 
 
 class Transaction:
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], locks: HeldLocks) -> None:
         self.connection = connection
+        self._locks = locks
         self.encoding = Encoding(connection)
         self._remembered: dict[Hashable, Any] = {}
 
@@ -75,6 +77,11 @@ class Transaction:
         if not self._remembered.get(name):
             self._remembered[name] = read()
         found: Shape = self._remembered[name]
+        return found
+
+    def memory(self, name: Hashable) -> dict[Any, Any]:
+        """A place for more of that kind."""
+        found: dict[Any, Any] = self._remembered.setdefault(name, {})
         return found
 
     def forget(self) -> None:
@@ -133,8 +140,9 @@ class Transaction:
 
         The transaction can run nothing else until the last row has been taken.
         """
-        adapted = self._adapted(query, parameters)
-        return self.connection.cursor(row_factory=tuple_row).stream(query, adapted)
+        with self._locks.statement():
+            adapted = self._adapted(query, parameters)
+            yield from self.connection.cursor(row_factory=tuple_row).stream(query, adapted)
 
     def now(self) -> datetime:
         now: datetime = self.value("SELECT now()")
@@ -142,16 +150,18 @@ class Transaction:
 
     def configure(self, **settings: str) -> None:
         """Set server settings until the transaction ends."""
-        self.run(_CONFIGURE, settings=json.dumps(settings))
+        with self._locks.lasting():
+            self.run(_CONFIGURE, settings=json.dumps(settings))
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Wait for an advisory lock, and keep it until the transaction ends."""
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        self.run(f"SELECT {function}(hashtextextended(%(name)s, 0))", name=f"upkeep:{name}")
+        with self._locks.lasting():
+            self.run(f"SELECT {function}(hashtextextended(%(name)s, 0))", name=f"upkeep:{name}")
 
     @contextmanager
     def savepoint(self, *, undo: bool = False) -> Iterator[None]:
-        with self.connection.transaction(force_rollback=undo):
+        with self._locks.nested(), self.connection.transaction(force_rollback=undo):
             yield
 
     def _execute(
@@ -160,8 +170,8 @@ class Transaction:
         parameters: dict[str, object],
         shape: RowFactory[Any] = tuple_row,
     ) -> psycopg.Cursor[Any]:
-        adapted = self._adapted(query, parameters)
-        return self.connection.cursor(row_factory=shape).execute(query, adapted)
+        cursor = self.connection.cursor(row_factory=shape)
+        return self._locks.run(lambda: cursor.execute(query, self._adapted(query, parameters)))
 
     def _adapted(self, query: Query | str, parameters: dict[str, object]) -> dict[str, object]:
         """Lists of text as array literals. psycopg is slow over a batch of keys."""
@@ -175,10 +185,15 @@ class Transaction:
     def _stream(
         self, query: Query | str, size: int, parameters: dict[str, object], shape: RowFactory[Any]
     ) -> Iterator[list[Any]]:
-        with self.connection.cursor(f"upkeep_{uuid4().hex}", row_factory=shape) as cursor:
-            cursor.execute(query, self._adapted(query, parameters))
-            while rows := cursor.fetchmany(size):
+        locks, name = self._locks, f"upkeep_{uuid4().hex}"
+        with locks.nested(), self.connection.cursor(name, row_factory=shape) as cursor:
+            locks.run(lambda: cursor.execute(query, self._adapted(query, parameters)))
+            while rows := locks.run(lambda: cursor.fetchmany(size)):
                 yield rows
+                locks.require_no_waiter()
+
+
+Opened = AbstractContextManager[Transaction]
 
 
 class Database:
@@ -199,6 +214,7 @@ class Database:
             open=False,
         )
         self._in_thread = threading.local()
+        self._watch = LockWatch(self._connection)
         self._session = {
             # UTC makes every day 24 hours long, and gives zone-less times their meaning.
             "TimeZone": "UTC",
@@ -211,15 +227,36 @@ class Database:
             **({"role": self.settings.role} if self.settings.role else {}),
         }
 
-    @contextmanager
-    def transaction(self, *, read_only: bool = False, **settings: str) -> Iterator[Transaction]:
-        """Commit on success. Inside another transaction of this thread it is a savepoint."""
+    def transaction(self, *, read_only: bool = False, **settings: str) -> Opened:
+        """Commit on success. Inside another transaction of this thread it is a savepoint.
+
+        It gives way to a change of the schema: it may raise GaveWayError, with nothing changed.
+        """
         if read_only:
-            settings["transaction_read_only"] = "on"
-        with self._connection() as connection, connection.transaction():
-            transaction = Transaction(connection)
-            transaction.run(_BEGIN, settings=json.dumps(self._session | settings))
-            yield transaction
+            return self._transaction(ReadingLocks, settings | {"transaction_read_only": "on"})
+        return self._transaction(YieldingLocks, settings)
+
+    def transaction_that_keeps_locks(self, **settings: str) -> Opened:
+        """For an erasure's own write, a restore and a migration."""
+        return self._transaction(None, settings)
+
+    @contextmanager
+    def _transaction(
+        self, yielding: type[YieldingLocks] | None, settings: dict[str, str]
+    ) -> Iterator[Transaction]:
+        begin = {"settings": json.dumps(self._session | settings)}
+        outer: HeldLocks | None = getattr(self._in_thread, "locks", None)
+        with self._connection() as connection, ExitStack() as stack:
+            locks = outer or HeldLocks()
+            stack.enter_context(locks.nested())
+            stack.enter_context(connection.transaction())
+            pid = int(Transaction(connection, locks).value(_BEGIN, **begin))
+            if yielding and not outer:
+                locks = yielding(connection, pid)
+                stack.enter_context(self._watch.watching(locks))
+            self._in_thread.locks = locks
+            stack.callback(setattr, self._in_thread, "locks", outer)
+            yield Transaction(connection, locks)
 
     @contextmanager
     def _connection(self) -> Iterator[psycopg.Connection[Any]]:

@@ -1,6 +1,7 @@
 """Finds the constraints that would refuse a value in every row."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -19,21 +20,25 @@ def constant_problems(
 ) -> Iterator[Problem]:
     """Constraints that would refuse these values in every row."""
     columns = catalog.columns(tx, table)
-    name = quoted(tx, table.schema, table.name)
+    name = partial(quoted, tx, table.schema, table.name)
     constants = {}
     for column, value in assignments.items():
         text = _value_of(tx, compose("SELECT ({})::text", value))
         if text is _FAILED:  # it depends on the row, or planning will report it
             continue
-        alter = f"ALTER TABLE {name} ALTER {quoted(tx, column)}"
         room = columns[column].max_length
         typed = compose("CAST({} AS {})", value, columns[column].type_sql)
         if text is None and columns[column].not_null:
             problem = f"{table.label}.{column} is NOT NULL, but would be set to NULL"
-            yield Problem(problem, f"{fix}, or run: {alter} DROP NOT NULL;")
+            yield Problem(
+                problem,
+                f"{fix}, or run: ALTER TABLE {name()} ALTER {quoted(tx, column)} DROP NOT NULL;",
+            )
         elif text and room and len(text) > room:
             problem = f"{table.label}.{column} holds {room} characters, but needs {len(text)}"
-            yield Problem(problem, f"run: {alter} TYPE text;")
+            yield Problem(
+                problem, f"run: ALTER TABLE {name()} ALTER {quoted(tx, column)} TYPE text;"
+            )
         elif _value_of(tx, compose("SELECT {} IS NULL", typed)) is _FAILED:
             problem = f"{table.label}.{column} is {columns[column].type}, which refuses the value"
             yield Problem(problem, fix)
@@ -48,14 +53,18 @@ def constant_problems(
             if _value_of(tx, test) is False:
                 yield Problem(
                     f"The constraint {constraint.name} on {table.label} refuses the change",
-                    f"{fix}, or run: ALTER TABLE {name} DROP CONSTRAINT "
+                    f"{fix}, or run: ALTER TABLE {name()} DROP CONSTRAINT "
                     f"{quoted(tx, constraint.name)};",
                 )
 
 
 def _value_of(tx: Transaction, query: Query) -> Any:
-    try:
-        with tx.savepoint():
-            return tx.value(query)
-    except psycopg.DatabaseError:
-        return _FAILED
+    """Many tables ask the same, such as whether NULL is text."""
+    known, text = tx.memory("constants"), query.as_string()
+    if text not in known:
+        try:
+            with tx.savepoint():
+                known[text] = tx.value(query)
+        except psycopg.DatabaseError:
+            known[text] = _FAILED
+    return known[text]

@@ -34,7 +34,7 @@ class Key:
         )
         return compose("CASE WHEN {} THEN {} END", self.is_set, text)
 
-    @property
+    @cached_property
     def is_set(self) -> Query:
         return self._and_where(compose("num_nulls({}) = 0", join(", ", self.parts)))
 

@@ -34,7 +34,7 @@ def require_migrated(tx: Transaction) -> None:
 
 def migrate(database: Database) -> list[str]:
     """Apply what is pending, all or nothing, and return the names."""
-    with database.transaction(role="none", lock_timeout="0") as tx:
+    with database.transaction_that_keeps_locks(role="none", lock_timeout="0") as tx:
         tx.lock("migrate")
         # IF NOT EXISTS would still demand the right to create schemas.
         if not tx.value("SELECT to_regnamespace('upkeep')"):
@@ -52,7 +52,7 @@ def migrate(database: Database) -> list[str]:
 def create_app_tables(database: Database, settings: Settings) -> list[str]:
     """Create the reference tables that are missing and that the settings do not map elsewhere."""
     created = []
-    with database.transaction(role="none", lock_timeout="0") as tx:
+    with database.transaction_that_keeps_locks(role="none", lock_timeout="0") as tx:
         tx.lock("migrate")
         for name in REFERENCE:
             table = Table.reference(settings, name)

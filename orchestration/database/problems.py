@@ -113,9 +113,9 @@ def missing_rights(
     tx: Transaction, table: Table, rights: Iterable[str], written: Iterable[str] = ()
 ) -> Iterator[Problem]:
     """`written` are the columns that an update sets."""
-    role, name = _role(tx), quoted(tx, table.schema, table.name)
 
     def lacking(what: str, where: str) -> Problem:
+        role = _role(tx)
         grant = f"GRANT {what} ON {where} TO {role};"
         return Problem(f"The role {role} lacks {what} on {where}", f"run: {grant}", grant=grant)
 
@@ -127,7 +127,7 @@ def missing_rights(
         missing = [right for right in missing if right != "UPDATE"]
         missing.append(f"UPDATE ({', '.join(quoted(tx, column) for column in columns)})")
     if missing:
-        yield lacking(", ".join(missing), name)
+        yield lacking(", ".join(missing), quoted(tx, table.schema, table.name))
     if "INSERT" in rights:
         for sequence in catalog.unusable_sequences(tx, table):
             yield lacking("USAGE", f"SEQUENCE {sequence}")
@@ -144,7 +144,7 @@ def rights_that_triggers_lack(tx: Transaction, table: Table, command: str) -> It
 
 
 def _role(tx: Transaction) -> str:
-    return quoted(tx, tx.value("SELECT current_user"))
+    return quoted(tx, tx.remembered("role", lambda: tx.value("SELECT current_user")))
 
 
 def _column_problems(tx: Transaction, table: Table) -> Iterator[Problem]:

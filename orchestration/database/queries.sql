@@ -24,3 +24,17 @@ WHERE name = %(name)s AND holder = %(holder)s;
 
 -- name: release
 DELETE FROM upkeep.leases WHERE name = %(name)s AND holder = %(holder)s;
+
+-- name: blockers
+-- Those of these backends that have a lock on a table for which another backend waits.
+WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE locktype = 'relation')
+SELECT DISTINCT held.pid FROM locks held JOIN locks waiting USING (database, relation)
+WHERE held.granted AND held.pid = ANY (%(pids)s) AND NOT waiting.granted
+  AND held.pid = ANY (pg_blocking_pids(waiting.pid));
+
+-- name: is_schema_changing
+SELECT true FROM pg_locks
+WHERE locktype = 'relation' AND pid <> pg_backend_pid()
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
+LIMIT 1;

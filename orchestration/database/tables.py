@@ -12,6 +12,7 @@ from typing import Self
 from orchestration.database.connection import Transaction
 from orchestration.database.keys import Key
 from orchestration.database.queries import Query, compose, expression, identifier, join
+from orchestration.database.table_facts import SQL, about, facts
 from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE, Kind
@@ -87,12 +88,12 @@ class Table:
             return replace(self, sources={"id": columns[0], **sources}, compound_key=())
         return replace(self, sources=sources, compound_key=columns)
 
-    @property
+    @cached_property
     def label(self) -> str:
         """How audit records, holds and messages name this table."""
         return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
 
-    @property
+    @cached_property
     def sql(self) -> Query:
         return compose("ONLY {}" if self.only else "{}", identifier(self.schema, self.name))
 
@@ -159,14 +160,7 @@ class Table:
         )
 
     def exists(self, tx: Transaction) -> bool:
-        # Unlike to_regclass, this needs no rights on the schema.
-        return bool(
-            tx.value(
-                "SELECT true FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
-                " WHERE nspname = %(schema)s AND relname = %(name)s",
-                **self.place,
-            )
-        )
+        return bool(facts(tx, about(SQL.exists), self.schema, self.name))
 
 
 def _read(source: Source | None, kind: Kind) -> Query:

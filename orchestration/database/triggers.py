@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from orchestration.database.catalog import SQL, about
+from orchestration.database.catalog import SQL, rows_about
 from orchestration.database.connection import Transaction
 from orchestration.database.function_text import read_function
 from orchestration.database.tables import Table
@@ -19,7 +19,7 @@ class TriggeredWrite:
 
 
 def has_triggers(tx: Transaction, table: Table, command: str) -> bool:
-    return bool(tx.tuples(about(SQL.triggers), **table.place, command=command))
+    return bool(rows_about(tx, SQL.triggers, table, command=command))
 
 
 def triggered_writes(tx: Transaction, table: Table, command: str) -> list[TriggeredWrite]:
@@ -27,7 +27,7 @@ def triggered_writes(tx: Transaction, table: Table, command: str) -> list[Trigge
     writes = [TriggeredWrite(table, command, "", needs_our_rights=True)]
     seen = {(table.label, command)}
     for cause in writes:
-        triggers = tx.tuples(about(SQL.triggers), **cause.table.place, command=cause.command)
+        triggers = rows_about(tx, SQL.triggers, cause.table, command=cause.command)
         for name, function in triggers:
             for target, how, as_us in _writes_of(tx, function, cause.needs_our_rights):
                 if (target.label, how) not in seen:

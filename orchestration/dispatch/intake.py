@@ -12,6 +12,7 @@ import psycopg
 
 from orchestration.audit import Actor
 from orchestration.database import Database, Queries, Query
+from orchestration.database.giving_way import patiently
 from orchestration.database.queries import compose
 from orchestration.dispatch.addresses import receiver_for
 from orchestration.dispatch.backlog import BY_INDEX, falls_due_soon, live_sweeps, ready_receivers
@@ -66,7 +67,8 @@ class Intake:
         return self._review.is_schema_upgraded
 
     async def start(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, self._start))
+        start = partial(patiently, self._start)
+        await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, start))
 
     async def look(self, *, everywhere: bool = False, ready_within: float = 0) -> bool:
         """Whether it found new rows. If not, `ready` may stay up to that many seconds old."""

@@ -1,22 +1,17 @@
 """Settings of the whole process that suit a sweep."""
 
-import gc
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_USUAL_THRESHOLDS = gc.get_threshold()
+from orchestration.garbage import collecting_seldom
 
 
 @contextmanager
 def tuned_for_sending() -> Iterator[None]:
     _allow_many_sockets()
-    # Each request makes short-lived objects, and the collector would keep scanning all others.
-    gc.set_threshold(50_000)
-    try:
+    with collecting_seldom():
         yield
-    finally:
-        gc.set_threshold(*_USUAL_THRESHOLDS)
 
 
 def _allow_many_sockets() -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from orchestration.audit.masking import in_order
 from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.walk import Rows, add_rows, everything_of
+from orchestration.database.giving_way import patiently
 from orchestration.privacy.archived import ArchivedCopy, read_archives
 from orchestration.privacy.archived_lines import add_to_receipt
 from orchestration.privacy.archived_owners import ArchivedOwners
@@ -81,11 +83,12 @@ def find_rows(scope: Scope, selection: Selection, stack: ExitStack) -> Found:
     require_current_map(scope.settings)
     matcher = Matcher.for_looking_up(scope.settings, selection.wanted)
     traces = Traces(scope.settings, matcher, erases=False)
-    found = _find(scope, selection, traces, stack)
+    find = partial(_find, scope, selection, traces, stack)
+    found = patiently(find)
     while (doubtful := found.in_archives.undecided) and selection.undecided == "include":
         for label, keys in doubtful.items():
             traces.learn_decision(matcher.erasures[0].id, label, list(keys), FOR_EVER)
-        found = _find(scope, selection, traces, stack)  # further rows may belong to these
+        found = patiently(find)  # further rows may belong to these
     if doubtful and selection.undecided != "omit":
         rows = (f"{label} {listed(in_order(keys), 5)}" for label, keys in doubtful.items())
         cause = (

@@ -66,7 +66,7 @@ def read_archives(
 ) -> ArchivedCopy:
     """For a matcher with one request. It fails unless every recorded file could be read."""
     copy, seen = ArchivedCopy(), Counter[bytes]()
-    with scope.database.transaction(read_only=False, **PATIENT) as tx:
+    with scope.database.transaction_that_keeps_locks(**PATIENT) as tx:
         troubles = _take_stock(tx, scope, data_map, sweep=True)
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
         reader = Reader(Archives(tx, data_map, scope.archives), troubles, recorded_only=True)
@@ -148,11 +148,11 @@ def erase_in_archives(
         return replace(eraser.findings, not_searched=reader.causes)
 
     # This commits first: once a row's identifier is gone, nothing else leads to its other rows.
-    with scope.database.transaction(read_only=False, **PATIENT) as tx, tx.savepoint(undo=preview):
+    with scope.database.transaction_that_keeps_locks(**PATIENT) as tx, tx.savepoint(undo=preview):
         first = learn(tx)
         if preview:
             return erase(first)
-    with scope.database.transaction(read_only=False, **PATIENT) as tx:
+    with scope.database.transaction_that_keeps_locks(**PATIENT) as tx:
         lock_archives(tx)
         reader = Reader(Archives(tx, data_map, scope.archives), {})
         reader.causes = first.causes

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from uuid import UUID
 
 from orchestration.audit import record
 from orchestration.audit.masking import spellings
@@ -9,6 +11,7 @@ from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import ConflictError
@@ -51,12 +54,28 @@ def erase(
     `approves` is the proposal that a second person has looked at.
     """
     require_current_map(scope.settings)
-    origin = origin or Origin()
+    data_map = patiently(partial(_checked_map, scope))
+    require_known_kind(data_map, identifier.kind)
+    begin = partial(
+        _begin, scope, data_map, identifier, preview, only, origin or Origin(), approves
+    )
+    erasures, matches = patiently(begin)
+    return erasures.carry_out(matches, progress)
+
+
+def _begin(
+    scope: Scope,
+    data_map: DataMap,
+    identifier: Identifier,
+    preview: bool,
+    only: Sequence[str],
+    origin: Origin,
+    approves: Step | None,
+) -> tuple[ErasurePass, dict[UUID, list[Match]]]:
+    """Find the person's rows, and register the request."""
     with scope.database.transaction() as tx:
         # A restore either ends before the search for the rows, or sees this request.
         lock_archives(tx, shared=True)
-        data_map = _checked_map(tx, scope)
-        require_known_kind(data_map, identifier.kind)
         require_same_person(tx, scope, identifier, origin)
         refused = _refused_before(tx, scope, identifier, only, origin)
         origin = replace(origin, reference=refused.id.hex) if refused else origin
@@ -73,7 +92,7 @@ def erase(
             # Noted with the request, so that a retry after a crash still knows the rows.
             erasures.note_contents(tx, erasure, matches[erasure.id])
             erasures.note_identifier(tx, erasure)
-    return erasures.carry_out(matches, progress)
+    return erasures, matches
 
 
 def complete_waiting(
@@ -91,10 +110,11 @@ def complete_waiting(
             requests = register.list_requests(tx, state="unfinished")
             held = {each.id for each in requests if each.receipt.held or each.state == "open"}
             waiting = [each for each in waiting if each.id in held]
-        if not waiting:
-            return ErasureReport()
-        erasures = ErasurePass(scope, _checked_map(tx, scope), waiting, preview)
-        matches = erasures.find(tx)
+    if not waiting:
+        return ErasureReport()
+    erasures = ErasurePass(scope, patiently(partial(_checked_map, scope)), waiting, preview)
+    with scope.database.transaction(read_only=True) as tx:
+        matches = patiently(partial(erasures.find, tx))
     return erasures.carry_out(matches, progress or Progress())
 
 
@@ -102,6 +122,7 @@ def erase_undecided(
     scope: Scope, reference: str, table: str, keys: Sequence[str], progress: Progress
 ) -> ErasureReport:
     """A person has found these undecided rows to be what the request is about."""
+    data_map = patiently(partial(_checked_map, scope))
     with scope.database.transaction() as tx:
         request = register.find_request(tx, reference)
         listed = {
@@ -121,7 +142,7 @@ def erase_undecided(
         waiting = [
             e for e in erasure_records.list_erasures(tx, completed_too=False) if e.id == request.id
         ]
-        erasures = ErasurePass(scope, _checked_map(tx, scope), waiting, False, is_old)
+        erasures = ErasurePass(scope, data_map, waiting, False, is_old)
         matches = erasures.find(tx)
         if table.endswith(ARCHIVED):
             erasures.note_decision(tx, request.id, table.removesuffix(ARCHIVED), keys)
@@ -170,9 +191,10 @@ def _refused_before(
     return None
 
 
-def _checked_map(tx: Transaction, scope: Scope) -> DataMap:
-    require_database_knows_all(tx, scope.settings)
-    data_map = map_for_request(tx, scope)
-    refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
-    refuse_on_errors(recipients.sending_problems(tx, scope.settings, data_map))
+def _checked_map(scope: Scope) -> DataMap:
+    with scope.database.transaction(read_only=True) as tx:
+        require_database_knows_all(tx, scope.settings)
+        data_map = map_for_request(tx, scope)
+        refuse_on_errors(erasing_problems(tx, data_map, Pseudonyms(scope.settings)))
+        refuse_on_errors(recipients.sending_problems(tx, scope.settings, data_map))
     return data_map

@@ -153,7 +153,7 @@ class ErasurePass:
     def _erase(self, erasure: Erasure, matches: list[Match]) -> Case:
         scope = self._scope
         with (
-            scope.database.transaction(read_only=False, **PATIENT) as tx,
+            scope.database.transaction_that_keeps_locks(**PATIENT) as tx,
             tx.savepoint(undo=self._preview),
         ):
             # No batch is under way now, so each row is either live or in a recorded file.

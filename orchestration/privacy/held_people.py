@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from uuid import UUID
 
 from orchestration.audit.actions import Action
@@ -9,6 +10,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.register import Hold
 from orchestration.database import Queries, Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.errors import NotFoundError
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
@@ -34,6 +36,10 @@ def hold_person(
 
 def extend_holds(scope: Scope) -> None:
     """Call it before destroying data. It adds the rows that held people have got since."""
+    patiently(partial(_extend_holds, scope))
+
+
+def _extend_holds(scope: Scope) -> None:
     with scope.database.transaction(lock_timeout="0") as tx:
         if people := tx.fetch(Erasure, SQL.held_people):
             data_map = DataMap.load(tx, scope.entries)

@@ -60,7 +60,7 @@ class StraySearch:
         self._go_through_archives(progress)
         for case in self._cases.values():
             with (
-                self._scope.database.transaction(read_only=False, **PATIENT) as tx,
+                self._scope.database.transaction_that_keeps_locks(**PATIENT) as tx,
                 tx.savepoint(undo=self._preview),
             ):
                 self._conclude(tx, case)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 
+import psycopg
+
 from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.audit.events import publish
@@ -21,15 +23,17 @@ from orchestration.data_map.holds.protection import HeldRowError, Protection, Pr
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import members_with
 from orchestration.database import Database, Queries, Transaction
+from orchestration.database.giving_way import GaveWayError, patiently
 from orchestration.database.isolation import RowRefusedError, is_lock_conflict, isolate_refusals
 from orchestration.database.problems import Problem, refuse_on_errors
-from orchestration.database.queries import compose
-from orchestration.database.triggers import observed_writes
+from orchestration.database.queries import Query, Template, compose, identifier, join, literal
+from orchestration.database.triggers import has_triggers, observed_writes
 from orchestration.outbox import queue
 from orchestration.redaction import describe
 from orchestration.retention.own_references import branches
 from orchestration.retention.rule import DueRow, Rule
 from orchestration.retention.side_effects import unstated_copies
+from orchestration.retention.spool import Batch
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -66,11 +70,14 @@ class Batcher:
     mask: KeyMask
     data_map: DataMap
 
-    def take(self, database: Database, keys: list[str], *, alone: bool = True) -> Outcome:
+    def take(self, database: Database, batch: Batch, *, alone: bool = True) -> Outcome:
+        return patiently(partial(self._take, database, batch, alone))
+
+    def _take(self, database: Database, batch: Batch, alone: bool) -> Outcome:
         if self._destination:
             self._destination.prepare(database)
         with database.transaction() as tx:
-            outcome, archive = self._attempt(tx, keys, alone)
+            outcome, archive = self._attempt(tx, batch, alone)
             refuse_on_errors(dict.fromkeys(outcome.copies))
             if archive and self._destination:
                 archive.write(self._destination)
@@ -79,15 +86,15 @@ class Batcher:
             self.record_left(tx, "refused", outcome.refused)
         return outcome
 
-    def try_out(self, database: Database, keys: list[str]) -> tuple[Outcome, list[str]]:
+    def try_out(self, database: Database, batch: Batch) -> tuple[Outcome, list[str]]:
         """Make the real change and roll it back. Also name the tables that it wrote to."""
         with database.transaction() as tx, tx.savepoint(undo=True), observed_writes(tx) as written:
-            outcome, _ = self._attempt(tx, keys, alone=True)
+            outcome, _ = self._attempt(tx, batch, alone=True)
         return outcome, sorted(written)
 
-    def preview(self, database: Database, keys: list[str]) -> Outcome:
+    def preview(self, database: Database, batch: Batch) -> Outcome:
         with database.transaction(read_only=True) as tx:
-            return Outcome(done=self._read_due(tx, keys, ""))
+            return Outcome(done=self._read_due(tx, batch.keys, _within(batch), ""))
 
     def holds(self, tx: Transaction) -> tuple[Protection | None, set[str]]:
         """What binds this rule, and the keys that it blocks."""
@@ -109,23 +116,25 @@ class Batcher:
         return Destination(self.rule.job, given, self.rule.entries) if given else None
 
     def _attempt(
-        self, tx: Transaction, keys: list[str], alone: bool
+        self, tx: Transaction, batch: Batch, alone: bool
     ) -> tuple[Outcome, BatchArchive | None]:
         if self._destination:
             lock_archives(tx, shared=True)
         if self.rule.destroys:
             tx.lock(register.LOCK, shared=True)
-        protection, blocked = self.holds(tx)
-        rows = self._read_due(tx, [k for k in keys if k not in blocked], "FOR UPDATE SKIP LOCKED")
-        if protection:
-            moved = protection.newly_blocking(tx, self.rule.changes, [row.key for row in rows])
-            rows, blocked = [row for row in rows if row.key not in moved], blocked | moved
-        outcome, archive = self._not_taken(tx, keys, rows, blocked), None
-        if self._destination:
-            tx.forget()  # the archive must have a column that was added while it waited
-            data_map, taken = self.rule.graph(tx), [row.key for row in rows]
-            archive = BatchArchive(tx, self.settings, data_map, self.rule.changes, taken)
-        changes = archive.changes if archive else self.rule.changes
+        # A batch holds many locks, and must not wait long for another.
+        tx.configure(lock_timeout="200ms")
+        within = _within(batch)
+        try:
+            protection, rows, outcome = self._lock_rows(tx, batch.keys, within)
+            archive = self._archive_for(tx, rows) if self._destination else None
+        except psycopg.errors.LockNotAvailable:  # on a table, since locked rows are skipped
+            raise GaveWayError from None
+        *related, own = archive.changes if archive else self.rule.changes
+        # A trigger could move a row to another partition, where it would not be read back.
+        if within and not has_triggers(tx, own.table, own.command):
+            own = replace(own, within=within)
+        changes = [*related, own]
         # An archived row still names its files, and may be restored.
         files = None if archive else FileQueue()
         executor = Executor(tx, self.data_map, Pseudonyms(self.settings), protection, files)
@@ -143,9 +152,7 @@ class Batcher:
                 archive.keep(expected, done.written)
             outcome.copies += unstated_copies(self.rule, done.observed)
 
-        # The batch holds many locks by now, and must not wait long for another.
-        tx.configure(lock_timeout="200ms")
-        for row, error in isolate_refusals(tx, rows, change):
+        for row, error in isolate_refusals(tx, rows, change, gives_way=True):
             outcome.leave(row.key, error)
         # By default the audit trail's index saves up 4 MB of work, and then stalls one batch.
         tx.configure(lock_timeout="10s", gin_pending_list_limit="1MB")
@@ -153,8 +160,32 @@ class Batcher:
         outcome.done = [row for row in rows if row.key not in left]
         return outcome, archive
 
-    def _read_due(self, tx: Transaction, keys: list[str], locking: str) -> list[DueRow]:
-        query = compose(f"{{}} {locking}", self.rule.query(SQL.read_due))
+    def _lock_rows(
+        self, tx: Transaction, keys: list[str], within: Query | None
+    ) -> tuple[Protection | None, list[DueRow], Outcome]:
+        protection, blocked = self.holds(tx)
+        free = [key for key in keys if key not in blocked]
+        rows = self._read_due(tx, free, within, "FOR UPDATE SKIP LOCKED")
+        if protection:
+            moved = protection.newly_blocking(tx, self.rule.changes, [row.key for row in rows])
+            rows, blocked = [row for row in rows if row.key not in moved], blocked | moved
+        return protection, rows, self._not_taken(tx, keys, rows, blocked)
+
+    def _archive_for(self, tx: Transaction, rows: list[DueRow]) -> BatchArchive:
+        tx.forget()  # the archive must have a column that was added while the batch waited
+        keys = [row.key for row in rows]
+        return BatchArchive(tx, self.settings, self.rule.graph(tx), self.rule.changes, keys)
+
+    def _on_chosen(self, template: Template, within: Query | None) -> Query:
+        if not within:
+            return self.rule.query(template)
+        where = compose("{} AND {}", self.rule.table.row_key.matches(), within)
+        return self.rule.query(template, chosen=self.rule.items(where))
+
+    def _read_due(
+        self, tx: Transaction, keys: list[str], within: Query | None, locking: str
+    ) -> list[DueRow]:
+        query = compose(f"{{}} {locking}", self._on_chosen(SQL.read_due, within))
         slack, zone = self.settings.checks.nightly_slack, self.settings.timezone
         rows = tx.tuples(query, **self._chosen(keys), slack=slack, zone=zone)
         found = {row[0]: DueRow(row[0], row[1], row[2], row[3:]) for row in rows}
@@ -190,7 +221,7 @@ class Batcher:
         for link, values in trees:
             if members_with(tx, self.data_map, link, values):
                 raise RowRefusedError(f"rows of {link.member} that are not due belong to it")
-        if tx.value(rule.query(SQL.unfinished), **self._chosen(keys)):
+        if tx.value(self._on_chosen(SQL.unfinished, changes[-1].within), **self._chosen(keys)):
             raise RowRefusedError("still due or not scrubbed after the change, say by a trigger")
         return done
 
@@ -216,3 +247,16 @@ class Batcher:
     ) -> None:
         mask, in_force = self.mask, self.rule.in_force
         record(tx, self.actor, action, table=mask, keys=keys, settings=in_force, details=details)
+
+
+def _within(batch: Batch) -> Query | None:
+    """Lets PostgreSQL leave out other partitions. A row that has moved counts as locked."""
+
+    def test(column: Query, values: list[str | None]) -> Query:
+        known = [value for value in values if value is not None]
+        tests = [compose("{} = ANY ({})", column, literal(known))] if known else []
+        tests += [compose("{} IS NULL", column)] if None in values else []
+        return compose("({})", join(" OR ", tests))
+
+    tests = [test(identifier(name), values) for name, values in batch.places.items()]
+    return join(" AND ", tests) if tests else None

@@ -8,9 +8,13 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.errors import ConflictError, UpkeepError
 from orchestration.retention.rule import Rule
+from orchestration.retention.spool import Batch
 
 SQL = Queries(__file__)
 _SECONDS_TO_WAIT_FOR_REPLICAS = 3600
+_GENTLE_ROWS_A_SECOND = 3800  # a million in under five minutes
+_LEAST_REST = 3  # times as long as the batch took
+_LONGEST_REST_SECONDS = 15
 
 
 def rows_in_table(tx: Transaction, rule: Rule) -> int:
@@ -27,16 +31,29 @@ def require_allowed_share(tx: Transaction, rule: Rule, rows: int) -> None:
         )
 
 
-def paced(database: Database, rule: Rule, batches: Iterable[list[str]]) -> Iterator[list[str]]:
+def paced(database: Database, rule: Rule, batches: Iterable[Batch]) -> Iterator[Batch]:
     """Hands out each batch once the rule's rate and the replicas allow it."""
     options, earliest = rule.options, 0.0
-    for keys in batches:
+    for batch in batches:
         time.sleep(max(0, earliest - time.monotonic()))
         if options.max_replica_lag:
             _wait_for_replicas(database, options.max_replica_lag)
         if options.rate:
-            earliest = time.monotonic() + len(keys) / options.rate
-        yield keys
+            earliest = time.monotonic() + len(batch.keys) / options.rate
+        yield batch
+
+
+def with_rests(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The application's commits wait for the log that a batch writes, so batches must be rare.
+
+    A server that is busy takes longer over a batch, and so gets a longer rest.
+    """
+    for batch in batches:
+        started = time.monotonic()
+        yield batch
+        worked = time.monotonic() - started
+        for_usual_rate = len(batch.keys) / _GENTLE_ROWS_A_SECOND - worked
+        time.sleep(min(max(for_usual_rate, _LEAST_REST * worked), _LONGEST_REST_SECONDS))
 
 
 def replica_lag(tx: Transaction) -> timedelta:

@@ -18,7 +18,10 @@ CASE WHEN {time} BETWEEN '0002-01-01' AND '9998-01-01' THEN {time}::timestamptz 
 (least(greatest({clock}::timestamptz, '2000-01-01') + {period}, %(cutoff)s) AT TIME ZONE %(zone)s)::date
 
 -- name: all_due
-SELECT item.id::text, {due_on} FROM {items} item WHERE {is_due} ORDER BY {clock}, item.id;
+SELECT item.id::text, {due_on} {places} FROM {items} item WHERE {is_due} ORDER BY {first} {clock}, item.id;
+
+-- name: partitions_by_age
+min({clock}) OVER (PARTITION BY upkeep_partition), upkeep_partition,
 
 -- name: read_due
 SELECT item.id::text, {clock} < (SELECT now() - {period} - %(slack)s), {due_on} {reads}

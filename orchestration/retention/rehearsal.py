@@ -1,10 +1,12 @@
 """A dry run: the real change on the first batch, rolled back, and a look at the rest."""
 
 from collections.abc import Generator
+from functools import partial
 from itertools import islice
 from zoneinfo import ZoneInfo
 
 from orchestration.database import Database, Queries, Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.errors import UpkeepError
 from orchestration.retention.batch import Batcher, Outcome
 from orchestration.retention.decisions import open_decisions
@@ -31,18 +33,20 @@ def rehearse(
         report.notes += _rows_without_time(tx, rule, report) + _obstacles(tx, batcher, due.size)
         reached = {write.table.label for write in writes_by_triggers(tx, rule)}
         warnings = copy_warnings(tx, rule)
-    for keys in islice(batches, 1):
-        outcome, written = batcher.try_out(database, keys)
+    for batch in islice(batches, 1):
+        outcome, written = patiently(partial(batcher.try_out, database, batch))
         reached |= {*written} - {change.table.label for change in rule.changes}
-        report.notes.append(f"The change was tried on {counted(len(keys), 'row')}, and undone.")
+        report.notes.append(
+            f"The change was tried on {counted(len(batch.keys), 'row')}, and undone."
+        )
         report.copies = list(dict.fromkeys(outcome.copies))
         report.notes += [f"A real run would be refused: {cause}." for cause in report.copies]
         yield outcome
     if reached:
         report.notes.append(f"Triggers carry the change on to {listed(sorted(reached), 50)}.")
     report.notes += warnings
-    for keys in batches:
-        yield batcher.preview(database, keys)
+    for batch in batches:
+        yield batcher.preview(database, batch)
 
 
 def copy_warnings(tx: Transaction, rule: Rule) -> list[str]:

@@ -113,8 +113,12 @@ class Rule:
         """All rows that the rule's filter admits."""
         return self.table.view(expression(self.options.filter), **self.computed, **more)
 
-    def query(self, template: Template) -> Query:
-        return template.format(**self._parts)
+    def items(self, where: Query | None = None, /, **more: Query) -> Query:
+        """The rows as the rule's queries read them."""
+        return self.table.view(where, **self._columns, **more)
+
+    def query(self, template: Template, **other: Query) -> Query:
+        return template.format(**self._parts | other)
 
     def columns_of(self, row: DueRow) -> dict[str, Any]:
         return {"key": row.key, **dict(zip(self.reads, row.values, strict=False))}
@@ -125,9 +129,8 @@ class Rule:
         return {name: {row.key: row.values[place] for row in rows} for place, name in places}
 
     @cached_property
-    def _parts(self) -> dict[str, Query]:
+    def _columns(self) -> dict[str, Query]:
         old = {f"old_{n}": text for n, text in enumerate(self.change.texts_to_read)}
-        reads = [*map(self._readable, self.reads), *(identifier("item", name) for name in old)]
         columns = {
             **self.computed,
             **old,
@@ -139,10 +142,16 @@ class Rule:
             columns["pending"] = compose(
                 "({})", join(" OR ", [self.change.is_unscrubbed, *related])
             )
+        return columns
+
+    @cached_property
+    def _parts(self) -> dict[str, Query]:
+        old = (identifier("item", f"old_{n}") for n in range(len(self.change.fields_to_read)))
+        reads = [*map(self._readable, self.reads), *old]
         timing = {"clock": self.clock, "period": literal(self.period)}
         return timing | {
-            "items": self.table.view(**columns),
-            "chosen": self.table.view(self.table.row_key.matches(), **columns),
+            "items": self.items(),
+            "chosen": self.items(self.table.row_key.matches()),
             "condition": self.condition,
             "is_due": SQL.is_due.format(condition=self.condition, **timing),
             "due_on": SQL.due_on.format(**timing),

@@ -1,7 +1,7 @@
 """The sections of `upkeep.toml` for the database, jobs, retention, checks and history."""
 
 from datetime import date, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -35,8 +35,15 @@ class RetentionSettings(Section):
     plain_hash: bool = False
     lost_keys: tuple[Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8}$")], ...] = ()
     batch_size: Annotated[int, Field(ge=1, le=50_000)] = 1000
-    concurrency: Annotated[int, Field(ge=1, le=8)] = 2
+    pace: Literal["gentle", "full"] = "gentle"
+    concurrency: Annotated[int, Field(ge=1, le=8)] = 3
     first_day: date = date(2025, 1, 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _larger_batches_at_full_pace(cls, given: Any) -> Any:
+        is_full = isinstance(given, dict) and given.get("pace") == "full"
+        return {"batch_size": 5000, **given} if is_full else given
 
 
 class CheckSettings(Section):

@@ -1,4 +1,4 @@
-"""A long run takes two batches at once, for as long as they leave each other alone."""
+"""A long run takes several batches at once at full pace, for as long as they leave each other alone."""
 
 import psycopg
 import pytest
@@ -13,7 +13,7 @@ WHERE locktype = 'advisory' AND datname = current_database()"""
 @pytest.fixture
 def keys(app):
     """Fifteen batches of leads, oldest first. `city` gets how many were under way at once."""
-    app.configure(retention={"batch_size": 4})
+    app.configure(retention={"batch_size": 4, "pace": "full"})
     app.trigger("leads", f"PERFORM pg_sleep(0.005); NEW.city := ({BATCHES_UNDER_WAY})")
     return [
         app.add_old_lead(protection_until=ago(days=200 - n), email=f"{n}@example.org")

@@ -89,7 +89,7 @@ class FileRemover:
         return counts
 
     def _remove(self, batch: list[_Removal], failures: Counter[Place]) -> None:
-        with self.database.transaction(read_only=False, **PATIENT) as tx:
+        with self.database.transaction_that_keeps_locks(**PATIENT) as tx:
             # A restore under way would have its rows in neither place.
             lock_archives(tx, shared=True)
             data_map = DataMap.load(tx, self.entries)

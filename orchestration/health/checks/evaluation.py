@@ -1,6 +1,7 @@
 """Runs checks, puts the results on record, and alerts when one turns red or green."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import psycopg
 
@@ -8,6 +9,7 @@ from orchestration.audit import Actor, record
 from orchestration.audit.verification import Anchors
 from orchestration.checks import Check, CheckContext, Finding
 from orchestration.database import Database, Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.database.problems import refuse_on_errors
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.checks.catalogue import all_checks
@@ -34,7 +36,8 @@ def evaluate_checks(
     for check in checks:
         try:
             with database.transaction(read_only=True) as tx:
-                findings[check] = _look(check, CheckContext(tx, database, settings, anchors))
+                context = CheckContext(tx, database, settings, anchors)
+                findings[check] = patiently(partial(_look, check, context))
         except NotApplicableError as reason:
             skipped[check.name] = str(reason)
         except (UpkeepError, psycopg.DatabaseError) as error:

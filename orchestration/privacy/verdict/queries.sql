@@ -40,7 +40,7 @@ WITH theirs AS (
 )
 SELECT true
 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-JOIN pg_stats ON (schemaname, tablename) = (nspname, relname)
+CROSS JOIN LATERAL (SELECT * FROM pg_stats WHERE schemaname = nspname AND tablename = relname OFFSET 0) sample
 JOIN theirs ON theirs.name = attname
 WHERE pg_class.oid = ANY (%(oids)s::oid[]) AND (
     value = ANY (histogram_bounds::text::text[])

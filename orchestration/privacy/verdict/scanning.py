@@ -1,14 +1,17 @@
 """Reads every table once, for all requests. SQL narrows the rows, and Python compares."""
 
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import NoneType
 from uuid import UUID
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Query, Table, Transaction, catalog
+from orchestration.database.giving_way import patiently
 from orchestration.database.keys import Key
 from orchestration.database.problems import has_error, table_problems
 from orchestration.database.queries import compose, identifier, join, literal
@@ -20,8 +23,9 @@ from orchestration.privacy.verdict.notes import FurtherIdentifier, TellingValue
 from orchestration.privacy.verdict.sought import BASE64, Hit, Sought
 
 SQL = Queries(__file__)
-# One transaction reads about this much, so that none holds back vacuum for long.
+# One step reads about this much, so that none holds back vacuum for long.
 STEP_BYTES = 256_000_000
+_SECONDS_OF_A_TRANSACTION = 5
 # A larger value is read in pieces of this size. A multiple of four keeps Base64 whole.
 PIECE = 2_000_000
 
@@ -57,18 +61,36 @@ class Scanner:
         """It goes on from what is `clean`."""
         self._scope, self._map, self._sought = scope, data_map, sought
         self.scan = Scan(clean=dict(clean))
+        self._with_hits = set[str]()
         self.passes_over: Callable[[Mention], bool] = lambda _: False
 
     def run(self, progress: Callable[[str], None]) -> Scan:
         scan, reasons = self.scan, self._scope.settings.privacy.not_searched
         with self._scope.database.transaction(read_only=True) as tx:
             self._list_tables(tx)
+        pending = deque[tuple[Table, str | None]]()  # each with the key after which it goes on
         for label, table in scan.tables.items():
             if reason := reasons.get(label) or reasons.get(f"{table.schema}.{table.name}"):
                 scan.left_out.append(Line(table=label, rows=0, note=reason))
             elif scan.clean.get(label) != "":
-                self._search(table, progress)
+                pending.append((table, scan.clean.get(label)))
+        while pending:
+            patiently(partial(self._take_steps, pending, progress))
         return scan
+
+    def _take_steps(
+        self, pending: deque[tuple[Table, str | None]], progress: Callable[[str], None]
+    ) -> None:
+        """Small tables share a transaction, and so what it has read of the catalogue."""
+        ends_at = time.monotonic() + _SECONDS_OF_A_TRANSACTION
+        with self._scope.database.transaction(read_only=True, statement_timeout="0") as tx:
+            while pending and time.monotonic() < ends_at:
+                table, after = pending[0]
+                progress(table.label)
+                if (until := self._step(tx, table, after)) is not None:
+                    pending[0] = table, until
+                    return
+                pending.popleft()
 
     def _list_tables(self, tx: Transaction) -> None:
         tables = self.scan.tables
@@ -83,24 +105,23 @@ class Scanner:
                 tables[entry.table.label] = entry.table
         tables |= {each.label: each for each in (*own_copies.COPIES.values(), *own_copies.RECORDS)}
 
-    def _search(self, table: Table, progress: Callable[[str], None]) -> None:
-        """In steps by key, since an update could move a row into pages that have been read."""
-        scan, label, is_clean = self.scan, table.label, True
-        after: str | None = scan.clean.get(label)
-        while True:
-            progress(label)
-            with self._scope.database.transaction(read_only=True, statement_timeout="0") as tx:
-                if has_error(table_problems(tx, Table.named(table.schema, table.name))):
-                    return scan.unread.append(label)
-                step, until = _next_step(tx, table, after)
-                where = compose("{} AND {}", step, own_copies.searched_rows(table))
-                for mention, hit in self._hits(tx, table, where, after=after, until=until):
-                    scan.hits[hit.request][mention].add(hit)
-                    is_clean = False
-                if is_clean and (not until or self._may_be_stored(tx, table, until)):
-                    scan.clean[label] = until or ""
-            if (after := until) is None:
-                return None
+    def _step(self, tx: Transaction, table: Table, after: str | None) -> str | None:
+        """Return the last key read, unless that was all.
+
+        Steps go by key, since an update could move a row into pages that have been read.
+        """
+        scan, label = self.scan, table.label
+        if has_error(table_problems(tx, Table.named(table.schema, table.name))):
+            scan.unread.append(label)
+            return None
+        step, until = _next_step(tx, table, after)
+        where = compose("{} AND {}", step, own_copies.searched_rows(table))
+        for mention, hit in self._hits(tx, table, where, after=after, until=until):
+            scan.hits[hit.request][mention].add(hit)
+            self._with_hits.add(label)
+        if label not in self._with_hits and (not until or self._may_be_stored(tx, table, until)):
+            scan.clean[label] = until or ""
+        return until
 
     def _may_be_stored(self, tx: Transaction, table: Table, key: str) -> bool:
         keyed = table.keyed_by(*catalog.best_key(tx, table))

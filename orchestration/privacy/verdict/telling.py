@@ -96,8 +96,7 @@ def describes_person(tx: Transaction, data_map: DataMap, entry: Entry) -> bool:
     unique = catalog.unique_keys(tx, entry.table)
     return bool(entry.is_person or entry.same_person) or any(
         data_map.entries[link.owner].is_person and (link.owner_points or link.columns in unique)
-        for link in data_map.links
-        if link.member == entry.label
+        for link in data_map.links_from[entry.label]
     )
 
 
