@@ -13,6 +13,7 @@ from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
 BATCH = 50  # records, each with a whole batch of keys
+_SEALED_AT_ONCE = 10  # right after a run, whose batches may be large
 
 
 @dataclass(frozen=True, order=True)
@@ -57,14 +58,14 @@ def seal(database: Database) -> Link:
     while True:
         with database.transaction(lock_timeout="0") as tx:
             head = tx.fetch_one(Link, SQL.lock_head)
-            rows = tx.fetch(Record, SQL.unsealed, limit=BATCH)
+            rows = tx.fetch(Record, SQL.unsealed, limit=_SEALED_AT_ONCE)
             seals = []
             for row in rows:
                 head = following(head, head.number + 1, row)
                 seals.append({"number": head.number, "record_id": row.id, "hash": head.hash})
             if seals:
                 tx.run(SQL.seal, seals=json.dumps(seals), number=head.number, hash=head.hash)
-        if len(rows) < BATCH:
+        if len(rows) < _SEALED_AT_ONCE:
             return head
 
 

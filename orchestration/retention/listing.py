@@ -29,7 +29,9 @@ def list_due(database: Database, batcher: Batcher, spool: Spool, limit: int | No
     size = min(settings.retention.batch_size, math.ceil(rule.options.rate or 2**31))
     when = {"cutoff": batcher.cutoff, "zone": settings.timezone}
     spool.clear()
-    with database.transaction(read_only=True, cursor_tuple_fraction="1", lock_timeout="0") as tx:
+    with database.transaction(
+        read_only=True, cursor_tuple_fraction="1", lock_timeout="0", work_mem="64MB"
+    ) as tx:
         later = referred_to(tx, batcher.data_map, rule, batcher.cutoff)
         blocked = kept_by(later, batcher.holds(tx)[1])
         spool.is_ordered = bool(later)
