@@ -1,4 +1,4 @@
-"""A long run takes several batches at once at full pace, for as long as they leave each other alone."""
+"""At full pace a long run takes several batches at once, while they leave each other alone."""
 
 import psycopg
 import pytest
