@@ -84,6 +84,9 @@ class Transaction:
         found: dict[Any, Any] = self._remembered.setdefault(name, {})
         return found
 
+    def remember_as(self, earlier: "Transaction") -> None:
+        self._remembered = earlier._remembered
+
     def forget(self) -> None:
         """Call it after taking a lock, where an ALTER TABLE just before must not be missed."""
         self._remembered.clear()

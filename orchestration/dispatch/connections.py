@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from orchestration.dispatch.addresses import GuardedResolver
+from orchestration.dispatch.resolver import GuardedResolver
 from orchestration.pausing import Fault
 from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
 

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestration.database import Transaction
+from orchestration.database.giving_way import HeldLocks
 from orchestration.database.queries import compose
 from orchestration.dispatch import backlog
 from orchestration.dispatch.bursts import alert_on_burst
@@ -44,7 +45,7 @@ class Explaining(Transaction):
 
 def most_rows_read(app):
     with app.database() as database, database.transaction() as plain:
-        tx = Explaining(plain.connection)
+        tx = Explaining(plain.connection, HeldLocks())
         source = Source.find(plain, app.settings)
         assert backlog.sweeps_needed(tx, source) == 1
         alert_on_burst(tx, source)

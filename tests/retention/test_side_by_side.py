@@ -13,7 +13,7 @@ WHERE locktype = 'advisory' AND datname = current_database()"""
 @pytest.fixture
 def keys(app):
     """Fifteen batches of leads, oldest first. `city` gets how many were under way at once."""
-    app.configure(retention={"batch_size": 4, "pace": "full"})
+    app.configure(retention={"batch_size": 4, "pace": "full", "concurrency": 2})
     app.trigger("leads", f"PERFORM pg_sleep(0.005); NEW.city := ({BATCHES_UNDER_WAY})")
     return [
         app.add_old_lead(protection_until=ago(days=200 - n), email=f"{n}@example.org")

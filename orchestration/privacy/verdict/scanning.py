@@ -1,7 +1,7 @@
 """Reads every table once, for all requests. SQL narrows the rows, and Python compares."""
 
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,9 +23,9 @@ from orchestration.privacy.verdict.notes import FurtherIdentifier, TellingValue
 from orchestration.privacy.verdict.sought import BASE64, Hit, Sought
 
 SQL = Queries(__file__)
-# One step reads about this much, so that none holds back vacuum for long.
+# One transaction reads about this much, so that none holds back vacuum for long.
 STEP_BYTES = 256_000_000
-_SECONDS_OF_A_TRANSACTION = 5
+_SECONDS_OF_THE_CATALOGUE = 5
 # A larger value is read in pieces of this size. A multiple of four keeps Base64 whole.
 PIECE = 2_000_000
 
@@ -62,35 +62,39 @@ class Scanner:
         self._scope, self._map, self._sought = scope, data_map, sought
         self.scan = Scan(clean=dict(clean))
         self._with_hits = set[str]()
+        self._last: Transaction | None = None
+        self._catalogue_good_until = 0.0
         self.passes_over: Callable[[Mention], bool] = lambda _: False
 
     def run(self, progress: Callable[[str], None]) -> Scan:
         scan, reasons = self.scan, self._scope.settings.privacy.not_searched
         with self._scope.database.transaction(read_only=True) as tx:
             self._list_tables(tx)
-        pending = deque[tuple[Table, str | None]]()  # each with the key after which it goes on
         for label, table in scan.tables.items():
             if reason := reasons.get(label) or reasons.get(f"{table.schema}.{table.name}"):
                 scan.left_out.append(Line(table=label, rows=0, note=reason))
             elif scan.clean.get(label) != "":
-                pending.append((table, scan.clean.get(label)))
-        while pending:
-            patiently(partial(self._take_steps, pending, progress))
+                self._search(table, progress)
         return scan
 
-    def _take_steps(
-        self, pending: deque[tuple[Table, str | None]], progress: Callable[[str], None]
-    ) -> None:
-        """Small tables share a transaction, and so what it has read of the catalogue."""
-        ends_at = time.monotonic() + _SECONDS_OF_A_TRANSACTION
+    def _search(self, table: Table, progress: Callable[[str], None]) -> None:
+        after: str | None = self.scan.clean.get(table.label)
+        while True:
+            progress(table.label)
+            if (after := patiently(partial(self._step_alone, table, after))) is None:
+                return
+
+    def _step_alone(self, table: Table, after: str | None) -> str | None:
+        """Steps that follow each other closely share what they have read of the catalogue."""
+        last, self._last = self._last, None
         with self._scope.database.transaction(read_only=True, statement_timeout="0") as tx:
-            while pending and time.monotonic() < ends_at:
-                table, after = pending[0]
-                progress(table.label)
-                if (until := self._step(tx, table, after)) is not None:
-                    pending[0] = table, until
-                    return
-                pending.popleft()
+            if last and time.monotonic() < self._catalogue_good_until:
+                tx.remember_as(last)
+            else:
+                self._catalogue_good_until = time.monotonic() + _SECONDS_OF_THE_CATALOGUE
+            until = self._step(tx, table, after)
+        self._last = tx
+        return until
 
     def _list_tables(self, tx: Transaction) -> None:
         tables = self.scan.tables
