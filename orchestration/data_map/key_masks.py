@@ -59,7 +59,7 @@ def _sections_about(settings: Settings, table: Table) -> Iterator[KeyedTable | T
     named: list[KeyedTable] = [*settings.map.values(), *settings.rules.values()]
     named += [related for section in with_related for related in section.related]
     place = table.schema, table.name
-    yield from (each for each in named if (each.schema_name, each.table) == place)
+    yield from (each for each in named if each.table == place[1] and each.schema_name == place[0])
     yield from (
         each for name, each in mappings.items() if (each.schema_name, each.table or name) == place
     )

@@ -73,7 +73,8 @@ def find_link(
     foreign_keys: Sequence[ForeignKey],
 ) -> Link:
     """`to` are the owner's columns, where the settings name them."""
-    between = [key for key in foreign_keys if key.target.label == owner.label]
+    own = [key for key in foreign_keys if key.table.label == member.label]
+    between = [key for key in own if key.target.label == owner.label]
     if key := foreign_key_with(between, member, given.column, to):
         link = link_along(key)
     else:

@@ -129,7 +129,7 @@ def _declared(entry: Entry, entries: Entries, keys: Sequence[ForeignKey]) -> Ite
             yield replace(edge, meaning="link")
     links = [_from_setting(entry, given, "link", entries, keys) for given in entry.given_links]
     yield from links
-    for key in keys:
+    for key in keys if entry.references else ():
         is_reference = key.table.label == entry.label and key.columns[-1] in entry.references
         if is_reference and not any(link.foreign_key == key for link in links):
             yield link_along(key, "refers_to")
@@ -155,7 +155,8 @@ def _from_setting(
     entry: Entry, given: MapLink, meaning: Meaning, entries: Entries, keys: Sequence[ForeignKey]
 ) -> Link:
     """A mere reference may lead out of the map."""
-    usable = [k for k in keys if meaning == "refers_to" or k.target.label in entries]
+    own = [key for key in keys if key.table.label == entry.table.label]
+    usable = [key for key in own if meaning == "refers_to" or key.target.label in entries]
     to: Sequence[str] = ()
     if given.to:
         places = [_place(entry, place, entries) for place in given.to]

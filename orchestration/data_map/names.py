@@ -67,7 +67,7 @@ class NameReader:
     def read(self, tx: Transaction, label: str, keys: Collection[str]) -> dict[str, Names]:
         """With the further identifiers that other tables hold for these rows."""
         found = self._own(tx, self._map.entries[label], keys)
-        for link in self._map.links:
+        for link in self._map.links if keys else ():
             if link.owner == label and (further := self._map.entries[link.member]).same_person:
                 members = pairs_below(tx, self._map, link, keys)
                 theirs = self._own(tx, further, {member for _, member in members})

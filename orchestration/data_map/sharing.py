@@ -34,6 +34,8 @@ class Sharing:
 
         `shared` are rows that are known to have one.
         """
+        if self._has_only_our_owners(walk, label):
+            return set()
         entries, ours, asked = self.data_map.entries, walk.rows, {*each_row({label: keys})}
 
         def is_ours(row: Row) -> bool:
@@ -64,6 +66,16 @@ class Sharing:
         used_outside = _used_outside(self.tx, self.data_map, label, keys)
         others = below(members, [*people - erased, *known, *unknown, *used_outside])
         return {key for _, key in others & asked}
+
+    def _has_only_our_owners(self, walk: Walk, label: str) -> bool:
+        """The usual case needs no query: one link, which the walk has followed from its keys."""
+        link, *further = self.data_map.links_from[label]
+        owner = self.data_map.table(link.owner)
+        return (
+            not (further or link.owner_points or owner.key_is_shared)
+            and link.owner_key == owner.row_key
+            and walk.link_values[link] <= walk.rows.get(link.owner, set())
+        )
 
     def _erased(self, people: Iterable[Row]) -> Iterator[Row]:
         for label, keys in by_label(people).items():

@@ -5,6 +5,7 @@ Every statement is sent with parameters, so a `%` in a name or in a user's SQL i
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from psycopg import sql
@@ -33,13 +34,15 @@ class Queries:
 
 def compose(template: str, *parts: Query, **named: Query) -> Query:
     # As one piece of text, or psycopg would walk through all the parts on each use.
-    return sql.SQL(sql.SQL(template).format(*parts, **named).as_string())
+    texts = {name: part.as_string() for name, part in named.items()}
+    return sql.SQL(template.format(*(part.as_string() for part in parts), **texts))
 
 
 def join(separator: str, parts: Iterable[Query]) -> Query:
     return sql.SQL(separator).join(parts)
 
 
+@lru_cache(maxsize=10_000)
 def identifier(*names: str) -> Query:
     return verbatim(sql.Identifier(*names).as_string())
 

@@ -1,6 +1,6 @@
 """Erases one person's rows across the data map, in one transaction: all of them, or none."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -71,7 +71,10 @@ class Eraser:
         self._lost_hold: LostHold | None = None
         self._changes = self._changes_of_entries(nothing_stays=True)
         self._clearings = _clearings(data_map)
-        self._below = [reachable({label}, data_map.links) for label in data_map.of_people]
+        # A member has more tables above it than its owner has, unless they form a ring.
+        self._depth = Counter(
+            below for label in data_map.of_people for below in reachable({label}, data_map.links)
+        )
 
     def erase(
         self,
@@ -172,14 +175,12 @@ class Eraser:
     ) -> list[Task]:
         """Members before their owners, and deletions last."""
         labels = sorted(
-            (k for k in reversed(rows) if rows[k] and k in changes), key=self._depth, reverse=True
+            (k for k in reversed(rows) if rows[k] and k in changes),
+            key=self._depth.__getitem__,
+            reverse=True,
         )
         tasks = [*(Task(changes[label], rows[label]) for label in labels), *clearings]
         return sorted((task for task in tasks if task.keys), key=lambda task: task.change.deletes)
-
-    def _depth(self, label: str) -> int:
-        """A member has more tables above it than its owner has, unless they form a ring."""
-        return sum(label in below for below in self._below)
 
     def _lock(self, rows: Mapping[str, set[str]]) -> None:
         for label, keys in rows.items():

@@ -107,7 +107,8 @@ def announce(tx: Transaction, request: UUID, result: Result) -> None:
 
 def _add_new(lines: list[Line], more: list[Line]) -> None:
     """A retry may come by the same rows again."""
-    lines += [line for line in more if line not in lines]
+    known = [line for line in lines if any(line.table == new.table for new in more)]
+    lines += [line for line in more if line not in known]
 
 
 def _what_was_done(entry: Entry) -> str | None:
