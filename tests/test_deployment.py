@@ -1,13 +1,20 @@
 import re
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import psycopg
 import pytest
 
+from orchestration.console.serving import serve as serve_console
 from orchestration.health.metrics import render_metrics
+from orchestration.local.postgres import is_free
 from orchestration.presets import all_rules
 from tests.support.application import ago
-from tests.support.helpers import ROOT
+from tests.support.console import Visitor
+from tests.support.helpers import ROOT, eventually, free_port
+from tests.support.servers import TOKEN
 
 
 def test_the_least_rights_are_enough_for_every_duty_and_for_nothing_else(app, upkeep, serve):
@@ -61,3 +68,25 @@ def test_each_way_to_start_serves_the_ports_that_nginx_uses():
     assert set(re.findall(r"- 127.0.0.1:(\d+):", text("compose.yaml"))) == ports
     for name in ("Dockerfile", "upkeep.service"):
         assert re.findall(r"--read-only-port\W+(\d+)", text(name)) == [*ports - {"3000", "8800"}]
+
+
+def test_under_docker_each_visitor_has_a_sign_in_limit_of_their_own(
+    app, monkeypatch, cheap_hashing
+):
+    compose = (ROOT / "deploy/compose.yaml").read_text()
+    monkeypatch.setenv(*re.findall(r'(FORWARDED_ALLOW_IPS): "(.*)"', compose)[0])
+    app.configure(api_token=TOKEN)
+    port, stop = free_port(), threading.Event()
+    as_gateway = httpx.HTTPTransport(local_address="127.0.0.2")
+    with (
+        ThreadPoolExecutor(1) as thread,
+        Visitor(f"http://127.0.0.1:{port}/console", transport=as_gateway) as visitor,
+    ):
+        thread.submit(serve_console, "127.0.0.1", port, stop)
+        try:
+            eventually(lambda: not is_free(port))
+            visitor.headers["X-Forwarded-For"] = "192.0.2.7"
+            assert visitor.sign_in("nobody").status_code == 403
+        finally:
+            stop.set()
+    assert app.column("SELECT address FROM upkeep.sign_in_attempts") == ["192.0.2.7"]

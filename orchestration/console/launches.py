@@ -15,6 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from orchestration.console.dependencies import SignedIn
 from orchestration.errors import ServiceError, UsageError
+from orchestration.settings.jobs import OPERATOR_TAG
 
 router = APIRouter()
 PATH = "/dagster"
@@ -45,7 +46,8 @@ async def pass_on(request: Request, upkeep: SignedIn) -> Response:
     try:
         asked = await request.json()
         query = _asking_for_ids(asked["query"], alias)
-    except (ValueError, LookupError, TypeError, graphql.GraphQLError):
+        _tag_backfill(asked.get("variables") or {}, str(upkeep.actor.operator))
+    except (AttributeError, ValueError, LookupError, TypeError, graphql.GraphQLError):
         raise UsageError("that is not a GraphQL request") from None
     try:
         async with httpx.AsyncClient(trust_env=False, timeout=_LONGEST_SECONDS) as client:
@@ -58,6 +60,13 @@ async def pass_on(request: Request, upkeep: SignedIn) -> Response:
         await run_in_threadpool(upkeep.runs.record_launch, list(_take_ids(found, alias)))
         content = json.dumps(found).encode()
     return Response(content, answer.status_code, media_type="application/json")
+
+
+def _tag_backfill(variables: dict[str, Any], name: str) -> None:
+    """Dagster lists a backfill in place of its run. This tag is only for that list."""
+    if wanted := variables.get("backfillParams"):
+        others = [tag for tag in wanted.get("tags") or () if tag["key"] != OPERATOR_TAG]
+        wanted["tags"] = [*others, {"key": OPERATOR_TAG, "value": f"{name} (signed in)"}]
 
 
 def _asking_for_ids(query: str, alias: str) -> str:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from orchestration.audit import Actor
 from orchestration.core.upkeep import Upkeep
-from orchestration.health.stalls import STALL_KINDS, Stall
+from orchestration.health.stalls import Stall
 from orchestration.local.children import Children, PartEndedError
 from orchestration.notifications.direct import alert_directly, announce_recovery
 from orchestration.outbox import Alert
@@ -17,6 +17,14 @@ from orchestration.settings import Settings, load_settings
 
 _ACTOR = Actor("up")
 _LONGEST_QUERY = timedelta(seconds=20)
+_WHEN_OVER = {
+    "stopped": "it is running again",
+    "daemon": "Dagster's daemon is at work",
+    "code_location": "the definitions load",
+    "ticks": "sensors and schedules tick",
+    "launches": "runs start",
+    "due_work": "due work is taken",
+}
 log = logging.getLogger("upkeep")
 
 
@@ -64,8 +72,9 @@ class Watcher:
             if now - self._first_seen[kind] >= self._patience / 8:
                 self._alert(stall)
         if not stalls:
-            for trouble in ("stopped", *STALL_KINDS):
-                announce_recovery(self._upkeep.settings, _ACTOR, trouble, Alert("UPKEEP RECOVERED"))
+            for trouble, well in _WHEN_OVER.items():
+                alert = Alert("UPKEEP RECOVERED", {"Now": well})
+                announce_recovery(self._upkeep.settings, _ACTOR, trouble, alert)
 
     def _alert(self, stall: Stall) -> None:
         alert = Alert("UPKEEP IS STALLED", {"What": stall.title, "Cause": stall.cause})

@@ -7,10 +7,10 @@ import dagster as dg
 
 from orchestration.checks import Check, Finding
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import POSTGRES, job_options, schedule_for
+from orchestration.defs.conventions import POSTGRES, OperatorConfig, job_options, schedule_for
 from orchestration.defs.keys import asset_key, asset_options, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
-from orchestration.defs.steps import Context, console_link, repeat_result, run_step
+from orchestration.defs.steps import Context, add_to_result, console_link, repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.errors import UpkeepError
 from orchestration.health.checks import all_checks
@@ -26,9 +26,10 @@ def definitions(settings: Settings) -> dg.Definitions:
 
     @dg.multi_asset_check(specs=check_specs(settings), can_subset=True, description=about)
     def compliance_checks(
-        context: dg.AssetCheckExecutionContext, upkeep: UpkeepResource
+        context: dg.AssetCheckExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
     ) -> Iterator[Any]:
-        yield from (yield from run_checks(context, upkeep, context.selected_asset_check_keys))
+        keys = context.selected_asset_check_keys
+        yield from (yield from run_checks(context, upkeep, keys, operator=config.operator))
         repeat_result(context)
 
     destroying = [rule.asset for rule, _ in rules_with_tables(settings) if rule.destroys]
@@ -60,6 +61,7 @@ def run_checks(
     resource: UpkeepResource,
     keys: Collection[dg.AssetCheckKey],
     *,
+    operator: str = "",
     dry_run: bool = False,
 ) -> Generator[dg.ExpectationResult, None, list[dg.AssetCheckResult]]:
     """A check with nothing to look at gives no result, and so shows as skipped, not as green."""
@@ -83,7 +85,11 @@ def run_checks(
                 context.log.warning(str(error))
         return _summary(results, skipped)
 
-    yield from run_step(context, resource, JOB, check, dry_run=dry_run, is_whole_job=is_whole_job)
+    yield from run_step(
+        context, resource, JOB, check, operator=operator, dry_run=dry_run, is_whole_job=is_whole_job
+    )
+    if not is_whole_job and (red := _red(results)):
+        add_to_result(context, red)
     return results
 
 
@@ -108,6 +114,12 @@ def _result(settings: Settings, check: Check, found: Finding) -> dg.AssetCheckRe
     )
 
 
+def _red(results: list[dg.AssetCheckResult]) -> str:
+    failed = (each for each in results if not each.passed)
+    names = [str(each.check_name) for each in failed if each.severity.value == "ERROR"]
+    return f"Red: {listed(names, 3)}." if names else ""
+
+
 def _summary(results: list[dg.AssetCheckResult], skipped: dict[str, str]) -> Summary:
     failed = [
         {
@@ -119,15 +131,15 @@ def _summary(results: list[dg.AssetCheckResult], skipped: dict[str, str]) -> Sum
         for result in results
         if not result.passed
     ]
-    errors = [str(each["check"]) for each in failed if each["severity"] == "ERROR"]
+    errors = sum(each["severity"] == "ERROR" for each in failed)
     counts = {
         "checks_passed": len(results) - len(failed),
-        "checks_warned": len(failed) - len(errors),
-        "checks_failed": len(errors),
+        "checks_warned": len(failed) - errors,
+        "checks_failed": errors,
     }
     return Summary(
         "Checks: {} passed, {} warned, {} failed.".format(*counts.values())
-        + (f" Red: {listed(errors, 3)}." if errors else ""),
+        + (f" {_red(results)}" if errors else ""),
         counts,
         {
             "failed_checks": failed,

@@ -15,7 +15,6 @@ from orchestration.settings.jobs import JOB_TAG
 
 DRY_RUN_TAG = "upkeep/dry_run"
 RESULT_TAG = "result"
-OPERATOR_TAG = "operator"
 IDLE_TAG = ".dagster/upkeep_idle"  # the run changed nothing, or found nothing red
 POSTGRES = {"postgres"}
 

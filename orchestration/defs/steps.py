@@ -4,22 +4,23 @@ import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import dagster as dg
 
 from orchestration.audit import Actor
 from orchestration.core import Upkeep
-from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, OPERATOR_TAG, RESULT_TAG
+from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, RESULT_TAG
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.summary import Summary
 from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.storage import HEAD_TAG
 from orchestration.redaction import describe, one_line
 from orchestration.settings import Settings
-from orchestration.settings.jobs import JOB_TAG
+from orchestration.settings.jobs import JOB_TAG, OPERATOR_TAG
 
 RESULT_KEY = "as_json"
+_LONGEST_TAG = 400
 
 Result = TypeVar("Result")
 
@@ -84,7 +85,14 @@ def tag_result(
     instance: dg.DagsterInstance, run: dg.DagsterRun, line: str, *, is_idle: bool = False
 ) -> None:
     idle = {IDLE_TAG: "true"} if is_idle else {}
-    instance.add_run_tags(run.run_id, {RESULT_TAG: one_line(line)[:200], **idle})
+    instance.add_run_tags(run.run_id, {RESULT_TAG: one_line(line)[:_LONGEST_TAG], **idle})
+
+
+def add_to_result(context: Context, words: str) -> None:
+    run = context.instance.get_run_by_id(context.run.run_id)
+    if run and RESULT_TAG in run.tags:
+        line = run.tags[RESULT_TAG].removesuffix(".")[: _LONGEST_TAG - len(words) - 2]
+        tag_result(context.instance, run, f"{line}. {words}")
 
 
 def repeat_result(context: Context) -> None:
@@ -157,10 +165,10 @@ def _result(
     if is_whole_job:
         tag_result(context.instance, context.run, summary.line, is_idle=summary.idle)
     # The page folds a long event, so zeros would hide what matters.
-    metadata = {name: value for name, value in summary.metadata.items() if value != 0}
-    metadata |= console_link(settings, "/audit", run=context.run.run_id)
+    shown = {name: value for name, value in summary.metadata.items() if value != 0}
     rest = _where_all_ids_are(settings, context.run, summary)
-    metadata |= {k: dg.MetadataValue.url(v) if "://" in v else v for k, v in rest.items()}
+    metadata = {k: dg.MetadataValue.url(v) if "://" in v else v for k, v in rest.items()} | shown
+    metadata |= console_link(settings, "/audit", run=context.run.run_id)
     metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json | rest)
     # It stays until Dagster 2.0, and the minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -189,6 +197,10 @@ def is_launched_by_dagster(run: dg.DagsterRun) -> bool:
 
 
 def _operator(run: dg.DagsterRun, declared: str) -> str | None:
+    """A name in the config of one step stands for the whole run."""
+    steps: Any = run.run_config.get("ops") or {}
+    others = ((step.get("config") or {}).get("operator") for step in steps.values() if step)
+    declared = declared or next(filter(None, others), "")
     return one_line(declared).strip()[:200] or (None if is_launched_by_dagster(run) else "unnamed")
 
 

@@ -66,7 +66,7 @@ class Summary:
             if value
         }
         links = {name: dg.MetadataValue.url(link) for name, link in self.links.items()}
-        return {**links, **counts, **tables, **details}
+        return {**links, **counts, **details, **tables}
 
 
 def totals(counts: Counter[tuple[str, str]], outcomes: Sequence[str]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from orchestration.database import Queries, Transaction
 from orchestration.health.daemon import Daemon
@@ -24,7 +24,6 @@ BACKS_OFF = "The last run failed or did nothing"
 _AFTER_A_FAILED_SCHEDULE = timedelta(hours=1)  # by then the hourly checks have taken over
 
 StallKind = Literal["daemon", "code_location", "ticks", "launches", "due_work"]
-STALL_KINDS: tuple[StallKind, ...] = get_args(StallKind)
 
 
 @dataclass(frozen=True)
@@ -132,14 +131,18 @@ class StallFinder:
 
 def daemon_stalls(daemon: Daemon) -> list[Stall]:
     title = "Dagster's daemon is " + ("silent" if daemon.state == "down" else "in an unknown state")
-    return [] if daemon.state == "running" else [Stall("daemon", title, daemon.detail)]
+    advice = "; start Upkeep, or restart it" if daemon.state == "down" else ""
+    return [] if daemon.state == "running" else [Stall("daemon", title, daemon.detail + advice)]
 
 
 def words_of_error(error: dict[str, Any] | None) -> str:
     """Dagster wraps errors in its own, so the innermost says most."""
     while error and error.get("cause"):
         error = error["cause"]
-    return clean((error or {}).get("message") or "Dagster gives no cause", 300)
+    message = (error or {}).get("message") or "Dagster gives no cause"
+    if "Could not reach user code server" in message:
+        return "Dagster's code server does not answer; restart Upkeep"
+    return clean(message.partition("Stack Trace:")[0], 300)
 
 
 def _statuses(ticks: list[_Tick]) -> list[str]:

@@ -1,10 +1,12 @@
 """Puts the launch and the end of a run on record, and alerts when a job has recovered."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
 from orchestration.audit import Actor, record
+from orchestration.audit.masking import UUID_TEXT
 from orchestration.audit.records import find_records
 from orchestration.database import Queries, Transaction
 from orchestration.outbox import Alert, queue_alerts
@@ -39,7 +41,9 @@ def last_successes(tx: Transaction) -> dict[str, datetime]:
 
 
 def record_launch(tx: Transaction, actor: Actor, ids: Sequence[str]) -> None:
-    record(tx, actor, "launched", table=_RUNS, keys=ids)
+    for launch_id in ids:
+        run_id = launch_id if UUID_TEXT.fullmatch(launch_id) else None  # a backfill's is shorter
+        record(tx, replace(actor, run_id=run_id), "launched", table=_RUNS, keys=[launch_id])
 
 
 def launcher_of(tx: Transaction, launch_id: str) -> Login | None:

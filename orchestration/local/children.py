@@ -19,14 +19,14 @@ class PartEndedError(UpkeepError):
 
 
 class Children:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], temporary_folder: str) -> None:
         self._environment = environment
         self._by_name: dict[str, subprocess.Popen[bytes]] = {}
         self._threads: dict[str, threading.Thread] = {}
         self._errors: dict[str, str] = {}
         self._stopping = threading.Event()
         self._stopper = subprocess.Popen(
-            [sys.executable, "-I", "-S", process_groups.__file__],
+            [sys.executable, "-I", "-S", process_groups.__file__, temporary_folder],
             stdin=subprocess.PIPE,
             text=True,
             start_new_session=True,

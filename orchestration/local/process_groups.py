@@ -1,10 +1,12 @@
 """Stops the process groups of the services.
 
-As a program it reads their ids from its input, and stops them when that input ends. It ends with
-the parent, even one that is killed. The program needs the standard library alone, to stay small.
+As a program it reads their ids from its input, and stops them when that input ends, which it does
+with the parent, even one that is killed. Then it removes the folder that it was given. It needs the
+standard library alone, to stay small.
 """
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -35,3 +37,4 @@ def stop_groups(groups: Collection[int], reap: Callable[[], object] = lambda: No
 
 if __name__ == "__main__":
     stop_groups([int(line) for line in sys.stdin])
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

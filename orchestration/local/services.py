@@ -62,7 +62,10 @@ def running_services(
     os.environ.update(environment)  # for the API, and for the links in this process's alerts
     _migrate_dagster(settings, environment)
     # The folder is private, and its path is short enough for a socket.
-    with TemporaryDirectory(prefix="upkeep-") as folder, closing(Children(environment)) as children:
+    with (
+        TemporaryDirectory(prefix="upkeep-") as folder,
+        closing(Children(environment, folder)) as children,
+    ):
         # A process of its own would load all of Upkeep's code a second time.
         children.start_thread("the API", partial(serve, at.api_host, at.api_port))
         workspace = _start_code_server(children, Path(folder), stop)

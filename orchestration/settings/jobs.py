@@ -56,6 +56,7 @@ RESERVED_WORDS = (
 
 # The prefix keeps this tag out of the UI's list of runs.
 JOB_TAG = ".dagster/upkeep_job"
+OPERATOR_TAG = "operator"
 
 QUEUE_SENSORS = {"retry_dispatches": "dispatches_due", "deliver_outbox": "messages_waiting"}
 SENSORS = (

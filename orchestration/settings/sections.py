@@ -1,18 +1,29 @@
 """The sections of `upkeep.toml` for the database, jobs, retention, checks and history."""
 
+import re
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from orchestration.settings.credentials import HttpUrl
 from orchestration.settings.durations import Duration, Lifetime, Months, Period
 from orchestration.settings.rule_options import RuleOptions
 from orchestration.settings.values import Cron, Name, Section, Sql
 
-AssetPath = Annotated[str, StringConstraints(pattern=r"^[^/]+(/[^/]+)*$")]
-GroupName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]+$")]
-Owner = Annotated[str, StringConstraints(pattern=r"^(team:\S+|[^@\s]+@[^@\s]+)$")]
+
+def _like(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+AssetPath = Annotated[str, _like(r"[^/]+(/[^/]+)*", "write an asset's key like crm/leads")]
+GroupName = Annotated[str, _like(r"[A-Za-z0-9_]+", "name a group with letters, digits and _")]
+Owner = Annotated[str, _like(r"team:\S+|[^@\s]+@[^@\s]+", "write a mail address, or team:NAME")]
 
 
 class DatabaseSettings(Section):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from orchestration.data_map.archives.folders import ArchiveFolder
 from orchestration.database.giving_way import GaveWayError
 from orchestration.errors import UpkeepError
 from tests.support.helpers import eventually
@@ -186,3 +187,26 @@ def test_many_tables_are_looked_at_with_few_locks_and_each_is_judged_by_itself(a
     with app.open() as core:
         assert core.privacy.erase("a@example.org").requests[0].state == "done"
     assert app.column("SELECT note FROM t0 UNION SELECT note FROM t149") == [None]
+
+
+def test_a_batch_that_gives_way_after_writing_its_file_is_restored_once(
+    app, tmp_path, monkeypatch, upkeep
+):
+    app.sql("CREATE TABLE visits (id int PRIMARY KEY, at timestamptz)")
+    app.sql("INSERT INTO visits VALUES (1, '2020-01-01'), (2, '2020-01-01')")
+    rule = {"table": "visits", "counts_from": "at", "period": "1d", "action": "delete"}
+    app.configure(rules={"tidy": rule | {"archive": str(tmp_path / "archive")}})
+    add = ArchiveFolder.add
+
+    def add_while_a_deploy_comes(*arguments):
+        monkeypatch.setattr(ArchiveFolder, "add", add)
+        checksum = add(*arguments)
+        alter(app, "visits")
+        return checksum
+
+    monkeypatch.setattr(ArchiveFolder, "add", add_while_a_deploy_comes)
+    assert (app.run("tidy").done, app.audited("deleted")) == (2, ["1", "2"])
+    restored = upkeep("archive", "restore", "tidy", "--yes")
+    assert (restored.status, app.column("SELECT id FROM visits ORDER BY id")) == (0, [1, 2]), (
+        restored
+    )

@@ -457,6 +457,14 @@ def test_a_run_names_its_person_in_a_tag_and_in_its_result(app):
         execution = backfill(app, 1, 0, **config)
         assert tags_of(app, execution)["operator"] == person
         assert result_of(execution).metadata["operator"].value == person
+        of_run = "SELECT DISTINCT operator FROM upkeep.audit_records WHERE run_id = %s"
+        assert app.column(of_run, execution.run_id) == [person.split()[0]]
+
+
+def test_the_result_of_a_rule_names_the_check_that_it_leaves_red(app):
+    add_leads_due(app, 5, 5)
+    result = tags_of(app, backfill(app, 5, 5, limit=1))["result"]
+    assert result.endswith("1 beyond the limit. Red: no_pseudonymization_is_overdue.")
 
 
 @pytest.mark.parametrize("job", ["check_compliance", "__ASSET_JOB"])

@@ -91,7 +91,7 @@ def test_it_notices_each_stall_and_its_end_and_leaves_no_child_when_killed(app, 
     command = up.code_server().cmdline()
     socket = Path(command[command.index("--socket") + 1])
     socket.rename(away := socket.with_name("away"))
-    up.says_everywhere("ticks", "The ticks of")
+    up.says_everywhere("ticks", "code server does not answer")
     away.rename(socket)
     up.recovers()
 
@@ -134,6 +134,7 @@ def test_it_notices_each_stall_and_its_end_and_leaves_no_child_when_killed(app, 
     family = [*up.process.children(recursive=True), postgres]
     up.process.send_signal(signal.SIGKILL)
     eventually(lambda: not living(family), 60)
+    assert not socket.parent.exists()
 
 
 def test_it_names_code_that_does_not_load_and_alerts_before_it_ends(start_up):

@@ -61,8 +61,8 @@ def start_nginx(nginx, background, folder, ports):
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
     repositoryLocationName: "upkeep", repositoryName: "__repository__", jobName: "prune_history"
 }}) { __typename } }"""
-BACKFILL = """mutation ($wanted: LaunchBackfillParams!) {
-    mine: launchPartitionBackfill(backfillParams: $wanted) { __typename }
+BACKFILL = """mutation ($backfillParams: LaunchBackfillParams!) {
+    mine: launchPartitionBackfill(backfillParams: $backfillParams) { __typename }
 }"""
 
 
@@ -98,7 +98,7 @@ def test_the_services_behind_one_login(app, home, background, program, serve):
         }
         answer = visitor.post(
             f"{front}/graphql?op=Backfill",
-            json={"query": BACKFILL, "variables": {"wanted": wanted}},
+            json={"query": BACKFILL, "variables": {"backfillParams": wanted}},
         )
         assert answer.json()["data"] == {"mine": {"__typename": "LaunchBackfillSuccess"}}
         assert visitor.post("/dagster", data={"query": LAUNCH}).status_code >= 400
@@ -111,7 +111,8 @@ def test_the_services_behind_one_login(app, home, background, program, serve):
         120,
     )
     [run] = app.dagster.get_runs(dg.RunsFilter(job_name="prune_history"))
-    assert run.tags["operator"] == "operator (signed in)"
+    [backfill] = app.dagster.get_backfills()
+    assert run.tags["operator"] == backfill.tags["operator"] == "operator (signed in)"
     with Visitor(front, trust) as stranger:
         assert stranger.get("/runs").headers["Location"] == "/console/sign-in?next=/runs"
         assert stranger.post("/graphql", json={"query": LAUNCH}).status_code == 303

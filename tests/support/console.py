@@ -43,8 +43,8 @@ def notice(answer):
 
 
 class Visitor(httpx.Client):
-    def __init__(self, url, verify=False):  # loading the system's certificates takes long
-        super().__init__(base_url=url, timeout=60, verify=verify)
+    def __init__(self, url, verify=False, **more):  # loading the system's certificates takes long
+        super().__init__(base_url=url, timeout=60, verify=verify, **more)
 
     def sign_in(self, name, password=PASSWORD, **more):
         [self.token] = hidden_fields(self.get("/sign-in"))["csrftoken"]

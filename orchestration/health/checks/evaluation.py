@@ -20,6 +20,7 @@ from orchestration.outbox.alerts import begin_trouble, end_trouble
 from orchestration.presets import all_rules
 from orchestration.redaction import describe
 from orchestration.settings import Settings
+from orchestration.wording import listed
 
 _CANNOT_LOOK = "cannot look: "  # how that trouble's name begins
 _ABOUT_EVERY_RULED_TABLE = ("every_column_is_classed", "no_trigger_copies_removed_data")
@@ -102,7 +103,7 @@ def _news(tx: Transaction, check: Check, found: Finding) -> Alert | None:
     facts = (
         {"Error": found.error}
         if found.error
-        else {"Found": found.count, "Ids": ", ".join(found.ids)}
+        else {"Found": found.count, "Ids": listed(found.ids, total=found.count)}
     )
     advice = f"This should hold, and does not: {check.description}"
     return Alert(
