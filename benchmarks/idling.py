@@ -9,8 +9,8 @@ from pydantic import SecretStr
 from benchmarks.results import Line, at_most, figure
 from benchmarks.rig import Rig, settle
 from orchestration.database import Database, Transaction
-from orchestration.dispatch import backlog
-from orchestration.dispatch.source import Source
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.source import Source
 from orchestration.health.metrics import render_metrics
 from orchestration.settings import Settings
 from tests.support.helpers import sql

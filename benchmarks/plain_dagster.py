@@ -3,10 +3,10 @@
 import dagster as dg
 
 from orchestration.audit import Actor
-from orchestration.dispatch import backlog
-from orchestration.dispatch.fitting import checked_source
-from orchestration.dispatch.source import Source
-from orchestration.dispatch.sweep import sweep
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.fitting import checked_source
+from orchestration.delivery.webhooks.source import Source
+from orchestration.delivery.webhooks.sweep import sweep
 from orchestration.local.databases import application_database
 from orchestration.settings import load_settings
 

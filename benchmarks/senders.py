@@ -19,11 +19,11 @@ import uvloop
 from benchmarks.rig import settle
 from orchestration.audit import Actor
 from orchestration.audit.chain import seal
-from orchestration.dispatch.fitting import checked_source
-from orchestration.dispatch.sweep import sweep
+from orchestration.delivery.signing import Signer
+from orchestration.delivery.webhooks.fitting import checked_source
+from orchestration.delivery.webhooks.sweep import sweep
 from orchestration.local.databases import application_database
 from orchestration.settings import load_settings
-from orchestration.signing import Signer
 
 BODY = json.dumps({"text": "x" * 488})
 PER_RECEIVER = 10

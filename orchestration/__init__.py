@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from orchestration.errors import ConflictError, NotFoundError, UpkeepError, UsageError
+from orchestration.common.errors import ConflictError, NotFoundError, UpkeepError, UsageError
 
 if TYPE_CHECKING:
     from dagster import Definitions

@@ -11,7 +11,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from orchestration import cli
-    from orchestration.errors import UsageError
+    from orchestration.common.errors import UsageError
     from orchestration.settings.files import environment
 
     # Libraries read variables such as SSL_CERT_FILE themselves, and jobs get those from `.env`.

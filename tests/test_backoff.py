@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestration import backoff
-from orchestration.dispatch.results import wait_after
+from orchestration.common import backoff
+from orchestration.delivery.webhooks.results import wait_after
 from orchestration.settings.delivery import BackoffSettings
 
 steps = st.timedeltas(timedelta(milliseconds=1), timedelta(days=30))

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from orchestration.errors import ServiceError
-from orchestration.http import Caller
+from orchestration.common.errors import ServiceError
+from orchestration.common.http import Caller
 from tests.support.servers import endless, raw, trickle
 
 SHORT_OF_ITS_BODY = b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"

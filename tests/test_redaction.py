@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestration.redaction import clean, describe
+from orchestration.common.redaction import clean, describe
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from orchestration.dispatch import sender
-from orchestration.dispatch.model import Dispatch, DueRow, Result
-from orchestration.dispatch.sender import Sender
-from orchestration.notifications.smtp import Smtp
-from orchestration.orders.workflows import WebhookWorkflows
-from orchestration.pausing import Fault
+from orchestration.delivery.messages.smtp import Smtp
+from orchestration.delivery.orders.workflows import WebhookWorkflows
+from orchestration.delivery.pauses import Fault
+from orchestration.delivery.webhooks import sender
+from orchestration.delivery.webhooks.model import Dispatch, DueRow, Result
+from orchestration.delivery.webhooks.sender import Sender
 from orchestration.retention import batch
 
 

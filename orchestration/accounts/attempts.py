@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestration.accounts.hashing import hash_secret
+from orchestration.common.errors import ForbiddenError
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ForbiddenError
 
 SQL = Queries(__file__)
 _MINUTES = 15

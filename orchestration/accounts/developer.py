@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestration.accounts.hashing import hash_secret, new_secret
-from orchestration.errors import ForbiddenError
-from orchestration.local_files import is_locked
-from orchestration.roles import ROLES, Login
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.local_files import is_locked
+from orchestration.common.roles import ROLES, Login
 from orchestration.settings import Settings
 
 LOGIN = Login("developer", "link", list(ROLES))

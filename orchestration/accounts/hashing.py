@@ -5,7 +5,7 @@ import secrets
 from functools import cache
 from typing import TYPE_CHECKING
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 
 if TYPE_CHECKING:
     from argon2 import PasswordHasher

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from orchestration.accounts import users
 from orchestration.accounts.users import User
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
+from orchestration.common.roles import Role
+from orchestration.common.wording import listed
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
-from orchestration.roles import Role
-from orchestration.wording import listed
 
 SQL = Queries(__file__)
 _LONGEST_SUBJECT = 255  # as OpenID Connect specifies

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from orchestration.accounts.hashing import hash_secret, new_secret
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.roles import Login
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ForbiddenError
-from orchestration.roles import Login
 
 SQL = Queries(__file__)
 

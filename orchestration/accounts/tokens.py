@@ -6,9 +6,9 @@ from datetime import datetime
 from orchestration.accounts.hashing import hash_secret, new_secret
 from orchestration.accounts.users import is_usable_name, require_free_name
 from orchestration.audit import Actor, record
+from orchestration.common.errors import NotFoundError
+from orchestration.common.roles import Login, Role
 from orchestration.database import Queries, Transaction
-from orchestration.errors import NotFoundError
-from orchestration.roles import Login, Role
 
 SQL = Queries(__file__)
 PREFIX = "upk_"

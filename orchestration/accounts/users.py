@@ -6,9 +6,9 @@ from typing import Literal
 
 from orchestration.accounts.attempts import lift_lockout
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
+from orchestration.common.roles import Role
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
-from orchestration.roles import Role
 
 SQL = Queries(__file__)
 _MOST_CHARACTERS = 100

@@ -25,8 +25,8 @@ from orchestration.api.errors import ERROR_RESPONSES, answer_errors
 from orchestration.api.feed import EventFeed
 from orchestration.api.gate import DOCS_PATH, MOST_BODY_BYTES, Gate
 from orchestration.audit import Actor
+from orchestration.common.errors import UsageError
 from orchestration.core import Upkeep
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 
 

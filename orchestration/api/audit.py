@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 
 router = APIRouter(prefix="/audit", tags=["audit"])
 

@@ -15,11 +15,11 @@ from orchestration.api.dependencies import (
     acting_as,
 )
 from orchestration.api.dispatches import AttemptView
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.core import Upkeep
 from orchestration.core.dead_letters import Resolved, Selection
-from orchestration.dead_letters import entries, views
-from orchestration.dead_letters.resolution import Outcome, Resolution
+from orchestration.delivery.dead_letters import entries, views
+from orchestration.delivery.dead_letters.resolution import Outcome, Resolution
 
 router = APIRouter(prefix="/dead-letter-queue", tags=["dead letters"])
 

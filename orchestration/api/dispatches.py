@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 from pydantic import ConfigDict, Field
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Once, acting_as
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.core.dispatches import Retried
-from orchestration.dispatch.failing import DispatchView
+from orchestration.delivery.webhooks.failing import DispatchView
 
 router = APIRouter(prefix="/dispatches", tags=["failing dispatches"])
 

@@ -10,14 +10,14 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from orchestration.errors import (
+from orchestration.common.errors import (
     ConflictError,
     ForbiddenError,
     NotFoundError,
     UpkeepError,
     UsageError,
 )
-from orchestration.redaction import clean, describe
+from orchestration.common.redaction import clean, describe
 
 STATUSES: dict[type[Exception], int] = {
     ForbiddenError: 403,

@@ -17,10 +17,10 @@ from orchestration.accounts import tokens
 from orchestration.api.errors import problem
 from orchestration.api.feed import LoginCheck
 from orchestration.audit import Actor
+from orchestration.common.redaction import describe
+from orchestration.common.roles import Login
 from orchestration.core import Upkeep
 from orchestration.privacy.recipients import CONFIRM_PATH, TOKEN_PREFIX
-from orchestration.redaction import describe
-from orchestration.roles import Login
 from orchestration.settings.console import CONSOLE_PATH
 
 MOST_BODY_BYTES = 1_000_000

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from orchestration.api.dependencies import CurrentUpkeep, Id, Once, Prose, acting_as
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.privacy.register import Request
 
 router = APIRouter(prefix="/holds", tags=["holds"])

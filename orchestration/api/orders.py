@@ -13,9 +13,9 @@ from orchestration.api.dependencies import (
     Once,
     Prose,
 )
-from orchestration.camel_case import CamelModel
-from orchestration.orders.ledger import Ledger
-from orchestration.orders.service import Failure, Order, RetryCount
+from orchestration.common.camel_case import CamelModel
+from orchestration.delivery.orders.ledger import Ledger
+from orchestration.delivery.orders.service import Failure, Order, RetryCount
 
 router = APIRouter(tags=["orders"])
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Prose, acting_as
 from orchestration.api.downloads import access_download
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.privacy.access_rows import Undecided
 from orchestration.privacy.receipts import State, reference
 from orchestration.privacy.recipients import CONFIRM_PATH

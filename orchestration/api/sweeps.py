@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from orchestration.api.dependencies import CurrentUpkeep, Once, acting_as
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 
 router = APIRouter(tags=["dispatches"])
 

@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter
 
 from orchestration.api.dependencies import CurrentUpkeep, Id, Once, Prose, acting_as
-from orchestration.camel_case import CamelModel
-from orchestration.dispatch.targets import Target
+from orchestration.common.camel_case import CamelModel
+from orchestration.delivery.webhooks.targets import Target
 
 router = APIRouter(prefix="/targets", tags=["targets"])
 

@@ -8,8 +8,8 @@ from datetime import UTC, timedelta
 from typing import Self
 
 from orchestration.audit.records import Actor, Record, record
+from orchestration.common.errors import UsageError
 from orchestration.database import Database, Queries
-from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
 BATCH = 50  # records, each with a whole batch of keys

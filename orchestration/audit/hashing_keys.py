@@ -4,7 +4,7 @@ import fcntl
 import hmac
 import secrets
 
-from orchestration.local_files import write_file
+from orchestration.common.local_files import write_file
 from orchestration.settings import Settings
 
 LOCAL_KEY_FILE = "erasure.key"

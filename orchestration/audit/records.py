@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
+from orchestration.common.roles import Login
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose, join
-from orchestration.roles import Login
 
 SQL = Queries(__file__)
 # The chain's format has no field for this, so it is a key of `details`.

@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 import psycopg
 import typer
 
-from orchestration.errors import UpkeepError, UsageError
-from orchestration.redaction import describe
+from orchestration.common.errors import UpkeepError, UsageError
+from orchestration.common.redaction import describe
 
 # Each part, with the name of its group of commands.
 _PARTS = {

@@ -15,8 +15,8 @@ from orchestration.cli.common import (
     print_table,
     read_identifier,
 )
-from orchestration.errors import UsageError
-from orchestration.roles import ROLES, parse_roles
+from orchestration.common.errors import UsageError
+from orchestration.common.roles import ROLES, parse_roles
 
 users = typer.Typer(help="Accounts for the console.", no_args_is_help=True)
 tokens = typer.Typer(help="Named tokens for the HTTP API.", no_args_is_help=True)

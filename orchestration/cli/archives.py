@@ -16,8 +16,8 @@ from orchestration.cli.common import (
     print_json,
     print_start_of_table,
 )
-from orchestration.errors import UpkeepError, UsageError
-from orchestration.wording import counted
+from orchestration.common.errors import UpkeepError, UsageError
+from orchestration.common.wording import counted
 
 app = typer.Typer(help="The rows that rules archived before deleting them.", no_args_is_help=True)
 

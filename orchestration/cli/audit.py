@@ -16,8 +16,8 @@ from orchestration.cli.common import (
     opened,
     print_json,
 )
+from orchestration.common.wording import counted, listed
 from orchestration.settings import Settings
-from orchestration.wording import counted, listed
 
 app = typer.Typer(help="Read, verify and export the audit trail.", no_args_is_help=True)
 

@@ -15,10 +15,10 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestration.audit import Actor
+from orchestration.common.errors import UsageError
+from orchestration.common.redaction import one_line
 from orchestration.core import Upkeep
-from orchestration.errors import UsageError
 from orchestration.local.databases import require_existing_database
-from orchestration.redaction import one_line
 from orchestration.settings import load_settings
 from orchestration.settings.privacy import Language
 

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from orchestration.cli.common import Json, as_text, opened, print_json, print_table
-from orchestration.errors import UsageError
-from orchestration.local_files import write_file
+from orchestration.common.errors import UsageError
+from orchestration.common.local_files import write_file
+from orchestration.common.wording import counted, listed
 from orchestration.onboarding.draft.questions import Question
 from orchestration.settings.files import settings_path, text_of
-from orchestration.wording import counted, listed
 
 app = typer.Typer()
 

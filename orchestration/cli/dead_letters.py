@@ -19,14 +19,14 @@ from orchestration.cli.common import (
     print_table,
 )
 from orchestration.cli.dispatches import print_attempts
+from orchestration.common.errors import UpkeepError, UsageError
+from orchestration.common.redaction import one_line
+from orchestration.common.wording import counted
 from orchestration.core.dead_letters import Resolved, Selection
-from orchestration.dead_letters import entries, views
-from orchestration.dead_letters.resolution import Resolution
-from orchestration.errors import UpkeepError, UsageError
-from orchestration.redaction import one_line
+from orchestration.delivery.dead_letters import entries, views
+from orchestration.delivery.dead_letters.resolution import Resolution
 from orchestration.settings import Settings
 from orchestration.settings.durations import Duration
-from orchestration.wording import counted
 
 app = typer.Typer(help="Look at dead letters, and resolve them.", no_args_is_help=True)
 _PREVIEWED = 20

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from orchestration.cli.common import Json, Operator, as_text, opened, print_json, print_table
-from orchestration.dispatch.attempts import LoggedAttempt
-from orchestration.wording import counted
+from orchestration.common.wording import counted
+from orchestration.delivery.webhooks.attempts import LoggedAttempt
 
 app = typer.Typer(
     help="Look at dispatches that are failing but not yet dead, and retry them.",

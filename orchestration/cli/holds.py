@@ -16,10 +16,10 @@ from orchestration.cli.common import (
     read_identifier,
 )
 from orchestration.cli.receipts import print_receipt, print_report
+from orchestration.common.errors import UsageError
+from orchestration.common.wording import listed
 from orchestration.data_map.holds.register import Hold
-from orchestration.errors import UsageError
 from orchestration.privacy.register import Request
-from orchestration.wording import listed
 
 app = typer.Typer(help="Legal holds, which keep rules and erasures away.", no_args_is_help=True)
 

@@ -8,13 +8,13 @@ import typer
 
 from orchestration.cli.accounts import read_password
 from orchestration.cli.common import Json, opened, print_json
+from orchestration.common.errors import UsageError
+from orchestration.common.local_files import write_file
+from orchestration.common.wording import counted, listed
 from orchestration.core import Upkeep
-from orchestration.errors import UsageError
-from orchestration.local_files import write_file
 from orchestration.onboarding import secrets_file
 from orchestration.settings import load_settings
 from orchestration.settings.files import settings_path
-from orchestration.wording import counted, listed
 
 app = typer.Typer()
 

@@ -12,15 +12,15 @@ from orchestration.cli.common import (
     print_json,
 )
 from orchestration.cli.receipts import print_report
-from orchestration.errors import UsageError
-from orchestration.local_files import write_file
+from orchestration.common.errors import UsageError
+from orchestration.common.local_files import write_file
+from orchestration.common.wording import counted, listed
 from orchestration.privacy.obligations import (
     MOST_BYTES,
     Obligations,
     parse_obligations,
 )
 from orchestration.privacy.obligations_file import require_nothing_lost, where
-from orchestration.wording import counted, listed
 
 app = typer.Typer(help="Carry holds and erasures over a restore.", no_args_is_help=True)
 

@@ -14,11 +14,11 @@ from orchestration.cli.common import (
     print_json,
     print_start_of_table,
 )
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
+from orchestration.common.redaction import one_line
+from orchestration.common.wording import listed
 from orchestration.local.databases import require_existing_database
-from orchestration.redaction import one_line
 from orchestration.settings import load_settings
-from orchestration.wording import listed
 
 app = typer.Typer()
 _IDS_SHOWN = 20

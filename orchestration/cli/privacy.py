@@ -25,12 +25,12 @@ from orchestration.cli.common import (
     read_identifier,
 )
 from orchestration.cli.receipts import print_receipt, print_report, print_request
-from orchestration.errors import UpkeepError, UsageError
+from orchestration.common.errors import UpkeepError, UsageError
+from orchestration.common.wording import counted, listed
 from orchestration.privacy.access_rows import Undecided
 from orchestration.privacy.candidates import ALL
 from orchestration.privacy.progress import ErasureReport, Progress
 from orchestration.privacy.receipts import ARCHIVED
-from orchestration.wording import counted, listed
 
 app = typer.Typer()
 

@@ -3,11 +3,11 @@
 import typer
 
 from orchestration.cli.common import as_text, print_json, print_table
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
+from orchestration.common.wording import counted, listed
 from orchestration.privacy.progress import ErasureReport
 from orchestration.privacy.receipts import Receipt
 from orchestration.privacy.register import Request
-from orchestration.wording import counted, listed
 
 _STATES = {
     "open": "The search for further copies has not finished. Next: upkeep request retry",

@@ -19,9 +19,9 @@ from orchestration.cli.common import (
 )
 from orchestration.cli.privacy import Address, shown_progress
 from orchestration.cli.receipts import print_report, print_request
+from orchestration.common.wording import counted
 from orchestration.privacy.register import Request, RequestType
 from orchestration.privacy.reply.letters import Subject
-from orchestration.wording import counted
 
 app = typer.Typer(help="The register of access and erasure requests.", no_args_is_help=True)
 

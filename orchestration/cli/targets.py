@@ -12,8 +12,8 @@ from orchestration.cli.common import (
     print_json,
     print_start_of_table,
 )
-from orchestration.dispatch.targets import Target
-from orchestration.wording import counted
+from orchestration.common.wording import counted
+from orchestration.delivery.webhooks.targets import Target
 
 app = typer.Typer(
     help="Look at the targets of dispatches, and pause or resume them.", no_args_is_help=True

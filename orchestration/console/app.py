@@ -11,6 +11,7 @@ from starlette.middleware.sessions import SessionMiddleware
 
 from orchestration.api.app import create_app
 from orchestration.audit import Actor
+from orchestration.common.errors import NotFoundError
 from orchestration.console import launches, oidc
 from orchestration.console.cookies import CSRF_COOKIE, SESSION_COOKIE, with_own_cookies_only
 from orchestration.console.dependencies import signed_in
@@ -30,7 +31,6 @@ from orchestration.console.pages import (
     sign_in,
     targets,
 )
-from orchestration.errors import NotFoundError
 from orchestration.settings import Settings
 from orchestration.settings.console import CONSOLE_PATH
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestration.browsing.overview import Activity
+from orchestration.health.overview import Activity
 
 # By chart and series: a colour of console.css, and the actions that it adds up.
 _CHARTS = {

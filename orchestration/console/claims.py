@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestration.errors import ForbiddenError
-from orchestration.roles import ROLES, Role
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.roles import ROLES, Role
 from orchestration.settings.console import OidcSettings
 
 ADDRESS = "email"  # the claim, and also the scope that brings it

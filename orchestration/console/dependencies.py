@@ -10,8 +10,8 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from orchestration.audit import Actor
+from orchestration.common.roles import Login
 from orchestration.core import Upkeep
-from orchestration.roles import Login
 
 # PostgreSQL cannot store NUL.
 Line = Annotated[

@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope, Send
 
 from orchestration.api.errors import STATUSES, message_of, status_of
+from orchestration.common.errors import NotApplicableError
+from orchestration.common.redaction import clean, describe
 from orchestration.console.dependencies import NotSignedInError
 from orchestration.console.headers import SECURITY_HEADERS
 from orchestration.console.rendering import is_from_script, redirect, render
 from orchestration.console.wording import sentence
-from orchestration.errors import NotApplicableError
-from orchestration.redaction import clean, describe
 from orchestration.settings.console import CONSOLE_PATH
 
 

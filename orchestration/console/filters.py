@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from orchestration.browsing.deliveries import Search
 from orchestration.console.dependencies import Fields, Line
-from orchestration.dead_letters.entries import Kind
+from orchestration.delivery.dead_letters.entries import Kind
+from orchestration.delivery.listing import Search
 
 
 class Filters(Fields):

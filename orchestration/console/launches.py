@@ -13,8 +13,8 @@ import httpx
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from orchestration.common.errors import ServiceError, UsageError
 from orchestration.console.dependencies import SignedIn
-from orchestration.errors import ServiceError, UsageError
 from orchestration.settings.jobs import OPERATOR_TAG
 
 router = APIRouter()

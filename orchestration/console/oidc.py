@@ -16,12 +16,12 @@ from fastapi.concurrency import run_in_threadpool
 from joserfc.errors import JoseError
 
 from orchestration.accounts.provider import Identity, NoNameError
+from orchestration.common.errors import ForbiddenError, ServiceError
+from orchestration.common.redaction import clean, describe, describe_status
 from orchestration.console.claims import ADDRESS, Claims
 from orchestration.console.dependencies import BeforeSignIn
 from orchestration.console.pages.sign_in import Destination, enter
 from orchestration.core import Upkeep
-from orchestration.errors import ForbiddenError, ServiceError
-from orchestration.redaction import clean, describe, describe_status
 from orchestration.settings.console import OidcSettings
 
 _CALLBACK = "/sign-in/oidc/callback"

@@ -13,12 +13,12 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from orchestration.common.roles import ROLES
+from orchestration.common.wording import counted, listed
 from orchestration.console import wording
 from orchestration.console.advice import for_console
 from orchestration.core.permissions import refusal
-from orchestration.roles import ROLES
 from orchestration.settings.console import CONSOLE_PATH
-from orchestration.wording import counted, listed
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

@@ -5,8 +5,8 @@ import threading
 
 import uvicorn
 
+from orchestration.common.errors import UsageError
 from orchestration.console.app import create_server
-from orchestration.errors import UsageError
 from orchestration.settings import load_settings
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from orchestration.console.wording import label
 from orchestration.core import Upkeep
-from orchestration.dead_letters.entries import Kind
-from orchestration.dead_letters.views import Step
+from orchestration.delivery.dead_letters.entries import Kind
+from orchestration.delivery.dead_letters.views import Step
 
 _AT_NO_COST = {
     "path_failed": "The receiver failed, which cost no attempt",

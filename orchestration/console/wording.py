@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from orchestration.common.wording import counted
 from orchestration.console.advice import for_console
-from orchestration.wording import counted
 
 _LABELS = {
     "outbox": "message",

@@ -10,10 +10,10 @@ from orchestration.accounts.provider import Identity, Moved
 from orchestration.accounts.tokens import Token
 from orchestration.accounts.users import User
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ConflictError, ForbiddenError, UsageError
+from orchestration.common.roles import Login, Role, parse_roles
 from orchestration.core.session import Operations, Session
 from orchestration.database import Transaction
-from orchestration.errors import ConflictError, ForbiddenError, UsageError
-from orchestration.roles import Login, Role, parse_roles
 
 
 class Users(Operations):

@@ -2,11 +2,11 @@
 
 import psycopg
 
+from orchestration.common.redaction import describe
 from orchestration.core.session import Operations
-from orchestration.history.failures import report_failure
-from orchestration.notifications.direct import alert_directly, announce_recovery
+from orchestration.delivery.messages.direct import alert_directly, announce_recovery
+from orchestration.health.history.failures import report_failure
 from orchestration.outbox import Alert
-from orchestration.redaction import describe
 
 
 class Alerts(Operations):

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
+from orchestration.common.errors import NotFoundError, ServiceError
+from orchestration.common.wording import listed
 from orchestration.core.mapped import locked_archives, privacy_scope
 from orchestration.core.requests import Requests
 from orchestration.core.session import Operations
@@ -15,13 +17,11 @@ from orchestration.data_map.archives.reading import Reader
 from orchestration.data_map.archives.record import Selection, totals, unfound_batches
 from orchestration.data_map.archives.restoring import Allowances, Restore, RestoreReport
 from orchestration.data_map.archives.stocktaking import take_stock
-from orchestration.errors import NotFoundError, ServiceError
 from orchestration.presets import all_rules
 from orchestration.privacy.archived import ErasureGuard, apply_all_erasures
 from orchestration.privacy.erasure_records import reopen_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.settings.values import suggestion
-from orchestration.wording import listed
 
 
 class Archives(Operations):

@@ -11,15 +11,15 @@ from orchestration.audit import chain, records
 from orchestration.audit.masking import spellings
 from orchestration.audit.records import Record
 from orchestration.audit.verification import Verdict, remember, verify
+from orchestration.common.errors import NotFoundError, UsageError
+from orchestration.common.local_files import write_file
 from orchestration.core.free_text import without_reason_for_pause
 from orchestration.core.reports import gather_evidence
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
 from orchestration.database.keys import meant_by
-from orchestration.errors import NotFoundError, UsageError
-from orchestration.local_files import write_file
+from orchestration.health.reports.files import report_files
 from orchestration.presets import map_entries
-from orchestration.reports.files import report_files
 from orchestration.settings.values import suggestion
 
 

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from orchestration.browsing import deliveries, overview, payloads, trail
-from orchestration.browsing.deliveries import Item, Listing, Restart, Search
-from orchestration.browsing.fates import Fate, fates_of
+from orchestration.audit import trail
+from orchestration.common.errors import UsageError
 from orchestration.core.dead_letters import MOST_AT_ONCE
 from orchestration.core.free_text import without_reason_for_pause
 from orchestration.core.privacy import Privacy
 from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.key_masks import mask_of
-from orchestration.dead_letters.entries import Entry, Kind
-from orchestration.errors import UsageError
+from orchestration.delivery import listing, payloads
+from orchestration.delivery.dead_letters.entries import Entry, Kind
+from orchestration.delivery.fates import Fate, fates_of
+from orchestration.delivery.listing import Item, Listing, Restart, Search
+from orchestration.health import overview
 from orchestration.outbox.alerts import UnsentAlert, unsent_alerts
 from orchestration.presets import map_entries
 
@@ -23,12 +25,12 @@ class Deliveries(Operations):
 
     def dead(self, search: Search, page: int = 1) -> Listing:
         with self._session.reading() as tx:
-            return deliveries.list_dead(tx, search, page)
+            return listing.list_dead(tx, search, page)
 
     def dead_entries(self, search: Search) -> list[Entry]:
         """All that match, for `dead_letters.resolve`."""
         with self._session.reading() as tx:
-            entries = deliveries.dead_entries(tx, search, MOST_AT_ONCE + 1)
+            entries = listing.dead_entries(tx, search, MOST_AT_ONCE + 1)
         if len(entries) > MOST_AT_ONCE:
             raise UsageError(f"more than {MOST_AT_ONCE:,} dead letters match; narrow the choice")
         return entries
@@ -36,11 +38,11 @@ class Deliveries(Operations):
     def failing(self, search: Search, page: int = 1) -> Listing:
         """Those that have failed, and that Upkeep is still trying."""
         with self._session.reading() as tx:
-            return deliveries.list_failing(tx, self._session.settings, search, page)
+            return listing.list_failing(tx, self._session.settings, search, page)
 
     def failing_item(self, kind: Kind, item_id: str) -> Item | None:
         with self._session.reading() as tx:
-            return deliveries.find_failing(tx, self._session.settings, kind, item_id)
+            return listing.find_failing(tx, self._session.settings, kind, item_id)
 
     def fates(self, items: Sequence[tuple[Kind, str]]) -> dict[tuple[Kind, str], Fate]:
         with self._session.reading() as tx:
@@ -48,7 +50,7 @@ class Deliveries(Operations):
 
     def restarts(self, order_id: str) -> list[Restart]:
         with self._session.reading() as tx:
-            return deliveries.restarts(tx, order_id)
+            return listing.restarts(tx, order_id)
 
     def payload(self, kind: Kind, item_id: str) -> payloads.Payload:
         """The view goes on record, under the item's key."""

@@ -6,16 +6,16 @@ from functools import partial
 
 import psycopg
 
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.core.session import Session
 from orchestration.database import Database
-from orchestration.dispatch import backlog
-from orchestration.dispatch.source import Source
-from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.source import Source
 from orchestration.health.daemon import Daemon, read_daemon
 from orchestration.health.stalls import Stall, StallFinder, daemon_stalls, words_of_error
 from orchestration.local.databases import running_dagster_database_url
 from orchestration.local.running import dagster_url_in_force
-from orchestration.redaction import describe
 from orchestration.settings import Settings
 from orchestration.settings.files import environment
 
@@ -45,7 +45,7 @@ def look_at_dagster(session: Session) -> tuple[Daemon, list[Stall]]:
 
 def _load_error(settings: Settings) -> str | None:
     """Dagster stores none, so its web server is asked."""
-    from orchestration.http import Caller  # `status` seldom needs it, and should start fast
+    from orchestration.common.http import Caller  # `status` seldom needs it, and should start fast
 
     url = f"{dagster_url_in_force(settings)}/graphql"
     with (
@@ -60,7 +60,7 @@ def _load_error(settings: Settings) -> str | None:
 
 
 def _has_due_work(session: Session, job: str) -> bool:
-    from orchestration.notifications import delivery
+    from orchestration.delivery.messages import delivery
 
     settings = session.settings
     if not (settings.job(job).enabled and settings.is_live(job)):

@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
+from orchestration.common.errors import NotApplicableError, UsageError
+from orchestration.common.wording import listed
 from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
-from orchestration.dead_letters import views
-from orchestration.dead_letters.entries import (
+from orchestration.delivery.dead_letters import views
+from orchestration.delivery.dead_letters.entries import (
     CauseGroup,
     Entry,
     Filter,
@@ -21,21 +23,19 @@ from orchestration.dead_letters.entries import (
     open_by_cause,
     open_targets,
 )
-from orchestration.dead_letters.resolution import Decision, Outcome, Resolution, Resolver
-from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
-from orchestration.dispatch.dead import date_entries
-from orchestration.dispatch.decisions import resolve_dispatches
-from orchestration.dispatch.source import Source
-from orchestration.errors import NotApplicableError, UsageError
-from orchestration.notifications.decisions import resolve_messages
-from orchestration.wording import listed
+from orchestration.delivery.dead_letters.resolution import Decision, Outcome, Resolution, Resolver
+from orchestration.delivery.messages.decisions import resolve_messages
+from orchestration.delivery.webhooks.attempts import LoggedAttempt, logged_attempts
+from orchestration.delivery.webhooks.dead import date_entries
+from orchestration.delivery.webhooks.decisions import resolve_dispatches
+from orchestration.delivery.webhooks.source import Source
 
 MOST_AT_ONCE = 100_000
 
 
 def _resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
     # It brings an HTTP client, which merely listing dead letters need not load.
-    from orchestration.orders.decisions import resolve_orders
+    from orchestration.delivery.orders.decisions import resolve_orders
 
     return resolve_orders(resolver, entries)
 

@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
+from orchestration.common.errors import UsageError
 from orchestration.core.session import Operations
 from orchestration.database.giving_way import patiently
 from orchestration.database.problems import refuse_on_errors
-from orchestration.dispatch import backlog, failing
-from orchestration.dispatch.attempts import LoggedAttempt, logged_attempts
-from orchestration.dispatch.bursts import alert_on_burst, unreported_burst
-from orchestration.dispatch.dead import settle
-from orchestration.dispatch.failing import DispatchView
-from orchestration.dispatch.fitting import checked_source
-from orchestration.dispatch.model import Tally
-from orchestration.dispatch.source import JOB, Source
-from orchestration.dispatch.sweep import sweep
-from orchestration.dispatch.targets import require_known
-from orchestration.errors import UsageError
+from orchestration.delivery.webhooks import backlog, failing
+from orchestration.delivery.webhooks.attempts import LoggedAttempt, logged_attempts
+from orchestration.delivery.webhooks.bursts import alert_on_burst, unreported_burst
+from orchestration.delivery.webhooks.dead import settle
+from orchestration.delivery.webhooks.failing import DispatchView
+from orchestration.delivery.webhooks.fitting import checked_source
+from orchestration.delivery.webhooks.model import Tally
+from orchestration.delivery.webhooks.source import JOB, Source
+from orchestration.delivery.webhooks.sweep import sweep
+from orchestration.delivery.webhooks.targets import require_known
 from orchestration.health.known_tables import lost_tables
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from orchestration.core.mapped import privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Session
-from orchestration.notifications.delivery import tell_recipients
+from orchestration.delivery.messages.delivery import tell_recipients
 from orchestration.privacy.progress import ErasureReport
 from orchestration.privacy.register import find_request
 from orchestration.privacy.scope import Scope

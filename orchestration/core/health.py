@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from orchestration.checks import Check, Finding
+from orchestration.audit.checks import Check, Finding
 from orchestration.core.daemon import look_at_dagster
 from orchestration.core.session import Operations
 from orchestration.database.problems import refuse_on_errors
+from orchestration.delivery.messages.direct import call_heartbeat
 from orchestration.health.checks import evaluate_checks, run_checks
 from orchestration.health.daemon import Daemon
 from orchestration.health.doctor import Note, daemon_note, examine
@@ -13,7 +14,6 @@ from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.metrics import render_metrics
 from orchestration.health.stalls import Stall
 from orchestration.local.running import other_jobs_in_force
-from orchestration.notifications.direct import call_heartbeat
 
 
 class Health(Operations):

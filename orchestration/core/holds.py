@@ -8,6 +8,7 @@ from datetime import date, datetime
 from functools import partial
 from uuid import UUID
 
+from orchestration.common.errors import UsageError
 from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
@@ -19,7 +20,6 @@ from orchestration.data_map.holds import register
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.holds.register import Hold
 from orchestration.database import Transaction
-from orchestration.errors import UsageError
 from orchestration.presets import map_entries
 from orchestration.privacy.erasure import complete_waiting
 from orchestration.privacy.held_people import hold_person

@@ -8,10 +8,10 @@ from datetime import timedelta
 
 from pydantic import JsonValue
 
+from orchestration.common.errors import UsageError
 from orchestration.core.session import Operations
 from orchestration.database import Queries
 from orchestration.database.leases import leased
-from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
-from orchestration.errors import ServiceError
-from orchestration.http import Caller
+from orchestration.common.errors import ServiceError
+from orchestration.common.http import Caller
 from orchestration.settings import Settings
 from orchestration.settings.jobs import SECONDS_TO_START
 

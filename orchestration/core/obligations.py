@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import psycopg
 
+from orchestration.common.errors import UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.core.session import Session
 from orchestration.data_map.holds.register import mask_ended_holds
-from orchestration.errors import UpkeepError
 from orchestration.privacy.obligations_file import update_file
-from orchestration.redaction import describe
 
 log = logging.getLogger("upkeep")
 

@@ -1,10 +1,10 @@
 """Restarting failed orders."""
 
 from orchestration.core.session import Operations
-from orchestration.orders import reprocessing
-from orchestration.orders.actions import OrderResult
-from orchestration.orders.backend import open_backend
-from orchestration.orders.ledger import Ledger
+from orchestration.delivery.orders import reprocessing
+from orchestration.delivery.orders.actions import OrderResult
+from orchestration.delivery.orders.backend import open_backend
+from orchestration.delivery.orders.ledger import Ledger
 
 
 class Orders(Operations):

@@ -2,8 +2,8 @@
 
 from orchestration.core.mapped import privacy_scope
 from orchestration.core.session import Operations
-from orchestration.notifications import delivery
-from orchestration.notifications.report import DeliveryReport
+from orchestration.delivery.messages import delivery
+from orchestration.delivery.messages.report import DeliveryReport
 from orchestration.outbox.messages import RECIPIENT
 from orchestration.privacy.settling import settle_all
 

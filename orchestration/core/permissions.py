@@ -3,7 +3,7 @@
 An operation that is not listed is refused to them all.
 """
 
-from orchestration.roles import Login, Role
+from orchestration.common.roles import Login, Role
 
 _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
     ("viewer",): {

@@ -6,12 +6,12 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.accounts.users import require_own_person
+from orchestration.common.errors import ForbiddenError, UsageError
 from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import parse_identifier, privacy_scope
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
-from orchestration.errors import ForbiddenError, UsageError
 from orchestration.privacy import decisions, erasure, register
 from orchestration.privacy.fingerprints import fingerprints_of
 from orchestration.privacy.progress import ErasureReport, Progress

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import date
 
 from orchestration.audit.verification import Verdict, verify_recent
+from orchestration.common.errors import NotFoundError
 from orchestration.core.session import Operations, Session
-from orchestration.errors import NotFoundError
-from orchestration.file_store import own_files
+from orchestration.data_map.file_store import own_files
+from orchestration.health.reports.figures import build_report
+from orchestration.health.reports.files import Evidence, report_files
 from orchestration.presets.overview import overview
 from orchestration.privacy.register import requests_open_between
-from orchestration.reports.figures import build_report
-from orchestration.reports.files import Evidence, report_files
 
 _PAGE = re.compile(r"reports/compliance-(\d{4}-\d\d-\d\d)\.html")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from uuid import UUID
 
+from orchestration.common.errors import UsageError
 from orchestration.core.erasing import carried_out
 from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.mapped import parse_identifier, privacy_scope
@@ -14,8 +15,7 @@ from orchestration.core.session import Operations
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.files.removing import due_owners
 from orchestration.database import Transaction
-from orchestration.errors import UsageError
-from orchestration.notifications import delivery
+from orchestration.delivery.messages import delivery
 from orchestration.privacy import decisions, erasure, recipients, register, settling
 from orchestration.privacy.people import require_known_kind
 from orchestration.privacy.progress import ErasureReport, Progress

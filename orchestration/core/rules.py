@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from orchestration.common.errors import NotFoundError
 from orchestration.core.erasing import carried_out
 from orchestration.core.mapped import privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
-from orchestration.errors import NotFoundError
 from orchestration.presets import all_rules
 from orchestration.presets.leads import scrubbing_again
 from orchestration.privacy.erasure import complete_waiting

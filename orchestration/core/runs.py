@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from orchestration.audit.chain import Link
+from orchestration.common.roles import Login
 from orchestration.core.launching import launch_unless_under_way
 from orchestration.core.reports import prune_reports
 from orchestration.core.session import Operations
-from orchestration.dispatch.backlog import live_sweeps
-from orchestration.history.pruning import prune_tables
-from orchestration.history.runs import last_successes, launcher_of, record_launch, record_run
+from orchestration.delivery.webhooks.backlog import live_sweeps
+from orchestration.health.history.pruning import prune_tables
+from orchestration.health.history.runs import last_successes, launcher_of, record_launch, record_run
 from orchestration.presets.leads import prune_warnings
 from orchestration.privacy.readiness import note_for_run
-from orchestration.roles import Login
 
 
 class Runs(Operations):

@@ -10,10 +10,10 @@ from pydantic.alias_generators import to_snake
 
 from orchestration.audit import Actor, record
 from orchestration.audit.chain import Link, seal
+from orchestration.common.errors import ForbiddenError
 from orchestration.core.permissions import SHOW_PERSONAL_DATA, refusal
 from orchestration.database import Database, Transaction
 from orchestration.database.migrate import require_migrated
-from orchestration.errors import ForbiddenError
 from orchestration.settings import Settings
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ import logging
 
 import psycopg
 
+from orchestration.common.errors import UpkeepError
 from orchestration.core.mapped import locked_archives, privacy_scope, renew_holds
 from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Operations
@@ -11,8 +12,7 @@ from orchestration.data_map.archives.record import unfound_batches
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.dispatch.fitting import note_source
-from orchestration.errors import UpkeepError
+from orchestration.delivery.webhooks.fitting import note_source
 from orchestration.onboarding.starter_file import draft_settings
 from orchestration.privacy.archived import has_archives
 

@@ -7,9 +7,9 @@ from orchestration.audit import Actor
 from orchestration.core.free_text import WITHHELD, may_read_free_text
 from orchestration.core.session import Operations
 from orchestration.database import Transaction
-from orchestration.dispatch import backlog, targets
-from orchestration.dispatch.source import Source
-from orchestration.dispatch.targets import Target
+from orchestration.delivery.webhooks import backlog, targets
+from orchestration.delivery.webhooks.source import Source
+from orchestration.delivery.webhooks.targets import Target
 
 
 class Targets(Operations):

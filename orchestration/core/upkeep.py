@@ -6,11 +6,11 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from orchestration.audit import Actor
+from orchestration.common.errors import ForbiddenError, UsageError
+from orchestration.common.redaction import one_line
 from orchestration.core.daemon import look_at_dagster
 from orchestration.core.session import Session
-from orchestration.errors import ForbiddenError, UsageError
 from orchestration.local.databases import application_database
-from orchestration.redaction import one_line
 from orchestration.settings import Settings
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from contextlib import closing
 from datetime import timedelta
 
 from orchestration.audit import Actor
+from orchestration.common.redaction import describe
 from orchestration.core.upkeep import Upkeep
+from orchestration.delivery.messages.direct import alert_directly, announce_recovery
 from orchestration.health.stalls import Stall
 from orchestration.local.children import Children, PartEndedError
-from orchestration.notifications.direct import alert_directly, announce_recovery
 from orchestration.outbox import Alert
-from orchestration.redaction import describe
 from orchestration.settings import Settings, load_settings
 
 _ACTOR = Actor("up")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import psycopg
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -15,7 +16,6 @@ from orchestration.data_map.related import RelatedLink
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.queries import compose
 from orchestration.database.selecting import select_keys
-from orchestration.errors import UsageError
 
 SQL = Queries(__file__)
 

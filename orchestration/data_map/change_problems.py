@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.data_map.pseudonyms import ERASED, Pseudonyms
@@ -16,7 +17,6 @@ from orchestration.database.problems import (
     unknown_column,
 )
 from orchestration.database.queries import compose, literal
-from orchestration.errors import UsageError
 
 
 def access_problems(tx: Transaction, change: Change, *, locks: bool) -> list[Problem]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from orchestration.audit.masking import UUID_TEXT
+from orchestration.common.wording import with_spans_replaced, words_of
 from orchestration.data_map.pseudonyms import PSEUDONYM
 from orchestration.database.catalog import Column
-from orchestration.wording import with_spans_replaced, words_of
 
 WITHHELD = "withheld"
 _NAME = re.compile(

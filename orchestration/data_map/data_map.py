@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.meanings import find_edges
 from orchestration.database import Table, Transaction, catalog
-from orchestration.errors import UpkeepError
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Literal
 
 from pydantic import SecretStr
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.data_map import MapEntry, MapLink
 

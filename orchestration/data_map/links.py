@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from orchestration.common.errors import ConflictError, UsageError
 from orchestration.data_map.fields import Field
 from orchestration.database import Table
 from orchestration.database.catalog import ForeignKey
 from orchestration.database.keys import Key
 from orchestration.database.queries import compose, expression, identifier, join, literal
-from orchestration.errors import ConflictError, UsageError
 from orchestration.settings.tables import LinkSetting
 
 Meaning = Literal["link", "owned_by", "refers_to", "related", "unstated"]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.links import (
     Link,
@@ -19,7 +20,6 @@ from orchestration.data_map.links import (
 )
 from orchestration.database.catalog import ForeignKey
 from orchestration.database.problems import Problem
-from orchestration.errors import UsageError
 from orchestration.settings.data_map import MapLink
 from orchestration.settings.values import suggestion
 

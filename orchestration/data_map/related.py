@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.links import Link, find_link
 from orchestration.database import Query, Table, Transaction
 from orchestration.database.catalog import ForeignKey
 from orchestration.database.queries import compose, identifier, join
 from orchestration.database.selecting import select_keys
-from orchestration.errors import UpkeepError
 from orchestration.settings.tables import LinkSetting
 
 

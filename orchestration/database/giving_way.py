@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import psycopg
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.queries import Queries
-from orchestration.errors import UpkeepError
 
 SQL = Queries(__file__)
 _SECONDS_BETWEEN_LOOKS = 0.15

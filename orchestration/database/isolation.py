@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import psycopg
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.connection import Transaction
 from orchestration.database.giving_way import GaveWayError
 from orchestration.database.queries import Queries
-from orchestration.errors import UpkeepError
 
 SQL = Queries(__file__)
 Item = TypeVar("Item")

@@ -8,9 +8,9 @@ from uuid import UUID, uuid4
 
 import psycopg
 
+from orchestration.common.errors import ConflictError
 from orchestration.database.connection import Database, Transaction
 from orchestration.database.queries import Queries
-from orchestration.errors import ConflictError
 
 SQL = Queries(__file__)
 

@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.connection import Database, Transaction
 from orchestration.database.queries import Queries, identifier
 from orchestration.database.tables import Table
-from orchestration.errors import UpkeepError
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
 

@@ -7,15 +7,15 @@ from typing import Literal
 
 import psycopg
 
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import describe
+from orchestration.common.wording import listed
 from orchestration.database import catalog
 from orchestration.database.connection import Transaction
 from orchestration.database.queries import Query, compose, join
 from orchestration.database.tables import Table
 from orchestration.database.triggers import triggered_writes
-from orchestration.errors import NotApplicableError, UpkeepError
-from orchestration.redaction import describe
 from orchestration.settings.tables import Expression
-from orchestration.wording import listed
 
 _TYPE_CATEGORIES = {"text": "SE", "integer": "N", "boolean": "B", "timestamptz": "D", "jsonb": "US"}
 _NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}

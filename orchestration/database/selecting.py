@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.connection import Transaction
 from orchestration.database.keys import Key
 from orchestration.database.queries import Query, compose
 from orchestration.database.tables import Table
-from orchestration.errors import UpkeepError
 
 
 def select_keys(

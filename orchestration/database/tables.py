@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from orchestration.common.errors import UsageError
 from orchestration.database.connection import Transaction
 from orchestration.database.keys import Key
 from orchestration.database.queries import Query, compose, expression, identifier, join
 from orchestration.database.table_facts import SQL, about, facts
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE, Kind
 from orchestration.settings.tables import Expression, KeyedTable, Source, TableMapping

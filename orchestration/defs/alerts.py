@@ -9,16 +9,16 @@ import psycopg
 from pydantic import Field
 
 from orchestration.audit import Actor
+from orchestration.common.errors import UsageError
+from orchestration.common.redaction import clean
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import DRY_RUN_TAG, RESULT_TAG, is_tagged, job_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
 from orchestration.defs.steps import tag_result, without_data_in_errors
-from orchestration.errors import UsageError
-from orchestration.redaction import clean
 from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG
-from orchestration.wording import counted
 
 JOB = "send_alert"
 _SECONDS_BETWEEN_OUTAGE_RUNS = 300  # of which one an hour alerts

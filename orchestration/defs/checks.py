@@ -5,17 +5,17 @@ from typing import Any
 
 import dagster as dg
 
-from orchestration.checks import Check, Finding
+from orchestration.audit.checks import Check, Finding
+from orchestration.common.errors import UpkeepError
+from orchestration.common.wording import listed
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import POSTGRES, OperatorConfig, job_options, schedule_for
 from orchestration.defs.keys import asset_key, asset_options, rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Context, add_to_result, console_link, repeat_result, run_step
 from orchestration.defs.summary import Summary
-from orchestration.errors import UpkeepError
 from orchestration.health.checks import all_checks
 from orchestration.settings import Settings
-from orchestration.wording import listed
 
 JOB = "check_compliance"
 _OP = "compliance_checks"

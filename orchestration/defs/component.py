@@ -5,8 +5,8 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from orchestration.common.errors import UsageError
 from orchestration.defs import assemble
-from orchestration.errors import UsageError
 from orchestration.settings import load_settings
 
 # The command and the console act on these too, and read them from the files alone.

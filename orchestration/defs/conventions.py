@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 from pydantic import Field
 
+from orchestration.common.errors import NotApplicableError
 from orchestration.defs.resource import UpkeepResource
-from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG
 

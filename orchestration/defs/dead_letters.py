@@ -8,19 +8,19 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
+from orchestration.common.errors import UsageError
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.core.dead_letters import Resolved, Selection
-from orchestration.dead_letters.entries import Filter, reference
-from orchestration.dead_letters.resolution import Resolution
 from orchestration.defs.conventions import POSTGRES, job_options
 from orchestration.defs.keys import asset_key, asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, table
-from orchestration.errors import UsageError
+from orchestration.delivery.dead_letters.entries import Filter, reference
+from orchestration.delivery.dead_letters.resolution import Resolution
 from orchestration.settings import Settings
-from orchestration.wording import counted
 
 JOB = "resolve_dead_letters"
 _MOST_IDS = 20

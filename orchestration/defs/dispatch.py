@@ -7,6 +7,9 @@ from contextlib import suppress
 import dagster as dg
 import psycopg
 
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import one_line
+from orchestration.common.wording import counted, listed
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_key
@@ -14,10 +17,7 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, is_launched_by_dagster, run_op
 from orchestration.defs.summary import Summary, by_group, totals
-from orchestration.errors import NotApplicableError, UpkeepError
-from orchestration.redaction import one_line
 from orchestration.settings import Settings
-from orchestration.wording import counted, listed
 
 JOB = "retry_dispatches"
 _MOST_IDS = 1000

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import (
     IDLE_TAG,
@@ -19,7 +20,6 @@ from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
 from orchestration.settings.jobs import HELPER_JOBS, JOB_TAG, QUEUE_SENSORS
-from orchestration.wording import counted
 
 JOB = "prune_history"
 _FREQUENT_JOBS = ("retry_dispatches", "reprocess_orders", "deliver_outbox", "send_alert")

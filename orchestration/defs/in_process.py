@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
+from orchestration.common.errors import UsageError
 from orchestration.defs import assemble, preview, report
 from orchestration.defs.alerts import failure_reason
 from orchestration.defs.steps import RESULT_KEY
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
 

@@ -8,8 +8,8 @@ from typing import TypedDict
 
 import dagster as dg
 
+from orchestration.common.errors import UsageError
 from orchestration.database import Table
-from orchestration.errors import UsageError
 from orchestration.presets import all_rules
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings

@@ -8,15 +8,15 @@ import dagster as dg
 import psycopg
 
 from orchestration.audit import Actor
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
-from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.settings import Settings
-from orchestration.wording import counted
 
 JOB = "reprocess_orders"
 _SECONDS_TO_LOOK = 20  # a tick has 60

@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import POSTGRES, OperatorConfig, job_options
 from orchestration.defs.keys import asset_options
@@ -10,7 +11,6 @@ from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.settings import Settings
-from orchestration.wording import counted
 
 JOB = "deliver_outbox"
 _OUTCOMES = ("sent", "logged", "postponed", "dead")

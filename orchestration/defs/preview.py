@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import dagster as dg
 from pydantic import Field
 
+from orchestration.common.errors import UsageError
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import job_options
 from orchestration.defs.keys import rules_with_tables
@@ -12,7 +13,6 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
 from orchestration.defs.steps import Events, run_op, tag_result
 from orchestration.defs.summary import Summary
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
 

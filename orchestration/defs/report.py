@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from orchestration.common.errors import UsageError
 from orchestration.core import Upkeep
 from orchestration.core.reports import FiguresByJob
 from orchestration.defs.conventions import (
@@ -22,7 +23,6 @@ from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.steps import run_step
 from orchestration.defs.summary import Summary
-from orchestration.errors import UsageError
 from orchestration.settings import Settings
 
 JOB = "report_compliance"

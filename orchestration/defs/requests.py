@@ -4,15 +4,15 @@ from functools import partial
 
 import dagster as dg
 
+from orchestration.common.errors import NotApplicableError
+from orchestration.common.wording import counted
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import OperatorConfig, job_options, schedule_for
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary
-from orchestration.errors import NotApplicableError
 from orchestration.settings import Settings
-from orchestration.wording import counted
 
 JOB = "follow_up_requests"
 _SENSOR = "requests_answered"

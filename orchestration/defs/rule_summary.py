@@ -2,12 +2,12 @@
 
 from datetime import date
 
+from orchestration.common.wording import counted
 from orchestration.defs.days import counts_by_day
 from orchestration.defs.summary import Rows, Summary
 from orchestration.retention.report import Report
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
-from orchestration.wording import counted
 
 
 def summarize(

@@ -10,11 +10,11 @@ from itertools import takewhile
 import dagster as dg
 import psycopg
 
-from orchestration import backoff
+from orchestration.common import backoff
+from orchestration.common.errors import NotApplicableError
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import IDLE_TAG, is_automatic, is_tagged, require_automatic
 from orchestration.defs.steps import without_data_in_errors
-from orchestration.errors import NotApplicableError
 from orchestration.health.stalls import BACKS_OFF, NOTHING_WAITS
 from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG, SECONDS_TO_START

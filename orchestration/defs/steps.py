@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import dagster as dg
 
 from orchestration.audit import Actor
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import describe, one_line
 from orchestration.core import Upkeep
 from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG, RESULT_TAG
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.summary import Summary
-from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.local.storage import HEAD_TAG
-from orchestration.redaction import describe, one_line
 from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG, OPERATOR_TAG
 

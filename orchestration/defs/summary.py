@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from orchestration.redaction import one_line
-from orchestration.wording import listed
+from orchestration.common.redaction import one_line
+from orchestration.common.wording import listed
 
 _MOST_IDS = 50
 _MOST_TABLE_ROWS = 200

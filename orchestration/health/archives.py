@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestration.checks import CheckContext, Finding
+from orchestration.audit.checks import CheckContext, Finding
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.wording import counted, listed
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.layouts import renew_layouts
 from orchestration.data_map.archives.record import PATIENT, Archives, totals, unfound_batches
@@ -12,10 +14,8 @@ from orchestration.data_map.archives.stocktaking import absent_files
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
 from orchestration.database.problems import Problem
-from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.presets import map_entries
 from orchestration.settings import Settings
-from orchestration.wording import counted, listed
 
 
 def missing_archived_files(context: CheckContext) -> Finding:

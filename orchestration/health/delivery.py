@@ -11,17 +11,18 @@ import psycopg
 from pydantic import SecretStr
 
 from orchestration.audit import Actor
+from orchestration.common.errors import NotApplicableError, ServiceError, UpkeepError
+from orchestration.common.wording import counted
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error
-from orchestration.dispatch import backlog
-from orchestration.dispatch.fitting import source_problems
-from orchestration.dispatch.source import JOB, Source
-from orchestration.errors import NotApplicableError, ServiceError, UpkeepError
-from orchestration.notifications.mail_table import MailTable
-from orchestration.notifications.smtp import Smtp
-from orchestration.notifications.web import Telegram
-from orchestration.orders.backend import Backend, open_backend
-from orchestration.orders.reprocessing import reprocess
+from orchestration.delivery.messages.mail_table import MailTable
+from orchestration.delivery.messages.smtp import Smtp
+from orchestration.delivery.messages.web import Telegram
+from orchestration.delivery.orders.backend import Backend, open_backend
+from orchestration.delivery.orders.reprocessing import reprocess
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.fitting import source_problems
+from orchestration.delivery.webhooks.source import JOB, Source
 from orchestration.outbox.messages import (
     HOW_TO_SET,
     alert_channels,
@@ -31,7 +32,6 @@ from orchestration.outbox.messages import (
 from orchestration.settings import Settings
 from orchestration.settings.credentials import signing_key
 from orchestration.settings.durations import format_duration
-from orchestration.wording import counted
 
 _URLS = ("slack_webhook_url", "ticket_webhook_url", "customer_webhook_url", "heartbeat_url")
 _SECRET_BYTES = range(24, 65)

@@ -7,21 +7,21 @@ from typing import Literal
 
 import psycopg
 
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.database import Database, Table
 from orchestration.database.migrate import pending_migrations
 from orchestration.database.problems import (
     Problem,
     table_problems,
 )
-from orchestration.dispatch.queue_table import dispatch_table
-from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.delivery.webhooks.queue_table import dispatch_table
 from orchestration.health.daemon import Daemon
 from orchestration.health.delivery import channel_problems, order_findings, sweep_findings
 from orchestration.health.privacy import privacy_findings
 from orchestration.health.rules import meaning_findings, rule_findings
 from orchestration.health.sweep_trial import sweep_trial
 from orchestration.presets import all_rules
-from orchestration.redaction import describe
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
 

@@ -5,8 +5,8 @@ A table that the settings name must exist in any case. These are the ones that a
 
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem
-from orchestration.dispatch.queue_table import dispatch_table
-from orchestration.dispatch.source import JOB as SWEEP
+from orchestration.delivery.webhooks.queue_table import dispatch_table
+from orchestration.delivery.webhooks.source import JOB as SWEEP
 from orchestration.presets import all_rules
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from orchestration.common.errors import MissingTableError, NotApplicableError
 from orchestration.database import Transaction
-from orchestration.dispatch import targets
-from orchestration.dispatch.attempts import TargetTotal, target_totals
-from orchestration.dispatch.source import Source
-from orchestration.dispatch.targets import TargetLoad
-from orchestration.errors import MissingTableError, NotApplicableError
+from orchestration.delivery.pauses.paths import paused_paths
+from orchestration.delivery.webhooks import targets
+from orchestration.delivery.webhooks.attempts import TargetTotal, target_totals
+from orchestration.delivery.webhooks.source import Source
+from orchestration.delivery.webhooks.targets import TargetLoad
 from orchestration.outbox.messages import channels_that_are_set
-from orchestration.pausing.paths import paused_paths
 from orchestration.settings import Settings
 
 # Rows can name any number of targets, and each label is a time series.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from orchestration.common.errors import UpkeepError
+from orchestration.common.wording import counted, listed
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.files.folder import folders_of
 from orchestration.data_map.holds.locating import locate_holds
@@ -10,7 +12,6 @@ from orchestration.data_map.meanings import question_about, section_of
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Database, Transaction
 from orchestration.database.problems import Problem, has_error, missing_index, missing_rights
-from orchestration.errors import UpkeepError
 from orchestration.health.archives import archive_findings
 from orchestration.presets import map_entries
 from orchestration.privacy.erasing import erasing_problems
@@ -18,7 +19,6 @@ from orchestration.privacy.people import reading_problems
 from orchestration.privacy.recipients import sending_problems
 from orchestration.privacy.unmapped import edges_of_rules_alone
 from orchestration.settings import Settings
-from orchestration.wording import counted, listed
 
 
 def privacy_findings(database: Database, settings: Settings) -> Iterator[Problem | str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from orchestration.audit import Actor
+from orchestration.common.errors import NotApplicableError
+from orchestration.common.wording import counted
 from orchestration.database import Database, Table
 from orchestration.database.problems import Problem, has_error, table_problems
-from orchestration.errors import NotApplicableError
 from orchestration.presets import leads
 from orchestration.presets.meanings import meanings_of
 from orchestration.retention.decisions import open_decisions
@@ -17,7 +18,6 @@ from orchestration.retention.rule import Rule
 from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings
 from orchestration.settings.reference import REFERENCE
-from orchestration.wording import counted
 
 
 def rule_findings(database: Database, settings: Settings, rule: Rule) -> Iterator[Problem | str]:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
+from orchestration.common.redaction import clean
+from orchestration.common.wording import counted, listed
 from orchestration.database import Queries, Transaction
 from orchestration.health.daemon import Daemon
-from orchestration.redaction import clean
 from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG, QUEUE_SENSORS, SENSORS
-from orchestration.wording import counted, listed
 
 SQL = Queries(__file__, "dagster_tables.sql")
 # A queue's sensor skips a tick with these words.

@@ -3,16 +3,16 @@
 from dataclasses import astuple, dataclass, field
 from datetime import datetime
 
+from orchestration.common.errors import MissingTableError, NotApplicableError
 from orchestration.database import Transaction
-from orchestration.dead_letters.entries import open_by_kind
-from orchestration.dispatch import backlog
-from orchestration.dispatch.source import Source
-from orchestration.errors import MissingTableError, NotApplicableError
+from orchestration.delivery.dead_letters.entries import open_by_kind
+from orchestration.delivery.pauses.paths import PausedPath, paused_paths
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.source import Source
 from orchestration.health.daemon import Daemon
+from orchestration.health.history.runs import last_successes
 from orchestration.health.stalls import Stall
-from orchestration.history.runs import last_successes
 from orchestration.outbox.messages import Unsendable, unsendable, waiting_by_channel
-from orchestration.pausing.paths import PausedPath, paused_paths
 from orchestration.settings import Settings
 
 RED_CHECK = "check "  # how its name begins in `upkeep.troubles`

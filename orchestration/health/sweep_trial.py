@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
+from orchestration.common.redaction import describe
 from orchestration.database import Database, Transaction
 from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import Problem, has_error, rights_that_triggers_lack
 from orchestration.database.queries import compose
-from orchestration.dispatch.fitting import source_problems
-from orchestration.dispatch.rows import Change, RowWriter, lock_rows
-from orchestration.dispatch.source import Source
-from orchestration.dispatch.unreadable import unreadable_problems
-from orchestration.redaction import describe
+from orchestration.delivery.webhooks.fitting import source_problems
+from orchestration.delivery.webhooks.rows import Change, RowWriter, lock_rows
+from orchestration.delivery.webhooks.source import Source
+from orchestration.delivery.webhooks.unreadable import unreadable_problems
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
 

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 
 OLDEST_VERSION = 14
 _INSTALLED = (

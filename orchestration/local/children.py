@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.local import process_groups
-from orchestration.redaction import describe
 
 _SECONDS_FOR_A_THREAD = 20
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from orchestration.local_files import write_file
+from orchestration.common.local_files import write_file
 from orchestration.settings import Settings
 from orchestration.settings.files import environment
 

@@ -4,9 +4,9 @@ import atexit
 from functools import cache
 from pathlib import Path
 
+from orchestration.common.errors import UsageError
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.errors import UsageError
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.settings import Settings
 

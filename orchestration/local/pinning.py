@@ -6,7 +6,7 @@
 import os
 import sys
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.settings import Settings, load_settings
 from orchestration.settings.files import env_file, environment, pinned, require_env_file_in_utf8
 

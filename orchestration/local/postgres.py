@@ -18,7 +18,7 @@ from typing import IO, Any
 import psycopg
 from psycopg import sql
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from orchestration.local.binaries import find_binaries
 from orchestration.local.server_lock import ServerLock
 

@@ -4,10 +4,10 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestration.errors import UsageError
-from orchestration.local_files import is_locked
+from orchestration.common.errors import UsageError
+from orchestration.common.local_files import is_locked
+from orchestration.common.wording import listed
 from orchestration.settings import Settings
-from orchestration.wording import listed
 
 _LOCK_FILE = "dev.lock"
 _URL_FILE = "dagster.url"

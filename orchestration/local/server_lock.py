@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestration.local_files import is_locked
+from orchestration.common.local_files import is_locked
 
 _SOCKET_LINE = 4  # of postmaster.pid, from 0
 

@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 import httpx
 from yarl import URL
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
+from orchestration.common.redaction import clean
 from orchestration.local.children import Children
 from orchestration.local.dagster_home import dagster_home
 from orchestration.local.databases import dagster_database_url
-from orchestration.redaction import clean
 from orchestration.settings import Settings
 from orchestration.settings.files import pinned
 

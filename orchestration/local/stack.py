@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from orchestration.accounts.developer import developer_link
+from orchestration.common.errors import UsageError
 from orchestration.database.migrate import migrate
-from orchestration.errors import UsageError
 from orchestration.local.children import Children
 from orchestration.local.databases import application_database
 from orchestration.local.demo import running_demo

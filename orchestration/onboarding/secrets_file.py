@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from dotenv import set_key
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.settings import Settings
 from orchestration.settings.files import ENV_FILE, env_file, require_env_file_in_utf8
 

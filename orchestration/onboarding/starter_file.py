@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from orchestration.common.redaction import one_line
 from orchestration.data_map.links import as_setting
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, is_of_kind, missing_rights, quoted
@@ -12,7 +13,6 @@ from orchestration.onboarding.queue_draft import draft_queue
 from orchestration.onboarding.toml_text import as_toml
 from orchestration.presets.meanings import meanings_of
 from orchestration.privacy.detectors import looks_personal
-from orchestration.redaction import one_line
 from orchestration.settings.reference import REFERENCE
 
 _OTHER_NAMES = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from orchestration.audit import Actor
+from orchestration.common.redaction import one_line
 from orchestration.database import Queries, Transaction
 from orchestration.outbox.messages import Channel, Message, alert_channels, conditions, queue
-from orchestration.redaction import one_line
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

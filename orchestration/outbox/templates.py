@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from orchestration.errors import UsageError
-from orchestration.redaction import one_line
+from orchestration.common.errors import UsageError
+from orchestration.common.redaction import one_line
 from orchestration.settings import Settings
 
 _DATE_FORMATS = {"de": "%d.%m.%Y", "en": "%Y-%m-%d"}

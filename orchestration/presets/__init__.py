@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from orchestration.checks import Check
+from orchestration.audit.checks import Check
 from orchestration.data_map.entries import Entry, entry_of, merged
 from orchestration.presets import imports, lead_checks, leads
 from orchestration.retention.checks import progress_checks

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from orchestration.checks import Check
+from orchestration.audit.checks import Check
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import personal_in_map
 from orchestration.database import Queries, Table

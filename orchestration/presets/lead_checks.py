@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from orchestration.checks import Check, CheckContext, Finding
+from orchestration.audit.checks import Check, CheckContext, Finding
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Query

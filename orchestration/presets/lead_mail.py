@@ -8,9 +8,9 @@ from typing import Any, Literal
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from orchestration.common.errors import UsageError
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem, statement_problems, table_problems
-from orchestration.errors import UsageError
 from orchestration.outbox import Message
 from orchestration.outbox.messages import recipient_id_of_user
 from orchestration.outbox.templates import Rendered, Templates

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from orchestration.audit.events import Event
+from orchestration.common.wording import counted
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import Entry, entry_of, personal_in_map
 from orchestration.data_map.fields import AnyTreatment
@@ -22,7 +23,6 @@ from orchestration.retention.times import times_of
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 from orchestration.settings.tables import Constant, Treatment
-from orchestration.wording import counted
 
 SQL = Queries(__file__, "leads.sql")
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from orchestration.common.wording import counted, listed
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.queries import compose, identifier, literal
 from orchestration.settings.reference import REFERENCE
-from orchestration.wording import counted, listed
 
 _STATE_COLUMN = re.compile("status|state|stage|phase|stufe|zustand", re.IGNORECASE)
 _WORDS = {

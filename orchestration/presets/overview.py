@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
 from orchestration.presets import all_rules, map_entries

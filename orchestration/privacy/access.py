@@ -9,8 +9,8 @@ from uuid import UUID
 
 from orchestration.audit import record
 from orchestration.audit.actions import Action
+from orchestration.common.errors import ConflictError, ServiceError, UsageError
 from orchestration.database import Transaction
-from orchestration.errors import ConflictError, ServiceError, UsageError
 from orchestration.privacy import decisions, register
 from orchestration.privacy.access_rows import OpenQuestionError, Selection, find_rows
 from orchestration.privacy.other_identifier import require_same_person

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 from orchestration.audit.masking import in_order
+from orchestration.common.wording import listed
 from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.walk import Rows, add_rows, everything_of
 from orchestration.database.giving_way import patiently
@@ -41,7 +42,6 @@ from orchestration.privacy.verdict.leftovers import Leftovers
 from orchestration.privacy.verdict.notes import Notes
 from orchestration.privacy.verdict.sought import add_sought, as_sought
 from orchestration.privacy.verdict.telling import telling_in
-from orchestration.wording import listed
 
 # What to do with archived rows that may be the person's, or somebody else's.
 Undecided = Literal["ask", "include", "omit"]

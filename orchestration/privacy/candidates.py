@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from orchestration.audit.masking import spellings
+from orchestration.common.errors import UsageError
+from orchestration.common.wording import listed
 from orchestration.data_map.archives.reading import Reader
 from orchestration.data_map.archives.record import Archives
 from orchestration.data_map.data_map import DataMap
@@ -12,7 +14,6 @@ from orchestration.data_map.names import NameReader
 from orchestration.data_map.walk import Row, below, by_label, people_behind
 from orchestration.database import Transaction
 from orchestration.database.keys import meant_by
-from orchestration.errors import UsageError
 from orchestration.privacy.claims import Claimant
 from orchestration.privacy.erasure_records import erasures_about
 from orchestration.privacy.fingerprints import Matcher
@@ -27,7 +28,6 @@ from orchestration.privacy.traces import (
     differing_kinds,
     may_be_a_household,
 )
-from orchestration.wording import listed
 
 ALL, NONE = "all", "none"
 SET_ASIDE = "has the identifier too, and was not chosen"

@@ -3,9 +3,9 @@
 from orchestration.audit import record
 from orchestration.audit.actions import Action
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.common.errors import ConflictError, UsageError
 from orchestration.data_map.identities import fingerprint
 from orchestration.database import Transaction
-from orchestration.errors import ConflictError, UsageError
 from orchestration.privacy import erasure_records, register
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import phonenumbers
 from stdnum import iban, luhn
 
-from orchestration.wording import words_of
+from orchestration.common.wording import words_of
 
 _ADDRESS = re.compile(
     r"(?<![\w.+-])(?<!//)[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}(?![\w-]|:[\w~/]|\.\w)"

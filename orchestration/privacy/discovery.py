@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestration.common.wording import words_of
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
 from orchestration.database.queries import compose, identifier, join
 from orchestration.privacy.detectors import DETECTORS, Detector
-from orchestration.wording import words_of
 
 SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 4000

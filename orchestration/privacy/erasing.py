@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from orchestration.common.redaction import describe
 from orchestration.data_map.change_problems import access_problems, change_problems
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
@@ -20,7 +21,6 @@ from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.problems import Problem, has_error
 from orchestration.database.queries import compose
 from orchestration.privacy.person import Person
-from orchestration.redaction import describe
 
 
 @dataclass

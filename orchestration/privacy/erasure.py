@@ -7,6 +7,7 @@ from uuid import UUID
 
 from orchestration.audit import record
 from orchestration.audit.masking import spellings
+from orchestration.common.errors import ConflictError
 from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -14,7 +15,6 @@ from orchestration.database import Transaction
 from orchestration.database.giving_way import patiently
 from orchestration.database.keys import meant_by
 from orchestration.database.problems import refuse_on_errors
-from orchestration.errors import ConflictError
 from orchestration.privacy import (
     decisions,
     erasure_records,

@@ -7,8 +7,8 @@ from typing import get_args
 from uuid import UUID
 
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ConflictError
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError
 from orchestration.privacy import register
 from orchestration.privacy.fingerprints import Erasure, fingerprints_of
 from orchestration.privacy.identifiers import Identifier

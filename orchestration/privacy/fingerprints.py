@@ -11,11 +11,11 @@ from uuid import UUID, uuid4
 from pydantic import AwareDatetime, BaseModel, FailFast, Field, field_validator
 
 from orchestration.audit.hashing_keys import LOCAL_KEY_FILE, current_key, key_id, known_keys
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.archives.owners import SHORT
 from orchestration.data_map.archives.traits import Traits
 from orchestration.data_map.identities import fingerprint
 from orchestration.data_map.pseudonyms import Pseudonyms
-from orchestration.errors import UpkeepError
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 

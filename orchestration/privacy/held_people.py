@@ -6,12 +6,12 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.audit.actions import Action
+from orchestration.common.errors import NotFoundError
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.register import Hold
 from orchestration.database import Queries, Transaction
 from orchestration.database.giving_way import patiently
-from orchestration.errors import NotFoundError
 from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import Match, as_rows, find_matches, look_up

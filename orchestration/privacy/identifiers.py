@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from email.utils import getaddresses
 from typing import Self
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.identities import (
     EXTENSION,
     is_valid,
@@ -13,7 +14,6 @@ from orchestration.data_map.identities import (
     spellings_of,
 )
 from orchestration.data_map.pseudonyms import Pseudonyms, visible
-from orchestration.errors import UsageError
 
 MOST_CHARACTERS = 1000
 _OTHER_DIGITS = r"[\u0660-\u0669\u06f0-\u06f9\uff10-\uff19]{2}"  # Arabic and full-width ones

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from orchestration.common.wording import with_spans_replaced
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.executor import Executor, Task
@@ -12,7 +13,6 @@ from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
 from orchestration.privacy.verdict.sought import Hit, Sought
 from orchestration.settings.data_map import Replacement
-from orchestration.wording import with_spans_replaced
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from uuid import UUID
 
+from orchestration.common.wording import with_spans_replaced
 from orchestration.database import Transaction
 from orchestration.privacy import register
 from orchestration.privacy.register import SQL, Request
 from orchestration.privacy.verdict.sought import Sought
-from orchestration.wording import with_spans_replaced
 
 
 def cut_out_names(tx: Transaction, sought: Sought, erasure: UUID) -> None:

@@ -6,10 +6,10 @@ from uuid import UUID
 from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from orchestration.audit import record
+from orchestration.common.errors import UsageError
 from orchestration.data_map.holds.locating import renew_numbers
 from orchestration.data_map.holds.register import Hold, list_holds, restore_holds
 from orchestration.database import Transaction
-from orchestration.errors import UsageError
 from orchestration.privacy.candidates import Candidates
 from orchestration.privacy.erasure_records import list_erasures, register_erasures
 from orchestration.privacy.exported_requests import (

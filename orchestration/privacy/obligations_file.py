@@ -1,8 +1,8 @@
 """Keeps `obligations.json` up to date, and holds the database against it."""
 
+from orchestration.common.errors import ConflictError, NotFoundError
+from orchestration.data_map.file_store import own_files
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError, NotFoundError
-from orchestration.file_store import own_files
 from orchestration.privacy.obligations import Obligations, export_obligations, parse_obligations
 from orchestration.settings import Settings
 

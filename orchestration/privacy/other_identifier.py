@@ -1,9 +1,9 @@
 """Guards a request that is carried out under another identifier than it was entered with."""
 
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.common.errors import UsageError
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
-from orchestration.errors import UsageError
 from orchestration.privacy import register
 from orchestration.privacy.fingerprints import Erasure, Matcher, fingerprints_of
 from orchestration.privacy.identifiers import Identifier

@@ -6,11 +6,11 @@ from contextlib import suppress
 from itertools import chain
 from uuid import UUID
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.names import NameReader, Names
 from orchestration.data_map.walk import Row, people_behind
 from orchestration.database import Transaction
-from orchestration.errors import UsageError
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.people import as_rows, find_matches
 from orchestration.privacy.traces import Traces

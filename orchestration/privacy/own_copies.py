@@ -7,7 +7,7 @@ from orchestration.audit.masking import spellings
 from orchestration.data_map.walk import Rows
 from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.queries import compose, identifier
-from orchestration.dead_letters.resolution import close_recovered
+from orchestration.delivery.dead_letters.resolution import close_recovered
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -29,7 +30,6 @@ from orchestration.database.problems import (
     table_problems,
 )
 from orchestration.database.queries import compose
-from orchestration.errors import UsageError
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings

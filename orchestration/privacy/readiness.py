@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from orchestration.audit.hashing_keys import pseudonym_keys
+from orchestration.common.errors import ConflictError
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import Problem, refuse_on_errors
-from orchestration.errors import ConflictError
 from orchestration.privacy.people import reading_problems
 from orchestration.privacy.scope import Scope
 from orchestration.settings import Settings

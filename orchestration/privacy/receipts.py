@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import Field
 
 from orchestration.audit.masking import KeyMask, in_order
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction

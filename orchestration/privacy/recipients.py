@@ -9,6 +9,7 @@ from datetime import datetime
 from uuid import UUID, uuid5
 
 from orchestration.audit import record
+from orchestration.common.errors import ConflictError, NotFoundError
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.values import archived_values
@@ -19,7 +20,6 @@ from orchestration.data_map.field_values import read_values
 from orchestration.data_map.walk import Rows
 from orchestration.database import Queries, Table, Transaction
 from orchestration.database.problems import Problem
-from orchestration.errors import ConflictError, NotFoundError
 from orchestration.outbox import Message, queue
 from orchestration.outbox.messages import RECIPIENT
 from orchestration.privacy.fingerprints import Matcher

@@ -11,9 +11,9 @@ from dateutil.relativedelta import relativedelta
 from pydantic import AwareDatetime, Field, computed_field
 
 from orchestration.audit import Actor, record
-from orchestration.camel_case import CamelModel
+from orchestration.common.camel_case import CamelModel
+from orchestration.common.errors import ConflictError, NotFoundError, UsageError
 from orchestration.database import Queries, Transaction
-from orchestration.errors import ConflictError, NotFoundError, UsageError
 from orchestration.privacy.fingerprints import fingerprints_of, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.receipts import THE_HOLD, Acceptance, Receipt, State, reference

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from uuid import UUID
 
+from orchestration.common.wording import with_spans_replaced
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.in_text import ENCODED, identities_in, places_in
-from orchestration.wording import with_spans_replaced
 
 # Any other id, such as 17, would be found everywhere.
 SEARCHED_KINDS = {"email", "phone"}

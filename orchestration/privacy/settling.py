@@ -6,7 +6,7 @@ from uuid import UUID
 from orchestration.audit import record
 from orchestration.data_map.files.removing import FileRemover, Outcome, count_files
 from orchestration.database import Transaction
-from orchestration.dead_letters.resolution import close_recovered
+from orchestration.delivery.dead_letters.resolution import close_recovered
 from orchestration.outbox.messages import TABLE
 from orchestration.privacy import erasure_records, recipients, register
 from orchestration.privacy.progress import ErasureReport

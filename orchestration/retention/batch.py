@@ -11,6 +11,7 @@ from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.audit.events import publish
 from orchestration.audit.masking import KeyMask
+from orchestration.common.redaction import describe
 from orchestration.data_map.along import chosen_for, pinned
 from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.archives.writing import BatchArchive, Destination
@@ -29,7 +30,6 @@ from orchestration.database.problems import Problem, refuse_on_errors
 from orchestration.database.queries import Query, Template, compose, identifier, join, literal
 from orchestration.database.triggers import has_triggers, observed_writes
 from orchestration.outbox import queue
-from orchestration.redaction import describe
 from orchestration.retention.own_references import branches
 from orchestration.retention.rule import DueRow, Rule
 from orchestration.retention.side_effects import unstated_copies

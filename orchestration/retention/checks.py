@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from orchestration.checks import Check, CheckContext, Finding
+from orchestration.audit.checks import Check, CheckContext, Finding
+from orchestration.common.errors import NotApplicableError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database.problems import require_present
 from orchestration.database.queries import Queries, Query, Template, compose, join
-from orchestration.errors import NotApplicableError
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings

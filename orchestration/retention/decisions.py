@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
+from orchestration.common.wording import listed
 from orchestration.database import Transaction, catalog
 from orchestration.database.problems import Problem
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
-from orchestration.wording import listed
 
 
 def open_decisions(tx: Transaction, settings: Settings, rule: Rule, rows: int) -> list[Problem]:

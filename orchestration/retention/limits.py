@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
+from orchestration.common.errors import ConflictError, UpkeepError
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
-from orchestration.errors import ConflictError, UpkeepError
 from orchestration.retention.rule import Rule
 from orchestration.retention.spool import Batch
 

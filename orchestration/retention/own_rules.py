@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from orchestration.audit.actions import Action
-from orchestration.checks import Check
+from orchestration.audit.checks import Check
+from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import personal_in_map
 from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.problems import Problem
 from orchestration.database.queries import compose, expression, identifier, literal
-from orchestration.errors import UsageError
 from orchestration.outbox import Message
 from orchestration.outbox.templates import Rendered, Templates
 from orchestration.retention.checks import keyed_check, overdue_check, warning_check

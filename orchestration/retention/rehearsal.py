@@ -5,9 +5,10 @@ from functools import partial
 from itertools import islice
 from zoneinfo import ZoneInfo
 
+from orchestration.common.errors import UpkeepError
+from orchestration.common.wording import counted, listed
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.giving_way import patiently
-from orchestration.errors import UpkeepError
 from orchestration.retention.batch import Batcher, Outcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import replica_lag, require_allowed_share, rows_in_table
@@ -18,7 +19,6 @@ from orchestration.retention.side_effects import (
     writes_by_triggers,
 )
 from orchestration.retention.spool import Spool
-from orchestration.wording import counted, listed
 
 SQL = Queries(__file__)
 

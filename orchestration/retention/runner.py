@@ -11,12 +11,12 @@ from functools import partial
 from itertools import chain, islice
 
 from orchestration.audit import Actor
+from orchestration.common.errors import UpkeepError
+from orchestration.common.garbage import collecting_seldom
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Database
 from orchestration.database.giving_way import patiently
 from orchestration.database.problems import has_error, refuse_on_errors
-from orchestration.errors import UpkeepError
-from orchestration.garbage import collecting_seldom
 from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import paced, require_allowed_share, with_rests

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 
+from orchestration.common.wording import listed
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.erased import treatments_of
@@ -11,7 +12,6 @@ from orchestration.database import Transaction, catalog
 from orchestration.database.problems import Problem, quoted
 from orchestration.database.triggers import TriggeredWrite, triggered_writes
 from orchestration.retention.rule import Rule
-from orchestration.wording import listed
 
 
 def delete_problems(

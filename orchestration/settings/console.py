@@ -6,7 +6,7 @@ from urllib.parse import urlencode, urlsplit
 
 from pydantic import Field, model_validator
 
-from orchestration.roles import ROLES, Role
+from orchestration.common.roles import ROLES, Role
 from orchestration.settings.credentials import HttpUrl, Secret
 from orchestration.settings.durations import Period
 from orchestration.settings.values import Section, Text

@@ -13,7 +13,7 @@ import webencodings
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.settings.snapshot import Snapshot
 
 DEFAULT_FILE = Path("upkeep.toml")

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import SettingsError
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.settings.files import environment
 from orchestration.settings.root import Settings
 from orchestration.settings.snapshot import Snapshot

@@ -18,7 +18,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from orchestration.errors import NotApplicableError, UsageError
+from orchestration.common.errors import NotApplicableError, UsageError
 from orchestration.settings import delivery, sections
 from orchestration.settings.console import ConsoleSettings
 from orchestration.settings.credentials import (

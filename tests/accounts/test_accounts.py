@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from orchestration.errors import ConflictError, ForbiddenError, UsageError
+from orchestration.common.errors import ConflictError, ForbiddenError, UsageError
 from tests.support.application import everything_in
 from tests.support.processes import at_once
 

@@ -5,10 +5,10 @@ import inspect
 import pytest
 
 from orchestration.audit import Actor
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.roles import ROLES, Login
 from orchestration.core.permissions import ROLES_NEEDED, SHOW_PERSONAL_DATA
 from orchestration.core.session import Operations
-from orchestration.errors import ForbiddenError
-from orchestration.roles import ROLES, Login
 
 
 def signed_in(upkeep, *roles):

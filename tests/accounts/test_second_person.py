@@ -3,8 +3,8 @@
 import pytest
 
 from orchestration.audit import Actor
+from orchestration.common.errors import ForbiddenError
 from orchestration.core import accounts
-from orchestration.errors import ForbiddenError
 
 ADDRESS, OWN, KNOWN = "x@example.org", "the owner's password", "the admin knows this"
 OFFICER = "privacy_officer"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestration.errors import ServiceError
+from orchestration.common.errors import ServiceError
 from tests.support.archives import (
     back_up,
     declare,

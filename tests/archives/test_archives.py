@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from tests.support.application import everything_in
 from tests.support.archives import archived_text, declare
 from tests.support.shop import ADDRESS, rows_by_table

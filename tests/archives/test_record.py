@@ -8,9 +8,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from orchestration.common.errors import ServiceError
 from orchestration.data_map.archives.folders import ArchiveFolder
 from orchestration.data_map.archives.record import Archives
-from orchestration.errors import ServiceError
 from tests.support.application import everything_in
 from tests.support.archives import (
     ITEMS,

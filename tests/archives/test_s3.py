@@ -11,8 +11,8 @@ import pyarrow.dataset
 import pytest
 from s3fs import S3FileSystem
 
-from orchestration.errors import ServiceError
-from orchestration.file_store import FileStore
+from orchestration.common.errors import ServiceError
+from orchestration.data_map.file_store import FileStore
 from tests.support.archives import access, declare, erase, restore, retry
 from tests.support.helpers import eventually, free_port
 from tests.support.processes import started

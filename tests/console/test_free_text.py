@@ -2,7 +2,7 @@
 
 import json
 
-from orchestration.orders.service import Failure
+from orchestration.delivery.orders.service import Failure
 from tests.support.console import notice, words
 from tests.support.servers import AUTHORIZED
 

@@ -6,10 +6,10 @@ import zipfile
 import pytest
 
 from orchestration.audit import Actor, record
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.roles import Login
 from orchestration.console.diagram import lay_out
-from orchestration.errors import ForbiddenError
 from orchestration.presets.overview import TableOverview
-from orchestration.roles import Login
 from tests.support.application import everything_in
 from tests.support.archives import declare
 from tests.support.console import notice, words

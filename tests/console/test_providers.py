@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestration.errors import ConflictError, NotFoundError, UsageError
+from orchestration.common.errors import ConflictError, NotFoundError, UsageError
 from tests.support.console import add_user, words
 from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET, Provider
 

@@ -2,8 +2,7 @@ import html
 import re
 from uuid import UUID, uuid4
 
-from orchestration.audit import Actor, record
-from orchestration.browsing import trail
+from orchestration.audit import Actor, record, trail
 from tests.support.console import words
 
 REQUEST, REFERENCE = UUID("1a2b3c4d-5e6f-4000-8000-000000000000"), "REQ-1a2b3c4d5e"

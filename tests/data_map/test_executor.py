@@ -2,8 +2,8 @@
 
 import pytest
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.function_text import read_function
-from orchestration.errors import UpkeepError
 from tests.support import archives
 from tests.support.requests import erase, set_up, values
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestration.errors import ConflictError, UpkeepError
+from orchestration.common.errors import ConflictError, UpkeepError
 from tests.support.archives import declare
 from tests.support.requests import A, B, erase, handed_over, ids, set_up, values
 

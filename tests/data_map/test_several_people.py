@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from tests.support.archives import archived_text, declare, restore
 from tests.support.requests import A, B, erase, handed_over, ids, set_up, values
 

@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestration.audit import Actor, record
+from orchestration.common.errors import UsageError
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.errors import UsageError
-from orchestration.orders.service import Failure
+from orchestration.delivery.orders.service import Failure
 from orchestration.settings import Settings
 from tests.support.application import Application, ago
 from tests.support.order_services import OutsideService

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.archives.folders import ArchiveFolder
 from orchestration.database.giving_way import GaveWayError
-from orchestration.errors import UpkeepError
 from tests.support.helpers import eventually
 
 SLEEPING = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"

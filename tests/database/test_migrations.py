@@ -3,8 +3,8 @@ from uuid import uuid4
 
 import pytest
 
+from orchestration.common.errors import UpkeepError
 from orchestration.database.migrate import MIGRATIONS, migrate
-from orchestration.errors import UpkeepError
 from tests.support.processes import at_once
 
 # Databases hold these checksums. A change needs a new migration, and a new line here.

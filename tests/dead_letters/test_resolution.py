@@ -4,7 +4,7 @@ import time
 import httpx
 import pytest
 
-from orchestration.errors import ConflictError, UsageError
+from orchestration.common.errors import ConflictError, UsageError
 from tests.support.processes import at_once
 from tests.support.servers import AUTHORIZED, running_api
 

@@ -89,7 +89,7 @@ def test_stopping_a_sweep_that_waits_is_no_failure(app, receiver, monkeypatch):
     def stop(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("orchestration.dispatch.sweep._PROGRESS_SECONDS", 3)
+    monkeypatch.setattr("orchestration.delivery.webhooks.sweep._PROGRESS_SECONDS", 3)
     app.sql(SEND, "1")
     assert app.sweep(linger=True, progress=stop) == {"delivered": 1}
     assert app.count("upkeep.sweeps") == 0

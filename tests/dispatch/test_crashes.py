@@ -6,7 +6,7 @@ import psutil
 import psycopg
 import pytest
 
-from orchestration.dispatch.store import LeaseLostError, SweepStore
+from orchestration.delivery.webhooks.store import LeaseLostError, SweepStore
 from tests.support.helpers import eventually
 from tests.support.processes import SWEEP, worker
 

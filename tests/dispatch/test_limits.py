@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from orchestration.dispatch import limits, sweep
+from orchestration.delivery.webhooks import limits, sweep
 from tests.support.helpers import eventually
 from tests.support.processes import at_once
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestration.dispatch.source import SQL, Source
+from orchestration.delivery.webhooks.source import SQL, Source
 from tests.support.application import everything_in
 
 SECTION = """

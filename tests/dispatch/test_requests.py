@@ -4,8 +4,8 @@ import socket
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestration.dispatch import addresses
-from orchestration.dispatch.addresses import is_link_local
+from orchestration.delivery.webhooks import addresses
+from orchestration.delivery.webhooks.addresses import is_link_local
 
 PAYLOADS = ["{}", "[]", '"text"', "null", "8202522731445525542", "0.1000000000000000055511", '"🎉"']
 

@@ -6,7 +6,7 @@ from gidgethub.sansio import validate_event
 from shopify_app import ShopifyApp
 from standardwebhooks import Webhook
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 
 SECRET = "whsec_sécret as typed"
 PAYLOAD = '{"name": "Zoë {timestamp} {body}"}'

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.settings import load_settings
 from tests.support.application import everything_in
 from tests.support.servers import Certificates

@@ -5,11 +5,11 @@ import pytest
 from orchestration.database import Transaction
 from orchestration.database.giving_way import HeldLocks
 from orchestration.database.queries import compose
-from orchestration.dispatch import backlog
-from orchestration.dispatch.bursts import alert_on_burst
-from orchestration.dispatch.source import Source
+from orchestration.delivery.messages.delivery import has_work
+from orchestration.delivery.webhooks import backlog
+from orchestration.delivery.webhooks.bursts import alert_on_burst
+from orchestration.delivery.webhooks.source import Source
 from orchestration.health.metrics import render_metrics
-from orchestration.notifications.delivery import has_work
 
 FINISHED = """
 INSERT INTO dispatch_errors (event_type, target_workflow, next_retry_at, resolved_at, created_at)

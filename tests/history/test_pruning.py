@@ -6,8 +6,8 @@ from orchestration.audit import Actor
 from orchestration.audit.chain import seal
 from orchestration.audit.records import totals
 from orchestration.audit.verification import verify
-from orchestration.errors import ConflictError
-from orchestration.history.pruning import prune_tables
+from orchestration.common.errors import ConflictError
+from orchestration.health.history.pruning import prune_tables
 from tests.support.application import ago
 from tests.support.order_services import OwnLedger
 

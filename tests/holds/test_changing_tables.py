@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from orchestration.local.binaries import find_binaries
 from tests.support.helpers import eventually
 

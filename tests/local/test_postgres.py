@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from orchestration.local import binaries
 from orchestration.local.postgres import EmbeddedPostgres, is_free
 

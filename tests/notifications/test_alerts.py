@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from orchestration.audit import Actor
-from orchestration.history.failures import report_failure
-from orchestration.notifications import channel
+from orchestration.delivery.messages import channel
+from orchestration.health.history.failures import report_failure
 from tests.support.application import everything_in
 from tests.support.helpers import free_port
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from orchestration.audit import Actor
-from orchestration.history.failures import report_failure
+from orchestration.health.history.failures import report_failure
 from tests.support.application import ago, ahead
 from tests.support.helpers import free_port
 from tests.support.processes import at_once

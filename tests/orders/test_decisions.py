@@ -1,6 +1,6 @@
 import pytest
 
-from orchestration.errors import ConflictError, ServiceError
+from orchestration.common.errors import ConflictError, ServiceError
 from tests.support.order_services import OwnLedger
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from orchestration.audit import Actor
-from orchestration.errors import ServiceError
-from orchestration.orders.backend import open_backend
-from orchestration.orders.listing import list_eligible
+from orchestration.common.errors import ServiceError
+from orchestration.delivery.orders.backend import open_backend
+from orchestration.delivery.orders.listing import list_eligible
 from tests.support.helpers import eventually
 
 

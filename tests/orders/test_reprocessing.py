@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestration.orders import attempts
+from orchestration.delivery.orders import attempts
 from tests.support.processes import at_once
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestration.pausing import Assessment, Attempt, Fault, PathState
+from orchestration.delivery.pauses import Assessment, Attempt, Fault, PathState
 from orchestration.settings.delivery import PausingSettings
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

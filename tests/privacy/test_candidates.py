@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestration.errors import ConflictError, UsageError
+from orchestration.common.errors import ConflictError, UsageError
 from orchestration.privacy.identifiers import Identifier
 from tests.support.archives import archived_text, back_up, declare, restore_backup
 from tests.support.requests import A, B, erase, handed_over, ids, set_up, values

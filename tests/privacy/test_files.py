@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from orchestration.data_map.entries import Entry
+from orchestration.data_map.file_store import FileStore
 from orchestration.data_map.files.folder import Folder
 from orchestration.database import Table
-from orchestration.file_store import FileStore
 from tests.support.application import everything_in
 from tests.support.archives import declare, retry
 from tests.support.requests import A, B, erase, set_up, values

@@ -5,8 +5,8 @@ import unicodedata
 
 import pytest
 
+from orchestration.common.errors import UsageError
 from orchestration.data_map.identities import identities_of
-from orchestration.errors import UsageError
 from orchestration.privacy.in_text import identities_in
 from tests.support.requests import A, B, erase, handed_over, set_up, values
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from tests.support.application import everything_in
 from tests.support.archives import back_up, declare, restore_backup, retry
 from tests.support.requests import A, B, erase, set_up, values

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.privacy.reply import attaching
 from tests.support.archives import declare
 from tests.support.requests import A, set_up

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 from orchestration.privacy import strays
 from orchestration.privacy.progress import Progress
 from orchestration.privacy.verdict import scanning

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestration.errors import ServiceError
+from orchestration.common.errors import ServiceError
 from tests.support.archives import (
     access,
     archived_text,

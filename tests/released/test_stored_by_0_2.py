@@ -3,8 +3,8 @@
 import json
 
 from orchestration.audit import Actor
-from orchestration.browsing.trail import TrailSearch
-from orchestration.roles import Login
+from orchestration.audit.trail import TrailSearch
+from orchestration.common.roles import Login
 
 HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
 TOKEN = "upk_yqEtpk8HBxmopXhySbx6F8NU-tkc4TG96yfoQaX9XX4"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 
 SCRUB, EXPIRE = "pseudonymize_leads", "expire_lead_protection"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.holds import locating, protection
 from orchestration.database import problems
-from orchestration.errors import UpkeepError
 
 KEYS = {
     "bigint": lambda n: str(n),

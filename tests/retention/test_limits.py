@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from orchestration.retention import limits
 from tests.support.application import ago, ahead
 from tests.support.helpers import eventually

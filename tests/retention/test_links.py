@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 
 HELP_DESK = """
 CREATE TABLE tenants (id int PRIMARY KEY);

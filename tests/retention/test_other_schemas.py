@@ -7,8 +7,8 @@ from uuid import uuid4
 import pytest
 
 from orchestration import Settings
+from orchestration.common.errors import UpkeepError
 from orchestration.database import problems
-from orchestration.errors import UpkeepError
 from tests.support.application import ago, everything_in
 
 OLD = "now() - interval '2 years'"

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestration.errors import UpkeepError
+from orchestration.common.errors import UpkeepError
 from tests.support.application import ago
 
 JOB = "tidy_visits"

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from orchestration.errors import NotApplicableError, UpkeepError
+from orchestration.common.errors import NotApplicableError, UpkeepError
 from tests.support.application import ago, ahead, everything_in
 from tests.support.helpers import eventually
 from tests.support.processes import at_once, worker

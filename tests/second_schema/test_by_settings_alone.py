@@ -6,8 +6,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.pseudonyms import plain_hash
-from orchestration.errors import UpkeepError
 from tests.support.application import everything_in
 from tests.support.processes import at_once
 

@@ -18,17 +18,17 @@ from orchestration.audit import Actor
 from orchestration.core.dead_letters import Selection, resolve, select
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.dead_letters.entries import Filter
-from orchestration.dead_letters.resolution import Decision, Resolver
-from orchestration.dispatch.dead import settle
-from orchestration.dispatch.fitting import checked_source
-from orchestration.dispatch.sweep import sweep
+from orchestration.delivery.dead_letters.entries import Filter
+from orchestration.delivery.dead_letters.resolution import Decision, Resolver
+from orchestration.delivery.messages.delivery import deliver
+from orchestration.delivery.orders.backend import open_backend
+from orchestration.delivery.orders.reprocessing import reprocess
+from orchestration.delivery.webhooks.dead import settle
+from orchestration.delivery.webhooks.fitting import checked_source
+from orchestration.delivery.webhooks.sweep import sweep
 from orchestration.health.checks import all_checks, run_checks
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.local.storage import dagster_instance
-from orchestration.notifications.delivery import deliver
-from orchestration.orders.backend import open_backend
-from orchestration.orders.reprocessing import reprocess
 from orchestration.presets import all_rules
 from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings, load_settings

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from orchestration.audit import Actor
-from orchestration.orders.ledger import Ledger
-from orchestration.orders.service import Failure
+from orchestration.delivery.orders.ledger import Ledger
+from orchestration.delivery.orders.service import Failure
 
 
 class OutsideService:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 _PRELUDE = """
 from orchestration.audit import Actor
-from orchestration.dispatch.fitting import checked_source
-from orchestration.dispatch.sweep import sweep
+from orchestration.delivery.webhooks.fitting import checked_source
+from orchestration.delivery.webhooks.sweep import sweep
 from orchestration.local.databases import application_database
 from orchestration.presets import all_rules
 from orchestration.retention.runner import run_rule

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import Field
 
+from orchestration.common.roles import Role, parse_roles
 from orchestration.console.dependencies import Fields, Line, SignedIn, address_of
 from orchestration.console.rendering import notice, redirect, render, url
-from orchestration.roles import Role, parse_roles
 
 router = APIRouter()
 

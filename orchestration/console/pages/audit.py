@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Path, Query, Request, Response
 from pydantic import field_validator
 
-from orchestration.browsing.trail import KEYS_PER_PAGE, TrailSearch
+from orchestration.audit.trail import KEYS_PER_PAGE, TrailSearch
 from orchestration.console.dependencies import Day, Fields, Line, Number, SignedIn
 from orchestration.console.pages.requests import Person, identifier_kinds
 from orchestration.console.rendering import render

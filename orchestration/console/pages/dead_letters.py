@@ -7,17 +7,17 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field
 
 from orchestration.api.dependencies import Prose
-from orchestration.browsing.deliveries import PER_PAGE, Search
+from orchestration.common.errors import ConflictError, UsageError
+from orchestration.common.wording import counted, listed
 from orchestration.console.dependencies import Confirmation, Line, Number, Once, SignedIn
 from orchestration.console.filters import Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
 from orchestration.console.wording import label
 from orchestration.core.dead_letters import Resolved
-from orchestration.dead_letters.entries import exact_name
-from orchestration.dead_letters.resolution import Resolution
-from orchestration.errors import ConflictError, UsageError
-from orchestration.wording import counted, listed
+from orchestration.delivery.dead_letters.entries import exact_name
+from orchestration.delivery.dead_letters.resolution import Resolution
+from orchestration.delivery.listing import PER_PAGE, Search
 
 router = APIRouter(prefix="/dead-letters")
 

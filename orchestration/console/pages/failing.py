@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from orchestration.browsing.deliveries import PER_PAGE
+from orchestration.common.errors import NotFoundError
 from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
 from orchestration.console.filters import Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
-from orchestration.dead_letters.entries import Kind
-from orchestration.errors import NotFoundError
+from orchestration.delivery.dead_letters.entries import Kind
+from orchestration.delivery.listing import PER_PAGE
 
 router = APIRouter()
 

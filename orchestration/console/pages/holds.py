@@ -7,11 +7,11 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field
 
 from orchestration.api.dependencies import Prose
+from orchestration.common.wording import counted
 from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
 from orchestration.console.pages.requests import Person, identifier_kinds
 from orchestration.console.rendering import notice, render
 from orchestration.core import Upkeep
-from orchestration.wording import counted
 
 router = APIRouter(prefix="/holds")
 _PER_PAGE = 50

@@ -11,10 +11,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from orchestration.api.events import Feed
-from orchestration.browsing.deliveries import PER_PAGE
 from orchestration.console.charts import charts_of
 from orchestration.console.dependencies import BeforeSignIn, SignedIn, current_login
 from orchestration.console.rendering import render
+from orchestration.delivery.listing import PER_PAGE
 
 router = APIRouter()
 _SECONDS_BETWEEN_SIGNALS = 2

@@ -11,10 +11,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
+from orchestration.common.errors import ServiceError
 from orchestration.console.dependencies import Day, Fields, SignedIn
 from orchestration.console.headers import NOTHING_ALLOWED
 from orchestration.console.rendering import render, zip_download
-from orchestration.errors import ServiceError
 
 router = APIRouter(prefix="/reports")
 _DAYS_PER_PAGE = 62

@@ -9,15 +9,15 @@ from pydantic import Field
 
 from orchestration.api.dependencies import Prose
 from orchestration.api.downloads import access_download
+from orchestration.common.errors import ConflictError
+from orchestration.common.wording import counted
 from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
 from orchestration.console.rendering import notice, redirect, render, url
 from orchestration.core import Upkeep
-from orchestration.errors import ConflictError
 from orchestration.privacy.access_rows import Undecided
 from orchestration.privacy.progress import ErasureReport
 from orchestration.privacy.register import RequestType
 from orchestration.settings.privacy import Language
-from orchestration.wording import counted
 
 router = APIRouter(prefix="/requests")
 _PER_PAGE = 50

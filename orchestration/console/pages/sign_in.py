@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from pydantic import field_validator
 
+from orchestration.common.errors import ForbiddenError
+from orchestration.common.roles import Login
 from orchestration.console.dependencies import BeforeSignIn, Fields, address_of, current_login
 from orchestration.console.rendering import redirect, render, url
-from orchestration.errors import ForbiddenError
-from orchestration.roles import Login
 
 router = APIRouter()
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from orchestration.api.dependencies import Prose
+from orchestration.common.wording import counted
 from orchestration.console.dependencies import Confirmation, Once, SignedIn
 from orchestration.console.rendering import notice, render
-from orchestration.wording import counted
 
 router = APIRouter(prefix="/targets")
 

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from orchestration.audit import Actor, record
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.common.errors import NotFoundError, ServiceError, UpkeepError, UsageError
 from orchestration.data_map.archives.folders import ArchiveFolder, BadFileError
 from orchestration.data_map.archives.layouts import point_layout
 from orchestration.data_map.archives.record import Archives, Selection, StoredFile, totals
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Queries, Table, catalog
-from orchestration.errors import NotFoundError, ServiceError, UpkeepError, UsageError
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from orchestration.common.errors import ServiceError
+from orchestration.common.local_files import DRAFT_SUFFIX
 from orchestration.data_map.archives.files import FOLDER, ArchivedRow, ArchiveFile, decode, encode
-from orchestration.errors import ServiceError
-from orchestration.file_store import FileStore, MissingFileError
-from orchestration.local_files import DRAFT_SUFFIX
+from orchestration.data_map.file_store import FileStore, MissingFileError
 from orchestration.settings import Settings
 
 WAYS_OUT = "bring it back, or see `upkeep archive locate` and `upkeep archive forget`"

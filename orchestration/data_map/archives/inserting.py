@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 
+from orchestration.common.errors import ConflictError
+from orchestration.common.redaction import describe
 from orchestration.data_map.archives.as_table import as_table
 from orchestration.data_map.archives.files import PEOPLE, ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
@@ -12,8 +14,6 @@ from orchestration.data_map.archives.owners import is_erased
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError, isolate_refusals
 from orchestration.database.queries import compose, identifier, join
-from orchestration.errors import ConflictError
-from orchestration.redaction import describe
 from orchestration.settings.tables import Constant
 
 SQL = Queries(__file__)

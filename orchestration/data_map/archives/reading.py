@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from orchestration.common.errors import ServiceError, UpkeepError
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.folders import BadFileError, Content
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.record import Archives, StoredFile, unfound_batches
-from orchestration.errors import ServiceError, UpkeepError
 
 _MOST_CAUSES = 5
 

@@ -6,13 +6,13 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from orchestration.common.wording import counted
 from orchestration.data_map.archives.files import ArchivedRow, ArchiveFile, own_columns
 from orchestration.data_map.archives.folders import ArchiveFolder, Content
 from orchestration.data_map.archives.layouts import ArchivedTable, Layout, follow, noted_layouts
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Queries, Transaction
 from orchestration.database.queries import compose
-from orchestration.wording import counted
 
 SQL = Queries(__file__)
 # A transaction that reads many files is idle meanwhile.

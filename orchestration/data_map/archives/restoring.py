@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 
 from orchestration.audit import Actor, record
+from orchestration.common.redaction import describe
 from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchivedRow
 from orchestration.data_map.archives.inserting import Numbered, Refusals, Target
@@ -19,7 +20,6 @@ from orchestration.data_map.links import Link, link_along
 from orchestration.database import Queries
 from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import table_problems
-from orchestration.redaction import describe
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -6,13 +6,13 @@ from datetime import datetime
 from itertools import groupby
 
 from orchestration.audit.hashing_keys import known_keys
+from orchestration.common.errors import UpkeepError
 from orchestration.data_map.archives.files import PEOPLE, ArchiveFile, own_columns
 from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder, BadFileError
 from orchestration.data_map.archives.layouts import Layout, renew_layouts
 from orchestration.data_map.archives.owners import missing_key, row_name
 from orchestration.data_map.archives.record import Archives, StoredFile, record_file
 from orchestration.database import Queries
-from orchestration.errors import UpkeepError
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from orchestration.common.errors import ServiceError
 from orchestration.data_map.along import chosen_for
 from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchiveFile
 from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder
@@ -26,7 +27,6 @@ from orchestration.data_map.sharing import below_rows_used_outside
 from orchestration.database import Database, Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.selecting import select_keys
-from orchestration.errors import ServiceError
 from orchestration.settings import Settings
 from orchestration.settings.rule_options import Archive
 

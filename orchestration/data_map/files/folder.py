@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import SecretStr
 
+from orchestration.common.errors import ServiceError
 from orchestration.data_map.entries import Entry
-from orchestration.errors import ServiceError
-from orchestration.file_store import FileStore
+from orchestration.data_map.file_store import FileStore
 
 _UNFIT = re.compile(r"://|\x00|\?versionId=|(^|[/\\])\.{0,2}($|[/\\])")
 

@@ -10,8 +10,10 @@ from uuid import UUID
 
 import psycopg
 
-from orchestration import backoff
 from orchestration.audit import Actor, record
+from orchestration.common import backoff
+from orchestration.common.errors import ServiceError, UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
@@ -21,8 +23,6 @@ from orchestration.data_map.entries import Entry
 from orchestration.data_map.field_values import read_values
 from orchestration.data_map.files.folder import Folder, folders_of
 from orchestration.database import Database, Queries, Transaction
-from orchestration.errors import ServiceError, UpkeepError
-from orchestration.redaction import describe
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from orchestration.common.errors import ConflictError
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -22,7 +23,6 @@ from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose
 from orchestration.database.selecting import select_keys
-from orchestration.errors import ConflictError
 
 SQL = Queries(__file__)
 # Within a run, reading the holds anew takes at most one part in this many of the time.

@@ -13,12 +13,12 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
+from orchestration.common.errors import NotFoundError, UsageError
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.keys import typed_parts
 from orchestration.database.queries import compose, join
-from orchestration.errors import NotFoundError, UsageError
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)

@@ -1,6 +1,6 @@
 """Every check."""
 
-from orchestration.checks import Check
+from orchestration.audit.checks import Check
 from orchestration.health.checks.evidence import evidence_checks
 from orchestration.health.checks.orders import ORDERS_CHECK
 from orchestration.health.checks.queues import queue_checks

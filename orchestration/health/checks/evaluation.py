@@ -6,21 +6,21 @@ from functools import partial
 import psycopg
 
 from orchestration.audit import Actor, record
+from orchestration.audit.checks import Check, CheckContext, Finding
 from orchestration.audit.verification import Anchors
-from orchestration.checks import Check, CheckContext, Finding
+from orchestration.common.errors import NotApplicableError, UpkeepError
+from orchestration.common.redaction import describe
+from orchestration.common.wording import listed
 from orchestration.database import Database, Transaction
 from orchestration.database.giving_way import patiently
 from orchestration.database.problems import refuse_on_errors
-from orchestration.errors import NotApplicableError, UpkeepError
 from orchestration.health.checks.catalogue import all_checks
 from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.status import RED_CHECK, red_checks
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble, end_trouble
 from orchestration.presets import all_rules
-from orchestration.redaction import describe
 from orchestration.settings import Settings
-from orchestration.wording import listed
 
 _CANNOT_LOOK = "cannot look: "  # how that trouble's name begins
 _ABOUT_EVERY_RULED_TABLE = ("every_column_is_classed", "no_trigger_copies_removed_data")

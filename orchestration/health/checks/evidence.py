@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
+from orchestration.audit.checks import Check, CheckContext, Finding, rows_of
+from orchestration.audit.checks.check import MOST_IDS
 from orchestration.audit.verification import remember, verify_recent
-from orchestration.checks import Check, CheckContext, Finding, rows_of
-from orchestration.checks.check import MOST_IDS
+from orchestration.common.errors import NotApplicableError
 from orchestration.data_map.fields import Field
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.holds.register import list_holds
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, catalog
-from orchestration.errors import NotApplicableError
 from orchestration.health.archives import missing_archived_files
 from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.detectors import looks_personal

@@ -3,13 +3,19 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from orchestration import backoff
 from orchestration.audit import Actor
-from orchestration.checks import Check, CheckContext, Finding
-from orchestration.errors import NotApplicableError
-from orchestration.orders.backend import open_backend
-from orchestration.orders.listing import list_eligible
-from orchestration.orders.service import Order, Page, has_status, last_progress, retry_count_of
+from orchestration.audit.checks import Check, CheckContext, Finding
+from orchestration.common import backoff
+from orchestration.common.errors import NotApplicableError
+from orchestration.delivery.orders.backend import open_backend
+from orchestration.delivery.orders.listing import list_eligible
+from orchestration.delivery.orders.service import (
+    Order,
+    Page,
+    has_status,
+    last_progress,
+    retry_count_of,
+)
 from orchestration.settings.delivery import OrderSettings
 
 _SLACK = timedelta(hours=1)

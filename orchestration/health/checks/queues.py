@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from orchestration.checks import Check, CheckContext, Finding, rows_of
+from orchestration.audit.checks import Check, CheckContext, Finding, rows_of
 from orchestration.database import Queries, Transaction
 from orchestration.database.problems import refuse_on_errors, table_problems
 from orchestration.database.queries import Template, compose
-from orchestration.dispatch.source import Source
+from orchestration.delivery.webhooks.source import Source
 from orchestration.outbox.messages import channels_that_are_set
 
 SQL = Queries(__file__, "queues.sql")

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.fields import Field
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess, by_name, is_named_for_a_part, is_named_for_people
-from orchestration.wording import words_of
 
 
 @dataclass

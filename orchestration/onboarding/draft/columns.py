@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.change_problems import value_problems
 from orchestration.data_map.changes import Change
 from orchestration.data_map.credentials import (
@@ -22,7 +23,6 @@ from orchestration.onboarding.draft.questions import Question, Questions
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess, by_name, is_among, is_named_for_a_part
 from orchestration.settings.tables import Constant
-from orchestration.wording import words_of
 
 FREE_TEXT = "free text"
 _CODE = re.compile(r"[\w./:+-]{1,60}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_table_of_credentials
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
@@ -19,7 +20,6 @@ from orchestration.onboarding.draft.sections import MapDraft, TableDraft
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess
 from orchestration.settings import Settings
-from orchestration.wording import words_of
 
 _OF_WHOEVER_ACTED = ("IP address", "trace")
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from orchestration.common.wording import listed, words_of
 from orchestration.data_map.credentials import is_table_of_credentials
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.people import tables_of_people
@@ -10,7 +11,6 @@ from orchestration.onboarding.draft.questions import Question, Questions
 from orchestration.onboarding.draft.roles import Role, is_organisation, role_of, why_joint
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
-from orchestration.wording import listed, words_of
 
 
 class Ownership:

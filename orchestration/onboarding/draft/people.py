@@ -1,10 +1,10 @@
 """Guesses in which tables a row stands for a person, so that a request starts there."""
 
+from orchestration.common.wording import words_of
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.roles import Role, is_organisation, role_of
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
-from orchestration.wording import words_of
 
 
 def tables_of_people(survey: Survey) -> set[str]:

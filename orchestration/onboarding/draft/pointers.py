@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import looks_like_credential
 from orchestration.database import Queries, Query, Transaction, catalog
 from orchestration.database.keys import Key
@@ -12,7 +13,6 @@ from orchestration.database.queries import compose, identifier
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.vocabulary import singular
 from orchestration.privacy.discovery import Examined
-from orchestration.wording import words_of
 
 SQL = Queries(__file__)
 _LEAST_SHARE_FOUND = 0.7

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from orchestration.errors import UsageError
+from orchestration.common.errors import UsageError
 
 
 @dataclass(frozen=True)

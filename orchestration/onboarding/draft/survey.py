@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_secret_column, is_table_of_credentials
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -14,7 +15,6 @@ from orchestration.onboarding.draft.pointers import Pointer, PointerFinder
 from orchestration.onboarding.draft.vocabulary import singular
 from orchestration.privacy.discovery import Examined, examine, is_named_for_people, is_role
 from orchestration.settings import Settings
-from orchestration.wording import words_of
 
 SQL = Queries(__file__)
 

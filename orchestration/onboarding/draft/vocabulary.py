@@ -2,7 +2,7 @@
 
 import re
 
-from orchestration.wording import words_of
+from orchestration.common.wording import words_of
 
 
 def singular(name: str) -> str:

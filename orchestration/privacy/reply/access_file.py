@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import jinja2
 
+from orchestration.common.spreadsheets import as_text_cell
 from orchestration.privacy.register import Request
 from orchestration.privacy.reply.contents import Contents, Section
 from orchestration.privacy.reply.letters import Letters
-from orchestration.spreadsheets import as_text_cell
 
 
 def write_zip(

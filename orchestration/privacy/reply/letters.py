@@ -9,8 +9,8 @@ from typing import Literal
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
+from orchestration.common.errors import ConflictError, UsageError
 from orchestration.data_map.entries import Entry
-from orchestration.errors import ConflictError, UsageError
 from orchestration.privacy.register import Request
 from orchestration.settings import Settings
 from orchestration.settings.privacy import Language

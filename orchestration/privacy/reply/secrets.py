@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from orchestration.common.wording import words_of
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.credentials import (
     has_known_form,
@@ -14,7 +15,6 @@ from orchestration.data_map.credentials import (
 from orchestration.data_map.entries import Entry
 from orchestration.data_map.fields import Field
 from orchestration.database.catalog import Column
-from orchestration.wording import words_of
 
 
 def vouched_for(entry: Entry) -> set[str]:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestration.audit.masking import spellings
+from orchestration.common.errors import UsageError
 from orchestration.data_map.entries import Entry
 from orchestration.database.keys import meant_by
-from orchestration.errors import UsageError
 from orchestration.privacy.receipts import ARCHIVED
 from orchestration.settings import Settings
 

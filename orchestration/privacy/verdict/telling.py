@@ -8,6 +8,8 @@ from itertools import chain, product
 
 from stdnum import iban
 
+from orchestration.common.errors import UsageError
+from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_secret_name
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -16,12 +18,10 @@ from orchestration.data_map.identities import identifiers_in, stored_values
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM, visible
 from orchestration.database import Transaction, catalog
 from orchestration.database.queries import compose, join
-from orchestration.errors import UsageError
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.search import SEARCHED_KINDS
 from orchestration.privacy.verdict.notes import Sort
 from orchestration.settings.tables import Constant
-from orchestration.wording import words_of
 
 _FIRST_NAME = re.compile(r"(first|given|fore|vor)_?name$")
 _LAST_NAME = re.compile(r"(last|family|sur|nach)_?name$")

@@ -1,0 +1,1 @@
+"""Small helpers that any package may use. They know nothing of settings or the database."""

@@ -1,0 +1,1 @@
+"""Sends webhooks, orders and messages. They share pauses and dead letters."""

@@ -1,0 +1,100 @@
+"""Rows that are failing but are not dead letters: looking at them, and retrying them early."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+import psycopg
+from pydantic import field_validator
+
+from orchestration.audit import Actor, record
+from orchestration.audit.events import Event, publish
+from orchestration.common.camel_case import CamelModel
+from orchestration.common.errors import ConflictError, NotFoundError
+from orchestration.common.redaction import one_line
+from orchestration.database import Queries, Transaction
+from orchestration.delivery.webhooks.addresses import receiver_for
+from orchestration.delivery.webhooks.rows import RowWriter, lock_rows
+from orchestration.delivery.webhooks.source import Source
+
+SQL = Queries(__file__, "failing.sql")
+
+State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved", "outside_filter"]
+
+
+class DispatchView(CamelModel):
+    """It names the receiver, but never the URL or the payload, which may hold secrets."""
+
+    id: str
+    target: str
+    event_type: str
+    receiver: str
+    state: State
+    attempt_count: int
+    max_attempts: int
+    last_status: int | None
+    last_cause: str | None
+    next_retry_at: datetime | None
+    created_at: datetime | None
+    dead_letter: str | None
+
+    @field_validator("receiver")
+    @classmethod
+    def _without_login(cls, origin: str) -> str:
+        return receiver_for(origin)
+
+
+def list_failing(
+    tx: Transaction, source: Source, target: str | None, limit: int, offset: int
+) -> tuple[list[DispatchView], int]:
+    which = source.query(SQL.is_failing)
+    page = tx.fetch(
+        DispatchView, source.query(SQL.view, which=which), target=target, limit=limit, offset=offset
+    )
+    return page, tx.value(source.query(SQL.count, which=which), target=target)
+
+
+def find_dispatch(tx: Transaction, source: Source, dispatch_id: str) -> DispatchView:
+    query = source.query(SQL.view, which=SQL.has_id)
+    try:
+        with tx.savepoint():
+            found = tx.fetch_first(DispatchView, query, id=dispatch_id, limit=1, offset=0)
+    except psycopg.DataError:  # the text is no value of the key's type
+        found = None
+    except psycopg.errors.CardinalityViolation:
+        raise NotFoundError(
+            f"SQL from the settings fails for dispatch {one_line(dispatch_id)}"
+        ) from None
+    if not found:
+        raise NotFoundError(f"there is no dispatch {one_line(dispatch_id)}")
+    return found
+
+
+def require_retryable(found: DispatchView) -> None:
+    if found.state == "resolved":
+        raise ConflictError(f"dispatch {found.id} is already resolved")
+    if found.state == "outside_filter":
+        raise ConflictError(f"dispatch {found.id} is outside tables.dispatch_errors.filter")
+    if found.state in ("dead", "exhausted"):
+        name = found.dead_letter or f"dispatch:{found.id}"
+        command = f"upkeep dlq resolve {name} --as manual_retry"
+        raise ConflictError(f"dispatch {found.id} has no attempt left; run `{command}`")
+
+
+def scheduled_ids(tx: Transaction, source: Source, target: str) -> list[str]:
+    return tx.column(source.query(SQL.scheduled_ids), target=target)
+
+
+def make_due(tx: Transaction, source: Source, actor: Actor, ids: Sequence[str]) -> list[str]:
+    """Return those that were still waiting for their next attempt."""
+    lock_rows(tx, source, ids, wait=True)
+    waiting = tx.column(source.query(SQL.scheduled), ids=list(ids))
+    if waiting:
+        RowWriter(source).due_now(tx, waiting)
+        record(tx, actor, "retry_requested", table=source.table.label, keys=waiting)
+        events = [
+            Event("DispatchRetryRequested", {"dispatchId": key, "by": actor.operator}, key)
+            for key in waiting
+        ]
+        publish(tx, events, source.table.label)
+    return waiting
