@@ -106,3 +106,11 @@ def test_the_python_page_names_operations_that_exist(app):
     with app.open() as upkeep:
         for group, names in re.findall(r"^\| `(\w+)` \| (.*) \|$", page("python"), re.MULTILINE):
             assert set(re.findall(r"\w+", names)) <= set(dir(getattr(upkeep, group))), group
+
+
+def test_each_guarantee_names_tests_that_exist():
+    guarantees = (ROOT / "README.md").read_text().partition("## Guarantees")[2].partition("##")[0]
+    rows = [line for line in page("reliability").splitlines() if ".py::" in line]
+    assert len(rows) == guarantees.count("- **")
+    for file, name in re.findall(r"`(\S+\.py)::(\w+)`", page("reliability")):
+        assert f"def {name}(" in (ROOT / "tests" / file).read_text()

@@ -1,6 +1,7 @@
 """One transaction of a rule: locks, holds, bad rows, the change, and its mail, events and audit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
@@ -81,7 +82,8 @@ class Batcher:
             refuse_on_errors(dict.fromkeys(outcome.copies))
             if archive and self._destination:
                 archive.write(self._destination)
-            self._announce(tx, outcome.done)
+            with _giving_way_to_locked_tables():  # a mail reads its recipient from a further table
+                self._announce(tx, outcome.done)
             self.record_left(tx, "held", outcome.held)
             self.record_left(tx, "refused", outcome.refused)
         return outcome
@@ -125,11 +127,9 @@ class Batcher:
         # A batch holds many locks, and must not wait long for another.
         tx.configure(lock_timeout="200ms")
         within = _within(batch)
-        try:
+        with _giving_way_to_locked_tables():  # locked rows are skipped, and so never waited for
             protection, rows, outcome = self._lock_rows(tx, batch.keys, within)
             archive = self._archive_for(tx, rows) if self._destination else None
-        except psycopg.errors.LockNotAvailable:  # on a table, since locked rows are skipped
-            raise GaveWayError from None
         *related, own = archive.changes if archive else self.rule.changes
         # A trigger could move a row to another partition, where it would not be read back.
         if within and not has_triggers(tx, own.table, own.command):
@@ -247,6 +247,14 @@ class Batcher:
     ) -> None:
         mask, in_force = self.mask, self.rule.in_force
         record(tx, self.actor, action, table=mask, keys=keys, settings=in_force, details=details)
+
+
+@contextmanager
+def _giving_way_to_locked_tables() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.errors.LockNotAvailable:
+        raise GaveWayError from None
 
 
 def _within(batch: Batch) -> Query | None:

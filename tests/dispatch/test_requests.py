@@ -4,7 +4,7 @@ import socket
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from orchestration.delivery.webhooks import addresses
+from orchestration.delivery.webhooks import addresses, resolver
 from orchestration.delivery.webhooks.addresses import is_link_local
 
 PAYLOADS = ["{}", "[]", '"text"', "null", "8202522731445525542", "0.1000000000000000055511", '"🎉"']
@@ -112,7 +112,8 @@ def test_link_local_addresses_are_known_in_every_spelling(host):
 @pytest.mark.parametrize("host", ["127.0.0.1", "name.invalid"])
 def test_a_link_local_address_is_not_dialled(app, serve, monkeypatch, names, host):
     """Loopback stands in for it, so that a broken guard reaches only this test's server."""
-    monkeypatch.setattr(addresses, "is_link_local", lambda address: address == "127.0.0.1")
+    for module in (addresses, resolver):
+        monkeypatch.setattr(module, "is_link_local", lambda address: address == "127.0.0.1")
     names["name.invalid"] = lambda: ["127.0.0.1"]
     receiver = serve()
     app.add_dispatch(f"http://{host}:{receiver.server_port}")
