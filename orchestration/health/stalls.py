@@ -137,11 +137,11 @@ def daemon_stalls(daemon: Daemon) -> list[Stall]:
 
 def words_of_error(error: dict[str, Any] | None) -> str:
     """Dagster wraps errors in its own, so the innermost says most."""
+    if "Could not reach user code server" in json.dumps(error):
+        return "Dagster's code server does not answer; restart Upkeep"
     while error and error.get("cause"):
         error = error["cause"]
     message = (error or {}).get("message") or "Dagster gives no cause"
-    if "Could not reach user code server" in message:
-        return "Dagster's code server does not answer; restart Upkeep"
     return clean(message.partition("Stack Trace:")[0], 300)
 
 

@@ -10,6 +10,7 @@ import httpx
 import psutil
 import pytest
 
+from orchestration.local.postgres import EmbeddedPostgres
 from tests.support.console import Visitor, add_user
 from tests.support.helpers import eventually, free_port
 from tests.support.servers import AUTHORIZED, TOKEN
@@ -71,7 +72,9 @@ class Up:
 
 @pytest.fixture
 def start_up(app, background, serve, upkeep):
-    return lambda: Up(app, background, serve(), upkeep)
+    yield lambda: Up(app, background, serve(), upkeep)
+    # After a failure `up` is killed with its children, which leaves nobody to stop its server.
+    EmbeddedPostgres(Path(".upkeep/postgres")).stop()
 
 
 def test_it_notices_each_stall_and_its_end_and_leaves_no_child_when_killed(app, start_up, serve):

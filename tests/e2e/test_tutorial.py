@@ -81,5 +81,5 @@ def test_from_an_empty_folder_to_a_webhook_a_rule_an_erasure_and_a_running_servi
 
     (folder / "upkeep.toml").write_text(settings)
     process, parts = up()
-    next(part for part in parts if "serve" in part.cmdline()).kill()
+    next(part for part in parts if "grpc" in part.cmdline()).kill()
     assert process.wait(60) == 1

@@ -121,7 +121,7 @@ async def _serve(count: int) -> None:
         server = await asyncio.get_running_loop().create_server(connection, "127.0.0.1", 0)
         urls.append(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
     print(json.dumps(urls), flush=True)
-    await asyncio.sleep(3600)
+    await asyncio.sleep(2 * 3600)  # longer than any benchmark
 
 
 if __name__ == "__main__":
