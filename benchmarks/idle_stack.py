@@ -55,7 +55,7 @@ def on_a_busy_machine(rig: Rig, rounds: int) -> Iterator[Line]:
                 started = time.time()
                 sql(url, _DUE, receivers.urls[0])
                 eventually(
-                    lambda: not sql(url, "SELECT FROM dispatch_errors WHERE resolved_at IS NULL"),
+                    lambda: not sql(url, "SELECT 1 FROM dispatch_errors WHERE resolved_at IS NULL"),
                     180,
                 )
                 waits.append(time.time() - started)

@@ -40,13 +40,13 @@ _MAP |= {f"t{n}": {"link": "person_id", "personal": {"note": "null"}} for n in r
 def many_partitions(rig: Rig, rounds: int) -> Iterator[Line]:
     for how, place in _PLACES.items():
         load = partial(_load_partitions, place)
-        left = "SELECT FROM visits WHERE note IS NOT NULL"
+        left = "SELECT 1 FROM visits WHERE note IS NOT NULL"
         costs = _costs(rig, rounds, load, left, ["run", "tidy"], rules=json.dumps({"tidy": _RULE}))
         yield from _lines(f"20,000 rows in 500 partitions {how}", costs["in the database"])
 
 
 def many_tables(rig: Rig, rounds: int) -> Iterator[Line]:
-    left = f"SELECT FROM t{_TABLES - 1} WHERE person_id = 3 AND note IS NOT NULL"
+    left = f"SELECT 1 FROM t{_TABLES - 1} WHERE person_id = 3 AND note IS NOT NULL"
     command = ["erase", "person3@example.org", "--yes"]
     costs = _costs(rig, rounds, _load_tables, left, command, map=json.dumps(_MAP))
     yield from _lines("one erasure on 1,000 tables", costs["in all"])
