@@ -49,7 +49,9 @@ def on_a_busy_machine(rig: Rig, rounds: int) -> Iterator[Line]:
         running_receivers(1) as receivers,
         _running(rig, ROOT, -1, dispatch__linger="0s") as (_, url),
     ):
-        busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(6)]
+        # Linux may share the cores by session, and would then count these as one.
+        spin = [sys.executable, "-c", "while True: pass"]
+        busy = [subprocess.Popen(spin, start_new_session=True) for _ in range(6)]
         try:
             for _ in range(rounds):
                 started = time.time()
