@@ -8,7 +8,6 @@ from orchestration.core.session import Operations
 from orchestration.database.problems import refuse_on_errors
 from orchestration.delivery.messages.direct import call_heartbeat
 from orchestration.health.checks import evaluate_checks, run_checks
-from orchestration.health.daemon import Daemon
 from orchestration.health.doctor import Note, daemon_note, examine
 from orchestration.health.known_tables import lost_tables, remember_tables
 from orchestration.health.metrics import render_metrics
@@ -36,10 +35,6 @@ class Health(Operations):
             refuse_on_errors(lost_tables(tx, self._session.settings, job))
             if not dry_run:
                 remember_tables(tx, self._session.settings)
-
-    def daemon(self) -> Daemon:
-        """Whether Dagster's daemon is at work. Without it, nothing starts by itself."""
-        return look_at_dagster(self._session)[0]
 
     def stalls(self) -> list[Stall]:
         """What keeps Dagster from getting work done."""

@@ -12,7 +12,7 @@ _OPERATIONS: dict[tuple[Role, ...] | None, dict[str, str]] = {
         "deliveries": "dead dead_entries failing failing_item fates restarts",
         "dispatches": "find get attempts",
         "events": "newest_number",
-        "health": "daemon stalls metrics ping",
+        "health": "stalls metrics ping",
         "idempotency": "answer_once",
         "overview": "duties checks pauses failing_targets unsent_alerts activity",
         "privacy": "data_map",

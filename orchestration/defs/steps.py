@@ -137,11 +137,12 @@ def _work(
     declared = Actor(job, context.run.run_id, _operator(context.run, operator))
     with resource.open(declared, context.instance) as opened:
         upkeep = opened.acting_as(actor := _authenticated(opened, context))
-        if is_whole_job and (person := _person(actor)):
+        person = _person(actor)
+        if is_whole_job and person:
             context.instance.add_run_tags(context.run.run_id, {OPERATOR_TAG: person})
         upkeep.health.require_tables(actor.job, dry_run=dry_run)
         summary = work(upkeep)
-        if person := _person(actor):
+        if person:
             summary = replace(summary, details={**summary.details, "operator": person})
         if dry_run:
             return summary
