@@ -129,6 +129,12 @@ def estimated_rows(tx: Transaction, table: Table) -> float:
     return float(*_firsts(tx, SQL.estimated_rows, table))
 
 
+def size(tx: Transaction, table: Table) -> tuple[int, int]:
+    """In bytes and in estimated rows, with its partitions."""
+    [(in_bytes, in_rows)] = rows_about(tx, SQL.size, table)
+    return in_bytes, in_rows
+
+
 def generated_from(tx: Transaction, table: Table, column: str) -> list[str]:
     return tx.column(about(SQL.generated_from), **table.place, column=column)
 

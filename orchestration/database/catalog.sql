@@ -79,6 +79,10 @@ ORDER BY 1;
 SELECT coalesce(sum(greatest(reltuples, 0)), 0) FROM pg_class
 WHERE oid IN {with_descendants} AND relkind = 'r';
 
+-- name: size
+SELECT coalesce(sum(pg_table_size(oid)), 0)::bigint, coalesce(sum(greatest(reltuples, 0)), 0)::bigint
+FROM pg_class WHERE oid IN {with_descendants} AND relkind <> 'p';
+
 -- name: generated_from
 SELECT source.attname::text
 FROM pg_attribute generated

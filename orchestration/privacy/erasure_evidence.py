@@ -52,9 +52,9 @@ def fill_in_receipt(
     if result.refusal:
         receipt.refused = refusal_of(receipt.refused, result.refusal)
         return
-    for line in lines(walk.rows, _what_was_done):
+    for line in (erased := lines(walk.rows, _what_was_done)):
         line.rows = result.sizes.get(line.table, line.rows)
-        _add_new(receipt.erased, [line])
+    _add_new(receipt.erased, erased)
     _add_new(receipt.kept, lines(walk.rows, lambda entry: entry.keep_reason))
     for link, keys in result.cleared.items():
         note = f"pointed at the person; emptied: {', '.join(link.clears)}"
@@ -107,7 +107,8 @@ def announce(tx: Transaction, request: UUID, result: Result) -> None:
 
 def _add_new(lines: list[Line], more: list[Line]) -> None:
     """A retry may come by the same rows again."""
-    known = [line for line in lines if any(line.table == new.table for new in more)]
+    tables = {line.table for line in more}
+    known = [line for line in lines if line.table in tables]
     lines += [line for line in more if line not in known]
 
 

@@ -1,6 +1,7 @@
 """Upkeep's own copies of personal data: messages, events, notes and stored answers."""
 
 from collections.abc import Callable, Collection
+from itertools import chain
 
 from orchestration.audit import Actor
 from orchestration.audit.masking import spellings
@@ -36,15 +37,11 @@ def searched_rows(table: Table) -> Query:
 
 
 def copies_about(tx: Transaction, settings: Settings, rows: Rows) -> Rows:
+    named = {label: spellings(settings, keys) for label, keys in rows.items()}
+    labels, keys = [label for label in named for _ in named[label]], [*chain(*named.values())]
     return {
         table.label: {
-            copy
-            for label, keys in rows.items()
-            for copy in tx.column(
-                SQL.copies_about.format(table=table.sql),
-                table=label,
-                keys=spellings(settings, keys),
-            )
+            *tx.column(SQL.copies_about.format(table=table.sql), labels=labels, keys=keys)
         }
         for table in (_OUTBOX, _EVENTS)
     }

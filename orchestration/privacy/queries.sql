@@ -85,7 +85,8 @@ WHERE dispatch_id = ANY (%(ids)s) AND answer <> '[erased]'
 RETURNING dispatch_id;
 
 -- name: copies_about
-SELECT id::text FROM {table} WHERE about_table = %(table)s AND about_key = ANY (%(keys)s);
+SELECT id::text FROM {table}
+WHERE (about_table, about_key) IN (SELECT * FROM unnest(%(labels)s::text[], %(keys)s::text[]));
 
 -- name: subjects_of_copies
 SELECT id::text, about_table, about_key FROM {table} WHERE id = ANY (%(ids)s::bigint[]);

@@ -24,12 +24,18 @@ WHERE (relkind IN ('r', 'p') OR (relkind = 'm' AND relispopulated)) AND NOT reli
                   WHERE attrelid = own.oid AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped))
 ORDER BY nspname <> 'public', 1, 2;
 
--- name: size
-SELECT coalesce(sum(pg_table_size(oid)), 0)::bigint, coalesce(sum(greatest(reltuples, 0)), 0)::bigint
-FROM pg_class WHERE oid = ANY (%(oids)s::oid[]) AND relkind <> 'p';
-
 -- name: end_of_step
 SELECT {key}::text FROM {table} upkeep_row WHERE {after} ORDER BY upkeep_row.{key} OFFSET %(rows)s LIMIT 1;
+
+-- name: rarest_samples
+SELECT pg_class.oid, attname::text,
+       min(CASE WHEN histogram_bounds IS NULL AND most_common_elems IS NULL
+                THEN (SELECT min(share) FROM unnest(most_common_freqs) share) * reltuples ELSE 0 END)
+FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+CROSS JOIN LATERAL (SELECT * FROM pg_stats WHERE schemaname = nspname AND tablename = relname OFFSET 0) sample
+WHERE pg_class.oid = ANY (%(oids)s::oid[])
+  AND num_nonnulls(histogram_bounds, most_common_elems, most_common_freqs) > 0
+GROUP BY 1, 2;
 
 -- name: in_statistics
 -- A common value that others have too would stay in the statistics anyway.

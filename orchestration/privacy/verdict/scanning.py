@@ -179,7 +179,7 @@ class Scanner:
 
 def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query, str | None]:
     """Its condition, and its last key unless it reaches the end."""
-    size, rows = tx.tuples(SQL.size, oids=catalog.relation(tx, table).family)[0]
+    size, rows = catalog.size(tx, table)
     if (size <= STEP_BYTES and after is None) or not (columns := catalog.best_key(tx, table)):
         return compose("true"), None
     key = identifier(columns[0])

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import product
+from math import inf
 
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.erased import treatments_of
@@ -17,6 +19,7 @@ def tables_with_samples(
     tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]
 ) -> Iterator[str]:
     """Ask before the erasure."""
+    rarest = _rarest_samples(tx, data_map, rows)
     for label, keys in rows.items():
         entry = data_map.entries[label]
         if not keys or entry.on_erasure == "keep":
@@ -26,13 +29,26 @@ def tables_with_samples(
             catalog.columns(tx, table).items() if entry.on_erasure == "delete" else ()
         ):
             names |= {name} if column.could_be_personal and name not in entry.classed else set()
+        family = catalog.relation(tx, table).family
+        # Most tables need no closer look. A key that several rows share stands for any number.
+        most = 2 * len(keys) + 1 if table.key_columns in catalog.unique_keys(tx, table) else inf
+        if all(rarest[place] > most for place in product(family, names) if place in rarest):
+            continue
         values = (compose("({}, concat({}))", literal(n), identifier(n)) for n in sorted(names))
         query = SQL.in_statistics.format(
             table=table.sql, values=join(", ", values), chosen=table.row_key.matches()
         )
-        family = catalog.relation(tx, table).family
-        if names and tx.value(query, **table.row_key.parameters(keys), oids=family):
+        if tx.value(query, **table.row_key.parameters(keys), oids=family):
             yield table.label
+
+
+def _rarest_samples(
+    tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]
+) -> dict[tuple[int, str], float]:
+    """By table and column, the fewest rows that have one of the sampled values."""
+    tables = (data_map.table(label) for label, keys in rows.items() if keys)
+    oids = [oid for table in tables for oid in catalog.relation(tx, table).family]
+    return {(oid, name): count for oid, name, count in tx.tuples(SQL.rarest_samples, oids=oids)}
 
 
 def analyze_again(tx: Transaction, data_map: DataMap, stale: dict[str, datetime]) -> Iterator[Line]:
