@@ -51,7 +51,7 @@ class Archives(Operations):
                 require_database_knows_all(tx, session.settings)
             if causes := apply_all_erasures(scope):
                 raise ServiceError("\n".join(causes))
-            with self._in_stock(job) as archives:
+            with self._in_stock(job, gives_way=False) as archives:
                 rules = sorted({total.rule for total in totals(archives.tx)})
                 if rules and job not in rules:  # it may have been renamed
                     raise NotFoundError(
@@ -92,8 +92,8 @@ class Archives(Operations):
             corrections.rename(archives, self._session.actor, old, new, columns or {})
 
     @contextmanager
-    def _in_stock(self, job: str) -> Iterator[record.Archives]:
-        with locked_archives(self._session) as archives:
+    def _in_stock(self, job: str, *, gives_way: bool = True) -> Iterator[record.Archives]:
+        with locked_archives(self._session, gives_way=gives_way) as archives:
             causes = [*take_stock(archives).values(), unfound_batches(archives.tx).get(job)]
             if any(causes):
                 raise ServiceError("\n".join(filter(None, causes)))

@@ -69,8 +69,9 @@ def _has_due_work(session: Session, job: str) -> bool:
         with session.reading() as tx:
             if job == "deliver_outbox":
                 return delivery.has_work(tx, settings)
-            is_sweeping = any(sweep.taking_work for sweep in backlog.live_sweeps(tx))
-            return not is_sweeping and backlog.sweeps_needed(tx, Source.find(tx, settings)) > 0
+            if backlog.is_sweeping(tx):
+                return False
+            return backlog.sweeps_needed(tx, Source.find(tx, settings)) > 0
     except NotApplicableError:
         return False
     except (UpkeepError, psycopg.Error):  # what cannot be looked at does not count as empty

@@ -1,7 +1,6 @@
 """Sending webhook dispatches again, and looking at those that are failing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from orchestration.common.camel_case import CamelModel
@@ -20,14 +19,6 @@ from orchestration.delivery.webhooks.source import JOB, Source
 from orchestration.delivery.webhooks.sweep import sweep
 from orchestration.delivery.webhooks.targets import require_known
 from orchestration.health.known_tables import lost_tables
-
-
-@dataclass(frozen=True)
-class SweepPreview:
-    by_target: list[dict[str, object]]
-    due: int
-    to_dead_letter: int
-    ids: list[str]
 
 
 class Retried(CamelModel):
@@ -92,16 +83,9 @@ class Dispatches(Operations):
                 database, source, actor, limit=limit, linger=linger, progress=progress
             )
 
-    def preview_sweep(self, most_ids: int = 1000) -> SweepPreview:
+    def preview_sweep(self, most_ids: int = 1000) -> backlog.SweepPreview:
         with self._session.reading() as tx:
-            source = checked_source(tx, self._session.settings)
-            targets = backlog.preview(tx, source)
-            return SweepPreview(
-                [vars(each) for each in targets],
-                due=sum(each.due for each in targets),
-                to_dead_letter=sum(each.spent for each in targets),
-                ids=backlog.due_ids(tx, source, most_ids),
-            )
+            return backlog.preview(tx, checked_source(tx, self._session.settings), most_ids)
 
     def sweeps_wanted(self) -> tuple[int, list[str]]:
         """How many more sweeps should start, and the run ids of those that are alive."""
@@ -116,7 +100,7 @@ class Dispatches(Operations):
 
     def is_sweeping(self) -> bool:
         with self._session.reading() as tx:
-            return any(each.taking_work for each in backlog.live_sweeps(tx))
+            return backlog.is_sweeping(tx)
 
     def unreported_burst(self) -> int:
         with self._session.reading() as tx:

@@ -62,7 +62,7 @@ class Holds(Operations):
         session = self._session
         with (
             session.changing(unless=True) as database,
-            database.transaction(read_only=False, **PATIENT) as tx,
+            database.transaction(**PATIENT) as tx,
             tx.savepoint(undo=True),
         ):
             before = {each.id: each.receipt for each in list_requests(tx, state="unfinished")}

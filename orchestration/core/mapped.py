@@ -19,10 +19,11 @@ def privacy_scope(session: Session) -> Scope:
 
 
 @contextmanager
-def locked_archives(session: Session) -> Iterator[Archives]:
+def locked_archives(session: Session, *, gives_way: bool = True) -> Iterator[Archives]:
     """In one transaction, which no batch, erasure or restore overlaps."""
-    settings = session.settings
-    with session.database.transaction_that_keeps_locks(**PATIENT) as tx:
+    settings, database = session.settings, session.database
+    begin = database.transaction if gives_way else database.transaction_that_keeps_locks
+    with begin(**PATIENT) as tx:
         lock_archives(tx)
         yield Archives(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
 

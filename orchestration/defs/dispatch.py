@@ -127,7 +127,7 @@ def _preview(upkeep: Upkeep, limit: int) -> Summary:
     return Summary(
         f"Dry run: would send {sent} and open {counted(found.to_dead_letter, 'dead letter')}.",
         {"due": found.due, "to_dead_letter": found.to_dead_letter},
-        {"by_target": found.by_target},
+        {"by_target": list(map(vars, found.by_target))},
         {"ids": found.ids},
         totals={"ids": min(found.due, limit or found.due)},
     )

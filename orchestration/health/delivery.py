@@ -77,7 +77,7 @@ def _signing_problems(settings: Settings) -> Iterator[Problem]:
 
 
 def _first_sweep(tx: Transaction, source: Source) -> str:
-    targets = backlog.preview(tx, source)
+    targets = backlog.preview(tx, source).by_target
     due, stale, spent = (
         sum(getattr(t, name) for t in targets) for name in ("due", "stale", "spent")
     )

@@ -21,6 +21,7 @@ from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.privacy import recipients
 from orchestration.privacy.archived_references import references_in
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
@@ -65,9 +66,12 @@ def read_archives(
     take: Callable[[ArchivedTable, ArchivedRow, KeyMask], None],
 ) -> ArchivedCopy:
     """For a matcher with one request. It fails unless every recorded file could be read."""
-    copy, seen = ArchivedCopy(), Counter[bytes]()
-    with scope.database.transaction_that_keeps_locks(**PATIENT) as tx:
-        troubles = _take_stock(tx, scope, data_map, sweep=True)
+
+    def stock_troubles() -> dict[str, str]:
+        with scope.database.transaction(**PATIENT) as tx:
+            return _take_stock(tx, scope, data_map, sweep=True)
+
+    copy, seen, troubles = ArchivedCopy(), Counter[bytes](), patiently(stock_troubles)
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
         reader = Reader(Archives(tx, data_map, scope.archives), troubles, recorded_only=True)
         claimant = Claimant(reader, traces)

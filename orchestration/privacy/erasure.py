@@ -123,6 +123,13 @@ def erase_undecided(
 ) -> ErasureReport:
     """A person has found these undecided rows to be what the request is about."""
     data_map = patiently(partial(_checked_map, scope))
+    erasures, matches = patiently(partial(_decide, scope, data_map, reference, table, keys))
+    return erasures.carry_out(matches, progress)
+
+
+def _decide(
+    scope: Scope, data_map: DataMap, reference: str, table: str, keys: Sequence[str]
+) -> tuple[ErasurePass, dict[UUID, list[Match]]]:
     with scope.database.transaction() as tx:
         request = register.find_request(tx, reference)
         listed = {
@@ -147,7 +154,7 @@ def erase_undecided(
         if table.endswith(ARCHIVED):
             erasures.note_decision(tx, request.id, table.removesuffix(ARCHIVED), keys)
         record(tx, scope.actor, "erasure_decided", details={"erasure": request.id})
-    return erasures.carry_out(matches, progress)
+    return erasures, matches
 
 
 def _new(tx: Transaction, scope: Scope, identifier: Identifier, request: Request) -> Erasure:

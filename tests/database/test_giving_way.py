@@ -9,6 +9,7 @@ import pytest
 
 from orchestration.common.errors import UpkeepError
 from orchestration.data_map.archives.folders import ArchiveFolder
+from orchestration.data_map.files import removing
 from orchestration.database.giving_way import GaveWayError
 from tests.support.helpers import eventually
 
@@ -152,6 +153,31 @@ def test_the_search_for_copies_gives_way_and_misses_nothing(app, beside, upkeep)
     eventually(lambda: app.count(SLEEPING))
     alter(app, "logs")
     assert erasing.result(30).state == "copies_remain"
+
+
+def test_the_search_for_rows_that_still_name_a_file_gives_way(app, monkeypatch, tmp_path):
+    (tmp_path / "uploads").mkdir()
+    for name in ("own.png", "shared.png"):
+        (tmp_path / "uploads" / name).write_text("picture")
+    app.sql("""CREATE TABLE visits (id int PRIMARY KEY, at timestamptz, picture text);
+        INSERT INTO visits VALUES (1, '2020-01-01', 'own.png'), (2, '2020-01-01', 'shared.png'),
+                                  (3, now(), 'shared.png')""")
+    app.configure(
+        map={"visits": {"files": {"picture": str(tmp_path / "uploads")}}},
+        rules={
+            "tidy": {"table": "visits", "counts_from": "at", "period": "1d", "action": "delete"}
+        },
+    )
+    reader = removing.Reader
+
+    def read_archives_while_a_deploy_comes(*arguments, **named):
+        alter(app, "visits")
+        return reader(*arguments, **named)
+
+    monkeypatch.setattr(removing, "Reader", read_archives_while_a_deploy_comes)
+    with app.open() as core:
+        assert core.rules.run("tidy").done == 2
+    assert [path.name for path in (tmp_path / "uploads").iterdir()] == ["shared.png"]
 
 
 def test_many_tables_are_looked_at_with_few_locks_and_each_is_judged_by_itself(app, monkeypatch):

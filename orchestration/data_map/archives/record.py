@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from orchestration.common.wording import counted
 from orchestration.data_map.archives.files import ArchivedRow, ArchiveFile, own_columns
@@ -16,7 +16,7 @@ from orchestration.database.queries import compose
 
 SQL = Queries(__file__)
 # A transaction that reads many files is idle meanwhile.
-PATIENT = {"idle_in_transaction_session_timeout": "0"}
+PATIENT: dict[str, Any] = {"idle_in_transaction_session_timeout": "0"}
 
 Restored = Literal["partly", "wholly"]
 _ORDERS = {

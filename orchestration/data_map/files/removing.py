@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 from uuid import UUID
 
@@ -23,6 +24,7 @@ from orchestration.data_map.entries import Entry
 from orchestration.data_map.field_values import read_values
 from orchestration.data_map.files.folder import Folder, folders_of
 from orchestration.database import Database, Queries, Transaction
+from orchestration.database.giving_way import patiently
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -89,7 +91,7 @@ class FileRemover:
         return counts
 
     def _remove(self, batch: list[_Removal], failures: Counter[Place]) -> None:
-        with self.database.transaction_that_keeps_locks(**PATIENT) as tx:
+        with self.database.transaction(read_only=True, **PATIENT) as tx:
             # A restore under way would have its rows in neither place.
             lock_archives(tx, shared=True)
             data_map = DataMap.load(tx, self.entries)
@@ -179,8 +181,11 @@ def _still_named(
             for field in view.table.entry.files:
                 note((view.table.label, field), archived_values(view.table, field, view.rows))
 
-    for label, field in folders if endings else ():
+    def note_live(label: str, field: str) -> None:
         note((label, field), read_values(archives.tx, entries[label], field))
+
+    for place in folders if endings else ():
+        patiently(partial(note_live, *place))
     reader = Reader(archives, {}, recorded_only=True)
     if endings and any(view.entry.files for table in archives.tables for view in table.views):
         reader.visit(note_archived, lambda table: any(view.entry.files for view in table.views))

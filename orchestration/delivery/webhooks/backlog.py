@@ -48,6 +48,20 @@ class TargetPreview:
 
 
 @dataclass(frozen=True)
+class SweepPreview:
+    by_target: list[TargetPreview]
+    ids: list[str]  # of the first rows that are due
+
+    @property
+    def due(self) -> int:
+        return sum(each.due for each in self.by_target)
+
+    @property
+    def to_dead_letter(self) -> int:
+        return sum(each.spent for each in self.by_target)
+
+
+@dataclass(frozen=True)
 class PausedTarget:
     receiver: str | None  # None: by hand, and so on every receiver
     target: str
@@ -58,6 +72,10 @@ class PausedTarget:
 
 def live_sweeps(tx: Transaction) -> list[LiveSweep]:
     return tx.fetch(LiveSweep, SQL.live_sweeps)
+
+
+def is_sweeping(tx: Transaction) -> bool:
+    return any(sweep.taking_work for sweep in live_sweeps(tx))
 
 
 def ready_receivers(tx: Transaction) -> list[ReadyReceiver]:
@@ -96,14 +114,11 @@ def backlog(tx: Transaction, source: Source) -> Backlog:
     return tx.fetch_one(Backlog, source.query(SQL.backlog))
 
 
-def preview(tx: Transaction, source: Source) -> list[TargetPreview]:
-    query, unusable = source.query(SQL.preview), _unusable_origins(tx, source)
-    targets = tx.fetch(TargetPreview, query, stale=STALE_AFTER, unusable=unusable)
-    return [each for each in targets if each.due or each.spent]
-
-
-def due_ids(tx: Transaction, source: Source, limit: int) -> list[str]:
-    return tx.column(source.query(SQL.due_ids), limit=limit, unusable=_unusable_origins(tx, source))
+def preview(tx: Transaction, source: Source, most_ids: int = 0) -> SweepPreview:
+    unusable = _unusable_origins(tx, source)
+    found = tx.fetch(TargetPreview, source.query(SQL.preview), stale=STALE_AFTER, unusable=unusable)
+    ids = tx.column(source.query(SQL.due_ids), limit=most_ids, unusable=unusable)
+    return SweepPreview([each for each in found if each.due or each.spent], ids)
 
 
 def _unusable_origins(tx: Transaction, source: Source) -> list[str]:
