@@ -104,14 +104,14 @@ def _seconds(call: Callable[[], object], times: int = 1) -> float:
 
 def first_check(upkeep: Upkeep) -> dict[str, float]:
     """With no checkpoint it verifies the whole chain, as the daily one does."""
-    return {"seconds": _seconds(lambda: upkeep.health.check(all_checks(upkeep.settings)))}
+    return {"seconds": _seconds(lambda: upkeep.jobs.checks.run(all_checks(upkeep.settings)))}
 
 
 def often(upkeep: Upkeep) -> dict[str, float]:
     checks, today, times = all_checks(upkeep.settings), upkeep.settings.today(), 15
     return {
-        "the hourly check": _seconds(lambda: upkeep.health.check(checks), times),
-        "a sensor tick": _seconds(upkeep.dispatches.sweeps_wanted, times),
+        "the hourly check": _seconds(lambda: upkeep.jobs.checks.run(checks), times),
+        "a sensor tick": _seconds(upkeep.jobs.sweeps.wanted, times),
         "status": _seconds(upkeep.status, times),
         "metrics": _seconds(upkeep.health.metrics, times),
         "a 90-day report": _seconds(lambda: upkeep.audit.report(today - timedelta(89))),

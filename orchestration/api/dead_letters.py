@@ -19,6 +19,7 @@ from orchestration.common.camel_case import CamelModel
 from orchestration.core import Upkeep
 from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.delivery.dead_letters import entries, views
+from orchestration.delivery.dead_letters.listing import Filter
 from orchestration.delivery.dead_letters.resolution import Outcome, Resolution
 
 router = APIRouter(prefix="/dead-letter-queue", tags=["dead letters"])
@@ -32,9 +33,9 @@ class Choice(CamelModel):
     occurred_from: AwareDatetime | None = Field(None, description="By the original event's time.")
     occurred_before: AwareDatetime | None = None
 
-    def as_filter(self, is_open: bool | None = True) -> entries.Filter:
+    def as_filter(self, is_open: bool | None = True) -> Filter:
         age = None if self.older_than_hours is None else timedelta(hours=self.older_than_hours)
-        return entries.Filter(
+        return Filter(
             self.kind,
             self.target,
             self.failure_status,

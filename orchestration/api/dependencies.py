@@ -41,7 +41,7 @@ class _Once:
     def __call__(self, write: Callable[[], object], *, atomic: bool = True) -> Any:
         if self.key is None:
             return write()
-        return self.upkeep.idempotency.answer_once(
+        return self.upkeep.server.idempotency.answer_once(
             self.key, self.request_hash, lambda: jsonable_encoder(write()), atomic=atomic
         )
 

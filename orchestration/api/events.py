@@ -42,7 +42,7 @@ async def _start(
     newest = await feed.newest_number()
     if upkeep.actor.login:
         # The shared reader has all rights. Reading once as the caller checks and records its own.
-        await run_in_threadpool(upkeep.events.after, newest, 0)
+        await run_in_threadpool(upkeep.server.events.after, newest, 0)
     if last_event_id and last_event_id != newest:
         following = await feed.stored_after(last_event_id, 1)
         if not following or following[0].number != last_event_id + 1:

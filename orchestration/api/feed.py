@@ -23,7 +23,7 @@ class EventFeed:
 
     def __init__(self, upkeep: Upkeep) -> None:
         self.open_streams = 0
-        self._events = upkeep.events
+        self._events = upkeep.server.events
         self._turn = asyncio.Lock()
         self._answers: dict[int, tuple[list[StoredEvent], float]] = {}  # and until when it holds
 

@@ -75,14 +75,14 @@ class Gate:
         """For an answer that lasts, such as a stream."""
         if login is None:
             return None
-        return lambda: self._upkeep.sign_in.login_of_token(token.decode("latin-1")) == login
+        return lambda: self._upkeep.server.sign_in.login_of_token(token.decode("latin-1")) == login
 
     async def _owner_of(self, token: bytes) -> Upkeep | None:
         if secrets.compare_digest(token, self._token):
             return self._upkeep
         if not (secret := token.decode("latin-1")).startswith(tokens.PREFIX):
             return None
-        login = await run_in_threadpool(self._upkeep.sign_in.login_of_token, secret)
+        login = await run_in_threadpool(self._upkeep.server.sign_in.login_of_token, secret)
         return self._upkeep.acting_as(Actor.signed_in("api", login)) if login else None
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, ConfigDict, Field, JsonValue, model_validator
 
 from orchestration.api.dependencies import (
@@ -14,17 +14,9 @@ from orchestration.api.dependencies import (
     Prose,
 )
 from orchestration.common.camel_case import CamelModel
-from orchestration.delivery.orders.ledger import Ledger
 from orchestration.delivery.orders.service import Failure, Order, RetryCount
 
 router = APIRouter(tags=["orders"])
-
-
-def _ledger(upkeep: CurrentUpkeep) -> Ledger:
-    return upkeep.orders.ledger
-
-
-CurrentLedger = Annotated[Ledger, Depends(_ledger)]
 
 
 class FailureFields(CamelModel):
@@ -89,66 +81,61 @@ class RetryCountAnswer(CamelModel):
 
 @router.get("/reprocessing/eligible")
 def list_eligible_orders(
-    ledger: CurrentLedger,
+    upkeep: CurrentUpkeep,
     limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE)] = 100,
     max_retries: Annotated[int | None, Query(alias="maxRetries", ge=0, le=1_000_000)] = None,
     status: Annotated[list[Id] | None, Query(description="Failure statuses to list.")] = None,
 ) -> EligibleOrders:
     """Failed orders with fewer than `maxRetries` retries, oldest failure first."""
-    below = ledger.settings.orders.max_retries if max_retries is None else max_retries
-    page = ledger.eligible(limit, below, status or ())
+    below = upkeep.settings.orders.max_retries if max_retries is None else max_retries
+    page = upkeep.orders.eligible(limit, below, status or ())
     return EligibleOrders(data=page.failures, total=page.total)
 
 
 @router.get("/reprocessing/orders/{order_id}/retry-count")
-def read_retry_count(order_id: Id, ledger: CurrentLedger) -> RetryCountAnswer:
+def read_retry_count(order_id: Id, upkeep: CurrentUpkeep) -> RetryCountAnswer:
     """How often an order was retried, and when it last failed."""
-    return RetryCountAnswer(data=ledger.retry_count(order_id))
+    return RetryCountAnswer(data=upkeep.orders.retry_count(order_id))
 
 
 @router.post("/reprocessing/orders/{order_id}/retry-count", response_model=Success)
-def count_retry(order_id: Id, failure: FailureFields, ledger: CurrentLedger, once: Once) -> Any:
+def count_retry(order_id: Id, failure: FailureFields, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Add 1 to a failed order's retry count."""
-    return once(lambda: ledger.increment(failure.of(order_id))) or Success()
+    return once(lambda: upkeep.orders.count_retry(failure.of(order_id))) or Success()
 
 
 @router.post("/reprocessing/orders/{order_id}/reset", response_model=ResetOrder)
-def reset_order(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
+def reset_order(order_id: Id, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Put an order back into processing."""
-
-    def reset() -> ResetOrder:
-        ledger.reset(order_id)
-        return ResetOrder(data=ledger.order(order_id))
-
-    return once(reset)
+    return once(lambda: ResetOrder(data=upkeep.orders.reset(order_id)))
 
 
 @router.post("/reprocessing/orders/{order_id}/dlq", status_code=201, response_model=Success)
-def move_to_dlq(order_id: Id, failure: ExhaustedFailure, ledger: CurrentLedger, once: Once) -> Any:
+def move_to_dlq(order_id: Id, failure: ExhaustedFailure, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Make a failed order a dead letter, with its event and its alert."""
-    return once(lambda: ledger.move_to_dlq(failure.of(order_id))) or Success()
+    return once(lambda: upkeep.orders.dead_letter(failure.of(order_id))) or Success()
 
 
 @router.post("/reprocessing/orders/{order_id}/failure", response_model=Success)
-def report_failure(order_id: Id, report: FailureReport, ledger: CurrentLedger, once: Once) -> Any:
+def report_failure(order_id: Id, report: FailureReport, upkeep: CurrentUpkeep, once: Once) -> Any:
     """How a workflow reports that it failed. A repeat of the same report changes nothing."""
     order = report.order.model_dump(mode="json") if report.order else None
-    return once(lambda: ledger.report_failure(report.of(order_id), order)) or Success()
+    return once(lambda: upkeep.orders.report_failure(report.of(order_id), order)) or Success()
 
 
 @router.post("/reprocessing/orders/{order_id}/completion", response_model=Success)
-def report_completion(order_id: Id, ledger: CurrentLedger, once: Once) -> Any:
+def report_completion(order_id: Id, upkeep: CurrentUpkeep, once: Once) -> Any:
     """How a restarted workflow reports that it succeeded."""
-    return once(lambda: ledger.report_completion(order_id)) or Success()
+    return once(lambda: upkeep.orders.report_completion(order_id)) or Success()
 
 
 @router.get("/orders/{order_id}")
-def read_order(order_id: Id, ledger: CurrentLedger) -> Order:
+def read_order(order_id: Id, upkeep: CurrentUpkeep) -> Order:
     """The order as it was reported, with its present status."""
-    return ledger.order(order_id)
+    return upkeep.orders.get(order_id)
 
 
 @router.put("/orders/{order_id}/cancel", response_model=Success)
-def cancel_order(order_id: Id, why: Cancellation, ledger: CurrentLedger, once: Once) -> Any:
+def cancel_order(order_id: Id, why: Cancellation, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Cancel a dead-lettered order. To tell the customer too, resolve its dead letter instead."""
-    return once(lambda: ledger.cancel(order_id, why.reason)) or Success()
+    return once(lambda: upkeep.orders.cancel(order_id, why.reason)) or Success()

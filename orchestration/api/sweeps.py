@@ -21,7 +21,7 @@ def launch_sweep(upkeep: CurrentUpkeep, once: Once) -> Any:
     """Launch a sweep, or name the one that is already starting or at work."""
 
     def launch() -> Launched:
-        run_id = acting_as(upkeep, "API").runs.launch_sweep()
+        run_id = acting_as(upkeep, "API").dispatches.launch_sweep()
         return Launched(run_id=run_id, url=upkeep.settings.run_url(run_id))
 
     return once(launch, atomic=False)

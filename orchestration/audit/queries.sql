@@ -8,12 +8,6 @@ WITH appended AS (
 )
 INSERT INTO upkeep.audit_unsealed SELECT id FROM appended;
 
--- name: find
-SELECT number, hash, audit_records.*
-FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
-WHERE {where}
-ORDER BY at, id;
-
 -- name: recorded_tables
 SELECT DISTINCT table_name FROM upkeep.audit_records WHERE table_name IS NOT NULL;
 

@@ -1,7 +1,7 @@
 """Audit records: one for each batch of changes, naming rows by key and nothing else."""
 
 import json
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -10,7 +10,6 @@ from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
 from orchestration.common.roles import Login
 from orchestration.database import Queries, Transaction
-from orchestration.database.queries import compose, join
 
 SQL = Queries(__file__)
 # The chain's format has no field for this, so it is a key of `details`.
@@ -80,30 +79,6 @@ def record(
         settings=json.dumps(settings or {}, default=str),
         details=json.dumps(details or {}, default=str),
     )
-
-
-def find_records(
-    tx: Transaction,
-    *,
-    table: str | None = None,
-    keys: list[str] | None = None,
-    run_id: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-) -> Generator[Record, None, None]:
-    """Records that match all that is given, and name any of `keys`, oldest first."""
-    given = {"table": table, "keys": keys, "run_id": run_id, "since": since, "until": until}
-    tests = {
-        "table": "table_name = %(table)s",
-        "keys": "keys && %(keys)s::text[]",
-        "run_id": "run_id = %(run_id)s",
-        "since": "at >= %(since)s",
-        "until": "at < %(until)s",
-    }
-    where = [compose(tests[name]) for name, value in given.items() if value is not None]
-    query = SQL.find.format(where=join(" AND ", [compose("true"), *where]))
-    for rows in tx.fetch_in_batches(Record, query, 100, **given):
-        yield from rows
 
 
 def totals(tx: Transaction) -> dict[tuple[str, str], int]:

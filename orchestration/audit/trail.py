@@ -1,4 +1,4 @@
-"""The audit trail, newest first and a page at a time."""
+"""Searches the audit trail."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -8,21 +8,21 @@ from orchestration.audit.records import Record
 from orchestration.common.errors import NotFoundError
 from orchestration.database import Queries, Transaction
 from orchestration.database.keys import meant_by
-from orchestration.database.queries import identifier, join
+from orchestration.database.queries import compose, identifier
 from orchestration.settings import Settings
 
 SQL = Queries(__file__, "trail.sql")
-PER_PAGE = 50
 KEYS_PER_PAGE = 200
-_MOST_KEYS = 20
+ALL_KEYS = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class TrailSearch:
+class TrailFilter:
     table: str | None = None
     key: str | None = None
     operator: str | None = None
-    run_id: str | None = None  # or its beginning
+    run_id: str | None = None
+    start_of_run_id: str | None = None
     action: str | None = None
     day: date | None = None
     before_id: int | None = None
@@ -31,15 +31,9 @@ class TrailSearch:
 
 @dataclass(frozen=True)
 class Excerpt(Record):
-    """A record with some of its keys: the first few, a page, or the one that was asked for."""
+    """A record with some of its keys: the first ones, a page, or the one that was asked for."""
 
     rows: int
-
-
-@dataclass(frozen=True)
-class TrailPage:
-    records: list[Excerpt]
-    has_older: bool
 
 
 @dataclass(frozen=True)
@@ -57,18 +51,24 @@ class NamedRow:
     key: str  # as the trail has it, so perhaps masked
 
 
-def search_trail(tx: Transaction, settings: Settings, search: TrailSearch) -> TrailPage:
-    tests = [getattr(SQL, f"has_{name}") for name, value in vars(search).items() if value]
-    # Few records have a given key, run or request, so walking back through time is never right.
-    plan = SQL.find_then_sort if search.key or search.run_id or search.request else SQL.walk_back
-    ids = plan.format(tests=join(" AND ", [SQL.anything, *tests]))
-    since, until = settings.day_bounds(search.day, search.day) if search.day else (None, None)
-    limits = {"since": since, "until": until, "limit": PER_PAGE + 1, "most_keys": _MOST_KEYS}
-    names = spellings(settings, meant_by(search.key or ""))
-    found = tx.fetch(
-        Excerpt, SQL.excerpts.format(ids=ids), **vars(search), **limits, spellings=names
-    )
-    return TrailPage(found[:PER_PAGE], len(found) > PER_PAGE)
+def find_records(
+    tx: Transaction,
+    settings: Settings,
+    wanted: TrailFilter,
+    limit: int,
+    *,
+    newest_first: bool = False,
+    most_keys: int = ALL_KEYS,
+) -> list[Excerpt]:
+    # Few records have a given key, run or request, so walking through time is never right for them.
+    is_rare = wanted.key or wanted.run_id or wanted.start_of_run_id or wanted.request
+    plan, order = SQL.find_then_sort if is_rare else SQL.walk, compose("DESC" * newest_first)
+    ids = plan.format(tests=SQL.conditions(wanted), order=order)
+    since, until = settings.day_bounds(wanted.day, wanted.day) if wanted.day else (None, None)
+    limits = {"since": since, "until": until, "limit": limit, "most_keys": most_keys}
+    names = [] if wanted.key is None else spellings(settings, meant_by(wanted.key))
+    query = SQL.excerpts.format(ids=ids, order=order)
+    return tx.fetch(Excerpt, query, **vars(wanted), **limits, spellings=names)
 
 
 def get_record(tx: Transaction, record_id: int, page: int) -> Excerpt:

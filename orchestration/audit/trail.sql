@@ -1,10 +1,11 @@
 -- name: excerpts
+-- A search for one key shows no other, since a batch's other keys may be other people's.
 SELECT id, number, hash, at, job, action, table_name, run_id, operator, settings, details,
        CASE WHEN %(key)s::text IS NULL THEN keys[:%(most_keys)s] ELSE ARRAY[%(key)s::text] END AS keys,
        cardinality(keys) AS rows
 FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
 WHERE id = ANY (ARRAY({ids}))
-ORDER BY at DESC, id DESC;
+ORDER BY at {order}, id {order};
 
 -- name: one_record
 SELECT id, number, hash, at, job, action, table_name, run_id, operator, settings, details,
@@ -12,15 +13,12 @@ SELECT id, number, hash, at, job, action, table_name, run_id, operator, settings
 FROM upkeep.audit_records LEFT JOIN upkeep.audit_seals ON record_id = id
 WHERE id = %(id)s;
 
--- name: walk_back
-SELECT id FROM upkeep.audit_records WHERE {tests} ORDER BY at DESC, id DESC LIMIT %(limit)s
+-- name: walk
+SELECT id FROM upkeep.audit_records WHERE {tests} ORDER BY at {order}, id {order} LIMIT %(limit)s
 
 -- name: find_then_sort
 WITH found AS MATERIALIZED (SELECT id, at FROM upkeep.audit_records WHERE {tests})
-SELECT id FROM found ORDER BY at DESC, id DESC LIMIT %(limit)s
-
--- name: anything
-true
+SELECT id FROM found ORDER BY at {order}, id {order} LIMIT %(limit)s
 
 -- name: has_table
 table_name = %(table)s
@@ -32,8 +30,11 @@ keys && %(spellings)s::text[]
 operator = %(operator)s
 
 -- name: has_run_id
+run_id = %(run_id)s
+
+-- name: has_start_of_run_id
 -- The range lets the index help, which ^@ does only under the collation C.
-run_id BETWEEN %(run_id)s AND %(run_id)s || 'z' AND run_id ^@ %(run_id)s
+run_id BETWEEN %(start_of_run_id)s AND %(start_of_run_id)s || 'z' AND run_id ^@ %(start_of_run_id)s
 
 -- name: has_request
 -- The test with ?| is the condition of the index audit_records_by_request.

@@ -24,6 +24,7 @@ from orchestration.common.redaction import one_line
 from orchestration.common.wording import counted
 from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.delivery.dead_letters import entries, views
+from orchestration.delivery.dead_letters.listing import Filter
 from orchestration.delivery.dead_letters.resolution import Resolution
 from orchestration.settings import Settings
 from orchestration.settings.durations import Duration
@@ -97,7 +98,7 @@ def list_entries(
     """List the open entries, oldest first."""
     with opened() as upkeep:
         is_open, period = None if resolved_too else True, _period(start, end, upkeep.settings)
-        wanted = entries.Filter(kind, target, cause, older_than, is_open, *period)
+        wanted = Filter(kind, target, cause, older_than, is_open, *period)
         found, total = upkeep.dead_letters.find(wanted, limit)
     if as_json:
         print_json({"data": [views.EntryView.of(entry) for entry in found], "total": total})
@@ -162,7 +163,7 @@ def resolve(
     """Retry, cancel or escalate entries. A choice by options is previewed first."""
     with opened("dlq", operator) as upkeep:
         period = _period(start, end, upkeep.settings)
-        wanted = entries.Filter(kind, target, cause, older_than, True, *period)
+        wanted = Filter(kind, target, cause, older_than, True, *period)
         chosen = upkeep.dead_letters.select(Selection(ids or (), wanted, everything))
         if not ids and not as_json:
             _print_entries(chosen[:_PREVIEWED], len(chosen))

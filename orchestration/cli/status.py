@@ -34,7 +34,8 @@ def _print_status(found: Status, settings: Settings) -> None:
         if stall.kind != "daemon":
             typer.secho(f"Stalled:            {stall}", fg="red")
     typer.echo(f"Dispatches due:     {due}{age}")
-    typer.echo(f"Paused targets:     {len(found.paused_targets) or 'none'}")
+    targets = [pause for pause in found.pauses if pause.kind == "dispatch"]
+    typer.echo(f"Paused targets:     {len(targets) or 'none'}")
     waiting_by_channel = {
         "alerts without a channel" if name == "none" else name: count
         for name, count in found.messages_waiting.items()
@@ -42,13 +43,14 @@ def _print_status(found: Status, settings: Settings) -> None:
     typer.echo(f"Messages waiting:   {counted(waiting_by_channel)}")
     for each in found.unsendable_messages:
         typer.echo(f"{f'No {each.lacks}:':20}{each.count} {each.channel}; {each.fix}")
-    for path in found.paused_paths:
-        typer.echo(f"Paused:             {path.target}: {path.cause}")
+    for pause in found.pauses:
+        if pause.kind != "dispatch":
+            typer.echo(f"Paused:             {pause.target}: {pause.cause}")
     typer.echo(f"Open dead letters:  {counted(found.open_dead_letters)}")
     typer.echo(f"Red checks:         {', '.join(found.red_checks) or 'none'}")
     print_start_of_table(
-        {key: each[key] for key in ("target", "cause", "paused_at", "next_probe_at")}
-        for each in found.paused_targets
+        {key: vars(each)[key] for key in ("target", "cause", "paused_at", "next_probe_at")}
+        for each in targets
     )
     states = {
         job: ("live" if state.live else "not live") if state.enabled else "switched off"

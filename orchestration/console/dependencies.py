@@ -51,7 +51,7 @@ BeforeSignIn = Annotated[Upkeep, Depends(_nobody)]
 
 def current_login(request: Request, upkeep: BeforeSignIn) -> Login | None:
     secret = request.session.get("secret")
-    return upkeep.sign_in.login_of_session(secret) if secret else None
+    return upkeep.server.sign_in.login_of_session(secret) if secret else None
 
 
 async def signed_in(
@@ -78,7 +78,7 @@ class _Once:
     def __call__(self, form: Confirmation, write: Callable[[], str]) -> str:
         """A form that is sent twice is carried out once, and gets the same answer."""
         request = f"{self.upkeep.actor.operator} {self.path}"
-        answer_once = self.upkeep.idempotency.answer_once
+        answer_once = self.upkeep.server.idempotency.answer_once
         return str(answer_once(f"form {form.once}", request, write, atomic=False))
 
 

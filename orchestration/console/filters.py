@@ -6,7 +6,9 @@ from pydantic import Field
 
 from orchestration.console.dependencies import Fields, Line
 from orchestration.delivery.dead_letters.entries import Kind
-from orchestration.delivery.listing import Search
+from orchestration.delivery.dead_letters.listing import Filter, ItemFilter
+
+PER_PAGE = 50
 
 
 class Filters(Fields):
@@ -18,8 +20,16 @@ class Filters(Fields):
     page: int = Field(1, ge=1, le=1_000_000)
 
     @property
-    def search(self) -> Search:
-        return Search(self.kind, self.target, self.cause, self.q, is_open=self.state == "open")
+    def offset(self) -> int:
+        return (self.page - 1) * PER_PAGE
+
+    @property
+    def failing(self) -> ItemFilter:
+        return ItemFilter(self.kind, self.target, self.cause, text=self.q)
+
+    @property
+    def dead(self) -> Filter:
+        return Filter(**vars(self.failing), is_open=self.state == "open")
 
     @property
     def narrowing(self) -> dict[str, str]:

@@ -37,7 +37,7 @@ _LAUNCHED = {
 
 @router.post(PATH)
 async def pass_on(request: Request, upkeep: SignedIn) -> Response:
-    url = upkeep.runs.graphql_url()
+    url = upkeep.server.launches.graphql_url()
     # A form of another site cannot send this type, which takes the place of a CSRF token.
     if not request.headers.get("Content-Type", "").startswith("application/json"):
         raise UsageError("send GraphQL as application/json")
@@ -57,7 +57,7 @@ async def pass_on(request: Request, upkeep: SignedIn) -> Response:
     content = answer.content
     if alias in query and alias in answer.text:
         found = answer.json()
-        await run_in_threadpool(upkeep.runs.record_launch, list(_take_ids(found, alias)))
+        await run_in_threadpool(upkeep.server.launches.record, list(_take_ids(found, alias)))
         content = json.dumps(found).encode()
     return Response(content, answer.status_code, media_type="application/json")
 

@@ -71,7 +71,7 @@ def router_for(settings: OidcSettings) -> APIRouter:
         identity, claims = await who_came_back(request)
         try:
             secret = await run_in_threadpool(
-                upkeep.sign_in.with_provider, identity, claims.name(), claims.roles()
+                upkeep.server.sign_in.with_provider, identity, claims.name(), claims.roles()
             )
         except NoNameError:
             # Not from the start, since a provider may refuse a scope that the client was not given.

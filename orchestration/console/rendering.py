@@ -13,11 +13,11 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from orchestration.audit import Actor
 from orchestration.common.roles import ROLES
 from orchestration.common.wording import counted, listed
 from orchestration.console import wording
 from orchestration.console.advice import for_console
-from orchestration.core.permissions import refusal
 from orchestration.settings.console import CONSOLE_PATH
 
 _TEMPLATES = jinja2.Environment(
@@ -50,7 +50,8 @@ _TEMPLATES.globals |= {"url": url, "new_id": uuid4, "ROLES": ROLES}
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:
-    settings, login = request.app.state.upkeep.settings, getattr(request.state, "login", None)
+    upkeep, login = request.app.state.upkeep, getattr(request.state, "login", None)
+    settings = upkeep.settings
     page = request.url.path.removeprefix(CONSOLE_PATH)
     common = {
         "settings": settings,
@@ -58,7 +59,9 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         "dagster_url": settings.dagster.public_url or settings.dagster.url,
         "now": datetime.now(UTC),
         "login": login,
-        "may": lambda operation: login and not refusal(login, operation),
+        "may": upkeep.acting_as(Actor.signed_in("console", login)).may
+        if login
+        else lambda _: False,
         "csrf_token": request.scope.get("csrftoken", str),
         "page": page,
         "this_page": partial(_with_filters, page, dict(request.query_params)),

@@ -7,9 +7,9 @@ from datetime import date
 
 from orchestration.common.errors import NotFoundError, ServiceError
 from orchestration.common.wording import listed
-from orchestration.core.mapped import locked_archives, privacy_scope
+from orchestration.core.operations import Operations
 from orchestration.core.requests import Requests
-from orchestration.core.session import Operations
+from orchestration.core.shared.mapped import locked_archives, privacy_scope
 from orchestration.data_map.archives import corrections, record
 from orchestration.data_map.archives.files import ArchiveFile
 from orchestration.data_map.archives.folders import ArchiveFolder

@@ -1,29 +1,32 @@
-"""Reading, verifying and exporting the audit trail."""
+"""Reading and verifying the audit trail, and the reports that are made from it."""
 
+import re
 from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import replace
 from datetime import date
-from itertools import islice
 from pathlib import Path
 
-from orchestration.audit import chain, records
-from orchestration.audit.masking import spellings
+from orchestration.audit import chain, records, trail
 from orchestration.audit.records import Record
+from orchestration.audit.trail import ALL_KEYS, Excerpt, TrailFilter
 from orchestration.audit.verification import Verdict, remember, verify
 from orchestration.common.errors import NotFoundError, UsageError
 from orchestration.common.local_files import write_file
-from orchestration.core.free_text import without_reason_for_pause
-from orchestration.core.reports import gather_evidence
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.evidence import gather_evidence
+from orchestration.core.shared.free_text import without_reason_for_pause
+from orchestration.data_map.data_map import DataMap
+from orchestration.data_map.file_store import own_files
+from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
-from orchestration.database.keys import meant_by
 from orchestration.health.reports.files import report_files
 from orchestration.presets import map_entries
 from orchestration.settings.values import suggestion
 
+_REPORT = re.compile(r"reports/compliance-(\d{4}-\d\d-\d\d)\.html")
+
 
 class Audit(Operations):
+    @needs("viewer")
     def find(
         self,
         table: str | None = None,
@@ -37,20 +40,55 @@ class Audit(Operations):
         if not (table or run_id or day):
             raise UsageError("name a table and a key, or a run, or a day")
         self._session.sealed_head()
-        since, until = self._session.settings.day_bounds(day, day) if day else (None, None)
-        keys = None if key is None else spellings(self._session.settings, meant_by(key))
         with self._session.reading() as tx:
             run_id = run_id and _whole_run_id(tx, run_id)
-            matches = records.find_records(
-                tx, table=table, keys=keys, run_id=run_id, since=since, until=until
-            )
-            with closing(matches):
-                found = [without_reason_for_pause(self._session, r) for r in islice(matches, limit)]
-            if table and not found:
-                self._require_known(tx, table)
-        # A batch's other keys are other people's business.
-        return [replace(record, keys=[key]) for record in found] if key else found
+        found = self.search(TrailFilter(table, key, run_id=run_id, day=day), limit)
+        if table and not found:
+            self._require_known(table)
+        return list(found)
 
+    @needs("viewer")
+    def search(
+        self,
+        wanted: TrailFilter,
+        limit: int,
+        *,
+        newest_first: bool = False,
+        most_keys: int = ALL_KEYS,
+    ) -> list[Excerpt]:
+        session = self._session
+        with session.reading() as tx:
+            found = trail.find_records(
+                tx, session.settings, wanted, limit, newest_first=newest_first, most_keys=most_keys
+            )
+        return [without_reason_for_pause(session, each) for each in found]
+
+    @needs("viewer")
+    def get(self, record_id: int, page: int = 1) -> Excerpt:
+        """One record, with a page of its keys."""
+        with self._session.reading() as tx:
+            return without_reason_for_pause(self._session, trail.get_record(tx, record_id, page))
+
+    @needs("viewer")
+    def choices(self) -> trail.Choices:
+        with self._session.reading() as tx:
+            return trail.choices(tx)
+
+    @needs("privacy_officer")
+    def rows_of_person(self, identifier: str, *, kind: str = "email") -> list[trail.NamedRow]:
+        """The rows that have this identifier today, as the trail names them."""
+        from orchestration.core.privacy import (
+            Privacy,
+        )  # no other operation here needs all that it loads
+
+        settings = self._session.settings
+        matches = Privacy(self._session).look_up(identifier, kind=kind)
+        with self._session.reading() as tx:
+            entries = DataMap.load(tx, map_entries(settings)).entries
+            masks = {m.table: mask_of(tx, settings, entries[m.table].table) for m in matches}
+        return [trail.NamedRow(each.table, masks[each.table].shown(each.key)) for each in matches]
+
+    @needs("viewer")
     def verify(self, heads: Iterable[str] = (), *, accept_loss: str | None = None) -> Verdict:
         """Recompute the chain, and compare it with these heads and those that runs have noted.
 
@@ -58,7 +96,7 @@ class Audit(Operations):
         """
         session = self._session
         if accept_loss:
-            session.require_permission("audit.accept_loss")
+            session.refuse_login("audit.accept_loss")
         anchors = [*map(chain.Link.parse, heads), *session.noted_heads()]
         session.sealed_head()
         verdict = verify(session.database, anchors)
@@ -70,6 +108,7 @@ class Audit(Operations):
             remember(tx, verdict)
         return verdict
 
+    @needs("viewer")
     def report(self, first: date, last: date | None = None) -> dict[str, bytes]:
         """The report for these days, by file name: one HTML page, and then three CSV files."""
         settings = self._session.settings
@@ -87,11 +126,24 @@ class Audit(Operations):
             write_file(path, content, mode=0o644)
         return list(files)
 
-    def _require_known(self, tx: Transaction, table: str) -> None:
-        known = {
-            *(entry.label for entry in map_entries(self._session.settings)),
-            *records.recorded_tables(tx),
-        }
+    @needs("viewer")
+    def written_reports(self) -> list[date]:
+        """The days whose reports are kept, newest first."""
+        found = map(_REPORT.fullmatch, own_files(self._session.settings).names("reports"))
+        return sorted((date.fromisoformat(match[1]) for match in found if match), reverse=True)
+
+    @needs("viewer")
+    def written_report(self, day: date) -> bytes:
+        """The page as it was written."""
+        store, name = own_files(self._session.settings), f"reports/compliance-{day}.html"
+        if not store.exists(name):
+            raise NotFoundError(f"no report is kept for {day}; report_compliance writes it")
+        return store.read(name)
+
+    def _require_known(self, table: str) -> None:
+        known = {entry.label for entry in map_entries(self._session.settings)}
+        with self._session.reading() as tx:
+            known.update(records.recorded_tables(tx))
         if table not in known:
             raise NotFoundError(f"Upkeep knows no table {table}; {suggestion(table, known)}")
 

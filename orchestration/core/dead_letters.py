@@ -1,34 +1,29 @@
 """Resolves dead letters of every kind, by handing each to its duty."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from orchestration.common.camel_case import CamelModel
-from orchestration.common.errors import NotApplicableError, UsageError
+from orchestration.common.errors import UsageError
 from orchestration.common.wording import listed
-from orchestration.core.free_text import WITHHELD, may_read_free_text
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
 from orchestration.database import Transaction
 from orchestration.delivery.dead_letters import views
-from orchestration.delivery.dead_letters.entries import (
+from orchestration.delivery.dead_letters.entries import Entry, Kind, find_entry
+from orchestration.delivery.dead_letters.listing import (
     CauseGroup,
-    Entry,
     Filter,
-    Kind,
+    by_cause,
     count_entries,
-    find_entry,
     list_entries,
-    open_by_cause,
     open_targets,
 )
 from orchestration.delivery.dead_letters.resolution import Decision, Outcome, Resolution, Resolver
 from orchestration.delivery.messages.decisions import resolve_messages
 from orchestration.delivery.webhooks.attempts import LoggedAttempt, logged_attempts
-from orchestration.delivery.webhooks.dead import date_entries
 from orchestration.delivery.webhooks.decisions import resolve_dispatches
-from orchestration.delivery.webhooks.source import Source
 
 MOST_AT_ONCE = 100_000
 
@@ -54,7 +49,7 @@ class Selection:
     everything: bool = False
 
 
-def select(tx: Transaction, selection: Selection) -> list[Entry]:
+def _select(tx: Transaction, selection: Selection) -> list[Entry]:
     has_filter = selection.wanted != Filter()
     if bool(selection.ids) == (has_filter or selection.everything):
         raise UsageError(
@@ -70,19 +65,8 @@ def select(tx: Transaction, selection: Selection) -> list[Entry]:
         raise UsageError(f"no dead letter has the target {target}; open ones have: {known}")
     entries = list_entries(tx, selection.wanted, limit=MOST_AT_ONCE + 1)
     if len(entries) > MOST_AT_ONCE:
-        raise UsageError(f"more than {MOST_AT_ONCE} dead letters match; narrow the choice")
+        raise UsageError(f"more than {MOST_AT_ONCE:,} dead letters match; narrow the choice")
     return entries
-
-
-def resolve(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
-    if not resolver.decision.by.strip():
-        raise UsageError("say who resolves it")
-    return [
-        outcome
-        for kind, resolve_kind in _BY_KIND.items()
-        if (of_kind := [entry for entry in entries if entry.kind == kind])
-        for outcome in resolve_kind(resolver, of_kind)
-    ]
 
 
 class Resolved(CamelModel):
@@ -104,18 +88,24 @@ class Resolved(CamelModel):
 
 
 class DeadLetters(Operations):
+    @needs("viewer")
     def find(
         self, wanted: Filter | None = None, limit: int = 50, offset: int = 0
     ) -> tuple[list[Entry], int]:
         """A page of the entries that match, oldest first, and how many match in all."""
-        wanted = wanted or Filter()
-        self._prepare_for(wanted)
+        page = self.page(wanted := wanted or Filter(), limit, offset)
         with self._session.reading() as tx:
-            page, total = list_entries(tx, wanted, limit, offset), count_entries(tx, wanted)
-        if not self._session.actor.login:
-            page = [entry.with_reported_reason() for entry in page]
-        return page, total
+            return page, count_entries(tx, wanted)
 
+    @needs("viewer")
+    def page(
+        self, wanted: Filter, limit: int, offset: int = 0, *, newest_first: bool = False
+    ) -> list[Entry]:
+        with self._session.reading() as tx:
+            page = list_entries(tx, wanted, limit, offset, newest_first=newest_first)
+        return page if self._session.actor.login else [*map(Entry.with_reported_reason, page)]
+
+    @needs("viewer")
     def get(self, name: str) -> views.EntryWithHistory:
         """An entry by its reference, or by its item's id. An ambiguous name is refused."""
         session = self._session
@@ -131,25 +121,29 @@ class DeadLetters(Operations):
         ]
         return views.EntryWithHistory.of(entry, history=history)
 
+    @needs("viewer")
     def attempts(self, entry: views.EntryView) -> list[LoggedAttempt]:
         if entry.kind != "dispatch":  # an order or a message may share a dispatch's id
             return []
         with self._session.reading() as tx:
             return logged_attempts(tx, entry.item_id, with_answers=not self._session.actor.login)
 
+    @needs("viewer")
     def statistics(self) -> views.Statistics:
         with self._session.reading() as tx:
             return views.statistics(tx)
 
-    def open_by_cause(self, most_ids: int) -> list[CauseGroup]:
+    @needs("viewer")
+    def by_cause(self, wanted: Filter, most_numbers: int = 0) -> list[CauseGroup]:
         with self._session.reading() as tx:
-            return open_by_cause(tx, most_ids)
+            return by_cause(tx, wanted, most_numbers)
 
+    @needs("viewer")
     def select(self, selection: Selection) -> list[Entry]:
-        self._prepare_for(selection.wanted)
         with self._session.reading() as tx:
-            return select(tx, selection)
+            return _select(tx, selection)
 
+    @needs("operator")
     def resolve(
         self,
         entries: Sequence[Entry],
@@ -160,15 +154,13 @@ class DeadLetters(Operations):
         """The customer of a cancelled order reads `customer_reason`, or else the notes."""
         session = self._session
         decision = Decision(resolution, session.actor.operator or "", notes, customer_reason)
+        if not decision.by.strip():
+            raise UsageError("say who resolves it")
         with session.changing() as database:
-            return resolve(Resolver(database, session.settings, session.actor, decision), entries)
-
-    def _prepare_for(self, wanted: Filter) -> None:
-        start, end = wanted.occurred_from, wanted.occurred_before
-        if start and end and start >= end:
-            raise UsageError("the period ends before it begins")
-        if start or end:
-            # Entries that release 0.1.0 opened do not yet know when their rows were created.
-            self._session.require_migrated()
-            with suppress(NotApplicableError), self._session.database.transaction() as tx:
-                date_entries(tx, Source.find(tx, self._session.settings))
+            resolver = Resolver(database, session.settings, session.actor, decision)
+            return [
+                outcome
+                for kind, resolve_kind in _BY_KIND.items()
+                if (of_kind := [entry for entry in entries if entry.kind == kind])
+                for outcome in resolve_kind(resolver, of_kind)
+            ]

@@ -1,18 +1,16 @@
 """Asking whether all is well."""
 
-from collections.abc import Sequence
+from datetime import timedelta
 
-from orchestration.audit.checks import Check, Finding
-from orchestration.core.daemon import look_at_dagster
-from orchestration.core.session import Operations
-from orchestration.database.problems import refuse_on_errors
-from orchestration.delivery.messages.direct import call_heartbeat
-from orchestration.health.checks import evaluate_checks, run_checks
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.daemon import look_at_dagster
+from orchestration.health import overview
 from orchestration.health.doctor import Note, daemon_note, examine
-from orchestration.health.known_tables import lost_tables, remember_tables
+from orchestration.health.known_tables import lost_tables
 from orchestration.health.metrics import render_metrics
 from orchestration.health.stalls import Stall
 from orchestration.local.running import other_jobs_in_force
+from orchestration.outbox.alerts import UnsentAlert, unsent_alerts
 
 
 class Health(Operations):
@@ -28,41 +26,48 @@ class Health(Operations):
         stalled = (Note("daemon", "warning", str(each)) for each in stalls if each.kind != "daemon")
         return [*notes, daemon_note(daemon, settings), *stalled]
 
-    def require_tables(self, job: str, *, dry_run: bool = False) -> None:
-        """Refuse if a table of the job has gone. Otherwise note the tables that are there."""
-        self._session.require_migrated()
-        with self._session.database.transaction() as tx:
-            refuse_on_errors(lost_tables(tx, self._session.settings, job))
-            if not dry_run:
-                remember_tables(tx, self._session.settings)
-
+    @needs("viewer")
     def stalls(self) -> list[Stall]:
         """What keeps Dagster from getting work done."""
         return look_at_dagster(self._session)[1]
 
-    def check(
-        self, checks: Sequence[Check], *, dry_run: bool = False
-    ) -> tuple[dict[Check, Finding], dict[str, str]]:
-        """The findings, and by name why other checks had nothing to look at.
+    @needs("viewer")
+    def duties(self) -> list[overview.Duty]:
+        with self._session.reading() as tx:
+            return overview.duties(tx, self._session.settings)
 
-        A dry run puts nothing on record, and sends no alert.
-        """
-        session = self._session
-        if dry_run:
-            return evaluate_checks(session.database, session.settings, checks, session.noted_heads)
-        with session.changing() as database:
-            return run_checks(
-                database, session.settings, session.actor, checks, session.noted_heads
-            )
+    @needs("viewer")
+    def checks(self) -> list[overview.CheckState]:
+        with self._session.reading() as tx:
+            return overview.check_states(tx, self._session.settings)
 
-    def call_heartbeat(self) -> None:
-        call_heartbeat(self._session.settings)
+    @needs("viewer")
+    def failing_targets(self) -> list[overview.FailingTarget]:
+        """The targets that fail each time, with too few rows to be paused."""
+        with self._session.reading() as tx:
+            return overview.failing_targets(tx)
 
+    @needs("viewer")
+    def unsent_alerts(
+        self, limit: int, offset: int = 0, within: timedelta | None = None
+    ) -> list[UnsentAlert]:
+        """The alerts that had no channel, newest first."""
+        with self._session.reading() as tx:
+            return unsent_alerts(tx, self._session.settings, limit, offset, within)
+
+    @needs("viewer")
+    def activity(self) -> overview.Activity:
+        """The rows that were changed on each of the last 14 days."""
+        with self._session.reading() as tx:
+            return overview.activity(tx, self._session.settings, days=14)
+
+    @needs("viewer")
     def metrics(self) -> bytes:
         stalls = self.stalls()
         with self._session.reading() as tx:
             return render_metrics(tx, self._session.settings, stalls)
 
+    @needs("viewer")
     def ping(self) -> None:
         with self._session.database.transaction(read_only=True):
             pass

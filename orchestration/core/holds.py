@@ -9,10 +9,10 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.common.errors import UsageError
-from orchestration.core.erasing import carried_out
-from orchestration.core.mapped import parse_identifier, privacy_scope
-from orchestration.core.obligations import exported_afterwards
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.erasing import carried_out
+from orchestration.core.shared.mapped import parse_identifier, privacy_scope
+from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.data_map.archives.record import PATIENT
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.entries import Entry
@@ -29,6 +29,7 @@ from orchestration.settings.values import suggestion
 
 
 class Holds(Operations):
+    @needs("privacy_officer")
     def place(self, table: str, key: str, reason: str, *, until: date | None = None) -> Hold:
         """Protect a row and all that belongs to it, through the day `until` or for good."""
         settings, actor, end = self._session.settings, self._session.actor, self._end(until)
@@ -36,6 +37,7 @@ class Holds(Operations):
             entry = self._entry(tx, table)
             return register.place_hold(tx, settings, actor, entry, key, reason, end)
 
+    @needs("privacy_officer")
     def place_on_person(
         self, identifier: str, reason: str, *, kind: str = "email", until: date | None = None
     ) -> list[Hold]:
@@ -44,12 +46,14 @@ class Holds(Operations):
         with self._transaction() as tx:
             return [hold_person(tx, privacy_scope(self._session), wanted, reason, end)]
 
+    @needs("privacy_officer")
     def move(self, which: str, table: str, key: str | None = None) -> list[Hold]:
         """Point a hold, or all that were placed on a table, at where their rows are now."""
         settings, actor = self._session.settings, self._session.actor
         with self._transaction() as tx:
             return register.move_holds(tx, settings, actor, which, self._entry(tx, table), key)
 
+    @needs("privacy_officer")
     def release(self, hold_id: str) -> tuple[Hold, ErasureReport]:
         """Also completes the erasures that waited for it."""
         session = self._session
@@ -57,11 +61,12 @@ class Holds(Operations):
             hold = register.release_hold(tx, session.settings, session.actor, hold_id)
         return hold, carried_out(session, partial(complete_waiting, only_held=True))
 
+    @needs("privacy_officer", records_view=True)
     def preview_release(self, hold_id: str) -> tuple[Hold, list[Request]]:
         """The requests that `release` would take further, each with only what it would erase."""
         session = self._session
         with (
-            session.changing(unless=True) as database,
+            session.changing(dry_run=True) as database,
             database.transaction(**PATIENT) as tx,
             tx.savepoint(undo=True),
         ):
@@ -77,6 +82,7 @@ class Holds(Operations):
             r for r in report.requests if r.receipt.erased or r.receipt.held != before[r.id].held
         ]
 
+    @needs("privacy_officer", records_view=True)
     def find(self, *, ended_too: bool = False) -> list[Hold]:
         """A row of a held person is listed by itself only while it is lost."""
         with self._session.reading() as tx:
@@ -87,6 +93,7 @@ class Holds(Operations):
             rows[hold.part_of].append(hold.row)
         return [replace(h, rows=rows[h.id]) for h in holds if not h.part_of or str(h.id) in lost]
 
+    @needs("privacy_officer")
     def lost(self) -> dict[str, str]:
         """By id, why a hold in force no longer finds its row."""
         with self._session.reading() as tx:
@@ -97,8 +104,7 @@ class Holds(Operations):
     def _transaction(self) -> Iterator[Transaction]:
         with (
             exported_afterwards(self._session),
-            self._session.changing() as database,
-            database.transaction(lock_timeout="0") as tx,
+            self._session.writing(lock_timeout="0") as tx,
         ):
             yield tx
 

@@ -8,10 +8,10 @@ from functools import partial
 from typing import IO, Any
 
 from orchestration.audit.masking import MASKED
-from orchestration.core.erasing import carried_out
-from orchestration.core.mapped import parse_identifier, privacy_scope
-from orchestration.core.obligations import exported_afterwards
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.erasing import carried_out
+from orchestration.core.shared.mapped import parse_identifier, privacy_scope
+from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.record import PATIENT, Archives
 from orchestration.data_map.data_map import DataMap
@@ -34,6 +34,7 @@ from orchestration.settings.privacy import Language
 
 
 class Privacy(Operations):
+    @needs("privacy_officer", records_view=True)
     def look_up(self, identifier: str, *, kind: str = "email") -> list[Match]:
         """The rows that have this identifier or its pseudonym, or the key behind this mask."""
         session, settings = self._session, self._session.settings
@@ -46,11 +47,13 @@ class Privacy(Operations):
                 return live or archived_rows_with_masked_key(archives, settings, masked)
             return look_up(tx, settings, data_map, parse_identifier(session, identifier, kind))
 
+    @needs("privacy_officer", records_view=True)
     def candidates(self, identifier: str, *, kind: str = "email") -> list[Line]:
         """The rows to choose from with `only`. Empty if the identifier is one person's."""
         wanted = parse_identifier(self._session, identifier, kind)
         return find_candidates(privacy_scope(self._session), wanted)
 
+    @needs("privacy_officer", records_view=True)
     def review(
         self,
         identifier: str,
@@ -63,11 +66,13 @@ class Privacy(Operations):
         selection = Selection(parse_identifier(self._session, identifier, kind), only, undecided)
         return access.review(privacy_scope(self._session), selection)
 
+    @needs("privacy_officer")
     def access(self, identifier: str, **options: Any) -> tuple[Request, bytes]:
         """As `write_access`, but it returns the file too, which must then fit into memory."""
         file = io.BytesIO()
         return self.write_access(identifier, file, **options), file.getvalue()
 
+    @needs("privacy_officer")
     def write_access(
         self,
         identifier: str,
@@ -96,11 +101,12 @@ class Privacy(Operations):
         order = access.Order(letters, Origin(received, request), reason, is_draft=preview)
         if preview:
             session.record_view("privacy.write_access")
-        with exported_afterwards(session, unless=preview), session.changing():
+        with exported_afterwards(session, dry_run=preview), session.changing():
             return access.hand_over(
                 privacy_scope(session), selection, order, file, progress or Progress()
             )
 
+    @needs("privacy_officer", records_view=True)
     def erase(
         self,
         identifier: str,
@@ -133,10 +139,12 @@ class Privacy(Operations):
         session.require_migrated()
         return work(privacy_scope(session))
 
+    @needs("viewer")
     def data_map(self) -> list[TableOverview]:
         with self._session.reading() as tx:
             return overview(tx, self._session.settings)
 
+    @needs("privacy_officer")
     def discover(
         self, answers: Mapping[str, str] | None = None, *, take_proposals: bool = False
     ) -> MapDraft:
@@ -155,7 +163,7 @@ class Privacy(Operations):
 
     def store_obligations(self) -> Obligations:
         """Write them to their usual file. Each change does that by itself."""
-        with self._session.changing() as database, database.transaction() as tx:
+        with self._session.writing() as tx:
             return obligations_file.store_obligations(tx, self._session.settings)
 
     def apply_obligations(self, given: Obligations | None = None) -> tuple[int, ErasureReport]:

@@ -1,21 +1,21 @@
-"""The register of requests: entering one, deciding about it, following it up, and replying."""
+"""The register of requests: entering one, deciding about it, and replying."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from uuid import UUID
 
 from orchestration.common.errors import UsageError
-from orchestration.core.erasing import carried_out
-from orchestration.core.free_text import WITHHELD, may_read_free_text
-from orchestration.core.mapped import parse_identifier, privacy_scope
-from orchestration.core.obligations import exported_afterwards
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.erasing import carried_out
+from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
+from orchestration.core.shared.mapped import parse_identifier, privacy_scope
+from orchestration.core.shared.obligations import exported_afterwards
+from orchestration.core.shared.second_person import approvable, require_a_person
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.files.removing import due_owners
 from orchestration.database import Transaction
-from orchestration.delivery.messages import delivery
 from orchestration.privacy import decisions, erasure, recipients, register, settling
 from orchestration.privacy.people import require_known_kind
 from orchestration.privacy.progress import ErasureReport, Progress
@@ -27,6 +27,7 @@ from orchestration.settings.privacy import Language
 
 
 class Requests(Operations):
+    @needs("viewer")
     def find(
         self, *, state: str | None = None, limit: int | None = None, offset: int = 0
     ) -> list[Request]:
@@ -35,6 +36,7 @@ class Requests(Operations):
             found = register.list_requests(tx, state=state, limit=limit, offset=offset)
         return [self._without_others_reasons(request) for request in found]
 
+    @needs("viewer")
     def get(self, reference: str) -> Request:
         with self._session.reading() as tx:
             request = register.find_request(tx, reference)
@@ -42,6 +44,7 @@ class Requests(Operations):
         may_read = hidden != request and may_read_free_text(self._session, "requests.get")
         return request if may_read else hidden
 
+    @needs("privacy_officer")
     def add(
         self,
         request_type: RequestType,
@@ -56,31 +59,73 @@ class Requests(Operations):
             require_known_kind(DataMap.load(tx, scope.entries), wanted.kind)
             return register.enter(tx, scope, request_type, wanted, Origin(received))
 
+    @needs("privacy_officer")
+    def propose(
+        self,
+        identifier: str,
+        *,
+        kind: str = "email",
+        received: date | None = None,
+        request: str | None = None,
+    ) -> Request:
+        """Enter an erasure that a second person must approve. Nothing is erased yet."""
+        wanted = parse_identifier(self._session, identifier, kind)
+        with self._deciding() as (tx, scope):
+            require_a_person(self._session, tx)
+            return decisions.propose(tx, scope, wanted, Origin(received, request))
+
+    @needs("privacy_officer", records_view=True)
+    def preview_proposal(
+        self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
+    ) -> ErasureReport:
+        erase = approvable(self._session, proposal, identifier, kind, only)
+        return erase(privacy_scope(self._session), preview=True)
+
+    @needs("privacy_officer")
+    def approve(
+        self, proposal: UUID, identifier: str, *, kind: str = "email", only: Sequence[str] = ()
+    ) -> ErasureReport:
+        """Carry a proposed erasure out. This cannot be undone."""
+        erase = approvable(self._session, proposal, identifier, kind, only)
+        return carried_out(self._session, partial(erase, preview=False))
+
+    @needs("privacy_officer")
+    def decline(self, proposal: UUID, reason: str = "") -> None:
+        """The request stays open, until it is proposed again, refused or withdrawn."""
+        with self._deciding() as (tx, scope):
+            decisions.decline(tx, scope, proposal.hex, reason)
+
+    @needs("privacy_officer")
     def verify(self, reference: str, how: str) -> Request:
         """Note how the person's identity was checked."""
         with self._deciding() as (tx, scope):
             return decisions.verify(tx, scope, reference, how)
 
+    @needs("privacy_officer")
     def extend(self, reference: str, reason: str) -> Request:
         """By two months. This is allowed once, within the first month."""
         with self._deciding() as (tx, scope):
             return decisions.extend(tx, scope, reference, reason)
 
+    @needs("privacy_officer")
     def refuse(self, reference: str, reason: str) -> Request:
         """Close a request that has not been carried out. Its state becomes `rejected`."""
         with self._deciding() as (tx, scope):
             return decisions.reject(tx, scope, reference, reason)
 
+    @needs("privacy_officer")
     def withdraw(self, reference: str, remark: str = "") -> Request:
         """Note that the person no longer wants it."""
         with self._deciding() as (tx, scope):
             return decisions.withdraw(tx, scope, reference, remark)
 
+    @needs("privacy_officer")
     def accept(self, reference: str, reason: str) -> Request:
         """Take responsibility for the copies that remain, or for the delay that a hold causes."""
         with self._deciding() as (tx, scope):
             return decisions.accept(tx, scope, reference, reason)
 
+    @needs("privacy_officer")
     def confirm(self, reference: str, recipient: str) -> Request:
         """Say, under your name, that a recipient has erased what it had."""
         if not (by := self._session.actor.operator):
@@ -99,12 +144,14 @@ class Requests(Operations):
             settling.settle(tx, scope, asked.request)
             return asked
 
+    @needs("privacy_officer")
     def letter(
         self, reference: str, *, about: Subject | None = None, language: Language | None = None
     ) -> str:
         """The reply as plain text, for you to print or send. Upkeep sends nothing itself."""
         return Letters(self._session.settings, {}, language).letter(self.get(reference), about)
 
+    @needs("privacy_officer")
     def retry(self, progress: Progress | None = None) -> ErasureReport:
         """Take up every unfinished erasure again, and the files that rules have left."""
 
@@ -121,6 +168,7 @@ class Requests(Operations):
 
         return carried_out(self._session, take_up)
 
+    @needs("privacy_officer")
     def erase_undecided(
         self, reference: str, table: str, *keys: str, progress: Progress | None = None
     ) -> ErasureReport:
@@ -132,50 +180,12 @@ class Requests(Operations):
             ),
         )
 
-    def has_work(self) -> bool:
-        """Whether `follow_up` has something to do, or the run history lacks a receipt."""
-        with self._session.reading() as tx:
-            return bool(register.without_run(tx, 1) or self._due_files(tx) or self._must_tell(tx))
-
-    def follow_up(self) -> int:
-        """Try the files and the recipients that are due again. Return how many kinds were."""
-        session, scope = self._session, privacy_scope(self._session)
-        with session.reading() as tx:
-            owners, must_tell = self._due_files(tx), self._must_tell(tx)
-        with session.changing() as database:
-            for owner in owners:
-                settling.remove_files(scope, owner)
-            if must_tell:
-                delivery.tell_recipients(database, session.settings, session.actor)
-            settling.settle_all(scope)
-        return len(owners) + must_tell
-
-    def without_run(self, limit: int = 100) -> list[Request]:
-        """Those that Dagster's run history does not show yet."""
-        with self._session.reading() as tx:
-            return register.without_run(tx, limit)
-
-    def note_run(self, requests: list[Request]) -> None:
-        with self._session.database.transaction() as tx:
-            register.note_run(tx, requests, self._session.actor.run_id)
-
-    def _due_files(self, tx: Transaction) -> list[UUID | None]:
-        """An erasure that is under way has yet to go through the archives, which may name them."""
-        busy = {each.id for each in register.list_requests(tx, state="open")}
-        return [owner for owner in due_owners(tx) if owner not in busy]
-
-    def _must_tell(self, tx: Transaction) -> bool:
-        settings = self._session.settings
-        has_own_job = settings.is_live(delivery.JOB) and settings.job(delivery.JOB).enabled
-        return not has_own_job and delivery.recipients_are_due(tx, settings)
-
     @contextmanager
     def _deciding(self) -> Iterator[tuple[Transaction, Scope]]:
         session = self._session
         with (
             exported_afterwards(session),
-            session.changing() as database,
-            database.transaction() as tx,
+            session.writing() as tx,
         ):
             yield tx, privacy_scope(session)
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 
 from orchestration.common.errors import NotFoundError
-from orchestration.core.erasing import carried_out
-from orchestration.core.mapped import privacy_scope, renew_holds
-from orchestration.core.obligations import exported_afterwards
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
+from orchestration.core.shared.erasing import carried_out
+from orchestration.core.shared.mapped import privacy_scope, renew_holds
+from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.presets import all_rules
 from orchestration.presets.leads import scrubbing_again
 from orchestration.privacy.erasure import complete_waiting
@@ -21,6 +21,7 @@ from orchestration.settings.values import suggestion
 
 
 class Rules(Operations):
+    @needs("viewer")
     def all(self) -> list[Rule]:
         return list(all_rules(self._session.settings).values())
 
@@ -35,7 +36,7 @@ class Rules(Operations):
     ) -> Report:
         """Take the rows that had fallen due by `until`, or by now if that is earlier."""
         session, rule = self._session, self._find(job)
-        with session.changing(unless=dry_run) as database:
+        with session.changing(dry_run=dry_run) as database:
             if rule.destroys and not dry_run:
                 self._prepare_to_destroy()
             elif rule.destroys:
@@ -60,10 +61,11 @@ class Rules(Operations):
                 report.refusals |= erasures.refused
         return report
 
+    @needs("privacy_officer")
     def preview(self, job: str) -> Report:
         """What a run would do now. It makes the change, and rolls it back."""
         session, rule = self._session, self._find(job)
-        with session.changing(unless=True) as database:
+        with session.changing(dry_run=True) as database:
             extend_holds(privacy_scope(session))
             return run_rule(database, session.settings, rule, session.actor, dry_run=True)
 
@@ -72,7 +74,7 @@ class Rules(Operations):
         session = self._session
         with session.reading() as tx:
             rule = scrubbing_again(self._find("pseudonymize_leads").linked(tx))
-        with session.changing(unless=dry_run) as database:
+        with session.changing(dry_run=dry_run) as database:
             if not dry_run:
                 self._prepare_to_destroy()
             return run_rule(database, session.settings, rule, session.actor, dry_run=dry_run)

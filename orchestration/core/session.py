@@ -3,15 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
 from typing import TYPE_CHECKING, Any
-
-from pydantic.alias_generators import to_snake
 
 from orchestration.audit import Actor, record
 from orchestration.audit.chain import Link, seal
 from orchestration.common.errors import ForbiddenError
-from orchestration.core.permissions import SHOW_PERSONAL_DATA, refusal
 from orchestration.database import Database, Transaction
 from orchestration.database.migrate import require_migrated
 from orchestration.settings import Settings
@@ -34,16 +30,24 @@ class Session:
             yield tx
 
     @contextmanager
-    def changing(self, *, unless: bool = False) -> Iterator[Database]:
-        """Whatever is put on record inside is sealed afterwards. `unless` is for a dry run."""
+    def changing(self, *, dry_run: bool = False) -> Iterator[Database]:
+        """Whatever is put on record inside is sealed afterwards. A dry run has nothing to seal."""
         self.require_migrated()
         yield self.database
-        if not unless:
+        if not dry_run:
             seal(self.database)
 
-    def require_permission(self, operation: str) -> None:
-        if self.actor.login and (reason := refusal(self.actor.login, operation)):
-            raise ForbiddenError(reason)
+    @contextmanager
+    def writing(self, **settings: Any) -> Iterator[Transaction]:
+        """For a change that fits into one transaction."""
+        with self.changing() as database, database.transaction(**settings) as tx:
+            yield tx
+
+    def refuse_login(self, operation: str) -> None:
+        if self.actor.login:
+            raise ForbiddenError(
+                f"no role may use {operation}; it is for Upkeep's jobs and its command"
+            )
 
     def require_erasing_alone(self) -> None:
         if self.actor.login and self.settings.console.erasure_needs_second_person:
@@ -51,7 +55,7 @@ class Session:
 
     def record_view(self, what: str, table: str | None = None, keys: Sequence[str] = ()) -> None:
         """Call it before reading personal data, so that no view goes unrecorded."""
-        with self.changing() as database, database.transaction() as tx:
+        with self.writing() as tx:
             details = {"what": what}
             record(tx, self.actor, "personal_data_viewed", table=table, keys=keys, details=details)
 
@@ -72,32 +76,3 @@ class Session:
             return noted_heads(self.dagster, everything)
         with dagster_instance(self.settings) as instance:
             return noted_heads(instance, everything)
-
-
-@dataclass(frozen=True)
-class Operations:
-    """The base of each group of operations, such as `upkeep.holds`.
-
-    Each public method and property first asks `permissions.py` whether the actor may use it.
-    """
-
-    _session: Session
-
-    def __init_subclass__(cls) -> None:
-        for name, member in list(vars(cls).items()):
-            if not name.startswith("_"):
-                setattr(cls, name, _guarded(f"{to_snake(cls.__name__)}.{name}", member))
-
-
-def _guarded(operation: str, member: Any) -> Any:
-    if isinstance(member, property):
-        return property(_guarded(operation, member.fget))
-
-    @wraps(member)
-    def guarded(self: Operations, /, *arguments: object, **named: object) -> object:
-        self._session.require_permission(operation)
-        if operation in SHOW_PERSONAL_DATA and self._session.actor.login:
-            self._session.record_view(operation)
-        return member(self, *arguments, **named)
-
-    return guarded

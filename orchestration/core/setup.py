@@ -1,18 +1,21 @@
 """Getting a database ready."""
 
 import logging
+from contextlib import suppress
 
 import psycopg
 
 from orchestration.common.errors import UpkeepError
-from orchestration.core.mapped import locked_archives, privacy_scope, renew_holds
-from orchestration.core.obligations import exported_afterwards
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations
+from orchestration.core.shared.mapped import locked_archives, privacy_scope, renew_holds
+from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.data_map.archives.record import unfound_batches
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
+from orchestration.delivery.webhooks.dead import date_entries
 from orchestration.delivery.webhooks.fitting import note_source
+from orchestration.delivery.webhooks.source import Source
 from orchestration.onboarding.starter_file import draft_settings
 from orchestration.privacy.archived import has_archives
 
@@ -25,6 +28,7 @@ class Setup(Operations):
         applied = migrate(self._session.database)
         with self._session.database.transaction() as tx:
             note_source(tx, self._session.settings)
+        self._date_dead_letters()
         with exported_afterwards(self._session):
             renew_holds(self._session)
         self._take_stock_of_archives()
@@ -56,6 +60,11 @@ class Setup(Operations):
     def draft_settings(self) -> str:
         with self._session.database.transaction(read_only=True) as tx:
             return draft_settings(tx)
+
+    def _date_dead_letters(self) -> None:
+        """Release 0.1 did not note when a dead letter's row was created. Only the table knows."""
+        with suppress(UpkeepError, psycopg.Error), self._session.database.transaction() as tx:
+            date_entries(tx, Source.find(tx, self._session.settings))
 
     def _take_stock_of_archives(self) -> None:
         """A folder that is away stops no upgrade. Each later use of the archives tries again."""

@@ -2,85 +2,159 @@
 
 from dataclasses import replace
 from functools import cached_property
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self
+from operator import attrgetter
+from typing import TYPE_CHECKING, Self
 
 from orchestration.audit import Actor
 from orchestration.common.errors import ForbiddenError, UsageError
 from orchestration.common.redaction import one_line
-from orchestration.core.daemon import look_at_dagster
+from orchestration.core.operations import roles_for
 from orchestration.core.session import Session
+from orchestration.core.shared.daemon import look_at_dagster
 from orchestration.local.databases import application_database
 from orchestration.settings import Settings
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
 
-    from orchestration.core.accounts import SignIn, Tokens, Users
-    from orchestration.core.alerts import Alerts
+    from orchestration.core.accounts import Tokens, Users
     from orchestration.core.archives import Archives
     from orchestration.core.audit import Audit
-    from orchestration.core.browsing import Deliveries, Overview, Trail
     from orchestration.core.dead_letters import DeadLetters
+    from orchestration.core.deliveries import Deliveries
     from orchestration.core.dispatches import Dispatches
-    from orchestration.core.events import Events
     from orchestration.core.health import Health
     from orchestration.core.holds import Holds
-    from orchestration.core.idempotency import Idempotency
+    from orchestration.core.jobs import Jobs
     from orchestration.core.orders import Orders
-    from orchestration.core.outbox import Outbox
     from orchestration.core.privacy import Privacy
-    from orchestration.core.proposals import Proposals
-    from orchestration.core.reports import Reports
     from orchestration.core.requests import Requests
     from orchestration.core.rules import Rules
-    from orchestration.core.runs import Runs
+    from orchestration.core.server import Server
     from orchestration.core.setup import Setup
     from orchestration.core.targets import Targets
     from orchestration.health.status import Status
 
 
-def _group(path: str) -> Any:
-    """Imported on first use, so that a short command need not load every library."""
-    return cached_property(lambda self: resolve_name(f"orchestration.core.{path}")(self._session))
-
-
 class Upkeep:
     """Connects when first used, and may be shared by threads. Close it, or use it in `with`.
 
-    `actor` is the name that the audit trail gives for each change.
+    `actor` is the name that the audit trail gives for each change. Each group of operations
+    is imported on first use, so that a short command need not load every library.
     """
-
-    alerts: "Alerts" = _group("alerts:Alerts")
-    archives: "Archives" = _group("archives:Archives")
-    audit: "Audit" = _group("audit:Audit")
-    dead_letters: "DeadLetters" = _group("dead_letters:DeadLetters")
-    deliveries: "Deliveries" = _group("browsing:Deliveries")
-    dispatches: "Dispatches" = _group("dispatches:Dispatches")
-    events: "Events" = _group("events:Events")
-    health: "Health" = _group("health:Health")
-    holds: "Holds" = _group("holds:Holds")
-    idempotency: "Idempotency" = _group("idempotency:Idempotency")
-    orders: "Orders" = _group("orders:Orders")
-    outbox: "Outbox" = _group("outbox:Outbox")
-    overview: "Overview" = _group("browsing:Overview")
-    privacy: "Privacy" = _group("privacy:Privacy")
-    proposals: "Proposals" = _group("proposals:Proposals")
-    reports: "Reports" = _group("reports:Reports")
-    requests: "Requests" = _group("requests:Requests")
-    rules: "Rules" = _group("rules:Rules")
-    runs: "Runs" = _group("runs:Runs")
-    setup: "Setup" = _group("setup:Setup")
-    sign_in: "SignIn" = _group("accounts:SignIn")
-    targets: "Targets" = _group("targets:Targets")
-    tokens: "Tokens" = _group("accounts:Tokens")
-    trail: "Trail" = _group("browsing:Trail")
-    users: "Users" = _group("accounts:Users")
 
     def __init__(
         self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
     ) -> None:
         self._use(Session(settings, application_database(settings), _as_actor(actor), dagster))
+
+    @cached_property
+    def dead_letters(self) -> "DeadLetters":
+        from orchestration.core.dead_letters import DeadLetters
+
+        return DeadLetters(self._session)
+
+    @cached_property
+    def deliveries(self) -> "Deliveries":
+        from orchestration.core.deliveries import Deliveries
+
+        return Deliveries(self._session)
+
+    @cached_property
+    def dispatches(self) -> "Dispatches":
+        from orchestration.core.dispatches import Dispatches
+
+        return Dispatches(self._session)
+
+    @cached_property
+    def orders(self) -> "Orders":
+        from orchestration.core.orders import Orders
+
+        return Orders(self._session)
+
+    @cached_property
+    def targets(self) -> "Targets":
+        from orchestration.core.targets import Targets
+
+        return Targets(self._session)
+
+    @cached_property
+    def archives(self) -> "Archives":
+        from orchestration.core.archives import Archives
+
+        return Archives(self._session)
+
+    @cached_property
+    def holds(self) -> "Holds":
+        from orchestration.core.holds import Holds
+
+        return Holds(self._session)
+
+    @cached_property
+    def privacy(self) -> "Privacy":
+        from orchestration.core.privacy import Privacy
+
+        return Privacy(self._session)
+
+    @cached_property
+    def requests(self) -> "Requests":
+        from orchestration.core.requests import Requests
+
+        return Requests(self._session)
+
+    @cached_property
+    def rules(self) -> "Rules":
+        from orchestration.core.rules import Rules
+
+        return Rules(self._session)
+
+    @cached_property
+    def audit(self) -> "Audit":
+        from orchestration.core.audit import Audit
+
+        return Audit(self._session)
+
+    @cached_property
+    def health(self) -> "Health":
+        from orchestration.core.health import Health
+
+        return Health(self._session)
+
+    @cached_property
+    def setup(self) -> "Setup":
+        from orchestration.core.setup import Setup
+
+        return Setup(self._session)
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        from orchestration.core.accounts import Tokens
+
+        return Tokens(self._session)
+
+    @cached_property
+    def users(self) -> "Users":
+        from orchestration.core.accounts import Users
+
+        return Users(self._session)
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        from orchestration.core.jobs import Jobs
+
+        return Jobs(self._session)
+
+    @cached_property
+    def server(self) -> "Server":
+        from orchestration.core.server import Server
+
+        return Server(self._session)
+
+    def may(self, operation: str) -> bool:
+        """Whether the actor may use an operation, such as `holds.place`."""
+        group, _, name = operation.rpartition(".")
+        roles, login = roles_for(attrgetter(group)(self), name), self.actor.login
+        return not login or (bool(roles) and all(map(login.has, roles)))
 
     def acting_as(self, actor: str | Actor) -> Self:
         """The same Upkeep under another name. It shares the connections, so close only one."""

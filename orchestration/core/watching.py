@@ -61,7 +61,7 @@ class Watcher:
         self._quiet_until = time.monotonic() + self._patience
 
     def look(self, now: float) -> None:
-        if self._upkeep.alerts.report_outage():
+        if self._upkeep.jobs.alerts.report_outage():
             self._quiet_until = now + self._patience
             return
         stalls = {stall.kind: stall for stall in self._upkeep.health.stalls()}

@@ -31,6 +31,11 @@ class Queries:
         except KeyError:
             raise AttributeError(name) from None
 
+    def conditions(self, wanted: object) -> Query:
+        """For each field of a filter that is not None, the section `has_FIELD`."""
+        given = (name for name, value in vars(wanted).items() if value is not None)
+        return join(" AND ", [sql.SQL("true"), *(getattr(self, f"has_{name}") for name in given)])
+
 
 def compose(template: str, *parts: Query, **named: Query) -> Query:
     # As one piece of text, or psycopg would walk through all the parts on each use.

@@ -94,7 +94,7 @@ def _request(options: AlertOptions) -> dg.RunRequest:
 
 
 def _look_for_burst(_: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
-    if not upkeep.dispatches.unreported_burst():
+    if not upkeep.jobs.sweeps.unreported_burst():
         return dg.SkipReason("No new burst.")
     return dg.SensorResult([_request(AlertOptions(about="burst"))])
 
@@ -114,10 +114,10 @@ def _look_for_outage(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tic
 def _alert(context: dg.OpExecutionContext, given: AlertOptions, resource: UpkeepResource) -> str:
     with resource.open(Actor(JOB, context.run.run_id)) as upkeep:
         if given.about == "database":
-            error = upkeep.alerts.report_outage()
+            error = upkeep.jobs.alerts.report_outage()
             return f"Outage: {error}." if error else "The database answers."
         if given.about == "burst":
-            failures = upkeep.dispatches.alert_on_burst()
+            failures = upkeep.jobs.sweeps.alert_on_burst()
             return f"Alerted on {counted(failures, 'failure')}." if failures else "No new burst."
         run = context.instance.get_run_by_id(given.run_id)
         if not (run and run.is_failure and JOB_TAG in run.tags):
@@ -126,7 +126,7 @@ def _alert(context: dg.OpExecutionContext, given: AlertOptions, resource: Upkeep
         reason = _why_it_failed(context.instance, run)
         if not _has_own_result(context.instance, run):
             tag_result(context.instance, run, f"Failed: {reason}")
-        failed.alerts.report_failed_run(reason)
+        failed.jobs.alerts.report_failed_run(reason)
         return f"Reported that {run.tags[JOB_TAG]} failed."
 
 

@@ -76,11 +76,11 @@ def run_checks(
         chosen = [
             each for each in all_checks(upkeep.settings) if _key(upkeep.settings, each) in keys
         ]
-        findings, skipped = upkeep.health.check(chosen, dry_run=dry_run)
+        findings, skipped = upkeep.jobs.checks.run(chosen, dry_run=dry_run)
         results.extend(_result(upkeep.settings, *each) for each in findings.items())
         if is_hourly:
             try:
-                upkeep.health.call_heartbeat()
+                upkeep.jobs.checks.call_heartbeat()
             except UpkeepError as error:
                 context.log.warning(str(error))
         return _summary(results, skipped)

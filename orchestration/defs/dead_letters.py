@@ -18,7 +18,8 @@ from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
 from orchestration.defs.steps import Events, run_op
 from orchestration.defs.summary import Summary, table
-from orchestration.delivery.dead_letters.entries import Filter, reference
+from orchestration.delivery.dead_letters.entries import reference
+from orchestration.delivery.dead_letters.listing import Filter
 from orchestration.delivery.dead_letters.resolution import Resolution
 from orchestration.settings import Settings
 
@@ -117,7 +118,7 @@ def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
 
 
 def _observe(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
-    groups = upkeep.dead_letters.open_by_cause(_MOST_IDS)
+    groups = upkeep.dead_letters.by_cause(Filter(), _MOST_IDS)
     state = hashlib.sha256(repr(groups).encode()).hexdigest()
     if state == context.cursor:
         return dg.SkipReason("The open dead letters have not changed.")
@@ -126,13 +127,13 @@ def _observe(context: dg.SensorEvaluationContext, upkeep: Upkeep) -> Tick:
             "cause": group.cause,
             "kind": group.kind,
             "target": group.target,
-            "open": group.entries,
-            "ids": " ".join(map(reference, group.ids)) + " …" * (group.entries > _MOST_IDS),
+            "open": group.count,
+            "ids": " ".join(map(reference, group.numbers)) + " …" * (group.count > _MOST_IDS),
         }
         for group in groups
     ]
     metadata: dict[str, dg.TableMetadataValue | str | int] = {
-        "open": sum(group.entries for group in groups),
+        "open": sum(group.count for group in groups),
         "by_cause": table(rows) if rows else "None are open.",
     }
     return dg.SensorResult(

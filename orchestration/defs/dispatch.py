@@ -43,12 +43,12 @@ def definitions(settings: Settings) -> dg.Definitions:
         def sweep(core: Upkeep) -> Summary:
             if config.dry_run:
                 return _preview(core, config.limit)
-            tally = core.dispatches.sweep(
+            tally = core.jobs.sweeps.run(
                 limit=config.limit or None,
                 linger=is_launched_by_dagster(context.run),
                 progress=lambda so_far: context.log.info(f"So far: {_words(so_far, {})}"),
             )
-            return _summary(tally, core.targets.rows_held_back(), core.settings)
+            return _summary(tally, core.jobs.sweeps.rows_held_back(), core.settings)
 
         yield from run_op(
             context,
@@ -72,7 +72,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         "dispatches_due",
         "Launches a sweep when a row is due.",
         job,
-        lambda upkeep: upkeep.dispatches.sweeps_wanted(),
+        lambda upkeep: upkeep.jobs.sweeps.wanted(),
     )
     schedule = schedule_for(
         settings, job, "Sweeps even if the sensor is stopped.", _unless_sweeping
@@ -84,7 +84,7 @@ def _unless_sweeping(_: dg.ScheduleEvaluationContext, upkeep: UpkeepResource) ->
     is_sweeping = False
     # The run names any problem, and its failure alerts.
     with suppress(psycopg.Error, UpkeepError), Upkeep(upkeep.settings, actor=JOB) as core:
-        is_sweeping = core.dispatches.is_sweeping()
+        is_sweeping = core.jobs.sweeps.is_sweeping()
     if is_sweeping:
         raise NotApplicableError("A sweep is at work.")
     return dg.RunRequest()
@@ -122,7 +122,7 @@ def _summary(
 
 
 def _preview(upkeep: Upkeep, limit: int) -> Summary:
-    found = upkeep.dispatches.preview_sweep(min(limit or _MOST_IDS, _MOST_IDS))
+    found = upkeep.jobs.sweeps.preview(min(limit or _MOST_IDS, _MOST_IDS))
     sent = counted(min(found.due, limit or found.due), "dispatch", "dispatches")
     return Summary(
         f"Dry run: would send {sent} and open {counted(found.to_dead_letter, 'dead letter')}.",

@@ -31,7 +31,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
     ) -> Events:
         def prune(core: Upkeep) -> Summary:
-            rows = core.runs.prune()
+            rows = core.jobs.runs.prune()
             runs = prune_runs(context.instance, core.settings, datetime.now(UTC))
             return Summary(
                 f"Pruned {counted(sum(rows.values()), 'row')} and {counted(runs, 'run')}.",

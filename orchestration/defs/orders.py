@@ -60,14 +60,14 @@ def definitions(settings: Settings) -> dg.Definitions:
 def _tick(_: dg.ScheduleEvaluationContext, resource: UpkeepResource) -> dg.RunRequest:
     has_work = True  # if the question cannot be asked, the run fails with the reason, and alerts
     with suppress(psycopg.Error, UpkeepError), resource.open(Actor(JOB)) as upkeep:
-        has_work = upkeep.orders.has_work(_SECONDS_TO_LOOK)
+        has_work = upkeep.jobs.reprocessing.has_work(_SECONDS_TO_LOOK)
     if not has_work:
         raise NotApplicableError("No order needs anything.")
     return dg.RunRequest()
 
 
 def _reprocess(options: RunOptions, upkeep: Upkeep) -> Summary:
-    results = upkeep.orders.reprocess(limit=options.limit or None, dry_run=options.dry_run)
+    results = upkeep.jobs.reprocessing.run(limit=options.limit or None, dry_run=options.dry_run)
     counts = Counter(each.result for each in results)
     skipped_last = sorted(results, key=lambda each: each.result == "skipped")
     errors = [f"{each.order_id}: {each.reason}" for each in results if each.result == "error"]

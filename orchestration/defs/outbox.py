@@ -45,13 +45,13 @@ def definitions(settings: Settings) -> dg.Definitions:
         "messages_waiting",
         "Launches a delivery when a message is waiting.",
         job,
-        lambda upkeep: (upkeep.outbox.has_work(), ()),
+        lambda upkeep: (upkeep.jobs.outbox.has_work(), ()),
     )
     return dg.Definitions(assets=[outbox], jobs=[job], sensors=[sensor])
 
 
 def _deliver(upkeep: Upkeep) -> Summary:
-    report = upkeep.outbox.deliver()
+    report = upkeep.jobs.outbox.deliver()
     counts = totals(report.counts, _OUTCOMES)
     outcomes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     waiting = [

@@ -11,7 +11,7 @@ import dagster as dg
 
 from orchestration.common.errors import UsageError
 from orchestration.core import Upkeep
-from orchestration.core.reports import FiguresByJob
+from orchestration.core.jobs.reports import FiguresByJob
 from orchestration.defs.conventions import (
     OperatorConfig,
     days_of,
@@ -60,12 +60,12 @@ def definitions(settings: Settings) -> dg.Definitions:
 def _write(context: dg.AssetExecutionContext, upkeep: Upkeep) -> Summary:
     if not (days := days_of(context)):
         raise UsageError("choose the partition, or partitions, to report on")
-    figures = upkeep.reports.write_daily(days)
+    figures = upkeep.jobs.reports.write_daily(days)
     for day, of_day in figures.items():
         of_partition = replace(_summary("", [of_day]), links=_links(upkeep.settings, [day]))
         context.add_asset_metadata(of_partition.metadata, partition_key=str(day))
     which = f"s for {days[0]} to {days[-1]}" if len(days) > 1 else f" for {days[0]}"
-    line = f"Wrote the report{which} into {upkeep.reports.folder}."
+    line = f"Wrote the report{which} into {upkeep.jobs.reports.folder}."
     return replace(_summary(line, [*figures.values()]), links=_links(upkeep.settings, days))
 
 

@@ -44,7 +44,7 @@ def definitions(settings: Settings) -> dg.Definitions:
         _SENSOR,
         "Launches a run for a receipt that the history lacks, or a file or recipient that is due.",
         job,
-        lambda upkeep: (upkeep.requests.has_work(), ()),
+        lambda upkeep: (upkeep.jobs.follow_ups.has_work(), ()),
         seconds=30,
     )
     schedule = schedule_for(settings, job, "Retries unfinished erasures.", if_unfinished)
@@ -53,9 +53,11 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 def _follow_up(upkeep: Upkeep, *, retry: bool) -> Summary:
     retried = upkeep.requests.retry().requests if retry else []
-    tried = upkeep.requests.follow_up()
-    requests = list({each.id: each for each in [*retried, *upkeep.requests.without_run()]}.values())
-    upkeep.requests.note_run(requests)
+    tried = upkeep.jobs.follow_ups.run()
+    requests = list(
+        {each.id: each for each in [*retried, *upkeep.jobs.follow_ups.without_run()]}.values()
+    )
+    upkeep.jobs.follow_ups.note_run(requests)
     unfinished = sum(not each.completed_at for each in requests)
     refused = [each.reference for each in retried if each.state == "refused"]
     return Summary(

@@ -140,20 +140,20 @@ def _work(
         person = _person(actor)
         if is_whole_job and person:
             context.instance.add_run_tags(context.run.run_id, {OPERATOR_TAG: person})
-        upkeep.health.require_tables(actor.job, dry_run=dry_run)
+        upkeep.jobs.runs.require_tables(actor.job, dry_run=dry_run)
         summary = work(upkeep)
         if person:
             summary = replace(summary, details={**summary.details, "operator": person})
         if dry_run:
             return summary
         if is_whole_job:
-            upkeep.runs.record(
+            upkeep.jobs.runs.record(
                 summary.counts,
                 summary.in_force,
                 succeeded=not summary.failure,
                 caught_up=summary.caught_up,
             )
-        head = str(upkeep.runs.audit_head())
+        head = str(upkeep.jobs.runs.audit_head())
     context.instance.add_run_tags(context.run.run_id, {HEAD_TAG: head})
     return replace(summary, details={**summary.details, "audit_head": head})
 
@@ -208,12 +208,12 @@ def _operator(run: dg.DagsterRun, declared: str) -> str | None:
 def _authenticated(upkeep: Upkeep, context: Context) -> Actor:
     """The name of whoever signed in to launch the run wins over a name in its config."""
     run = context.run
-    login = upkeep.runs.launcher_of(run.run_id)
+    login = upkeep.jobs.runs.launcher_of(run.run_id)
     # A run that repeats one of a backfill has that backfill's tag too.
     if not (login or run.parent_run_id) and (backfill_id := run.tags.get("dagster/backfill")):
         backfill = context.instance.get_backfill(backfill_id)
         if backfill and not backfill.backfill_end_timestamp:
-            login = upkeep.runs.launcher_of(backfill_id)
+            login = upkeep.jobs.runs.launcher_of(backfill_id)
     return replace(upkeep.actor, operator=login.name, launched_by=login) if login else upkeep.actor
 
 

@@ -12,7 +12,7 @@ from orchestration.delivery.webhooks.attempts import LoggedAttempt, logged_attem
 from orchestration.delivery.webhooks.source import Source
 from orchestration.settings import Settings
 
-SQL = Queries(__file__, "listing.sql")
+SQL = Queries(__file__, "payloads.sql")
 MOST_CHARACTERS = 100_000
 
 

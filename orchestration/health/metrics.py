@@ -69,13 +69,14 @@ class _Metrics:
         status = self.status
         # An alert without a channel is in the console, and waits for nothing that is broken.
         messages = sum(n for channel, n in status.messages_waiting.items() if channel != "none")
+        paused = sum(pause.kind == "dispatch" for pause in status.pauses)
         plain = {
             "dispatch_backlog": ("Dispatches that are due.", status.dispatches_due),
             "dispatch_backlog_age_seconds": (
                 "How long the oldest is due.",
                 status.oldest_due_seconds,
             ),
-            "paused_targets": ("Targets that are paused.", len(status.paused_targets)),
+            "paused_targets": ("Targets that are paused.", paused),
             "outbox_waiting": ("Messages not yet sent.", messages),
             "red_checks": ("ERROR checks that failed last time.", len(status.red_checks)),
         }

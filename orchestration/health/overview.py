@@ -8,7 +8,6 @@ from cronsim import CronSim
 
 from orchestration.audit.checks import Check
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.dead_letters.entries import Kind
 from orchestration.delivery.webhooks.backlog import live_sweeps
 from orchestration.health.checks import all_checks
 from orchestration.health.status import red_checks
@@ -52,14 +51,6 @@ class CheckState:
 
 
 @dataclass(frozen=True)
-class Pause:
-    kind: Kind
-    target: str
-    cause: str
-    paused_at: datetime
-
-
-@dataclass(frozen=True)
 class FailingTarget:
     target: str
     cause: str
@@ -96,10 +87,6 @@ def check_states(tx: Transaction, settings: Settings) -> list[CheckState]:
         CheckState(check, check.name in red, results.get(check.name))
         for check in all_checks(settings)
     ]
-
-
-def pauses(tx: Transaction) -> list[Pause]:
-    return tx.fetch(Pause, SQL.pauses)
 
 
 def failing_targets(tx: Transaction) -> list[FailingTarget]:

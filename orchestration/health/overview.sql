@@ -12,13 +12,6 @@ FROM (SELECT * FROM upkeep.audit_records WHERE action = 'checked' ORDER BY at DE
      jsonb_each(details)
 ORDER BY key, at DESC;
 
--- name: pauses
-SELECT DISTINCT ON (kind, target) * FROM (
-    SELECT kind, target, cause, paused_at FROM upkeep.failing_paths WHERE paused_at IS NOT NULL
-    UNION ALL
-    SELECT 'dispatch', target, 'paused by ' || paused_by, paused_at FROM upkeep.manual_pauses
-) pause ORDER BY kind, target, paused_at;
-
 -- name: activity
 SELECT action, (quarter_hour AT TIME ZONE %(zone)s)::date, sum(total)::bigint FROM upkeep.activity
 WHERE quarter_hour >= %(since)s AND quarter_hour < %(until)s GROUP BY 1, 2;

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from orchestration.common.errors import MissingTableError, NotApplicableError
 from orchestration.database import Transaction
-from orchestration.delivery.pauses.paths import paused_paths
+from orchestration.delivery.pauses.paths import list_pauses
 from orchestration.delivery.webhooks import targets
 from orchestration.delivery.webhooks.attempts import TargetTotal, target_totals
 from orchestration.delivery.webhooks.source import Source
@@ -73,7 +73,7 @@ def _counters(totals: list[TargetTotal], labels: dict[str, str]) -> list[Metric]
 
 
 def _other_paths(tx: Transaction, settings: Settings) -> Metric:
-    paused = {path.target for path in paused_paths(tx, "outbox", "order")}
+    paused = {path.target for path in list_pauses(tx, "outbox", "order")}
     text = "1 if a channel of the outbox, or the restarting of orders, is paused."
     family = GaugeMetricFamily("upkeep_path_paused", text, labels=["path"])
     for name in [*channels_that_are_set(settings), "orders"]:

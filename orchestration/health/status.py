@@ -5,8 +5,8 @@ from datetime import datetime
 
 from orchestration.common.errors import MissingTableError, NotApplicableError
 from orchestration.database import Transaction
-from orchestration.delivery.dead_letters.entries import open_by_kind
-from orchestration.delivery.pauses.paths import PausedPath, paused_paths
+from orchestration.delivery.dead_letters.listing import open_by_kind
+from orchestration.delivery.pauses.paths import Pause, list_pauses
 from orchestration.delivery.webhooks import backlog
 from orchestration.delivery.webhooks.source import Source
 from orchestration.health.daemon import Daemon
@@ -30,8 +30,7 @@ class JobStatus:
 class Status:
     dispatches_due: int | None  # None: the sweep is switched off, or has no table
     oldest_due_seconds: float | None
-    paused_targets: list[dict[str, object]]
-    paused_paths: list[PausedPath]  # channels, and orders
+    pauses: list[Pause]  # of targets, channels and orders
     messages_waiting: dict[str, int]  # by channel; alerts that have none are under "none"
     unsendable_messages: list[Unsendable]
     open_dead_letters: dict[str, int]
@@ -51,8 +50,7 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
     return Status(
         dispatches_due=due,
         oldest_due_seconds=age,
-        paused_targets=[vars(row) for row in backlog.paused_targets(tx)],
-        paused_paths=paused_paths(tx, "outbox", "order"),
+        pauses=list_pauses(tx),
         messages_waiting=waiting_by_channel(tx),
         unsendable_messages=unsendable(tx, settings),
         open_dead_letters=open_by_kind(tx),

@@ -100,3 +100,8 @@ def conditions(settings: Settings) -> dict[str, Query]:
 
 def unsendable(tx: Transaction, settings: Settings) -> list[Unsendable]:
     return tx.fetch(Unsendable, SQL.unsendable.format(**conditions(settings)))
+
+
+def failing_messages(settings: Settings) -> Query:
+    """Those that have failed, or that lack a channel or a recipient."""
+    return SQL.failing.format(**conditions(settings))

@@ -36,3 +36,10 @@ SELECT subject, summary, created_at FROM upkeep.outbox
 WHERE {is_alert} AND (status = 'logged' OR status = 'waiting' AND {lack} IS NOT NULL)
   AND subject <> '' AND (%(within)s::interval IS NULL OR created_at > now() - %(within)s::interval)
 ORDER BY id DESC LIMIT %(limit)s OFFSET %(offset)s;
+
+-- name: failing
+SELECT 'outbox', id::text, channel, coalesce({lack}, last_error), '', attempts, created_at,
+       CASE WHEN {lack} IS NULL THEN next_attempt_at END, false
+FROM upkeep.outbox
+WHERE status = 'waiting'
+  AND CASE WHEN {lack} IS NULL THEN last_error IS NOT NULL ELSE NOT {is_alert} END

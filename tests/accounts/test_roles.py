@@ -1,14 +1,16 @@
 """Roles are enforced in the core, whatever the surface."""
 
 import inspect
+import tomllib
+from operator import attrgetter
+from pathlib import Path
 
 import pytest
 
 from orchestration.audit import Actor
 from orchestration.common.errors import ForbiddenError
 from orchestration.common.roles import ROLES, Login
-from orchestration.core.permissions import ROLES_NEEDED, SHOW_PERSONAL_DATA
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
 
 
 def signed_in(upkeep, *roles):
@@ -19,15 +21,26 @@ def public(kind):
     return [name for name in dir(kind) if not name.startswith("_")]
 
 
-def test_every_operation_has_its_roles_stated_in_core_permissions(app):
-    with app.open() as upkeep:
-        offered = {name: getattr(upkeep, name) for name in public(upkeep)}
-    groups = {name: each for name, each in offered.items() if isinstance(each, Operations)}
-    operations = {f"{name}.{each}" for name in groups for each in public(type(groups[name]))}
-    assert operations == set(ROLES_NEEDED)
-    assert set(SHOW_PERSONAL_DATA) <= operations
-    others = set(offered) - set(groups)
-    assert others == {"acting_as", "close", "status", "actor", "settings", "database"}
+def operations_of(holder, prefix=""):
+    for name in public(holder):
+        if isinstance(part := getattr(holder, name), Operations):
+            yield from (f"{prefix}{name}.{each}" for each in public(type(part)))
+        elif name in ("jobs", "server"):
+            yield from operations_of(part, f"{name}.")
+        else:
+            assert name in ("acting_as", "close", "may", "status", "actor", "settings", "database")
+
+
+def stated_roles():
+    """A second statement of who may do what, so that no edit of a method widens it unnoticed."""
+    return {
+        f"{group}.{name}": set(roles.split(" and "))
+        for roles, groups in tomllib.loads(
+            Path(__file__).with_name("roles.toml").read_text()
+        ).items()
+        for group, names in groups.items()
+        for name in names.split()
+    }
 
 
 @pytest.mark.parametrize(
@@ -40,17 +53,14 @@ def test_every_operation_has_its_roles_stated_in_core_permissions(app):
     ],
 )
 def test_a_role_is_refused_every_operation_that_needs_another(app, role, includes):
-    beyond = [
-        name
-        for name, needed in ROLES_NEEDED.items()
-        if needed is None or set(needed) - includes - {role}
-    ]
+    allowed = {name for name, needed in stated_roles().items() if needed <= includes | {role}}
     with app.open() as upkeep:
-        limited = signed_in(upkeep, role)
-        for operation in beyond:
-            group, name = operation.split(".")
+        limited, operations = signed_in(upkeep, role), set(operations_of(upkeep))
+        for operation in (beyond := operations - allowed):
             with pytest.raises(ForbiddenError):
-                getattr(getattr(limited, group), name)()
+                attrgetter(operation)(limited)()
+        assert {name for name in operations if limited.may(name)} == allowed
+    assert "jobs.runs.prune" in beyond
     assert ("privacy.erase" in beyond) == (role != "privacy_officer")
     assert ("dead_letters.resolve" in beyond) == (role not in ("operator", "admin"))
     assert ("users.add" in beyond) == (role != "admin")
@@ -62,11 +72,15 @@ def test_an_operation_without_stated_roles_is_refused_to_every_role(app):
         def wipe(self, table: str) -> str:
             return table
 
+        @needs("viewer")
+        def look(self, table: str) -> str:
+            return table
+
     with app.open() as upkeep:
         assert Later(upkeep._session).wipe("x") == "x"
         with pytest.raises(ForbiddenError, match=r"no role may use later\.wipe"):
             Later(signed_in(upkeep, *ROLES)._session).wipe("x")
-    assert list(inspect.signature(Later.wipe).parameters) == ["self", "table"]
+    assert list(inspect.signature(Later.look).parameters) == ["self", "table"]
 
 
 def test_a_login_cannot_shed_its_roles_by_taking_another_name(app):

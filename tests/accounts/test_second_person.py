@@ -18,8 +18,8 @@ def test_an_account_that_an_admin_could_use_neither_proposes_nor_approves(app):
     with app.open() as command:
 
         def signed_in(name, password=KNOWN):
-            secret = command.sign_in.with_password(name, password, "here")
-            login = command.sign_in.login_of_session(secret)
+            secret = command.server.sign_in.with_password(name, password, "here")
+            login = command.server.sign_in.login_of_session(secret)
             return command.acting_as(Actor.signed_in("console", login))
 
         for name, role in {"admin": "admin", "first": OFFICER, "taken": OFFICER}.items():
@@ -33,23 +33,23 @@ def test_an_account_that_an_admin_could_use_neither_proposes_nor_approves(app):
         admin.users.add("helper", KNOWN, "admin")
         signed_in("helper").users.set_roles("admin", "admin", OFFICER)
         command.users.set_roles("helper", OFFICER)
-        token = command.sign_in.login_of_token(admin.tokens.add("robot", OFFICER))
+        token = command.server.sign_in.login_of_token(admin.tokens.add("robot", OFFICER))
         puppets = [
             *map(signed_in, ("taken", "made", "helper")),
             signed_in("admin", OWN),
             command.acting_as(Actor.signed_in("api", token)),
         ]
-        proposal = signed_in("first", OWN).proposals.add(ADDRESS)
+        proposal = signed_in("first", OWN).requests.propose(ADDRESS)
         for puppet in puppets:
             with pytest.raises(ForbiddenError, match=r"two people|a token"):
-                puppet.proposals.approve(proposal.id, ADDRESS)
+                puppet.requests.approve(proposal.id, ADDRESS)
             with pytest.raises(ForbiddenError, match=r"two people|a token"):
-                puppet.proposals.add("other@example.org")
+                puppet.requests.propose("other@example.org")
         assert app.row("leads", key).email == ADDRESS
 
         command.users.set_password("made", OWN)
         admin.users.set_roles("made", OFFICER, "operator")
-        signed_in("made", OWN).proposals.approve(proposal.id, ADDRESS)
+        signed_in("made", OWN).requests.approve(proposal.id, ADDRESS)
     assert app.row("leads", key).email != ADDRESS
 
 
@@ -63,4 +63,4 @@ def test_a_password_that_is_reset_while_it_is_checked_opens_nothing(app, monkeyp
 
         monkeypatch.setattr(accounts, "is_right", reset_meanwhile)
         with pytest.raises(ForbiddenError, match="wrong"):
-            command.sign_in.with_password("kim", KNOWN, "here")
+            command.server.sign_in.with_password("kim", KNOWN, "here")

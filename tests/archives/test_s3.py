@@ -85,7 +85,7 @@ def test_archives_reports_and_obligations_work_in_a_bucket(server, shop, upkeep,
     assert restore(shop).restored == {"orders": 2, "items": 1}
     assert str(request.id).encode() in server.cat_file("kept/files/obligations.json")
     with shop.open() as core:
-        core.reports.write_daily([shop.settings.today()])
+        core.jobs.reports.write_daily([shop.settings.today()])
     names = server.find("kept")
     assert any(name.startswith("kept/files/reports/compliance-") for name in names)
     assert [name for name in names if name.endswith(".draft")] == []
@@ -105,7 +105,7 @@ def test_a_mistyped_bucket_is_never_created(server, shop, upkeep, instance):
     shop.configure(files_url="s3://kpet/files")
     assert "bucket that does not exist" in upkeep("obligations", "export").err
     with shop.open() as core, pytest.raises(ServiceError, match="bucket that does not exist"):
-        core.reports.write_daily([shop.settings.today()])
+        core.jobs.reports.write_daily([shop.settings.today()])
     assert ("kpet" in server.ls(""), shop.count("orders")) == (False, 2)
 
 

@@ -18,7 +18,7 @@ def test_status_needs_no_dagster_and_says_how_to_go_live(app, upkeep, serve):
     status = upkeep("status", "--json").json
     assert status["dispatches_due"] == 60
     assert status["open_dead_letters"]["dispatch"] == 1
-    assert status["paused_targets"][0]["target"] == "billing"
+    assert status["pauses"][0]["target"] == "billing"
     assert 'live = ["retry_dispatches"]' in upkeep("status").out
     assert not app.settings.home.exists()
 

@@ -91,8 +91,8 @@ def test_the_overview_names_what_needs_a_person_and_is_not_green_before_a_check(
     app.add_dispatch(None, next_retry_at=ago(hours=2))
     app.check()
     with app.open(Actor("reprocess_orders", "run-7")) as upkeep:
-        upkeep.alerts.report_failed_run("it broke")
-        upkeep.runs.audit_head()
+        upkeep.jobs.alerts.report_failed_run("it broke")
+        upkeep.jobs.runs.audit_head()
     page = kim.get("/")
     for need in (
         "Dagster's daemon is silent",

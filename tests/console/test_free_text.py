@@ -28,8 +28,8 @@ def test_no_reason_status_or_note_reaches_another_role(app, visit):
         order_id="A", workflow_id="w", failure_status="ask Erika", failure_reason="Erika is away"
     )
     with app.open() as upkeep:
-        upkeep.orders.ledger.report_failure(failure, {"customerId": "C1"})
-        upkeep.orders.ledger.move_to_dlq(failure)
+        upkeep.orders.report_failure(failure, {"customerId": "C1"})
+        upkeep.orders.dead_letter(failure)
         token = {"Authorization": f"Bearer {upkeep.tokens.add('grafana', 'viewer')}"}
     author = visit("author", "operator")
     notice(author.submit("/targets/pause", target="billing", reason="Moritz asked for it"))

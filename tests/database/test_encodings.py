@@ -80,11 +80,11 @@ def test_no_text_fails_an_order_run_and_no_id_is_altered(app, serve):
     }
     failure = Failure(order_id="A", workflow_id="w", failure_reason=ODD)
     with app.open() as upkeep:
-        upkeep.orders.ledger.report_failure(failure, {"city": "Köln"})
-        assert upkeep.orders.ledger.order("A")["city"] == "Köln"
+        upkeep.orders.report_failure(failure, {"city": "Köln"})
+        assert upkeep.orders.get("A")["city"] == "Köln"
         if not is_storable:
             with pytest.raises(UsageError, match="LATIN1"):
-                upkeep.orders.ledger.report_failure(failure, {"city": "Łódź"})
+                upkeep.orders.report_failure(failure, {"city": "Łódź"})
             with (
                 pytest.raises(psycopg.errors.UntranslatableCharacter),
                 upkeep.database.transaction() as tx,

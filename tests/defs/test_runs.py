@@ -5,8 +5,8 @@ import dagster as dg
 import pytest
 
 from orchestration import build_definitions
-from orchestration.core.reports import gather_evidence
 from orchestration.core.rules import Rules
+from orchestration.core.shared.evidence import gather_evidence
 from orchestration.defs.alerts import failure_reason
 from orchestration.defs.conventions import DRY_RUN_TAG, IDLE_TAG
 from orchestration.defs.history import prune_runs
@@ -347,7 +347,7 @@ def test_an_order_that_nobody_restarts_turns_its_check_red(app):
     def look():
         [check] = (each for each in all_checks(app.settings) if each.job == "reprocess_orders")
         with app.open() as upkeep:
-            return upkeep.health.check([check])[0].get(check)
+            return upkeep.jobs.checks.run([check])[0].get(check)
 
     assert look() is None, "with no order anywhere it must not be green"
     OwnLedger(app).fail("A", "first", retries=5)
@@ -511,7 +511,7 @@ def test_freshness_is_on_record_like_any_other_check(app):
     app.sql("INSERT INTO upkeep.job_successes VALUES ('pseudonymize_leads', %s, '')", ago(days=3))
     execute(app, "check_compliance")
     with app.open() as upkeep:
-        last = {each.check.name: each.last for each in upkeep.overview.checks()}
+        last = {each.check.name: each.last for each in upkeep.health.checks()}
     assert last["pseudonymize_leads_is_fresh"].passed is False
     assert last["purge_import_jobs_is_fresh"] is None
 

@@ -222,7 +222,7 @@ def test_an_outage_alert_counts_as_sent_only_where_it_arrived(app, serve):
     def report(url):
         app.connect_as(url)
         with app.open() as upkeep:
-            upkeep.alerts.report_outage()
+            upkeep.jobs.alerts.report_outage()
         return len(slack.requests), len(telegram.requests)
 
     gone = f"postgresql://127.0.0.1:{free_port()}/gone"

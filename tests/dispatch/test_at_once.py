@@ -29,7 +29,7 @@ def start(app):
 
 def wanted(app):
     with app.open() as upkeep:
-        return upkeep.dispatches.sweeps_wanted()[0]
+        return upkeep.jobs.sweeps.wanted()[0]
 
 
 def test_send_is_part_of_the_applications_transaction(app, receiver):
@@ -44,7 +44,7 @@ def test_send_is_part_of_the_applications_transaction(app, receiver):
     assert [each.json for each in receiver.requests] == [*range(12)]
     assert app.column("SELECT DISTINCT attempt FROM upkeep.dispatch_attempts") == [1]
     with app.open() as upkeep:
-        assert upkeep.dispatches.unreported_burst() == 0
+        assert upkeep.jobs.sweeps.unreported_burst() == 0
 
 
 def test_send_loses_nothing_to_a_missing_url_or_to_other_tables(app, upkeep):

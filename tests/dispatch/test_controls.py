@@ -35,7 +35,7 @@ def test_a_pause_by_hand_holds_one_target_and_never_gives_up(app, serve, upkeep,
     assert receiver.ids == [other]
     assert "Paused, with 3 rows waiting: billing." in upkeep("run", "retry_dispatches").out
     assert "by Kim since" in upkeep("target", "show", "billing").out
-    assert upkeep("status", "--json").json["paused_targets"][0]["target"] == "billing"
+    assert upkeep("status", "--json").json["pauses"][0]["target"] == "billing"
     assert "already paused" in upkeep("target", "pause", "billing", "--reason", "again").err
     assert "paused by hand" in upkeep("target", "probe", "billing").err
 

@@ -308,7 +308,7 @@ def test_a_row_without_any_time_is_overdue_once_checks_have_seen_it_for_long(app
 def test_a_dry_run_foresees_a_url_that_cannot_be_used(app, queue, url):
     app.sql("UPDATE endpoints SET url = %s", url)
     with app.open() as upkeep:
-        foreseen = upkeep.dispatches.preview_sweep()
+        foreseen = upkeep.jobs.sweeps.preview()
     assert (foreseen.due, foreseen.to_dead_letter, foreseen.ids) == (0, 1, [])
     assert app.sweep() == {"dead_lettered": 1}
 

@@ -181,7 +181,7 @@ def test_a_row_that_the_application_resolves_closes_its_entry(app):
 def test_a_sweep_is_launched_ahead_of_a_retry_and_waits_for_it(app, serve):
     key = app.add_dispatch(serve().url, next_retry_at=(due := ahead(seconds=1.5)))
     with app.open() as upkeep:
-        wanted, _ = upkeep.dispatches.sweeps_wanted()
+        wanted, _ = upkeep.jobs.sweeps.wanted()
     assert wanted == 1
     assert app.sweep() == {"delivered": 1}
     assert app.row("dispatch_errors", key).resolved_at >= due

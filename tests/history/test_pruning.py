@@ -61,7 +61,7 @@ def test_the_note_of_a_warning_goes_with_its_lead(app):
     app.run("warn_lead_progress")
     app.sql("DELETE FROM leads WHERE id = %s", gone)
     with app.open() as upkeep:
-        assert upkeep.runs.prune()["lead_warnings"] == 1
+        assert upkeep.jobs.runs.prune()["lead_warnings"] == 1
     assert app.column("SELECT lead_key FROM upkeep.lead_warnings") == [kept]
 
 

@@ -70,7 +70,7 @@ def test_throttling_is_obeyed_and_costs_no_attempt(app, chats):
     assert {message.attempts for message in app.messages("channel = 'telegram'")} == {0}
     assert minutes_of_pause(app) == 10
     with app.open() as upkeep:
-        assert not upkeep.outbox.has_work()
+        assert not upkeep.jobs.outbox.has_work()
 
 
 def test_a_ticket_webhook_is_left_alone_for_as_long_as_its_503_asks(app, serve):

@@ -169,7 +169,7 @@ def test_more_than_ten_for_one_recipient_become_a_digest(app, mailbox, language)
 
 def has_work(app):
     with app.open() as upkeep:
-        return upkeep.outbox.has_work()
+        return upkeep.jobs.outbox.has_work()
 
 
 def test_mail_waits_at_no_cost_for_its_channel_and_then_for_its_recipient(app, mailbox, upkeep):
@@ -376,5 +376,5 @@ def test_a_run_by_hand_probes_at_once_and_a_pause_alerts_only_once(app, mailbox,
     assert not (app.settings.home / "troubles").exists(), "no RUN FAILED went out"
     box.answer = "250 OK"
     with app.open("a person") as core:
-        core.outbox.deliver()
+        core.jobs.outbox.deliver()
     assert statuses(app) == ["sent"]

@@ -112,9 +112,9 @@ def test_without_evidence_an_order_is_left_alone_and_people_are_told_once(
         outside.fail(order, "first")
         outside.orders[order] |= change
     with app.open() as upkeep:
-        assert upkeep.orders.has_work(30)
+        assert upkeep.jobs.reprocessing.has_work(30)
         assert reason in app.reprocess()["B"].reason
-        assert not upkeep.orders.has_work(30)
+        assert not upkeep.jobs.reprocessing.has_work(30)
     [alert] = app.messages()
     assert reason in alert.body
     assert outside.calls == {}
@@ -155,7 +155,7 @@ def test_a_tick_does_not_wait_for_a_slow_service(app, serve):
     slow = serve(lambda _: over.wait(30) and 500)
     app.configure(order_service_url=slow.url, orders={"timeout": "1h"})
     with app.open() as upkeep:
-        assert upkeep.orders.has_work(0.2)
+        assert upkeep.jobs.reprocessing.has_work(0.2)
     eventually(lambda: slow.in_flight == 1, seconds=5)
     over.set()
 
@@ -192,5 +192,5 @@ def test_a_service_that_refuses_the_list_fails_the_run_and_pauses_orders(app, ou
     assert "orders are paused until" in app.reprocess()["(all)"].reason
     app.configure(orders={"headers": {"X-Tenant": "acme"}})
     with app.open("a person") as upkeep:
-        assert upkeep.orders.reprocess() == []
+        assert upkeep.jobs.reprocessing.run() == []
     assert [alert.subject for alert in app.messages()] == ["ORDERS PAUSED", "ORDERS RECOVERED"]

@@ -28,7 +28,7 @@ def test_a_broken_webhook_pauses_orders_with_one_alert(
     assert results(app) == dict.fromkeys(tried, "error")
     assert results(app) == {}
     with app.open(Actor("reprocess_orders")) as upkeep:
-        assert not upkeep.orders.has_work(30)
+        assert not upkeep.jobs.reprocessing.has_work(30)
     app.sql(PROBE_NOW)
     assert list(results(app).values()) == ["error"]
     [alert] = app.messages()
@@ -67,7 +67,7 @@ def test_only_orders_that_have_ended_are_pruned(app, service, workflows):
     app.reprocess()
     app.configure(history={"working_data": "1ms"})
     with app.open() as upkeep:
-        upkeep.runs.prune()
+        upkeep.jobs.runs.prune()
     assert app.column("SELECT order_id FROM upkeep.order_attempts") == ["B"]
     assert "A" not in app.column("SELECT order_id FROM upkeep.orders")
     assert results(app) == {}

@@ -86,9 +86,9 @@ def test_a_rule_keeps_trying_while_the_folder_is_away(uploads):
     with uploads.open() as core:
         core.rules.run("tidy")
         Path("away").rename("store")
-        assert (core.requests.has_work(), len(stored())) == (False, 3)
+        assert (core.jobs.follow_ups.has_work(), len(stored())) == (False, 3)
         uploads.sql("UPDATE upkeep.file_removals SET next_attempt_at = now()")
-        assert (core.requests.has_work(), core.requests.follow_up()) == (True, 1)
+        assert (core.jobs.follow_ups.has_work(), core.jobs.follow_ups.run()) == (True, 1)
     assert stored() == []
 
 

@@ -42,8 +42,8 @@ def test_reports_go_there_too_and_old_ones_are_pruned(shop, url, instance):
     days = [shop.settings.today().replace(year=2001, day=1), shop.settings.today()]
     files = fsspec.filesystem("memory")
     with shop.open() as upkeep:
-        upkeep.reports.write_daily(days)
-        assert upkeep.runs.prune()["report_files"] == 4
+        upkeep.jobs.reports.write_daily(days)
+        assert upkeep.jobs.runs.prune()["report_files"] == 4
     assert [str(days[1]) in name for name in files.find(url)] == [True] * 4
 
 

@@ -18,7 +18,7 @@ def test_a_map_that_the_jobs_have_in_code_alone(app, upkeep):
     app.add("users", email=ADDRESS)
     in_code = {"users": {"identifiers": {"email": "email"}}}
     with Upkeep(Settings(map=in_code), actor=Actor("check_compliance", "run-1")) as job:
-        job.runs.record({}, {}, succeeded=True)
+        job.jobs.runs.record({}, {}, succeeded=True)
         assert job.privacy.erase(ADDRESS, preview=True).erased == ["1"]
     assert all("settings here differ" in each for each in refusals(upkeep))
     app.configure(map=in_code)

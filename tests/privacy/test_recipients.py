@@ -65,7 +65,7 @@ def test_a_webhook_outlasts_an_outage_and_a_second_erasure(app, billing):
     billing.answer = 200
     app.sql("UPDATE upkeep.outbox SET next_attempt_at = now(); DELETE FROM upkeep.failing_paths")
     with app.open() as core:
-        core.outbox.deliver()
+        core.jobs.outbox.deliver()
     assert values(app, "state", "upkeep.requests") == ["done", "done"]
     assert (len({*billing.ids}), A.encode() in billing.requests[-1].body) == (1, True)
 

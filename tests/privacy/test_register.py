@@ -107,7 +107,7 @@ def test_a_restore_loses_no_request_and_no_deadline(app, upkeep, enter):
     entered, answered = enter(days_ago=9), enter("access", address=B)
     upkeep("access", B, "--out", "b.zip")
     with app.open("first") as core:
-        core.proposals.add(A)
+        core.requests.propose(A)
     restore_backup(app)
     upkeep("obligations", "apply")
     found = [(r["id"], r["state"], r["dueAt"]) for r in upkeep("request", "list", "--json").json]
@@ -117,18 +117,18 @@ def test_a_restore_loses_no_request_and_no_deadline(app, upkeep, enter):
         == Request.model_validate(entered | {"dueAt": found[1][2]}).due_at
     )
     with app.open("second") as core:
-        [request] = core.proposals.approve(Request.model_validate(entered).id, A).requests
+        [request] = core.requests.approve(Request.model_validate(entered).id, A).requests
     assert (request.state, request.approved_by) == ("done", "second")
 
 
 def test_a_row_from_between_a_proposal_and_its_approval_goes_when_its_hold_ends(app, upkeep):
     set_up(app, "ALTER TABLE users ADD made timestamptz DEFAULT now()", 'created = "made"')
     with app.open("first") as core:
-        proposal = core.proposals.add(A)
+        proposal = core.requests.propose(A)
     app.add("users", id=3, email=A)
     with app.open("second") as core:
         hold = core.holds.place("users", "3", "case")
-        assert core.proposals.approve(proposal.id, A).requests[0].state == "held"
+        assert core.requests.approve(proposal.id, A).requests[0].state == "held"
         app.sql("ALTER TABLE users ADD seen int DEFAULT 1")
         assert core.requests.retry().requests[0].state == "held"
         assert core.holds.release(str(hold.id))[1].requests[0].state == "done"

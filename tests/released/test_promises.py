@@ -65,7 +65,7 @@ def test_the_stored_chain_pseudonyms_and_queues_are_whole(app, upgraded, upkeep)
     ] == ["1"]
     status = upkeep("status", "--json").json
     assert status["open_dead_letters"] == {"dispatch": 1, "order": 1, "outbox": 0}
-    assert [each["target"] for each in status["paused_targets"]] == ["down"]
+    assert [each["target"] for each in status["pauses"]] == ["down"]
     assert status["messages_waiting"]["mail"] == 1
     assert app.run("warn_lead_progress").due == 0
 

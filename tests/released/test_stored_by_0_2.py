@@ -3,7 +3,7 @@
 import json
 
 from orchestration.audit import Actor
-from orchestration.audit.trail import TrailSearch
+from orchestration.audit.trail import TrailFilter
 from orchestration.common.roles import Login
 
 HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
@@ -30,9 +30,9 @@ def test_requests_and_their_receipts_open(stored_by_0_2):
 
 def test_accounts_and_tokens_sign_in(stored_by_0_2):
     with stored_by_0_2.open() as upkeep:
-        secret = upkeep.sign_in.with_password("officer", "released-password", "127.0.0.1")
-        assert upkeep.sign_in.login_of_session(secret).has("privacy_officer")
-        assert upkeep.sign_in.login_of_token(TOKEN).name.endswith("grafana")
+        secret = upkeep.server.sign_in.with_password("officer", "released-password", "127.0.0.1")
+        assert upkeep.server.sign_in.login_of_session(secret).has("privacy_officer")
+        assert upkeep.server.sign_in.login_of_token(TOKEN).name.endswith("grafana")
 
 
 def test_the_obligations_agree_with_the_database(stored_by_0_2, upkeep):
@@ -78,7 +78,7 @@ def test_free_text_that_was_on_record_or_in_an_unsent_ticket_is_kept_back(left_b
     assert json.loads(body) == ticket | harmless
     with app.open(Actor.signed_in("api", Login("grafana", "token", ["viewer"]))) as core:
         records = core.audit.find(day=app.settings.today())
-        records += core.trail.search(TrailSearch(action="target_paused")).records
+        records += core.audit.search(TrailFilter(action="target_paused"), 50)
     assert [r.details["cause"] for r in records if r.action == "target_paused"] == ["by hand"] * 2
 
 

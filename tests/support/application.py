@@ -9,29 +9,23 @@ from uuid import uuid4
 
 import psycopg
 import tomlkit
+from dagster import DagsterInstance
 from dagster_postgres import DagsterPostgresStorage
 from psycopg import sql
 from psycopg.rows import namedtuple_row
 
 from orchestration import Upkeep
 from orchestration.audit import Actor
-from orchestration.core.dead_letters import Selection, resolve, select
+from orchestration.core.dead_letters import Selection
 from orchestration.database import Database
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.delivery.dead_letters.entries import Filter
-from orchestration.delivery.dead_letters.resolution import Decision, Resolver
-from orchestration.delivery.messages.delivery import deliver
-from orchestration.delivery.orders.backend import open_backend
-from orchestration.delivery.orders.reprocessing import reprocess
-from orchestration.delivery.webhooks.dead import settle
-from orchestration.delivery.webhooks.fitting import checked_source
-from orchestration.delivery.webhooks.sweep import sweep
-from orchestration.health.checks import all_checks, run_checks
+from orchestration.delivery.dead_letters.listing import Filter
+from orchestration.health.checks import all_checks
 from orchestration.local.postgres import EmbeddedPostgres
 from orchestration.local.storage import dagster_instance
-from orchestration.presets import all_rules
-from orchestration.retention.runner import run_rule
 from orchestration.settings import Settings, load_settings
+
+_NO_RUNS = DagsterInstance.ephemeral()
 
 
 def ago(**amount):
@@ -207,39 +201,32 @@ class Application:
 
     def sweep(self, **options):
         """Counts by outcome."""
-        actor = Actor("retry_dispatches", str(uuid4()))
-        with self.database() as database:
-            with database.transaction() as tx:
-                source = checked_source(tx, self.settings)
-            tally = settle(database, source, actor) + sweep(database, source, actor, **options)
+        with self.open(Actor("retry_dispatches", str(uuid4()))) as upkeep:
+            tally = upkeep.jobs.sweeps.run(**options)
         return {how: sum(n for (_, h), n in tally.items() if h == how) for _, how in tally}
 
     def run(self, job, **options):
-        rule = all_rules(self.settings)[job]
-        with self.database() as database:
-            return run_rule(database, self.settings, rule, Actor(job, "run-1"), **options)
+        with self.open(Actor(job, "run-1")) as upkeep:
+            return upkeep.rules.run(job, **options)
 
     def deliver(self):
-        with self.database() as database:
-            return deliver(database, self.settings, Actor("deliver_outbox", "run-1"))
+        with self.open(Actor("deliver_outbox", "run-1")) as upkeep:
+            return upkeep.jobs.outbox.deliver()
 
     def reprocess(self, **options):
-        actor = Actor("reprocess_orders", "run-1")
-        with self.database() as database, open_backend(database, self.settings, actor) as backend:
-            return {each.order_id: each for each in reprocess(backend, **options)}
+        with self.open(Actor("reprocess_orders", "run-1")) as upkeep:
+            return {each.order_id: each for each in upkeep.jobs.reprocessing.run(**options)}
 
     def resolve(self, resolution, *ids, by="operator", notes="", **wanted):
-        with self.database() as database:
-            with database.transaction() as tx:
-                entries = select(tx, Selection(ids, Filter(**wanted)))
-            decision = Decision(resolution, by, notes)
-            return resolve(Resolver(database, self.settings, Actor("dlq"), decision), entries)
+        with self.open(Actor("dlq", operator=by)) as upkeep:
+            entries = upkeep.dead_letters.select(Selection(ids, Filter(**wanted)))
+            return upkeep.dead_letters.resolve(entries, resolution, notes)
 
     def check(self, *names):
         """Findings by name; a skipped check has none."""
         checks = [each for each in all_checks(self.settings) if not names or each.name in names]
-        with self.database() as database:
-            found, _ = run_checks(database, self.settings, Actor("check_compliance"), checks)
+        with Upkeep(self.settings, actor=Actor("check_compliance"), dagster=_NO_RUNS) as upkeep:
+            found, _ = upkeep.jobs.checks.run(checks)
         return {check.name: finding for check, finding in found.items()}
 
     def dead_letters(self):

@@ -6,15 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Path, Query, Request, Response
 from pydantic import field_validator
 
-from orchestration.audit.trail import KEYS_PER_PAGE, TrailSearch
+from orchestration.audit.trail import KEYS_PER_PAGE, TrailFilter
 from orchestration.console.dependencies import Day, Fields, Line, Number, SignedIn
+from orchestration.console.filters import PER_PAGE
 from orchestration.console.pages.requests import Person, identifier_kinds
 from orchestration.console.rendering import render
 
 router = APIRouter(prefix="/audit")
 
 
-class TrailFilters(Fields):
+class TrailFields(Fields):
     table: Line | None = None
     key: Line | None = None
     by: Line | None = None
@@ -34,19 +35,30 @@ class TrailFilters(Fields):
         return f"REQ-{digits[:10]}"
 
     @property
-    def search(self) -> TrailSearch:
-        run_id = self.run and self.run.lower()
-        return TrailSearch(
-            self.table, self.key, self.by, run_id, self.action, self.day, self.before, self.request
+    def wanted(self) -> TrailFilter:
+        return TrailFilter(
+            self.table,
+            self.key,
+            self.by,
+            start_of_run_id=self.run and self.run.lower(),
+            action=self.action,
+            day=self.day,
+            before_id=self.before,
+            request=self.request,
         )
 
 
 @router.get("")
-def trail(
-    request: Request, upkeep: SignedIn, filters: Annotated[TrailFilters, Query()]
-) -> Response:
-    found, choices = upkeep.trail.search(filters.search), upkeep.trail.choices()
-    return render(request, "audit.html", filters=filters, found=found, choices=choices)
+def trail(request: Request, upkeep: SignedIn, filters: Annotated[TrailFields, Query()]) -> Response:
+    found = upkeep.audit.search(filters.wanted, PER_PAGE + 1, newest_first=True, most_keys=3)
+    return render(
+        request,
+        "audit.html",
+        filters=filters,
+        records=found[:PER_PAGE],
+        has_older=len(found) > PER_PAGE,
+        choices=upkeep.audit.choices(),
+    )
 
 
 @router.get("/records/{record_id}")
@@ -56,7 +68,7 @@ def one_record(
     record_id: Annotated[Number, Path()],
     page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
 ) -> Response:
-    record, skipped = upkeep.trail.get(record_id, page), (page - 1) * KEYS_PER_PAGE
+    record, skipped = upkeep.audit.get(record_id, page), (page - 1) * KEYS_PER_PAGE
     return render(request, "audit_record.html", record=record, page_number=page, skipped=skipped)
 
 
@@ -67,7 +79,7 @@ def ask_for_person(request: Request, upkeep: SignedIn) -> Response:
 
 @router.post("/person")
 def find_person(request: Request, upkeep: SignedIn, given: Annotated[Person, Form()]) -> Response:
-    rows = upkeep.trail.of_person(given.identifier, kind=given.kind)
+    rows = upkeep.audit.rows_of_person(given.identifier, kind=given.kind)
     return render(request, "dialogs/person.html", rows=rows)
 
 

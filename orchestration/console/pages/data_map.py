@@ -12,7 +12,7 @@ router = APIRouter()
 @router.get("/data-map")
 def data_map(request: Request, upkeep: SignedIn) -> Response:
     tables = upkeep.privacy.data_map()
-    results = {each.check.name: each.last for each in upkeep.overview.checks()}
+    results = {each.check.name: each.last for each in upkeep.health.checks()}
     return render(
         request,
         "data_map.html",
@@ -30,7 +30,7 @@ def unclassed(request: Request, upkeep: SignedIn) -> Response:
 
 @router.get("/rules")
 def rules(request: Request, upkeep: SignedIn) -> Response:
-    duties = {duty.job: duty for duty in upkeep.overview.duties()}
+    duties = {duty.job: duty for duty in upkeep.health.duties()}
     return render(request, "rules.html", rules=upkeep.rules.all(), duties=duties)
 
 

@@ -10,14 +10,14 @@ from orchestration.api.dependencies import Prose
 from orchestration.common.errors import ConflictError, UsageError
 from orchestration.common.wording import counted, listed
 from orchestration.console.dependencies import Confirmation, Line, Number, Once, SignedIn
-from orchestration.console.filters import Filters
+from orchestration.console.filters import PER_PAGE, Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
 from orchestration.console.wording import label
-from orchestration.core.dead_letters import Resolved
+from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.delivery.dead_letters.entries import exact_name
+from orchestration.delivery.dead_letters.listing import Filter
 from orchestration.delivery.dead_letters.resolution import Resolution
-from orchestration.delivery.listing import PER_PAGE, Search
 
 router = APIRouter(prefix="/dead-letters")
 
@@ -30,12 +30,12 @@ class Choice(Filters):
     numbers: list[Number] = Field(default_factory=list)
 
     @property
-    def chosen(self) -> Search:
+    def chosen(self) -> Filter:
         if self.scope == "all":
-            return replace(self.search, is_open=True)
+            return replace(self.dead, is_open=True)
         if not self.numbers:
             raise UsageError("tick some dead letters first, or choose all that match")
-        return Search(numbers=self.numbers)
+        return Filter(numbers=self.numbers)
 
 
 class Decision(Choice, Confirmation):
@@ -48,13 +48,14 @@ class Decision(Choice, Confirmation):
 def dead_letters(
     request: Request, upkeep: SignedIn, filters: Annotated[Filters, Query()]
 ) -> Response:
-    listing = upkeep.deliveries.dead(filters.search, filters.page)
-    resolved = [(item.kind, item.item_id) for item in listing.items if filters.state == "resolved"]
+    entries = upkeep.dead_letters.page(filters.dead, PER_PAGE, filters.offset, newest_first=True)
+    resolved = [(each.kind, each.item_id) for each in entries if not each.is_open]
     fates = upkeep.deliveries.fates(resolved) if resolved else {}
     return render(
         request,
         "dead_letters.html",
-        listing=listing,
+        entries=entries,
+        causes=upkeep.dead_letters.by_cause(filters.dead),
         fates=fates,
         filters=filters,
         per_page=PER_PAGE,
@@ -63,17 +64,16 @@ def dead_letters(
 
 @router.post("/preview")
 def preview(request: Request, upkeep: SignedIn, choice: Annotated[Choice, Form()]) -> Response:
-    summary = upkeep.deliveries.dead(choice.chosen).summary
-    if not summary.total:
+    if not (causes := upkeep.dead_letters.by_cause(choice.chosen)):
         raise ConflictError("none of these is open any more; reload the page")
-    return render(request, "dialogs/resolve.html", choice=choice, summary=summary)
+    return render(request, "dialogs/resolve.html", choice=choice, causes=causes)
 
 
 @router.post("/resolve")
 def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) -> Response:
     def carry_out() -> str:
-        search = replace(given.chosen, up_to_number=given.up_to_number)
-        entries = upkeep.deliveries.dead_entries(search)
+        wanted = replace(given.chosen, up_to_number=given.up_to_number)
+        entries = upkeep.dead_letters.select(Selection(wanted=wanted))
         outcomes = upkeep.dead_letters.resolve(
             entries, given.resolution, given.notes, given.customer_reason
         )

@@ -6,11 +6,10 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from orchestration.common.errors import NotFoundError
 from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
-from orchestration.console.filters import Filters
+from orchestration.console.filters import PER_PAGE, Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
 from orchestration.delivery.dead_letters.entries import Kind
-from orchestration.delivery.listing import PER_PAGE
 
 router = APIRouter()
 
@@ -26,8 +25,10 @@ class Retry(Confirmation):
 
 @router.get("/failing")
 def failing(request: Request, upkeep: SignedIn, filters: Annotated[Filters, Query()]) -> Response:
-    listing = upkeep.deliveries.failing(filters.search, filters.page)
-    return render(request, "failing.html", listing=listing, filters=filters, per_page=PER_PAGE)
+    items, causes = upkeep.deliveries.failing(filters.failing, PER_PAGE, filters.offset)
+    return render(
+        request, "failing.html", items=items, causes=causes, filters=filters, per_page=PER_PAGE
+    )
 
 
 @router.get("/failing/item")

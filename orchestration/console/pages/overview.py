@@ -13,8 +13,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from orchestration.api.events import Feed
 from orchestration.console.charts import charts_of
 from orchestration.console.dependencies import BeforeSignIn, SignedIn, current_login
+from orchestration.console.filters import PER_PAGE
 from orchestration.console.rendering import render
-from orchestration.delivery.listing import PER_PAGE
 
 router = APIRouter()
 _SECONDS_BETWEEN_SIGNALS = 2
@@ -27,19 +27,18 @@ def overview(request: Request, upkeep: SignedIn) -> Response:
         request,
         "overview.html",
         status=upkeep.status(),
-        checks=upkeep.overview.checks(),
-        pauses=upkeep.overview.pauses(),
-        failing_targets=upkeep.overview.failing_targets(),
-        alerts=upkeep.overview.unsent_alerts(_ALERTS_IN_OVERVIEW, within=timedelta(days=1)),
-        duties=upkeep.overview.duties(),
+        checks=upkeep.health.checks(),
+        failing_targets=upkeep.health.failing_targets(),
+        alerts=upkeep.health.unsent_alerts(_ALERTS_IN_OVERVIEW, within=timedelta(days=1)),
+        duties=upkeep.health.duties(),
         requests=upkeep.requests.find(state="unfinished"),
-        charts=charts_of(upkeep.overview.activity()),
+        charts=charts_of(upkeep.health.activity()),
     )
 
 
 @router.get("/checks")
 def checks(request: Request, upkeep: SignedIn) -> Response:
-    states = upkeep.overview.checks()
+    states = upkeep.health.checks()
     states.sort(key=lambda each: (not each.is_red, not each.last or each.last.passed))
     return render(request, "checks.html", checks=states)
 
@@ -48,7 +47,7 @@ def checks(request: Request, upkeep: SignedIn) -> Response:
 def alerts(
     request: Request, upkeep: SignedIn, page: Annotated[int, Query(ge=1, le=1_000_000)] = 1
 ) -> Response:
-    found = upkeep.overview.unsent_alerts(PER_PAGE + 1, (page - 1) * PER_PAGE)
+    found = upkeep.health.unsent_alerts(PER_PAGE + 1, (page - 1) * PER_PAGE)
     shown, has_more = found[:PER_PAGE], len(found) > PER_PAGE
     return render(request, "alerts.html", alerts=shown, page_number=page, has_more=has_more)
 

@@ -31,7 +31,7 @@ def reports(
 ) -> Response:
     written, problem = list[date](), None
     try:
-        written = upkeep.reports.written()[(page - 1) * _DAYS_PER_PAGE :]
+        written = upkeep.audit.written_reports()[(page - 1) * _DAYS_PER_PAGE :]
     except ServiceError as error:  # the other reports need no files
         problem = str(error)
     return render(
@@ -47,7 +47,7 @@ def reports(
 
 @router.get("/written/{day}")
 def read_written(upkeep: SignedIn, day: Day) -> Response:
-    return _as_page(upkeep.reports.read_written(day))
+    return _as_page(upkeep.audit.written_report(day))
 
 
 @router.get("/read")

@@ -114,7 +114,9 @@ def preview(request: Request, upkeep: SignedIn, given: Annotated[Intake, Form()]
             tables, problem = [], str(error)
         return render(request, "dialogs/access.html", given=given, tables=tables, problem=problem)
     if given.proposal:
-        report = upkeep.proposals.preview(given.proposal, identifier, kind=kind, only=given.only)
+        report = upkeep.requests.preview_proposal(
+            given.proposal, identifier, kind=kind, only=given.only
+        )
     else:
         report = upkeep.privacy.erase(identifier, preview=True, **given.options)
     return render(request, "dialogs/erase.html", given=given, report=report)
@@ -136,7 +138,7 @@ def erase(
 ) -> Response:
     def carry_out() -> ErasureReport:
         if given.proposal:
-            return upkeep.proposals.approve(
+            return upkeep.requests.approve(
                 given.proposal, given.identifier, kind=given.kind, only=given.only
             )
         return upkeep.privacy.erase(given.identifier, **given.options)
@@ -150,7 +152,7 @@ def propose(upkeep: SignedIn, once: Once, given: Annotated[Erasure, Form()]) -> 
     name = once(
         given,
         lambda: (
-            upkeep.proposals.add(
+            upkeep.requests.propose(
                 given.identifier, kind=given.kind, received=given.received, request=given.request
             ).reference
         ),
@@ -165,7 +167,7 @@ def ask_to_decline(request: Request, proposal: UUID) -> Response:
 
 @router.post("/proposals/{proposal}/decline")
 def decline(upkeep: SignedIn, proposal: UUID, reason: Annotated[Prose, Form()] = "") -> Response:
-    upkeep.proposals.decline(proposal, reason)
+    upkeep.requests.decline(proposal, reason)
     return notice("Declined. Nothing was erased, and the request stays open.")
 
 

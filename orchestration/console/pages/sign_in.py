@@ -44,7 +44,9 @@ def sign_in(
     request: Request, upkeep: BeforeSignIn, given: Annotated[Credentials, Form()]
 ) -> Response:
     try:
-        secret = upkeep.sign_in.with_password(given.name, given.password, address_of(request))
+        secret = upkeep.server.sign_in.with_password(
+            given.name, given.password, address_of(request)
+        )
     except ForbiddenError as refused:
         again = {"next": given.next, "name": given.name, "problem": str(refused)}
         return render(request, "sign_in.html", status_code=403, **again)
@@ -61,12 +63,12 @@ def link_page(request: Request) -> Response:
 def use_link(
     request: Request, upkeep: BeforeSignIn, secret: Annotated[str, Form()] = ""
 ) -> Response:
-    return enter(request, upkeep.sign_in.with_link(secret), Destination())
+    return enter(request, upkeep.server.sign_in.with_link(secret), Destination())
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, upkeep: BeforeSignIn) -> Response:
-    upkeep.sign_in.end_session(request.session.get("secret", ""))
+    upkeep.server.sign_in.end_session(request.session.get("secret", ""))
     request.session.clear()
     return redirect(request, url("/sign-in"))
 

@@ -1,10 +1,10 @@
-"""Opens, finds and counts entries."""
+"""Opens an entry of the dead letter queue, and finds one by its name."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal, Self, get_args
 
 from orchestration.audit import Actor, record
@@ -58,27 +58,6 @@ class Entry(NewEntry):
         """The HTTP or SMTP status that the error names. Upkeep wrote that text itself."""
         found = re.search(r"(?:HTTP |\()([1-9][0-9]{2})\b", self.error)
         return int(found[1]) if found and self.kind != "order" else None
-
-
-@dataclass(frozen=True)
-class Filter:
-    kind: Kind | None = None
-    target: str | None = None
-    cause: str | None = None
-    older_than: timedelta | None = None
-    is_open: bool | None = True
-    # When the item came about, which may be long before it became a dead letter.
-    occurred_from: datetime | None = None
-    occurred_before: datetime | None = None
-
-
-@dataclass(frozen=True)
-class CauseGroup:
-    kind: Kind
-    target: str
-    cause: str
-    entries: int
-    ids: list[int]  # the first few
 
 
 def reference(entry_id: int) -> str:
@@ -143,26 +122,3 @@ def find_entry(tx: Transaction, name: str) -> Entry:
 
 def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> Entry | None:
     return tx.fetch_first(Entry, SQL.open_for_item, kind=kind, item_id=item_id)
-
-
-def list_entries(
-    tx: Transaction, wanted: Filter, limit: int | None = None, offset: int = 0
-) -> list[Entry]:
-    query = SQL.list.format(matches=SQL.matches)
-    return tx.fetch(Entry, query, **vars(wanted), limit=limit, offset=offset)
-
-
-def count_entries(tx: Transaction, wanted: Filter) -> int:
-    return int(tx.value(SQL.count.format(matches=SQL.matches), **vars(wanted)))
-
-
-def open_by_cause(tx: Transaction, most_ids: int) -> list[CauseGroup]:
-    return tx.fetch(CauseGroup, SQL.open_by_cause, most_ids=most_ids)
-
-
-def open_targets(tx: Transaction) -> list[str]:
-    return tx.column("SELECT DISTINCT target FROM upkeep.dead_letters WHERE is_open ORDER BY 1")
-
-
-def open_by_kind(tx: Transaction) -> dict[str, int]:
-    return dict.fromkeys(get_args(Kind), 0) | dict(tx.tuples(SQL.open_by_kind))

@@ -21,33 +21,12 @@ ORDER BY kind, id DESC;
 -- name: open_for_item
 SELECT * FROM upkeep.dead_letters WHERE kind = %(kind)s AND item_id = %(item_id)s AND is_open;
 
--- name: matches
-(%(kind)s::text IS NULL OR kind = %(kind)s)
-AND (%(target)s::text IS NULL OR target = %(target)s)
-AND (%(cause)s::text IS NULL OR cause = %(cause)s)
-AND (%(older_than)s::interval IS NULL OR created_at <= now() - %(older_than)s::interval)
-AND (%(is_open)s::boolean IS NULL OR is_open = %(is_open)s)
-AND (%(occurred_from)s::timestamptz IS NULL OR coalesce(occurred_at, created_at) >= %(occurred_from)s)
-AND (%(occurred_before)s::timestamptz IS NULL OR coalesce(occurred_at, created_at) < %(occurred_before)s)
-
--- name: list
-SELECT * FROM upkeep.dead_letters WHERE {matches} ORDER BY id LIMIT %(limit)s OFFSET %(offset)s;
-
--- name: count
-SELECT count(*) FROM upkeep.dead_letters WHERE {matches};
-
 -- name: history
 SELECT 'DL-' || entry.id AS entry, at, action, actor AS by, notes, untold AS not_told
 FROM upkeep.dead_letter_history step
 JOIN upkeep.dead_letters entry ON entry.id = dead_letter_id
 WHERE kind = %(kind)s AND item_id = %(item_id)s
 ORDER BY step.id;
-
--- name: open_by_cause
-SELECT kind, target, cause, count(*) AS entries, (array_agg(id ORDER BY id))[:%(most_ids)s] AS ids
-FROM upkeep.dead_letters WHERE is_open
-GROUP BY kind, target, cause
-ORDER BY count(*) DESC, kind, target, cause;
 
 -- name: statistics
 SELECT count(*) AS total_entries,
@@ -96,6 +75,3 @@ WITH closed AS (
     SELECT id, 'recovered', %(why)s, '{}' FROM closed
 )
 SELECT * FROM closed;
-
--- name: open_by_kind
-SELECT kind, count(*) AS entries FROM upkeep.dead_letters WHERE is_open GROUP BY kind;

@@ -1,7 +1,6 @@
 """Sends the messages of one channel, one after another. The channel is their path."""
 
 import time
-from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -10,19 +9,17 @@ from orchestration.common import backoff
 from orchestration.common.errors import ServiceError, UsageError
 from orchestration.database import Queries, Transaction
 from orchestration.database.leases import Lease
-from orchestration.delivery.dead_letters.entries import open_entries
-from orchestration.delivery.dead_letters.resolution import withdraw
 from orchestration.delivery.messages import digests
 from orchestration.delivery.messages.direct import alert_directly
 from orchestration.delivery.messages.mail_table import MailTable
-from orchestration.delivery.messages.report import DeliveryReport, record_messages
+from orchestration.delivery.messages.report import DeliveryReport
 from orchestration.delivery.messages.sending import ChannelSender, WaitingMessage
-from orchestration.delivery.pauses import Assessment, Attempt, Fault, Path, Pauses, fault_of
+from orchestration.delivery.messages.waiting import WaitingMessages
+from orchestration.delivery.pauses import Attempt, Fault, Path, Pauses, fault_of
 from orchestration.delivery.pauses.paths import least_recently_tried, state_of
 from orchestration.outbox import Alert, queue_alerts
-from orchestration.outbox.messages import TABLE, Channel, alert_channels
+from orchestration.outbox.messages import Channel, alert_channels
 from orchestration.settings import Settings
-from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
 _BUDGET_SECONDS = 600
@@ -78,7 +75,7 @@ class ChannelDelivery:
         with self.lease.transaction() if isinstance(self.sender, MailTable) else nullcontext():
             self.sender.send(outgoing)
             with self.lease.transaction() as tx:
-                self._finish(tx, message, "sent")
+                self._waiting(tx).finish(message, "sent")
                 self._pauses.assess(tx, self._path, [Attempt(str(message.id), None, is_probe)])
 
     def _fail(self, message: WaitingMessage, fault: Fault, is_probe: bool) -> None:
@@ -93,20 +90,25 @@ class ChannelDelivery:
             else:
                 may_have_arrived = fault.blame == "unclear"
                 tx.run(SQL.uncount, id=message.id, error=fault.cause, was_sent=may_have_arrived)
-            self._refund(tx, found.refunds)
+            waiting = self._waiting(tx)
             if is_counted and (fault.is_final or tries >= outbox.max_attempts):
-                cause = "refused" if fault.is_final else "exhausted"
-                dead = self._dead_letter(tx, [message], cause, fault.cause)
-            else:
-                dead = self._give_up(tx, message, found) if found.effects[key] == "given_up" else 0
+                waiting.dead_letter(
+                    [message], "refused" if fault.is_final else "exhausted", fault.cause
+                )
+            elif found.effects[key] == "given_up":
+                waiting.give_up(self._pauses.why_given_up("outbox", fault.cause), only=message.id)
+            self._pauses.follow_up(tx, self._path, found, waiting)
         if fault.needs_a_person and found.state.is_confirmed:
             self.report.settings_faults = [fault.cause]
-        if dead:
+        if waiting.dead_letters:
             facts = {"Channel": self.channel, "Message": message.kind, "Error": fault.cause}
             alert = Alert("OUTBOX DEAD LETTER", facts, "A person must act.", "upkeep dlq list")
             self._raise(alert)
         else:
             self.report.counts[self.channel, "postponed"] += 1
+
+    def _waiting(self, tx: Transaction) -> WaitingMessages:
+        return WaitingMessages(tx, self.settings, self.actor, self.channel, self.report)
 
     def _raise(self, alert: Alert) -> None:
         """Directly, since the outbox is the trouble. Without a channel it is for the console."""
@@ -115,34 +117,3 @@ class ChannelDelivery:
         else:
             with self.lease.transaction() as tx:
                 queue_alerts(tx, self.settings, self.actor, [alert])
-
-    def _refund(self, tx: Transaction, ids: list[str]) -> None:
-        for key, attempts in Counter(ids).items():
-            if tx.run(SQL.refund, id=key, attempts=attempts):
-                withdraw(tx, self.actor, "outbox", TABLE, [key])
-
-    def _give_up(self, tx: Transaction, probe: WaitingMessage, found: Assessment) -> int:
-        only = None if found.gives_up_all else probe.id
-        messages = tx.fetch(WaitingMessage, SQL.waiting, channel=self.channel, only=only)
-        period = format_duration(self._pauses.limits.give_up_after)
-        error = f"the channel was paused for {period}: {found.state.cause}"
-        dead = self._dead_letter(tx, messages, "target_down", error)
-        if not tx.value(SQL.waiting_ids, channel=self.channel):
-            self._pauses.end(tx, self._path, "its messages were given up", alert=False)
-        return dead
-
-    def _dead_letter(
-        self, tx: Transaction, messages: list[WaitingMessage], cause: str, error: str
-    ) -> int:
-        entries = [
-            each.as_entry(cause, error) for each in messages if self._finish(tx, each, "dead")
-        ]
-        return len(open_entries(tx, self.actor, "outbox", TABLE, entries))
-
-    def _finish(self, tx: Transaction, message: WaitingMessage, status: str) -> bool:
-        """False if the message was erased while it was being sent."""
-        if not tx.run(SQL.finish, id=message.id, status=status):
-            return False
-        record_messages(tx, self.settings, self.actor, status, [message.id])
-        self.report.counts[self.channel, status] += 1
-        return True

@@ -12,8 +12,8 @@ from orchestration.delivery.messages.channel import ChannelDelivery
 from orchestration.delivery.messages.report import DeliveryReport, record_messages
 from orchestration.delivery.messages.senders import sender_for
 from orchestration.delivery.messages.unsendable import needs_a_run, review
-from orchestration.delivery.pauses import Path, Pauses
-from orchestration.delivery.pauses.paths import paused_paths, probe_now
+from orchestration.delivery.pauses import Pauses
+from orchestration.delivery.pauses.paths import list_pauses, probe_now
 from orchestration.outbox.alerts import unsent_alerts
 from orchestration.outbox.messages import RECIPIENT, Channel, conditions, unsendable
 from orchestration.settings import Settings
@@ -34,7 +34,10 @@ def deliver(database: Database, settings: Settings, actor: Actor) -> DeliveryRep
     review(database, settings, actor, report)
     with database.transaction() as tx:
         channels = tx.column(SQL.channels_in_demand.format(**conditions(settings)))
-        _review_pauses(tx, settings, actor, channels)
+        # Whoever starts a run by hand has most likely fixed the channel.
+        Pauses(settings, settings.outbox.pausing, actor).review(
+            tx, "outbox", lambda path: path.target in channels, lambda _: bool(actor.operator)
+        )
     if settings.outbox.mail == "log" and "mail" in channels:
         channels.remove("mail")
         _log_mail(database, settings, actor, report)
@@ -53,9 +56,9 @@ def recipients_are_due(tx: Transaction, settings: Settings) -> bool:
 def tell_recipients(database: Database, settings: Settings, actor: Actor) -> None:
     """Somebody has ordered these erasures, so their webhooks go whether or not any job is live."""
     with database.transaction() as tx:
-        for paused in paused_paths(tx, "outbox") if actor.operator else ():
+        for paused in list_pauses(tx, "outbox") if actor.operator else ():
             if paused.target.startswith(RECIPIENT):
-                probe_now(tx, Path("outbox", paused.target))
+                probe_now(tx, paused.path)
         channels = [each for each in _due_channels(tx, settings) if each.startswith(RECIPIENT)]
     _drain(database, settings, replace(actor, job=JOB), channels, DeliveryReport())
 
@@ -86,20 +89,6 @@ def _drain(
         for part in threads.map(drain, channels):
             report.counts += part.counts
             report.settings_faults += part.settings_faults
-
-
-def _review_pauses(
-    tx: Transaction, settings: Settings, actor: Actor, in_demand: list[Channel]
-) -> None:
-    pauses = Pauses(settings, settings.outbox.pausing, actor)
-    for paused in paused_paths(tx, "outbox"):
-        path = Path("outbox", paused.target)
-        if not pauses.limits.enabled:
-            pauses.end(tx, path, "pausing is switched off")
-        elif paused.target not in in_demand:
-            pauses.end(tx, path, "no message waits for it any more")
-        elif actor.operator:  # whoever starts a run by hand has most likely fixed the channel
-            probe_now(tx, path)
 
 
 def _log_mail(database: Database, settings: Settings, actor: Actor, report: DeliveryReport) -> None:

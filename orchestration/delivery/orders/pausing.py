@@ -1,4 +1,4 @@
-"""Applies the rule of `pausing` to orders. Their path is the order service and the workflows."""
+"""Applies the rule of `pauses` to orders. Their path is the order service and the workflows."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +12,6 @@ from orchestration.delivery.orders.dead import dead_letter
 from orchestration.delivery.orders.service import Failure
 from orchestration.delivery.pauses import Assessment, Attempt, Fault, Path, Pauses
 from orchestration.delivery.pauses.paths import least_recently_tried, state_of
-from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
 PATH = Path("order", "orders")
@@ -73,8 +72,7 @@ class OrderPause:
                     failure = attempt.failure
                 case _:
                     return False
-            period = format_duration(self._pauses.limits.give_up_after)
-            why = f"orders were paused for {period}: {self._state and self._state.cause}"
+            why = self._pauses.why_given_up("order", self._state.cause if self._state else "")
             failure = failure.model_copy(
                 update={"failure_status": "target_down", "failure_reason": why}
             )
@@ -92,6 +90,5 @@ class OrderPause:
         """Call it when a run has been through every order."""
         if not self.is_paused or (self._last and not self.is_giving_up):
             return
-        why = "its orders were given up" if self._last else "no order waits for it any more"
         with self._backend.database.transaction() as tx:
-            self._pauses.end(tx, PATH, why, alert=not self._last)
+            self._pauses.end_as_unneeded(tx, PATH, has_given_up=bool(self._last))

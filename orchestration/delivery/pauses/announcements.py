@@ -17,6 +17,7 @@ _ACTIONS: dict[Change, Action] = {
     "resumed": "target_resumed",
     "probe_requested": "target_probe_requested",
 }
+ITEM = {"dispatch": "row", "outbox": "message", "order": "order"}
 _EVENTS = {
     "paused": "TargetPaused",
     "resumed": "TargetResumed",
@@ -35,9 +36,8 @@ def put_on_record(
 
 def pause_alert(path: Path, cause: str, settings: PausingSettings) -> Alert:
     facts = _facts(path) | {"Cause": cause}
-    items = {"dispatch": "rows", "outbox": "messages", "order": "orders"}[path.kind]
     advice = (
-        f"Its {items} wait at no cost in attempts, until a probe goes through. "
+        f"Its {ITEM[path.kind]}s wait at no cost in attempts, until a probe goes through. "
         f"If none has after {format_duration(settings.give_up_after)}, they become dead letters."
     )
     return {

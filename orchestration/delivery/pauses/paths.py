@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import get_args
 
 from orchestration.database import Queries, Transaction
 from orchestration.delivery.dead_letters.entries import Kind
 from orchestration.delivery.pauses.faults import Blame
 
 SQL = Queries(__file__)
+ALL_PAUSES = SQL.all_pauses
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,21 @@ class PathState:
         return self.next_probe_at is not None and now < self.next_probe_at
 
 
-@dataclass(frozen=True, kw_only=True)
-class PausedPath(Path):
+@dataclass(frozen=True)
+class Pause:
+    """Of a path whose attempts have failed, or of a target that a person has paused."""
+
+    kind: Kind
+    target: str
+    receiver: str | None  # None: by hand, and so on every receiver
     cause: str
     paused_at: datetime
-    next_probe_at: datetime
+    paused_by: str | None
+    next_probe_at: datetime | None
+
+    @property
+    def path(self) -> Path:
+        return Path(self.kind, self.target, self.receiver or "")
 
 
 def state_of(tx: Transaction, path: Path, *, lock: bool = False) -> PathState | None:
@@ -54,8 +66,14 @@ def state_of(tx: Transaction, path: Path, *, lock: bool = False) -> PathState | 
     return tx.fetch_first(PathState, query, **vars(path))
 
 
-def paused_paths(tx: Transaction, *kinds: Kind) -> list[PausedPath]:
-    return tx.fetch(PausedPath, SQL.paused, kinds=list(kinds))
+def list_pauses(tx: Transaction, *kinds: Kind) -> list[Pause]:
+    """Of these kinds, or of all. The oldest comes first."""
+    query = SQL.list_pauses.format(pauses=ALL_PAUSES)
+    return tx.fetch(Pause, query, kinds=list(kinds or get_args(Kind)))
+
+
+def paused_targets(tx: Transaction) -> set[str]:
+    return {pause.target for pause in list_pauses(tx, "dispatch")}
 
 
 def probe_now(tx: Transaction, path: Path) -> None:

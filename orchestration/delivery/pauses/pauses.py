@@ -1,19 +1,44 @@
-"""Stores what attempts have shown about a path, and announces each pause and its end."""
+"""What all senders do about a failing path: pause it, refund, give up, and end the pause."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
 
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.pauses.announcements import pause_alert, put_on_record, recovery_alert
+from orchestration.delivery.dead_letters.entries import Kind
+from orchestration.delivery.dead_letters.resolution import withdraw
+from orchestration.delivery.pauses.announcements import (
+    ITEM,
+    pause_alert,
+    put_on_record,
+    recovery_alert,
+)
 from orchestration.delivery.pauses.assessment import Assessment, Attempt
-from orchestration.delivery.pauses.paths import Path, PathState, state_of
+from orchestration.delivery.pauses.paths import Path, PathState, list_pauses, probe_now, state_of
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.settings import Settings
 from orchestration.settings.delivery import PausingSettings
+from orchestration.settings.durations import format_duration
 
 SQL = Queries(__file__)
+
+
+class Waiting(Protocol):
+    """The items that wait for one path, in their sender's own tables."""
+
+    @property
+    def table(self) -> str: ...
+
+    def is_empty(self) -> bool: ...
+
+    def refund(self, item_ids: list[str], since: datetime) -> list[str]:
+        """Give back the attempts that these have lost since then. Name those that got any."""
+
+    def give_up(self, error: str) -> None:
+        """Make them all dead letters."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +83,46 @@ class Pauses:
         self._announce(tx, path, found)
         return found
 
-    def end(self, tx: Transaction, path: Path, why: str, *, alert: bool = True) -> None:
+    def follow_up(self, tx: Transaction, path: Path, found: Assessment, waiting: Waiting) -> None:
+        """Carry out what an assessment means for other items than those that were tried."""
+        if found.refunds and (refunded := waiting.refund(found.refunds, found.state.failing_since)):
+            withdraw(tx, self.actor, path.kind, waiting.table, refunded)
+        if found.gives_up_all:
+            waiting.give_up(self.why_given_up(path.kind, found.state.cause))
+        if found.is_expired and waiting.is_empty():
+            self.end_as_unneeded(tx, path, has_given_up=True)
+
+    def review(
+        self,
+        tx: Transaction,
+        kind: Kind,
+        is_needed: Callable[[Path], bool],
+        may_be_fixed: Callable[[Path], bool],
+    ) -> None:
+        """End the pauses that no item waits for, and probe those whose fault may be over."""
+        for path in (pause.path for pause in list_pauses(tx, kind) if not pause.paused_by):
+            if not self.limits.enabled:
+                self._end(tx, path, "pausing is switched off")
+            elif not is_needed(path):
+                self.end_as_unneeded(tx, path)
+            elif may_be_fixed(path):
+                probe_now(tx, path)
+
+    def why_given_up(self, kind: Kind, cause: str) -> str:
+        subject = {
+            "dispatch": "the target was",
+            "outbox": "the channel was",
+            "order": "orders were",
+        }
+        return f"{subject[kind]} paused for {format_duration(self.limits.give_up_after)}: {cause}"
+
+    def end_as_unneeded(self, tx: Transaction, path: Path, *, has_given_up: bool = False) -> None:
+        if has_given_up:  # that is no recovery, and the dead letters have their own alert
+            self._end(tx, path, f"its {ITEM[path.kind]}s were given up", alert=False)
+        else:
+            self._end(tx, path, f"no {ITEM[path.kind]} waits for it any more")
+
+    def _end(self, tx: Transaction, path: Path, why: str, *, alert: bool = True) -> None:
         """End a pause although no probe has gone through."""
         if forget(tx, path):
             put_on_record(tx, self.actor, path, "resumed", why)

@@ -5,9 +5,17 @@ FROM upkeep.failing_paths WHERE kind = %(kind)s AND receiver = %(receiver)s AND 
 -- name: lock_state
 {state} FOR UPDATE;
 
--- name: paused
-SELECT kind, target, receiver, cause, paused_at, next_probe_at FROM upkeep.failing_paths
-WHERE kind = ANY (%(kinds)s) AND paused_at IS NOT NULL ORDER BY paused_at;
+-- name: all_pauses
+-- A person's reason may name somebody, so it has a column of its own, which lists leave out.
+SELECT kind, target, receiver, cause, NULL AS reason, paused_at, NULL AS paused_by, next_probe_at
+FROM upkeep.failing_paths WHERE paused_at IS NOT NULL
+UNION ALL
+SELECT 'dispatch', target, NULL, 'paused by ' || paused_by, reason, paused_at, paused_by, NULL
+FROM upkeep.manual_pauses
+
+-- name: list_pauses
+SELECT kind, target, receiver, cause, paused_at, paused_by, next_probe_at FROM ({pauses}) pause
+WHERE kind = ANY (%(kinds)s) ORDER BY paused_at;
 
 -- name: store
 INSERT INTO upkeep.failing_paths (kind, receiver, target, failing_since, failures, counted, cause,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from orchestration.database import Queries, Transaction
 from orchestration.delivery.webhooks.addresses import objection_to, receiver_for
@@ -61,15 +61,6 @@ class SweepPreview:
         return sum(each.spent for each in self.by_target)
 
 
-@dataclass(frozen=True)
-class PausedTarget:
-    receiver: str | None  # None: by hand, and so on every receiver
-    target: str
-    paused_at: datetime
-    next_probe_at: datetime | None
-    cause: str
-
-
 def live_sweeps(tx: Transaction) -> list[LiveSweep]:
     return tx.fetch(LiveSweep, SQL.live_sweeps)
 
@@ -125,10 +116,6 @@ def _unusable_origins(tx: Transaction, source: Source) -> list[str]:
     allowed = source.settings.dispatch.allowed_hosts
     origins = tx.column(source.query(SQL.open_origins))
     return [origin for origin in origins if objection_to(receiver_for(origin), allowed)]
-
-
-def paused_targets(tx: Transaction) -> list[PausedTarget]:
-    return tx.fetch(PausedTarget, SQL.paused_targets)
 
 
 def rows_held_back(tx: Transaction) -> dict[str, int]:

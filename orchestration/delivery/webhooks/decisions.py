@@ -7,7 +7,7 @@ from orchestration.database import Queries, Transaction
 from orchestration.database.isolation import RowRefusedError
 from orchestration.delivery.dead_letters.entries import Entry
 from orchestration.delivery.dead_letters.resolution import Outcome, Resolver
-from orchestration.delivery.webhooks.backlog import paused_targets
+from orchestration.delivery.pauses.paths import paused_targets
 from orchestration.delivery.webhooks.fitting import checked_source
 from orchestration.delivery.webhooks.rows import RowWriter, lock_rows
 
@@ -17,7 +17,7 @@ SQL = Queries(__file__)
 def resolve_dispatches(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
     with resolver.database.transaction(read_only=True) as tx:
         source = checked_source(tx, resolver.settings)
-        paused = {each.target for each in paused_targets(tx)}
+        paused = paused_targets(tx)
     writer, decision = RowWriter(source), resolver.decision
 
     def effect(tx: Transaction, some: Sequence[Entry]) -> None:

@@ -12,7 +12,8 @@ from orchestration.audit.events import Event, publish
 from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import ConflictError, NotFoundError
 from orchestration.common.redaction import one_line
-from orchestration.database import Queries, Transaction
+from orchestration.database import Queries, Query, Transaction
+from orchestration.database.queries import compose
 from orchestration.delivery.webhooks.addresses import receiver_for
 from orchestration.delivery.webhooks.rows import RowWriter, lock_rows
 from orchestration.delivery.webhooks.source import Source
@@ -44,21 +45,26 @@ class DispatchView(CamelModel):
         return receiver_for(origin)
 
 
+def failing_dispatches(source: Source) -> Query:
+    return SQL.items.format(view=_view(source.query(SQL.failing)))
+
+
 def list_failing(
     tx: Transaction, source: Source, target: str | None, limit: int, offset: int
 ) -> tuple[list[DispatchView], int]:
-    which = source.query(SQL.is_failing)
-    page = tx.fetch(
-        DispatchView, source.query(SQL.view, which=which), target=target, limit=limit, offset=offset
-    )
-    return page, tx.value(source.query(SQL.count, which=which), target=target)
+    """A page of them, oldest first, and how many there are."""
+    rows = SQL.of_target.format(rows=source.query(SQL.failing))
+    page = compose("{} ORDER BY created_at, id LIMIT %(limit)s OFFSET %(offset)s", rows)
+    query = compose("{} ORDER BY dispatch.created_at, dispatch.id", _view(page))
+    found = tx.fetch(DispatchView, query, target=target, limit=limit, offset=offset)
+    return found, tx.value(compose("SELECT count(*) FROM ({}) failing", rows), target=target)
 
 
 def find_dispatch(tx: Transaction, source: Source, dispatch_id: str) -> DispatchView:
-    query = source.query(SQL.view, which=SQL.has_id)
+    query = _view(source.query(SQL.with_id))
     try:
         with tx.savepoint():
-            found = tx.fetch_first(DispatchView, query, id=dispatch_id, limit=1, offset=0)
+            found = tx.fetch_first(DispatchView, query, id=dispatch_id)
     except psycopg.DataError:  # the text is no value of the key's type
         found = None
     except psycopg.errors.CardinalityViolation:
@@ -98,3 +104,7 @@ def make_due(tx: Transaction, source: Source, actor: Actor, ids: Sequence[str]) 
         ]
         publish(tx, events, source.table.label)
     return waiting
+
+
+def _view(rows: Query) -> Query:
+    return SQL.view.format(rows=rows, entry=SQL.entry)

@@ -165,13 +165,6 @@ WHERE is_inside AND attempts > 1 AND last_attempt_at > now() - interval '24 hour
   AND NOT EXISTS (SELECT FROM upkeep.dispatch_attempts logged
                   WHERE dispatch_id = dispatch.id AND logged.attempt = dispatch.attempts);
 
--- name: paused_targets
-SELECT receiver, target, paused_at, next_probe_at, cause FROM upkeep.failing_paths
-WHERE kind = 'dispatch' AND paused_at IS NOT NULL
-UNION ALL
-SELECT NULL, target, paused_at, NULL, 'by hand' FROM upkeep.manual_pauses
-ORDER BY paused_at;
-
 -- name: rows_held_back
 SELECT target, count(*) FROM upkeep.dispatch_queue
 WHERE target IN (SELECT target FROM upkeep.manual_pauses)

@@ -10,7 +10,7 @@ from orchestration.common.redaction import clean, one_line
 from orchestration.database import Queries, Transaction
 from orchestration.delivery.pauses import Path
 from orchestration.delivery.pauses.announcements import put_on_record
-from orchestration.delivery.pauses.paths import probe_now
+from orchestration.delivery.pauses.paths import ALL_PAUSES, probe_now
 from orchestration.delivery.pauses.pauses import forget
 from orchestration.delivery.webhooks.pausing import path_of
 from orchestration.delivery.webhooks.source import Source
@@ -58,7 +58,7 @@ def loads(tx: Transaction, source: Source) -> list[TargetLoad]:
 def all_targets(tx: Transaction, source: Source, name: str | None = None) -> list[Target]:
     """Those that are paused come first, and then those with the longest backlog."""
     declared = [name] if name is not None else [*source.settings.dispatch.targets]
-    query = SQL.targets.format(loads=source.query(SQL.loads))
+    query = SQL.targets.format(loads=source.query(SQL.loads), pauses=ALL_PAUSES)
     return tx.fetch(Target, query, name=name, declared=declared, recent=RECENT)
 
 

@@ -32,12 +32,8 @@ SELECT load.*, coalesce(pauses, '[]') AS pauses, coalesce(requests, 0) AS reques
 FROM ({loads}) load
 LEFT JOIN (
     SELECT target AS name, json_agg(pause ORDER BY paused_by, receiver) AS pauses FROM (
-        SELECT target, NULL AS receiver, reason AS cause, paused_at, paused_by,
-               NULL::timestamptz AS next_probe_at
-        FROM upkeep.manual_pauses
-        UNION ALL
-        SELECT target, receiver, cause, paused_at, NULL, next_probe_at FROM upkeep.failing_paths
-        WHERE kind = 'dispatch' AND paused_at IS NOT NULL
+        SELECT target, receiver, coalesce(reason, cause) AS cause, paused_at, paused_by, next_probe_at
+        FROM ({pauses}) pause WHERE kind = 'dispatch'
     ) pause GROUP BY target
 ) paused USING (name)
 LEFT JOIN (

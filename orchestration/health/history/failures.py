@@ -7,7 +7,7 @@ import psycopg
 from orchestration.audit import Actor, record
 from orchestration.database import Database
 from orchestration.delivery.messages.direct import alert_directly
-from orchestration.delivery.pauses.paths import paused_paths
+from orchestration.delivery.pauses.paths import list_pauses
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.outbox.alerts import begin_trouble
 from orchestration.outbox.messages import alert_channels
@@ -21,7 +21,7 @@ def report_failure(database: Database, settings: Settings, actor: Actor, reason:
     try:
         with database.transaction() as tx:
             record(tx, actor, "run_failed")
-            if any(path.cause in reason for path in paused_paths(tx, "outbox", "order")):
+            if any(path.cause in reason for path in list_pauses(tx, "outbox", "order")):
                 return  # that pause has had its alert
             if not goes_directly and begin_trouble(tx, f"job {actor.job}", timedelta(hours=1)):
                 queue_alerts(tx, settings, actor, [alert])

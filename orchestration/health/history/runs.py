@@ -7,7 +7,7 @@ from typing import cast
 
 from orchestration.audit import Actor, record
 from orchestration.audit.masking import UUID_TEXT
-from orchestration.audit.records import find_records
+from orchestration.audit.trail import TrailFilter, find_records
 from orchestration.common.roles import Login, LoginMethod
 from orchestration.database import Queries, Transaction
 from orchestration.outbox import Alert, queue_alerts
@@ -46,8 +46,8 @@ def record_launch(tx: Transaction, actor: Actor, ids: Sequence[str]) -> None:
         record(tx, replace(actor, run_id=run_id), "launched", table=_RUNS, keys=[launch_id])
 
 
-def launcher_of(tx: Transaction, launch_id: str) -> Login | None:
-    for found in list(find_records(tx, table=_RUNS, keys=[launch_id])):
-        if found.action == "launched" and found.operator:
+def launcher_of(tx: Transaction, settings: Settings, launch_id: str) -> Login | None:
+    for found in find_records(tx, settings, TrailFilter(_RUNS, launch_id, action="launched"), 1):
+        if found.operator:
             return Login(found.operator, cast("LoginMethod", found.authentication), roles=[])
     return None

@@ -16,13 +16,13 @@ log = logging.getLogger("upkeep")
 
 
 @contextmanager
-def exported_afterwards(session: Session, *, unless: bool = False) -> Iterator[None]:
+def exported_afterwards(session: Session, *, dry_run: bool = False) -> Iterator[None]:
     """Also after an error, since a request may have been registered before it."""
     try:
         yield
     finally:
         try:
-            if not unless:
+            if not dry_run:
                 with session.database.transaction() as tx:
                     mask_ended_holds(tx, session.settings)
                     update_file(tx, session.settings)

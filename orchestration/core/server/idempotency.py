@@ -9,7 +9,7 @@ from datetime import timedelta
 from pydantic import JsonValue
 
 from orchestration.common.errors import UsageError
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations, needs
 from orchestration.database import Queries
 from orchestration.database.leases import leased
 
@@ -23,6 +23,7 @@ class _StoredAnswer:
 
 
 class Idempotency(Operations):
+    @needs("viewer")
     def answer_once(
         self, key: str, request_hash: str, write: Callable[[], JsonValue], *, atomic: bool
     ) -> JsonValue:

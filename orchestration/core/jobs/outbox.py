@@ -1,7 +1,7 @@
 """Sending Upkeep's own mail, alerts and webhook calls."""
 
-from orchestration.core.mapped import privacy_scope
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations
+from orchestration.core.shared.mapped import privacy_scope
 from orchestration.delivery.messages import delivery
 from orchestration.delivery.messages.report import DeliveryReport
 from orchestration.outbox.messages import RECIPIENT

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from orchestration.core.mapped import privacy_scope
-from orchestration.core.obligations import exported_afterwards
 from orchestration.core.session import Session
+from orchestration.core.shared.mapped import privacy_scope
+from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.delivery.messages.delivery import tell_recipients
 from orchestration.privacy.progress import ErasureReport
 from orchestration.privacy.register import find_request

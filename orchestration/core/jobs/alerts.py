@@ -3,7 +3,7 @@
 import psycopg
 
 from orchestration.common.redaction import describe
-from orchestration.core.session import Operations
+from orchestration.core.operations import Operations
 from orchestration.delivery.messages.direct import alert_directly, announce_recovery
 from orchestration.health.history.failures import report_failure
 from orchestration.outbox import Alert

@@ -1,0 +1,1 @@
+"""Steps that several groups of operations take."""
