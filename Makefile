@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: dev install test test-e2e lint lock bench soak apps
+# Each process that a test starts would otherwise compile the project anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: dev install test test-slow test-e2e lint lock bench soak apps
 
 dev: $(READY)
 	@exec $(BIN)/upkeep dev --demo $(ARGS)
@@ -10,7 +13,10 @@ dev: $(READY)
 install: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not e2e" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not e2e and not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 -m "slow and not e2e" $(ARGS)
 
 # Tests that start Dagster form a group and take turns: two at once starve each other on two cores.
 test-e2e: $(READY)

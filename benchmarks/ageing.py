@@ -15,7 +15,7 @@ import psycopg
 from benchmarks.results import Line, at_most, figure
 from benchmarks.rig import Rig, settle
 from orchestration import Settings, Upkeep
-from orchestration.audit.chain import Link, following
+from orchestration.audit.chain import ChainLink, following
 from orchestration.audit.records import Record
 from orchestration.core.session import Session
 from orchestration.database import Database
@@ -73,7 +73,7 @@ def starting_a_command(rig: Rig, rounds: int) -> Iterator[Line]:
 
 def _seal_in_bulk(url: str) -> None:
     head, unsealed = (
-        Link(0, ""),
+        ChainLink(0, ""),
         "SELECT NULL AS number, NULL AS hash, * FROM upkeep.audit_records ORDER BY id",
     )
     with (

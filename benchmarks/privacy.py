@@ -157,7 +157,7 @@ def request(address: str) -> dict[str, float]:
         "erasure": times[3] - times[2],
         "search": time.time() - times[3],
         "rows": sum(line.rows for line in report.requests[0].receipt.erased),
-        "copies": len(report.not_reached),
+        "copies": sum(line.rows for line in report.requests[0].receipt.not_reached),
     }
 
 

@@ -14,7 +14,7 @@ from orchestration.audit.chain import seal
 from orchestration.data_map.pseudonyms import plain_hash
 from orchestration.local.databases import application_database
 from orchestration.presets import all_rules
-from orchestration.retention.batch import Batcher, Outcome
+from orchestration.retention.batch import Batcher, BatchOutcome
 from orchestration.retention.runner import run_rule
 from orchestration.settings import load_settings
 
@@ -29,7 +29,7 @@ database = application_database(settings)
 def upkeep() -> dict[str, float]:
     batches, take = [], Batcher.take
 
-    def timed(*arguments: Any, **options: Any) -> Outcome:
+    def timed(*arguments: Any, **options: Any) -> BatchOutcome:
         started = time.time()
         outcome = take(*arguments, **options)
         batches.append(1000 * (time.time() - started))

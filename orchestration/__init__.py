@@ -9,13 +9,17 @@ if TYPE_CHECKING:
     from dagster import Definitions
 
     from orchestration.core import Upkeep
+    from orchestration.core.dead_letters import Selection
     from orchestration.defs.component import UpkeepComponent
     from orchestration.defs.resource import UpkeepResource
+    from orchestration.delivery.dead_letters.listing import Filter
     from orchestration.settings import Settings
 
 __all__ = [
     "ConflictError",
+    "Filter",
     "NotFoundError",
+    "Selection",
     "Settings",
     "Upkeep",
     "UpkeepComponent",
@@ -27,6 +31,8 @@ __all__ = [
 
 # Importing Dagster takes a second, which `upkeep status` and the API need not pay.
 _IMPORTED_ON_USE = {
+    "Filter": ".delivery.dead_letters.listing",
+    "Selection": ".core.dead_letters",
     "Settings": ".settings",
     "Upkeep": ".core",
     "UpkeepComponent": ".defs.component",

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -15,6 +16,11 @@ from tests.support.shop import open_shop
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection of garbage would walk through all of Dagster's code."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

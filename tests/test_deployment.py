@@ -17,6 +17,7 @@ from tests.support.helpers import ROOT, eventually, free_port
 from tests.support.servers import TOKEN
 
 
+@pytest.mark.slow
 def test_the_least_rights_are_enough_for_every_duty_and_for_nothing_else(app, upkeep, serve):
     app.sql("DROP SCHEMA upkeep CASCADE")
     with app.connect() as connection:  # as on a managed PostgreSQL

@@ -8,10 +8,11 @@ from pydantic import BaseModel
 
 from orchestration import Settings
 from orchestration.api.app import create_app
+from orchestration.audit.actions import AboutAttempt, names_of
 from orchestration.health.checks import all_checks
 from orchestration.settings import sections, tables
-from orchestration.settings.data_map import MapEntry
-from orchestration.settings.jobs import SCHEDULES
+from orchestration.settings.data_map import MapSection
+from orchestration.settings.jobs import SCHEDULES, SENSORS
 from tests.support.helpers import ROOT
 from tests.support.servers import Certificates
 
@@ -56,7 +57,7 @@ def test_every_variable_and_schedule_is_documented():
 
 @pytest.mark.parametrize(
     "model",
-    [tables.TableMapping, tables.RelatedTable, tables.OwnRule, MapEntry, sections.JobSettings],
+    [tables.TableMapping, tables.RelatedTable, tables.OwnRule, MapSection, sections.JobSettings],
 )
 def test_every_key_of_a_mapping_is_documented(model):
     assert [key for key in keys_of(model) if f"`{key}" not in SETTINGS_PAGES] == []
@@ -79,10 +80,23 @@ def test_the_runbook_has_every_check_and_every_alert():
     ] == []
 
 
+@pytest.mark.slow
 def test_every_route_is_documented():
     paths = create_app(Settings(api_token="x" * 16)).openapi()["paths"]
     routes = [f"{method.upper()} `{path}`" for path in paths for method in paths[path]]
     assert [route for route in routes if route not in MANUAL] == []
+
+
+def test_every_sensor_and_every_outcome_of_a_dispatch_is_documented():
+    assert [name for name in SENSORS if f"| `{name}` |" not in page("dagster")] == []
+    outcomes = ["delivered", "failed", *names_of(AboutAttempt)]
+    for name in ("dispatches", "api"):
+        assert [each for each in outcomes if f"`{each}`" not in page(name)] == []
+
+
+def anchors_in(path):
+    """Its text with each heading as GitHub spells it in a link."""
+    return re.sub(r"(?<=[^#]) ", "-", re.sub(r"[^\w #\n-]", "", path.read_text().lower()))
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
@@ -93,7 +107,7 @@ def test_links_lead_somewhere(path):
         linked = path.parent / target if target else path
         assert linked.exists()
         if heading:
-            assert re.search(rf"^#+ {heading.replace('-', '.')}$", linked.read_text(), re.I | re.M)
+            assert re.search(rf"^#+ {heading}$", anchors_in(linked), re.M)
 
 
 def test_the_python_example_prints_what_its_comments_say(shop, capsys):

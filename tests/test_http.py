@@ -16,6 +16,7 @@ def caller():
         yield made
 
 
+@pytest.mark.slow
 def test_headers_that_trickle_do_not_outlast_the_deadline(caller, serve):
     with pytest.raises(ServiceError, match=r"^It did not answer \(TimeoutError\)$"):
         caller.call("GET", serve(trickle(b"HTTP/1.1 200 OK\r\nX-Slow: ")).url)

@@ -7,22 +7,22 @@ from orchestration.delivery.messages.smtp import Smtp
 from orchestration.delivery.orders.workflows import WebhookWorkflows
 from orchestration.delivery.pauses import Fault
 from orchestration.delivery.webhooks import sender
-from orchestration.delivery.webhooks.model import Dispatch, DueRow, Result
+from orchestration.delivery.webhooks.model import Dispatch, DueDispatch, SendResult
 from orchestration.delivery.webhooks.sender import Sender
 from orchestration.retention import batch
 
 
 def resolve_unsent() -> None:
-    async def send(self: Sender, dispatch: Dispatch, row: DueRow) -> Result:
+    async def send(self: Sender, dispatch: Dispatch, row: DueDispatch) -> SendResult:
         if dispatch.row.id.startswith("00"):  # one row in 256
-            return Result(dispatch, 0, status=204)
+            return SendResult(dispatch, 0, status=204)
         return await honest(self, dispatch, row)
 
     honest, Sender.send = Sender.send, send
 
 
 def send_twice() -> None:
-    async def send(self: Sender, dispatch: Dispatch, row: DueRow) -> Result:
+    async def send(self: Sender, dispatch: Dispatch, row: DueDispatch) -> SendResult:
         if dispatch.row.id.startswith("ff"):
             await honest(self, dispatch, row)
         return await honest(self, dispatch, row)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orchestration.audit.chain import Link
+from orchestration.audit.chain import ChainLink
 from orchestration.audit.verification import verify
 from orchestration.database import Database
 from tests.support.helpers import sql
@@ -42,7 +42,7 @@ class Evidence:
     mails: dict[Arrival, str]
     workflow_starts: list[Arrival]
     faults: list[Fault]
-    heads: list[Link]
+    heads: list[ChainLink]
     shares: dict[str, int]
     dead_receiver: str
     lease_seconds: float

@@ -22,7 +22,7 @@ class User:
     created_at: datetime
     signed_in_at: datetime | None
     disabled_at: datetime | None
-    # The admin who, signed in, set its password or made it an officer's, and so may be behind it.
+    # The admin who set this account's password, or made it an officer's, and so could be its user.
     set_up_by: str | None
 
 

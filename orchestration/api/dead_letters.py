@@ -14,18 +14,18 @@ from orchestration.api.dependencies import (
     Prose,
     acting_as,
 )
-from orchestration.api.dispatches import AttemptView
 from orchestration.common.camel_case import CamelModel
 from orchestration.core import Upkeep
 from orchestration.core.dead_letters import Resolved, Selection
 from orchestration.delivery.dead_letters import entries, views
 from orchestration.delivery.dead_letters.listing import Filter
 from orchestration.delivery.dead_letters.resolution import Outcome, Resolution
+from orchestration.delivery.webhooks.attempts import LoggedAttempt
 
 router = APIRouter(prefix="/dead-letter-queue", tags=["dead letters"])
 
 
-class Choice(CamelModel):
+class FilterFields(CamelModel):
     kind: entries.Kind | None = None
     target: Id | None = None
     failure_status: Id | None = None
@@ -46,7 +46,7 @@ class Choice(CamelModel):
         )
 
 
-class PageChoice(Choice):
+class PageChoice(FilterFields):
     resolved: bool | None = None
     limit: int = Field(50, ge=1, le=MOST_PER_PAGE)
     offset: int = Field(0, ge=0, le=2**31)
@@ -58,12 +58,12 @@ class DecisionFields(CamelModel):
     notes: Prose = ""
     customer_reason: Prose | None = None
 
-    def apply_to(self, chosen: list[entries.Entry], upkeep: Upkeep) -> list[Outcome]:
+    def apply_to(self, chosen: list[entries.DeadLetter], upkeep: Upkeep) -> list[Outcome]:
         dead_letters = acting_as(upkeep, self.resolved_by).dead_letters
         return dead_letters.resolve(chosen, self.resolution, self.notes, self.customer_reason)
 
 
-class BulkDecision(DecisionFields, Choice):
+class BulkDecision(DecisionFields, FilterFields):
     # A misspelt filter must not widen the choice, nor a misspelt `preview` make it real.
     model_config = ConfigDict(extra="forbid")
 
@@ -72,7 +72,7 @@ class BulkDecision(DecisionFields, Choice):
     preview: bool = False
 
 
-class Page(CamelModel):
+class DeadLetterPage(CamelModel):
     data: list[views.EntryView]
     total: int
     limit: int
@@ -81,13 +81,12 @@ class Page(CamelModel):
 
 class One(CamelModel):
     data: views.EntryWithHistory
-    attempts: list[AttemptView]
+    attempts: list[LoggedAttempt]
 
     @classmethod
     def of(cls, name: str, upkeep: Upkeep, **more: object) -> Self:
         entry = upkeep.dead_letters.get(name)
-        attempts = map(AttemptView.model_validate, upkeep.dead_letters.attempts(entry))
-        return cls(data=entry, attempts=list(attempts), **more)
+        return cls(data=entry, attempts=upkeep.dead_letters.attempts(entry), **more)
 
 
 class OneResolved(One):
@@ -104,12 +103,14 @@ class Stats(CamelModel):
 
 
 @router.get("")
-def list_dead_letters(choice: Annotated[PageChoice, Query()], upkeep: CurrentUpkeep) -> Page:
+def list_dead_letters(
+    choice: Annotated[PageChoice, Query()], upkeep: CurrentUpkeep
+) -> DeadLetterPage:
     """Entries, oldest first. An escalated entry counts as unresolved."""
     wanted = choice.as_filter(None if choice.resolved is None else not choice.resolved)
     found, total = upkeep.dead_letters.find(wanted, choice.limit, choice.offset)
     data = [views.EntryView.of(entry) for entry in found]
-    return Page(data=data, total=total, limit=choice.limit, offset=choice.offset)
+    return DeadLetterPage(data=data, total=total, limit=choice.limit, offset=choice.offset)
 
 
 @router.get("/stats")

@@ -1,30 +1,17 @@
 """Dispatches that are failing but not yet dead."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Once, acting_as
 from orchestration.common.camel_case import CamelModel
 from orchestration.core.dispatches import Retried
+from orchestration.delivery.webhooks.attempts import LoggedAttempt
 from orchestration.delivery.webhooks.failing import DispatchView
 
 router = APIRouter(prefix="/dispatches", tags=["failing dispatches"])
-
-
-class AttemptView(CamelModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    attempt: int
-    at: datetime
-    outcome: str
-    http_status: int | None
-    duration_ms: int
-    error: str | None
-    run_id: str | None
-    answer: str | None
 
 
 class DispatchPage(CamelModel):
@@ -36,7 +23,7 @@ class DispatchPage(CamelModel):
 
 class OneDispatch(CamelModel):
     data: DispatchView
-    attempts: list[AttemptView]
+    attempts: list[LoggedAttempt]
 
 
 class RetryFields(CamelModel):
@@ -61,8 +48,7 @@ def list_dispatches(
 def read_dispatch(dispatch_id: Id, upkeep: CurrentUpkeep) -> OneDispatch:
     """A row in any state, with each request that Upkeep made for it."""
     found = upkeep.dispatches.get(dispatch_id)
-    attempts = map(AttemptView.model_validate, upkeep.dispatches.attempts(found.id))
-    return OneDispatch(data=found, attempts=list(attempts))
+    return OneDispatch(data=found, attempts=upkeep.dispatches.attempts(found.id))
 
 
 @router.post("/due-now", response_model=Retried)

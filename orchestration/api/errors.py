@@ -35,13 +35,13 @@ _MEANINGS_OF_PATTERNS = {
 }
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     error: str
     fields: list[str] = []
 
 
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
+    status: {"model": ErrorBody, "description": description}
     for status, description in {
         400: "The body cannot be read",
         401: "The token is missing or wrong",
@@ -56,7 +56,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def problem(status: int, error: str, fields: list[str] | None = None) -> JSONResponse:
-    return JSONResponse(Problem(error=error, fields=fields or []).model_dump(), status)
+    return JSONResponse(ErrorBody(error=error, fields=fields or []).model_dump(), status)
 
 
 def status_of(error: Exception) -> int:

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from orchestration.api.dependencies import CurrentUpkeep
-from orchestration.api.errors import Problem
+from orchestration.api.errors import ErrorBody
 from orchestration.api.feed import EventFeed
 
 router = APIRouter(tags=["events"])
@@ -54,7 +54,7 @@ async def _start(
     "/events",
     response_class=EventSourceResponse,
     responses={
-        410: {"model": Problem, "description": "The events after that id are no longer all there"}
+        410: {"model": ErrorBody, "description": "The events after that id are no longer all there"}
     },
 )
 async def stream_events(

@@ -44,7 +44,7 @@ class ReleasePreview(CamelModel):
     erasures: list[Request] = Field(description="Each with what it would erase.")
 
 
-class Holds(CamelModel):
+class HoldList(CamelModel):
     data: list[HoldView]
     lost: dict[str, str] = Field(description="By id, why a hold no longer finds its row.")
 
@@ -57,10 +57,10 @@ class Released(CamelModel):
 @router.get("")
 def list_holds(
     upkeep: CurrentUpkeep, ended_too: Annotated[bool, Query(alias="all")] = False
-) -> Holds:
+) -> HoldList:
     """The holds in force; with `all`, released and ended ones too."""
     holds = upkeep.holds.find(ended_too=ended_too)
-    return Holds(data=list(map(HoldView.model_validate, holds)), lost=upkeep.holds.lost())
+    return HoldList(data=list(map(HoldView.model_validate, holds)), lost=upkeep.holds.lost())
 
 
 @router.post("", status_code=201, response_model=HoldView)

@@ -23,7 +23,7 @@ router = APIRouter(tags=["privacy"])
 
 
 # A misspelt `preview` must not make an erasure real.
-class Intake(CamelModel, extra="forbid"):
+class IntakeFields(CamelModel, extra="forbid"):
     identifier: Prose
     kind: Id = "email"
     by: Id
@@ -32,11 +32,11 @@ class Intake(CamelModel, extra="forbid"):
     )
 
 
-class NewRequest(Intake):
+class NewRequest(IntakeFields):
     type: RequestType
 
 
-class AboutPerson(Intake):
+class AboutPerson(IntakeFields):
     request: Id | None = Field(None, description="If it was entered under another identifier.")
     preview: bool = False
     only: list[Id] = Field([], description="Among several people: TABLE:KEY, `all` or `none`.")
@@ -49,7 +49,7 @@ class NewAccess(AboutPerson):
     language: Language | None = None
 
 
-class Decision(CamelModel):
+class ReasonFields(CamelModel):
     by: Id
     reason: Prose
 
@@ -59,7 +59,7 @@ class Withdrawal(CamelModel):
     reason: Prose = ""
 
 
-class Verification(CamelModel):
+class IdentityCheck(CamelModel):
     by: Id
     how: Prose
 
@@ -78,7 +78,7 @@ class ErasureAnswer(Request):
     preview: bool  # true: it says what would happen, and nothing has
 
 
-class Requests(CamelModel):
+class RequestList(CamelModel):
     data: list[Request]
 
 
@@ -122,9 +122,9 @@ def list_requests(
     state: State | Literal["unfinished"] | None = None,
     limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE)] = 50,
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
-) -> Requests:
+) -> RequestList:
     """The register of requests, newest first."""
-    return Requests(data=upkeep.requests.find(state=state, limit=limit, offset=offset))
+    return RequestList(data=upkeep.requests.find(state=state, limit=limit, offset=offset))
 
 
 @router.get("/requests/{reference}")
@@ -134,25 +134,25 @@ def read_request(reference: Id, upkeep: CurrentUpkeep) -> Request:
 
 
 @router.post("/requests/{reference}/acceptance")
-def accept(reference: Id, given: Decision, upkeep: CurrentUpkeep) -> Request:
+def accept(reference: Id, given: ReasonFields, upkeep: CurrentUpkeep) -> Request:
     """Answer for the copies that an erasure has left, or for the delay that a hold causes."""
     return acting_as(upkeep, given.by).requests.accept(reference, given.reason)
 
 
 @router.post("/requests/{reference}/verification")
-def verify(reference: Id, given: Verification, upkeep: CurrentUpkeep) -> Request:
+def verify(reference: Id, given: IdentityCheck, upkeep: CurrentUpkeep) -> Request:
     """Note how the person's identity was checked."""
     return acting_as(upkeep, given.by).requests.verify(reference, given.how)
 
 
 @router.post("/requests/{reference}/extension")
-def extend(reference: Id, given: Decision, upkeep: CurrentUpkeep) -> Request:
+def extend(reference: Id, given: ReasonFields, upkeep: CurrentUpkeep) -> Request:
     """Extend a request by two months."""
     return acting_as(upkeep, given.by).requests.extend(reference, given.reason)
 
 
 @router.post("/requests/{reference}/refusal")
-def refuse(reference: Id, given: Decision, upkeep: CurrentUpkeep) -> Request:
+def refuse(reference: Id, given: ReasonFields, upkeep: CurrentUpkeep) -> Request:
     """Refuse a request that has not been carried out."""
     return acting_as(upkeep, given.by).requests.refuse(reference, given.reason)
 

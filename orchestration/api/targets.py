@@ -11,11 +11,11 @@ from orchestration.delivery.webhooks.targets import Target
 router = APIRouter(prefix="/targets", tags=["targets"])
 
 
-class Operator(CamelModel):
+class ByFields(CamelModel):
     by: Id
 
 
-class PauseFields(Operator):
+class PauseFields(ByFields):
     reason: Prose
 
 
@@ -29,7 +29,7 @@ class OneTarget(CamelModel):
 
 @router.get("")
 def list_targets(upkeep: CurrentUpkeep) -> AllTargets:
-    """Those that are paused come first, and then those with the longest backlog."""
+    """Paused targets come first, and then those with the longest backlog."""
     return AllTargets(data=upkeep.targets.all())
 
 
@@ -41,18 +41,18 @@ def read_target(name: Id, upkeep: CurrentUpkeep) -> OneTarget:
 
 @router.post("/{name:path}/pause", response_model=OneTarget)
 def pause_target(name: Id, given: PauseFields, upkeep: CurrentUpkeep, once: Once) -> Any:
-    """Send nothing to it until it is resumed. Its rows wait, and are never given up."""
+    """Send nothing to the target until it is resumed. Its rows wait, and are never given up."""
     targets = acting_as(upkeep, given.by).targets
     return once(lambda: OneTarget(data=targets.pause(name, given.reason)))
 
 
 @router.post("/{name:path}/resume", response_model=OneTarget)
-def resume_target(name: Id, given: Operator, upkeep: CurrentUpkeep, once: Once) -> Any:
-    """End its pause, whether a person or its failures caused it."""
+def resume_target(name: Id, given: ByFields, upkeep: CurrentUpkeep, once: Once) -> Any:
+    """End the target's pause, whether a person or failed requests caused it."""
     return once(lambda: OneTarget(data=acting_as(upkeep, given.by).targets.resume(name)))
 
 
 @router.post("/{name:path}/probe", response_model=OneTarget)
-def probe_target(name: Id, given: Operator, upkeep: CurrentUpkeep, once: Once) -> Any:
+def probe_target(name: Id, given: ByFields, upkeep: CurrentUpkeep, once: Once) -> Any:
     """Make the next probe due now. A sweep sends it, and resumes the target if it succeeds."""
     return once(lambda: OneTarget(data=acting_as(upkeep, given.by).targets.probe(name)))

@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 # The rows that a duty has dealt with.
-Done = Literal[
+DoneByDuty = Literal[
     "warned", "expired", "pseudonymized", "archived", "purged", "scrubbed", "updated", "deleted",
     "delivered", "restarted", "message_sent",
 ]  # fmt: skip
@@ -18,18 +18,18 @@ ByPeople = Erased | Literal[
     "manual_retry", "cancelled", "escalated", "retry_requested",
 ]  # fmt: skip
 
-# These name rows that count under another action, or that nothing has happened to.
-Attempt = Literal["path_failed", "probe_failed", "repeated", "unusable", "late"]
+# The actions below name rows that count under another action, or that were not changed.
+AboutAttempt = Literal["path_failed", "probe_failed", "repeated", "unusable", "late"]
 OrderStatus = Literal[
     "order_processing", "order_failed", "order_retry_scheduled", "order_in_dlq", "order_completed",
     "order_cancelled",
 ]  # fmt: skip
-AboutRows = Attempt | OrderStatus | Literal[
+AboutRows = AboutAttempt | OrderStatus | Literal[
     "locked", "refunded", "recovered", "message_dead", "erasure_waits", "erasure_refused",
     "personal_data_viewed", "launched",
 ]  # fmt: skip
 
-# These name no rows.
+# The actions below name no rows.
 AboutRequest = Literal[
     "request_entered", "request_dated", "request_reidentified",
     "request_verified", "request_extended", "request_rejected",
@@ -49,7 +49,7 @@ AboutUpkeep = Literal[
 ]  # fmt: skip
 
 Action = (
-    Done
+    DoneByDuty
     | TriedInVain
     | LeftUndone
     | ByPeople

@@ -17,7 +17,7 @@ _SEALED_AT_ONCE = 10  # right after a run, whose batches may be large
 
 
 @dataclass(frozen=True, order=True)
-class Link:
+class ChainLink:
     """A place in the chain. Kept outside the database, it proves that nothing was cut off."""
 
     number: int
@@ -33,7 +33,7 @@ class Link:
         raise UsageError("a chain head is a number, a colon and 64 hexadecimal digits")
 
 
-def following(previous: Link, number: int, row: Record) -> Link:
+def following(previous: ChainLink, number: int, row: Record) -> ChainLink:
     # Stored chains depend on this exact form, which docs/audit.md specifies.
     content = [
         previous.hash,
@@ -50,14 +50,14 @@ def following(previous: Link, number: int, row: Record) -> Link:
         row.details,
     ]
     text = json.dumps(content, sort_keys=True, separators=(",", ":"))
-    return Link(number, hashlib.sha256(text.encode()).hexdigest())
+    return ChainLink(number, hashlib.sha256(text.encode()).hexdigest())
 
 
-def seal(database: Database) -> Link:
+def seal(database: Database) -> ChainLink:
     """Chain every committed record that is not yet chained, and return the head."""
     while True:
         with database.transaction(lock_timeout="0") as tx:
-            head = tx.fetch_one(Link, SQL.lock_head)
+            head = tx.fetch_one(ChainLink, SQL.lock_head)
             rows = tx.fetch(Record, SQL.unsealed, limit=_SEALED_AT_ONCE)
             seals = []
             for row in rows:
@@ -69,7 +69,7 @@ def seal(database: Database) -> Link:
             return head
 
 
-def acknowledge_loss(database: Database, actor: Actor, lost: list[Link], reason: str) -> None:
+def acknowledge_loss(database: Database, actor: Actor, lost: list[ChainLink], reason: str) -> None:
     """Put on record that these heads are gone for a known reason, such as a restored backup."""
     with database.transaction() as tx:
         details = {"heads": [str(head) for head in lost], "reason": reason}
@@ -80,7 +80,7 @@ def prune_chain(database: Database, actor: Actor, keep: timedelta) -> int:
     """Cut off the oldest records, up to the first that is still within its period."""
     with database.transaction(lock_timeout="0") as tx:
         tx.lock("audit-pruning")
-        cut = tx.fetch_first(Link, SQL.last_prunable, keep=keep)
+        cut = tx.fetch_first(ChainLink, SQL.last_prunable, keep=keep)
         if cut is None:
             return 0
         tx.run(SQL.move_checkpoint, number=cut.number, hash=cut.hash)

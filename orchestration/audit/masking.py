@@ -57,7 +57,7 @@ def spellings(settings: Settings, keys: Iterable[str]) -> list[str]:
 
 
 def behind(settings: Settings, masks: Collection[str], keys: Iterable[str]) -> list[str]:
-    """Those of the keys that these masks stand for."""
+    """The keys, among those given, that these masks stand for."""
     secrets = known_keys(settings).values()
     return [key for key in keys if any(_masked(each, key) in masks for each in secrets)]
 

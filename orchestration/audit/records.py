@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+from pydantic import computed_field
+
 from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
 from orchestration.common.roles import Login
@@ -46,6 +48,7 @@ class Record:
     settings: dict[str, Any]
     details: dict[str, Any]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def authentication(self) -> str | None:
         """How Upkeep knows the operator's name: `self-declared`, or the method of the login."""

@@ -13,7 +13,7 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__, "trail.sql")
 KEYS_PER_PAGE = 200
-ALL_KEYS = 2**31 - 1
+NO_LIMIT = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class TrailFilter:
     start_of_run_id: str | None = None
     action: str | None = None
     day: date | None = None
+    last_day: date | None = None  # makes `day` the first of several
     before_id: int | None = None
     request: str | None = None  # its reference
 
@@ -58,13 +59,14 @@ def find_records(
     limit: int,
     *,
     newest_first: bool = False,
-    most_keys: int = ALL_KEYS,
+    most_keys: int = NO_LIMIT,
 ) -> list[Excerpt]:
     # Few records have a given key, run or request, so walking through time is never right for them.
     is_rare = wanted.key or wanted.run_id or wanted.start_of_run_id or wanted.request
     plan, order = SQL.find_then_sort if is_rare else SQL.walk, compose("DESC" * newest_first)
     ids = plan.format(tests=SQL.conditions(wanted), order=order)
-    since, until = settings.day_bounds(wanted.day, wanted.day) if wanted.day else (None, None)
+    first, last = wanted.day, wanted.last_day or wanted.day
+    since, until = settings.day_bounds(first, last) if first and last else (None, None)
     limits = {"since": since, "until": until, "limit": limit, "most_keys": most_keys}
     names = [] if wanted.key is None else spellings(settings, meant_by(wanted.key))
     query = SQL.excerpts.format(ids=ids, order=order)

@@ -48,6 +48,9 @@ action = %(action)s
 -- name: has_day
 at >= %(since)s AND at < %(until)s
 
+-- name: has_last_day
+at < %(until)s
+
 -- name: has_before_id
 (at, id) < ((SELECT at FROM upkeep.audit_records WHERE id = %(before_id)s), %(before_id)s)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from orchestration.audit.chain import BATCH, Link, following
+from orchestration.audit.chain import BATCH, ChainLink, following
 from orchestration.audit.records import Record
 from orchestration.database import Database, Queries, Transaction
 
@@ -12,17 +12,17 @@ SQL = Queries(__file__)
 _MOST_PROBLEMS = 100
 
 # The heads that were noted outside the database: all, or else at least the newest.
-Anchors = Callable[[bool], list[Link]]
+Anchors = Callable[[bool], list[ChainLink]]
 
 
 @dataclass
 class Verdict:
-    head: Link
+    head: ChainLink
     whole_at: datetime  # when all of the chain was last recomputed
     records: int = 0
     anchors: int = 0
     problems: list[str] = field(default_factory=list)
-    lost_anchors: list[Link] = field(default_factory=list)
+    lost_anchors: list[ChainLink] = field(default_factory=list)
     acknowledged_losses: int = 0
 
     def fault(self, problem: str) -> None:
@@ -40,7 +40,7 @@ class _Checkpoint:
     is_stale: bool
 
 
-def verify(database: Database, anchors: Iterable[Link] = ()) -> Verdict:
+def verify(database: Database, anchors: Iterable[ChainLink] = ()) -> Verdict:
     """Recompute the whole chain, and compare it with heads that were noted elsewhere."""
     with database.transaction(read_only=True) as tx:
         start, head = _ends(tx)
@@ -70,7 +70,7 @@ def verify_recent(
         if checkpoint and not checkpoint.is_stale:
             verdict = Verdict(head, checkpoint.whole_at, checkpoint.records)
             recent = set(anchors(False))
-            verdict.anchors, last = len(recent), Link(checkpoint.number, checkpoint.hash)
+            verdict.anchors, last = len(recent), ChainLink(checkpoint.number, checkpoint.hash)
             found = _walk(tx, last, head.number, verdict, set())
             _finish(tx, found, verdict, checkpoint.record_id)
             if also:
@@ -96,29 +96,29 @@ def remember(tx: Transaction, verdict: Verdict) -> None:
 
 @dataclass
 class _Found:
-    last: Link
+    last: ChainLink
     pruned: set[str] = field(default_factory=set)  # through which links, by their own account
-    lost: set[Link] = field(default_factory=set)  # heads that are on record as lost
+    lost: set[ChainLink] = field(default_factory=set)  # heads that are on record as lost
 
 
-def _ends(tx: Transaction) -> tuple[Link, Link]:
+def _ends(tx: Transaction) -> tuple[ChainLink, ChainLink]:
     tx.lock("audit-pruning", shared=True)
     [ends] = tx.tuples(SQL.ends)
-    return Link(*ends[:2]), Link(*ends[2:])
+    return ChainLink(*ends[:2]), ChainLink(*ends[2:])
 
 
-def _link(tx: Transaction, number: int) -> Link | None:
-    return tx.fetch_first(Link, SQL.link, number=number)
+def _link(tx: Transaction, number: int) -> ChainLink | None:
+    return tx.fetch_first(ChainLink, SQL.link, number=number)
 
 
 def _walk(
-    tx: Transaction, after: Link, through: int, verdict: Verdict, unseen: set[Link]
+    tx: Transaction, after: ChainLink, through: int, verdict: Verdict, unseen: set[ChainLink]
 ) -> _Found:
     """Check each link, and strike it from `unseen`."""
     found = _Found(after)
     for rows in tx.fetch_in_batches(Record, SQL.sealed, BATCH, after=after.number, head=through):
         for row in rows:
-            stored, previous = Link(row.number or 0, row.hash or ""), found.last
+            stored, previous = ChainLink(row.number or 0, row.hash or ""), found.last
             if stored.number != previous.number + 1:
                 verdict.fault(f"records {previous.number + 1} to {stored.number - 1} were removed")
             elif row.id is None:
@@ -128,7 +128,7 @@ def _walk(
             elif row.action == "audit_pruned":
                 found.pruned.add(row.details["through"])
             elif row.action == "loss_acknowledged":
-                found.lost.update(map(Link.parse, row.details["heads"]))
+                found.lost.update(map(ChainLink.parse, row.details["heads"]))
             unseen.discard(stored)
             found.last = stored
             verdict.records += 1
@@ -143,7 +143,7 @@ def _finish(tx: Transaction, found: _Found, verdict: Verdict, from_id: int) -> N
 
 
 def _period_problems(
-    tx: Transaction, start: Link, recent: Verdict, since: datetime, until: datetime
+    tx: Transaction, start: ChainLink, recent: Verdict, since: datetime, until: datetime
 ) -> list[str]:
     """With one record more at the end, which ties the period to the rest of the chain."""
     [(first, last)] = tx.tuples(SQL.numbers_between, since=since, until=until)

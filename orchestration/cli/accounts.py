@@ -21,7 +21,7 @@ from orchestration.common.roles import ROLES, parse_roles
 users = typer.Typer(help="Accounts for the console.", no_args_is_help=True)
 tokens = typer.Typer(help="Named tokens for the HTTP API.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="It appears in the audit trail.")]
+AccountName = Annotated[str, typer.Argument(help="It appears in the audit trail.")]
 Roles = Annotated[list[str], typer.Option("--role", help=f"{', '.join(ROLES)}. Repeat for more.")]
 Issuer = Annotated[
     str | None, typer.Option(help="The issuer in the ID tokens, if it is not the settings' own.")
@@ -29,7 +29,7 @@ Issuer = Annotated[
 
 
 @users.command("add")
-def add_user(name: Name, roles: Roles, operator: Operator = None) -> None:
+def add_user(name: AccountName, roles: Roles, operator: Operator = None) -> None:
     """Add an account. It asks for the password, or reads it from standard input."""
     chosen = parse_roles(roles)
     with opened("user", operator) as upkeep:
@@ -51,7 +51,7 @@ def list_users(as_json: Json = False) -> None:
 
 
 @users.command()
-def disable(name: Name, operator: Operator = None) -> None:
+def disable(name: AccountName, operator: Operator = None) -> None:
     """End an account's sessions, and refuse it from now on."""
     with opened("user", operator) as upkeep:
         upkeep.users.disable(name)
@@ -59,7 +59,7 @@ def disable(name: Name, operator: Operator = None) -> None:
 
 
 @users.command()
-def enable(name: Name, operator: Operator = None) -> None:
+def enable(name: AccountName, operator: Operator = None) -> None:
     """Let a disabled account sign in again."""
     with opened("user", operator) as upkeep:
         upkeep.users.enable(name)
@@ -67,7 +67,7 @@ def enable(name: Name, operator: Operator = None) -> None:
 
 
 @users.command()
-def password(name: Name, operator: Operator = None) -> None:
+def password(name: AccountName, operator: Operator = None) -> None:
     """Give an account a new password, end its sessions, and lift its lockout."""
     with opened("user", operator) as upkeep:
         user = upkeep.users.get(name)
@@ -82,7 +82,7 @@ def password(name: Name, operator: Operator = None) -> None:
 
 @users.command()
 def link(
-    name: Name,
+    name: AccountName,
     subject: Annotated[str, typer.Option(help="The person's `sub` at the provider.")],
     issuer: Issuer = None,
     operator: Operator = None,
@@ -112,7 +112,7 @@ def move_issuer(
 
 
 @tokens.command("add")
-def add_token(name: Name, roles: Roles, operator: Operator = None) -> None:
+def add_token(name: AccountName, roles: Roles, operator: Operator = None) -> None:
     """Print a new token. Only its hash is kept."""
     with opened("token", operator) as upkeep:
         typer.echo(upkeep.tokens.add(name, *roles))
@@ -132,7 +132,7 @@ def list_tokens(as_json: Json = False) -> None:
 
 
 @tokens.command()
-def revoke(name: Name, operator: Operator = None) -> None:
+def revoke(name: AccountName, operator: Operator = None) -> None:
     """Refuse a token from now on."""
     with opened("token", operator) as upkeep:
         upkeep.tokens.revoke(name)

@@ -27,7 +27,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it without asking.")]
 Operator = Annotated[
     str | None, typer.Option("--by", help="Your name, for the audit trail. Default: your login.")
 ]
-Kind = Annotated[
+KindOfIdentifier = Annotated[
     str, typer.Option("--by-kind", help="email, phone, or another kind of the map's identifiers.")
 ]
 

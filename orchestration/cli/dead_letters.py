@@ -40,8 +40,8 @@ def _parse_age(text: str) -> timedelta:
         raise typer.BadParameter("write a number and a unit, such as 12h or 3d") from None
 
 
-Kind = Annotated[entries.Kind | None, typer.Option(help="Only entries of this kind.")]
-Target = Annotated[str | None, typer.Option(help="Only entries for this target.")]
+KindOption = Annotated[entries.Kind | None, typer.Option(help="Only entries of this kind.")]
+TargetOption = Annotated[str | None, typer.Option(help="Only entries for this target.")]
 Cause = Annotated[str | None, typer.Option(help="Only entries with this cause.")]
 Age = Annotated[
     timedelta | None, typer.Option(parser=_parse_age, metavar="AGE", help="Such as 12h or 3d.")
@@ -85,8 +85,8 @@ def _period(
 
 @app.command("list")
 def list_entries(
-    kind: Kind = None,
-    target: Target = None,
+    kind: KindOption = None,
+    target: TargetOption = None,
     cause: Cause = None,
     older_than: Age = None,
     start: From = None,
@@ -149,8 +149,8 @@ def resolve(
         str | None,
         typer.Option(help="What a cancelled order's customer reads. Default: the notes."),
     ] = None,
-    kind: Kind = None,
-    target: Target = None,
+    kind: KindOption = None,
+    target: TargetOption = None,
     cause: Cause = None,
     older_than: Age = None,
     start: From = None,
@@ -185,7 +185,7 @@ def resolve(
     return None
 
 
-def _print_entries(found: list[entries.Entry], total: int) -> None:
+def _print_entries(found: list[entries.DeadLetter], total: int) -> None:
     print_table(
         {
             "id": entry.reference,

@@ -13,12 +13,12 @@ app = typer.Typer(
     help="Look at dispatches that are failing but not yet dead, and retry them.",
     no_args_is_help=True,
 )
-Target = Annotated[str | None, typer.Option(help="The rows of this target_workflow.")]
+OfTarget = Annotated[str | None, typer.Option(help="The rows of this target_workflow.")]
 
 
 @app.command("list")
 def list_dispatches(
-    target: Target = None,
+    target: OfTarget = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     as_json: Json = False,
 ) -> None:
@@ -60,7 +60,7 @@ def show(
 @app.command()
 def retry(
     ids: Annotated[list[str] | None, typer.Argument(help="Or choose with --target.")] = None,
-    target: Target = None,
+    target: OfTarget = None,
     operator: Operator = None,
     as_json: Json = False,
 ) -> None:

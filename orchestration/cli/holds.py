@@ -7,7 +7,7 @@ import typer
 
 from orchestration.cli.common import (
     Json,
-    Kind,
+    KindOfIdentifier,
     Operator,
     day_option,
     opened,
@@ -30,7 +30,7 @@ def add(
     table: Annotated[str | None, typer.Argument(help="Such as leads, or schema.table.")] = None,
     key: Annotated[str | None, typer.Argument(help="The row's key; 1,2 for two columns.")] = None,
     person: Annotated[str | None, typer.Option(help="Or an identifier; - is stdin.")] = None,
-    kind: Kind = "email",
+    kind: KindOfIdentifier = "email",
     until: Annotated[date | None, day_option("--until", "The hold's last day.")] = None,
     operator: Operator = None,
     as_json: Json = False,
@@ -97,7 +97,9 @@ def list_holds(
     holds.sort(key=lambda hold: str(hold.id) not in lost)
     print_table(_line(hold, lost.get(str(hold.id))) for hold in holds[:limit])
     if lost:
-        typer.echo("A lost hold stops what it might concern. Next: upkeep hold move, or release")
+        typer.echo(
+            "No row that a lost hold may cover is destroyed. Next: upkeep hold move, or release"
+        )
     return typer.echo(
         f"Shown: {min(len(holds), limit):,} of {len(holds):,}." if holds else "No holds."
     )

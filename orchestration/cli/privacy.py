@@ -14,7 +14,7 @@ from orchestration.audit.hashing_keys import LOCAL_KEY_FILE
 from orchestration.cli.common import (
     InLanguage,
     Json,
-    Kind,
+    KindOfIdentifier,
     Operator,
     Received,
     Yes,
@@ -34,7 +34,7 @@ from orchestration.privacy.receipts import ARCHIVED
 
 app = typer.Typer()
 
-Address = Annotated[
+IdentifierArgument = Annotated[
     str, typer.Argument(help="An identifier; - reads it from stdin, out of the shell's history.")
 ]
 Only = Annotated[
@@ -53,7 +53,9 @@ Entered = Annotated[
 
 
 @app.command()
-def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> None:
+def lookup(
+    address: IdentifierArgument, kind: KindOfIdentifier = "email", as_json: Json = False
+) -> None:
     """Find the rows that have an identifier, pseudonymized or not, or a masked key."""
     with opened() as upkeep:
         found = upkeep.privacy.look_up(read_identifier(address), kind=kind)
@@ -69,9 +71,9 @@ def lookup(address: Address, kind: Kind = "email", as_json: Json = False) -> Non
 
 @app.command()
 def access(
-    address: Address,
+    address: IdentifierArgument,
     file: Annotated[Path, typer.Option("--out", help="The ZIP file to write.", dir_okay=False)],
-    kind: Kind = "email",
+    kind: KindOfIdentifier = "email",
     undecided: Annotated[
         Undecided, typer.Option(help="What to do with archived rows that may be somebody else's.")
     ] = "ask",
@@ -119,8 +121,8 @@ def access(
 
 @app.command()
 def erase(
-    address: Address,
-    kind: Kind = "email",
+    address: IdentifierArgument,
+    kind: KindOfIdentifier = "email",
     only: Only = None,
     take_all: All = False,
     received: Received = None,
@@ -180,7 +182,7 @@ def scrub_again(yes: Yes = False, operator: Operator = None, as_json: Json = Fal
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[IO[bytes]]:
-    """Only its owner may read it, and an error leaves no half of it."""
+    """A file that only its owner may read. After an error, no part of the file is left."""
     try:
         path.touch(mode=0o600, exist_ok=False)
         file = path.open("wb")

@@ -7,7 +7,7 @@ import typer
 from orchestration.cli.common import (
     InLanguage,
     Json,
-    Kind,
+    KindOfIdentifier,
     Operator,
     Received,
     Yes,
@@ -17,7 +17,7 @@ from orchestration.cli.common import (
     print_table,
     read_identifier,
 )
-from orchestration.cli.privacy import Address, shown_progress
+from orchestration.cli.privacy import IdentifierArgument, shown_progress
 from orchestration.cli.receipts import print_report, print_request
 from orchestration.common.wording import counted
 from orchestration.privacy.register import Request, RequestType
@@ -25,15 +25,15 @@ from orchestration.privacy.reply.letters import Subject
 
 app = typer.Typer(help="The register of access and erasure requests.", no_args_is_help=True)
 
-Reference = Annotated[str, typer.Argument(help="Such as REQ-1a2b3c4d5e.")]
+RequestReference = Annotated[str, typer.Argument(help="Such as REQ-1a2b3c4d5e.")]
 Reason = Annotated[str, typer.Option(help="Why. It goes on the receipt, so name nobody.")]
 
 
 @app.command()
 def add(
     request_type: Annotated[RequestType, typer.Argument(metavar="access|erasure")],
-    address: Address,
-    kind: Kind = "email",
+    address: IdentifierArgument,
+    kind: KindOfIdentifier = "email",
     received: Received = None,
     operator: Operator = None,
     as_json: Json = False,
@@ -50,7 +50,7 @@ def add(
 
 @app.command()
 def verify(
-    reference: Reference,
+    reference: RequestReference,
     how: Annotated[str, typer.Option(help="Such as: replied from the account's address.")],
     operator: Operator = None,
     as_json: Json = False,
@@ -62,7 +62,7 @@ def verify(
 
 @app.command()
 def extend(
-    reference: Reference, reason: Reason, operator: Operator = None, as_json: Json = False
+    reference: RequestReference, reason: Reason, operator: Operator = None, as_json: Json = False
 ) -> None:
     """Extend a request by two months."""
     with opened("request", operator) as upkeep:
@@ -71,7 +71,7 @@ def extend(
 
 @app.command()
 def refuse(
-    reference: Reference, reason: Reason, operator: Operator = None, as_json: Json = False
+    reference: RequestReference, reason: Reason, operator: Operator = None, as_json: Json = False
 ) -> None:
     """Refuse a request that has not been carried out. This closes it."""
     with opened("request", operator) as upkeep:
@@ -80,7 +80,10 @@ def refuse(
 
 @app.command()
 def withdraw(
-    reference: Reference, reason: Reason = "", operator: Operator = None, as_json: Json = False
+    reference: RequestReference,
+    reason: Reason = "",
+    operator: Operator = None,
+    as_json: Json = False,
 ) -> None:
     """Note that the person has withdrawn a request. This closes it."""
     with opened("request", operator) as upkeep:
@@ -89,7 +92,7 @@ def withdraw(
 
 @app.command()
 def confirm(
-    reference: Reference,
+    reference: RequestReference,
     recipient: Annotated[str, typer.Argument(help="Its name in the settings.")],
     operator: Operator = None,
     as_json: Json = False,
@@ -101,7 +104,7 @@ def confirm(
 
 @app.command()
 def letter(
-    reference: Reference,
+    reference: RequestReference,
     about: Annotated[
         Subject | None, typer.Option(help="Default: where the request stands.")
     ] = None,
@@ -132,7 +135,7 @@ def list_requests(
 
 
 @app.command()
-def show(reference: Reference, as_json: Json = False) -> None:
+def show(reference: RequestReference, as_json: Json = False) -> None:
     """Show a request's receipt. It holds no personal data."""
     with opened() as upkeep:
         _show(upkeep.requests.get(reference), as_json)
@@ -140,7 +143,7 @@ def show(reference: Reference, as_json: Json = False) -> None:
 
 @app.command()
 def accept(
-    reference: Reference,
+    reference: RequestReference,
     reason: Reason,
     operator: Operator = None,
     as_json: Json = False,
@@ -163,7 +166,7 @@ def retry(operator: Operator = None, as_json: Json = False) -> None:
 
 @app.command()
 def erase(
-    reference: Reference,
+    reference: RequestReference,
     table: Annotated[str, typer.Argument(help="As on the receipt.")],
     keys: Annotated[list[str], typer.Argument(help="The rows that the request is about.")],
     yes: Yes = False,

@@ -95,7 +95,7 @@ def doctor(as_json: Json = False) -> None:
     with opened() as upkeep:
         notes = upkeep.health.doctor()
     if as_json:
-        print_json([vars(note) | {"mend": note.fix} for note in notes])  # 0.1 called it mend
+        print_json(notes)
     else:
         for area in dict.fromkeys(note.area for note in notes):
             typer.secho(area, bold=True)

@@ -18,7 +18,7 @@ from orchestration.delivery.webhooks.targets import Target
 app = typer.Typer(
     help="Look at the targets of dispatches, and pause or resume them.", no_args_is_help=True
 )
-Name = Annotated[str, typer.Argument(help="A value of the rows' target_workflow.")]
+TargetName = Annotated[str, typer.Argument(help="A value of the rows' target_workflow.")]
 
 
 @app.command("list")
@@ -43,7 +43,7 @@ def list_targets(as_json: Json = False) -> None:
 
 
 @app.command()
-def show(name: Name, as_json: Json = False) -> None:
+def show(name: TargetName, as_json: Json = False) -> None:
     """Show a target's backlog, success rate, latency and last cause of failure."""
     with opened() as upkeep:
         target = upkeep.targets.get(name)
@@ -56,7 +56,7 @@ def show(name: Name, as_json: Json = False) -> None:
 
 @app.command()
 def pause(
-    name: Name,
+    name: TargetName,
     reason: Annotated[str, typer.Option(help="Why, for whoever finds it paused.")],
     operator: Operator = None,
     as_json: Json = False,
@@ -68,7 +68,7 @@ def pause(
 
 
 @app.command()
-def resume(name: Name, operator: Operator = None, as_json: Json = False) -> None:
+def resume(name: TargetName, operator: Operator = None, as_json: Json = False) -> None:
     """End a target's pause, whether a person or its failures caused it."""
     with opened("target", operator) as upkeep:
         target = upkeep.targets.resume(name)
@@ -76,7 +76,7 @@ def resume(name: Name, operator: Operator = None, as_json: Json = False) -> None
 
 
 @app.command()
-def probe(name: Name, operator: Operator = None, as_json: Json = False) -> None:
+def probe(name: TargetName, operator: Operator = None, as_json: Json = False) -> None:
     """Try one row of a paused target now. If it goes through, the target resumes."""
     with opened("target", operator) as upkeep:
         target = upkeep.targets.probe(name)

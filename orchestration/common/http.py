@@ -4,11 +4,13 @@ import asyncio
 import json
 import logging
 import ssl
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import httpx
+from anyio.from_thread import start_blocking_portal
 
 from orchestration.common import backoff
 from orchestration.common.errors import NoAnswerError, ServiceError, StatusError
@@ -67,21 +69,22 @@ class Caller:
         self._service = service
         self._seconds = timeout.total_seconds()
         self._most_bytes = most_bytes
-        self._loop = asyncio.new_event_loop()
+        self._stack = ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
         self._client = httpx.AsyncClient(
             # Ahead of the deadline, so that a host that is down is told from a slow answer.
             timeout=httpx.Timeout(None, connect=self._seconds / 2),
             limits=httpx.Limits(max_keepalive_connections=int(keep_alive)),
             verify=ssl.create_default_context(),
         )
+        self._stack.callback(self._portal.call, self._client.aclose)
 
     def call(self, method: str, url: str, **request: Any) -> Answer:
-        return self._loop.run_until_complete(self._call(method, url, request))
+        answer: Answer = self._portal.call(self._call, method, url, request)
+        return answer
 
     def close(self) -> None:
-        self._loop.run_until_complete(self._client.aclose())
-        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
-        self._loop.close()
+        self._stack.close()
 
     async def _call(self, method: str, url: str, request: dict[str, Any]) -> Answer:
         response, body = None, bytearray()

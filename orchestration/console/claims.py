@@ -14,7 +14,7 @@ _ASK = "ask whoever runs Upkeep to check the scopes and"
 
 
 @dataclass(frozen=True)
-class Claims:
+class ProviderClaims:
     settings: OidcSettings
     sources: Sequence[Mapping[str, Any]]  # the ID token, which wins, and then userinfo
 

@@ -14,7 +14,7 @@ from orchestration.common.roles import Login
 from orchestration.core import Upkeep
 
 # PostgreSQL cannot store NUL.
-Line = Annotated[
+ShortText = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=r"^[^\x00-\x1f]+$")
 ]
 Day = Annotated[date, Field(gt=date(1970, 1, 1), lt=date(9000, 1, 1))]
@@ -34,7 +34,7 @@ class Fields(BaseModel):
         return {name: value for name, value in given.items() if value != ""}
 
 
-class Confirmation(Fields):
+class ChangeForm(Fields):
     """A form that changes something. `once` is new each time that the form is shown."""
 
     once: UUID
@@ -71,19 +71,19 @@ def address_of(request: Request) -> str:
 
 
 @dataclass(frozen=True)
-class _Once:
+class _OncePerForm:
     upkeep: Upkeep
     path: str
 
-    def __call__(self, form: Confirmation, write: Callable[[], str]) -> str:
+    def __call__(self, form: ChangeForm, write: Callable[[], str]) -> str:
         """A form that is sent twice is carried out once, and gets the same answer."""
         request = f"{self.upkeep.actor.operator} {self.path}"
         answer_once = self.upkeep.server.idempotency.answer_once
         return str(answer_once(f"form {form.once}", request, write, atomic=False))
 
 
-async def _once(request: Request, upkeep: SignedIn) -> _Once:
-    return _Once(upkeep, request.scope["route"].path)
+async def _once(request: Request, upkeep: SignedIn) -> _OncePerForm:
+    return _OncePerForm(upkeep, request.scope["route"].path)
 
 
-Once = Annotated[_Once, Depends(_once)]
+OncePerForm = Annotated[_OncePerForm, Depends(_once)]

@@ -22,7 +22,7 @@ from orchestration.settings.console import CONSOLE_PATH
 
 def answer_errors(app: FastAPI) -> None:
     def known(request: Request, error: Exception) -> Response:
-        # Its text names the host and the role, which is not for strangers.
+        # The error's text names the host and the role, which is not for strangers.
         if isinstance(error, psycopg.OperationalError) and not hasattr(request.state, "login"):
             return _problem(request, 503, "the database does not answer")
         return _problem(request, status_of(error), describe(error))

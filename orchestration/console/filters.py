@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from orchestration.console.dependencies import Fields, Line
+from orchestration.console.dependencies import Fields, ShortText
 from orchestration.delivery.dead_letters.entries import Kind
 from orchestration.delivery.dead_letters.listing import Filter, ItemFilter
 
@@ -12,10 +12,10 @@ PER_PAGE = 50
 
 
 class Filters(Fields):
-    q: Line | None = None
+    q: ShortText | None = None
     kind: Kind | None = None
-    target: Line | None = None
-    cause: Line | None = None
+    target: ShortText | None = None
+    cause: ShortText | None = None
     state: Literal["open", "resolved"] = "open"
     page: int = Field(1, ge=1, le=1_000_000)
 

@@ -18,9 +18,9 @@ from joserfc.errors import JoseError
 from orchestration.accounts.provider import Identity, NoNameError
 from orchestration.common.errors import ForbiddenError, ServiceError
 from orchestration.common.redaction import clean, describe, describe_status
-from orchestration.console.claims import ADDRESS, Claims
+from orchestration.console.claims import ADDRESS, ProviderClaims
 from orchestration.console.dependencies import BeforeSignIn
-from orchestration.console.pages.sign_in import Destination, enter
+from orchestration.console.pages.sign_in import NextPage, enter
 from orchestration.core import Upkeep
 from orchestration.settings.console import OidcSettings
 
@@ -47,20 +47,20 @@ def router_for(settings: OidcSettings) -> APIRouter:
             )
         return answer
 
-    async def who_came_back(request: Request) -> tuple[Identity, Claims]:
+    async def who_came_back(request: Request) -> tuple[Identity, ProviderClaims]:
         with _worded_errors():
             token = await provider.authorize_access_token(request)
             if not (id_token := token.get("userinfo")):  # Authlib's name for its claims
                 raise ForbiddenError("the provider sent no ID token")
-            claims = Claims(settings, [id_token])
+            claims = ProviderClaims(settings, [id_token])
             # Okta, for one, leaves the groups out of an ID token that comes with an access token.
             if not claims.are_complete and provider.server_metadata.get("userinfo_endpoint"):
-                claims = Claims(settings, [id_token, await provider.userinfo(token=token)])
+                claims = ProviderClaims(settings, [id_token, await provider.userinfo(token=token)])
         return Identity(id_token["iss"], str(id_token["sub"])), claims
 
     @router.get("/sign-in/oidc")
     async def go_to_provider(
-        request: Request, upkeep: BeforeSignIn, destination: Annotated[Destination, Query()]
+        request: Request, upkeep: BeforeSignIn, destination: Annotated[NextPage, Query()]
     ) -> Response:
         request.session["next"] = destination.next
         more_scopes = [ADDRESS] if settings.roles_claim == ADDRESS else []
@@ -78,7 +78,7 @@ def router_for(settings: OidcSettings) -> APIRouter:
             if claims.address_can_be_name and not request.session.get("asked_for_address"):
                 return await send_to_provider(request, upkeep, ADDRESS)
             raise ForbiddenError(claims.why_no_name()) from None
-        return enter(request, secret, Destination(next=request.session.get("next", "")))
+        return enter(request, secret, NextPage(next=request.session.get("next", "")))
 
     return router
 

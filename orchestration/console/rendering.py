@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
+import humanize
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -36,8 +37,7 @@ _TEMPLATES.filters |= {
     "for_console": for_console,
     "label": wording.label,
     "sentence": wording.sentence,
-    "span": wording.span,
-    "from_now": wording.from_now,
+    "from_now": humanize.naturaltime,
 }
 
 

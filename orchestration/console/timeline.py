@@ -7,7 +7,7 @@ from datetime import datetime
 from orchestration.console.wording import label
 from orchestration.core import Upkeep
 from orchestration.delivery.dead_letters.entries import Kind
-from orchestration.delivery.dead_letters.views import Step
+from orchestration.delivery.dead_letters.views import HistoryStep
 
 _AT_NO_COST = {
     "path_failed": "The receiver failed, which cost no attempt",
@@ -25,7 +25,9 @@ class Moment:
     run_id: str | None = None
 
 
-def timeline(upkeep: Upkeep, kind: Kind, item_id: str, steps: Sequence[Step] = ()) -> list[Moment]:
+def timeline(
+    upkeep: Upkeep, kind: Kind, item_id: str, steps: Sequence[HistoryStep] = ()
+) -> list[Moment]:
     """Newest first."""
     moments = [*_attempts(upkeep, kind, item_id), *map(_decision, steps)]
     return sorted(moments, key=lambda moment: moment.at)[::-1]
@@ -44,7 +46,7 @@ def _attempts(upkeep: Upkeep, kind: Kind, item_id: str) -> Iterator[Moment]:
             yield Moment(restart.at, f"Restart {restart.number}", detail, "warn")
 
 
-def _decision(step: Step) -> Moment:
+def _decision(step: HistoryStep) -> Moment:
     if step.action == "opened":
         return Moment(step.at, f"Became dead letter {step.entry}", label(step.notes), "bad")
     title = label(step.action).capitalize() + (f" by {step.by}" if step.by else "")

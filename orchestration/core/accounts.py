@@ -41,7 +41,7 @@ class Users(Operations):
 
     @needs("admin")
     def set_password(self, name: str, password: str) -> None:
-        """It ends the account's sessions, and lifts its lockout."""
+        """A new password ends the account's sessions, and lifts a lockout."""
         hashed = hash_password(password)
         with self._session.writing() as tx:
             users.set_password(tx, self._session.actor, self._somebody_else(tx, name), hashed)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
+from typing import TYPE_CHECKING
 
 from orchestration.common.errors import NotFoundError, ServiceError
 from orchestration.common.wording import listed
@@ -14,7 +15,7 @@ from orchestration.data_map.archives import corrections, record
 from orchestration.data_map.archives.files import ArchiveFile
 from orchestration.data_map.archives.folders import ArchiveFolder
 from orchestration.data_map.archives.reading import Reader
-from orchestration.data_map.archives.record import Selection, totals, unfound_batches
+from orchestration.data_map.archives.record import FileSelection, totals, unfound_batches
 from orchestration.data_map.archives.restoring import Allowances, Restore, RestoreReport
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.presets import all_rules
@@ -23,17 +24,31 @@ from orchestration.privacy.erasure_records import reopen_erasures
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.settings.values import suggestion
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 class Archives(Operations):
     def files(
         self, job: str, first: date | None = None, last: date | None = None
     ) -> list[ArchiveFile]:
-        """Those on record that were written on these days, oldest first."""
+        """The files on record that were written on these days, oldest first."""
         with self._session.changing(), self._in_stock(job) as archives:
             return [
                 replace(file.name, table=archives.table_of(file).table)
                 for file in archives.recorded(self._selection(job, first, last))
             ]
+
+    def frames(
+        self, job: str, first: date | None = None, last: date | None = None
+    ) -> dict[str, "DataFrame"]:
+        """By table, the rows in those files. Whoever has been erased since stays erased."""
+        from orchestration.data_map.archives.frames import read_frames
+
+        with self._session.changing():
+            self._apply_erasures()
+            with self._in_stock(job) as archives:
+                return read_frames(archives, self._selection(job, first, last))
 
     def restore(
         self,
@@ -47,10 +62,7 @@ class Archives(Operations):
         """Put back the rows that are missing. Whoever has been erased since stays erased."""
         session, scope = self._session, privacy_scope(self._session)
         with session.changing():
-            with session.reading() as tx:
-                require_database_knows_all(tx, session.settings)
-            if causes := apply_all_erasures(scope):
-                raise ServiceError("\n".join(causes))
+            self._apply_erasures()
             with self._in_stock(job, gives_way=False) as archives:
                 rules = sorted({total.rule for total in totals(archives.tx)})
                 if rules and job not in rules:  # it may have been renamed
@@ -91,8 +103,15 @@ class Archives(Operations):
         with self._session.changing(), locked_archives(self._session) as archives:
             corrections.rename(archives, self._session.actor, old, new, columns or {})
 
+    def _apply_erasures(self) -> None:
+        """A file may be from a backup that is older than an erasure."""
+        with self._session.reading() as tx:
+            require_database_knows_all(tx, self._session.settings)
+        if causes := apply_all_erasures(privacy_scope(self._session)):
+            raise ServiceError("\n".join(causes))
+
     @contextmanager
-    def _in_stock(self, job: str, *, gives_way: bool = True) -> Iterator[record.Archives]:
+    def _in_stock(self, job: str, *, gives_way: bool = True) -> Iterator[record.ArchiveRecord]:
         with locked_archives(self._session, gives_way=gives_way) as archives:
             causes = [*take_stock(archives).values(), unfound_batches(archives.tx).get(job)]
             if any(causes):
@@ -100,7 +119,7 @@ class Archives(Operations):
             self._require_known(archives, job)
             yield archives
 
-    def _require_known(self, archives: record.Archives, job: str) -> None:
+    def _require_known(self, archives: record.ArchiveRecord, job: str) -> None:
         """A rule that has been renamed or removed is still known by the name that it had."""
         rules = all_rules(self._session.settings)
         known = {name for name, rule in rules.items() if rule.options.archive}
@@ -109,8 +128,8 @@ class Archives(Operations):
             hint = suggestion(job, known) if known else "give a rule `archive`"
             raise NotFoundError(f"no rule {job} has an archive; {hint}")
 
-    def _selection(self, job: str, first: date | None, last: date | None) -> Selection:
+    def _selection(self, job: str, first: date | None, last: date | None) -> FileSelection:
         bounds = self._session.settings.day_bounds
-        return Selection(
+        return FileSelection(
             job, bounds(first, first)[0] if first else None, bounds(last, last)[1] if last else None
         )

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import fields
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestration.audit import chain, records, trail
 from orchestration.audit.records import Record
-from orchestration.audit.trail import ALL_KEYS, Excerpt, TrailFilter
+from orchestration.audit.trail import NO_LIMIT, Excerpt, TrailFilter
 from orchestration.audit.verification import Verdict, remember, verify
 from orchestration.common.errors import NotFoundError, UsageError
 from orchestration.common.local_files import write_file
@@ -21,6 +23,9 @@ from orchestration.database import Transaction
 from orchestration.health.reports.files import report_files
 from orchestration.presets import map_entries
 from orchestration.settings.values import suggestion
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _REPORT = re.compile(r"reports/compliance-(\d{4}-\d\d-\d\d)\.html")
 
@@ -47,6 +52,15 @@ class Audit(Operations):
             self._require_known(table)
         return list(found)
 
+    def frame(self, first: date, last: date | None = None) -> "DataFrame":
+        """All records of these days, oldest first, with one row for each record."""
+        import pandas as pd
+
+        settings, names = self._session.settings, [each.name for each in fields(Record)]
+        wanted = TrailFilter(day=first, last_day=last or settings.today())
+        self._session.sealed_head()
+        return pd.DataFrame(map(vars, self.search(wanted, NO_LIMIT)), columns=names)
+
     @needs("viewer")
     def search(
         self,
@@ -54,7 +68,7 @@ class Audit(Operations):
         limit: int,
         *,
         newest_first: bool = False,
-        most_keys: int = ALL_KEYS,
+        most_keys: int = NO_LIMIT,
     ) -> list[Excerpt]:
         session = self._session
         with session.reading() as tx:
@@ -97,7 +111,7 @@ class Audit(Operations):
         session = self._session
         if accept_loss:
             session.refuse_login("audit.accept_loss")
-        anchors = [*map(chain.Link.parse, heads), *session.noted_heads()]
+        anchors = [*map(chain.ChainLink.parse, heads), *session.noted_heads()]
         session.sealed_head()
         verdict = verify(session.database, anchors)
         if accept_loss and verdict.lost_anchors:

@@ -11,7 +11,7 @@ from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
 from orchestration.database import Transaction
 from orchestration.delivery.dead_letters import views
-from orchestration.delivery.dead_letters.entries import Entry, Kind, find_entry
+from orchestration.delivery.dead_letters.entries import DeadLetter, Kind, find_entry
 from orchestration.delivery.dead_letters.listing import (
     CauseGroup,
     Filter,
@@ -28,14 +28,14 @@ from orchestration.delivery.webhooks.decisions import resolve_dispatches
 MOST_AT_ONCE = 100_000
 
 
-def _resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+def _resolve_orders(resolver: Resolver, entries: Sequence[DeadLetter]) -> list[Outcome]:
     # It brings an HTTP client, which merely listing dead letters need not load.
     from orchestration.delivery.orders.decisions import resolve_orders
 
     return resolve_orders(resolver, entries)
 
 
-_BY_KIND: dict[Kind, Callable[[Resolver, Sequence[Entry]], list[Outcome]]] = {
+_BY_KIND: dict[Kind, Callable[[Resolver, Sequence[DeadLetter]], list[Outcome]]] = {
     "dispatch": resolve_dispatches,
     "order": _resolve_orders,
     "outbox": resolve_messages,
@@ -49,7 +49,7 @@ class Selection:
     everything: bool = False
 
 
-def _select(tx: Transaction, selection: Selection) -> list[Entry]:
+def _select(tx: Transaction, selection: Selection) -> list[DeadLetter]:
     has_filter = selection.wanted != Filter()
     if bool(selection.ids) == (has_filter or selection.everything):
         raise UsageError(
@@ -91,7 +91,7 @@ class DeadLetters(Operations):
     @needs("viewer")
     def find(
         self, wanted: Filter | None = None, limit: int = 50, offset: int = 0
-    ) -> tuple[list[Entry], int]:
+    ) -> tuple[list[DeadLetter], int]:
         """A page of the entries that match, oldest first, and how many match in all."""
         page = self.page(wanted := wanted or Filter(), limit, offset)
         with self._session.reading() as tx:
@@ -100,10 +100,10 @@ class DeadLetters(Operations):
     @needs("viewer")
     def page(
         self, wanted: Filter, limit: int, offset: int = 0, *, newest_first: bool = False
-    ) -> list[Entry]:
+    ) -> list[DeadLetter]:
         with self._session.reading() as tx:
             page = list_entries(tx, wanted, limit, offset, newest_first=newest_first)
-        return page if self._session.actor.login else [*map(Entry.with_reported_reason, page)]
+        return page if self._session.actor.login else [*map(DeadLetter.with_reported_reason, page)]
 
     @needs("viewer")
     def get(self, name: str) -> views.EntryWithHistory:
@@ -139,14 +139,14 @@ class DeadLetters(Operations):
             return by_cause(tx, wanted, most_numbers)
 
     @needs("viewer")
-    def select(self, selection: Selection) -> list[Entry]:
+    def select(self, selection: Selection) -> list[DeadLetter]:
         with self._session.reading() as tx:
             return _select(tx, selection)
 
     @needs("operator")
     def resolve(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[DeadLetter],
         resolution: Resolution,
         notes: str = "",
         customer_reason: str | None = None,

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import UsageError
 from orchestration.core.operations import Operations, needs
-from orchestration.core.shared.launching import launch_unless_under_way
+from orchestration.core.shared.launching import launch, run_under_way
 from orchestration.delivery.pauses.paths import paused_targets
 from orchestration.delivery.webhooks import failing
 from orchestration.delivery.webhooks.attempts import LoggedAttempt, logged_attempts
 from orchestration.delivery.webhooks.backlog import live_sweeps
 from orchestration.delivery.webhooks.failing import DispatchView
-from orchestration.delivery.webhooks.source import Source
+from orchestration.delivery.webhooks.source import JOB, Source
 from orchestration.delivery.webhooks.targets import require_known
 
 
@@ -67,11 +67,9 @@ class Dispatches(Operations):
     @needs("operator")
     def launch_sweep(self) -> str:
         """The id of a new run of `retry_dispatches`, or of the one that is starting or at work."""
+        settings, operator = self._session.settings, self._session.actor.operator or ""
         with self._session.database.transaction(lock_timeout="30s") as tx:
             tx.lock("launch-sweep")
-            return launch_unless_under_way(
-                self._session.settings,
-                "retry_dispatches",
-                {"sweep_dispatches": {"config": {"operator": self._session.actor.operator or ""}}},
-                at_work={sweep.run_id: sweep.taking_work for sweep in live_sweeps(tx)},
-            )
+            at_work = {sweep.run_id: sweep.taking_work for sweep in live_sweeps(tx)}
+            ops = {"sweep_dispatches": {"config": {"operator": operator}}}
+            return run_under_way(settings, JOB, at_work) or launch(settings, JOB, ops)

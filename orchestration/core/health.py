@@ -32,7 +32,7 @@ class Health(Operations):
         return look_at_dagster(self._session)[1]
 
     @needs("viewer")
-    def duties(self) -> list[overview.Duty]:
+    def duties(self) -> list[overview.DutyState]:
         with self._session.reading() as tx:
             return overview.duties(tx, self._session.settings)
 

@@ -15,7 +15,7 @@ from orchestration.core.shared.mapped import parse_identifier, privacy_scope
 from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.data_map.archives.record import PATIENT
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.holds.register import Hold
@@ -108,7 +108,7 @@ class Holds(Operations):
         ):
             yield tx
 
-    def _entry(self, tx: Transaction, name: str) -> Entry:
+    def _entry(self, tx: Transaction, name: str) -> MapEntry:
         entries = DataMap.load(tx, map_entries(self._session.settings)).entries
         known = {**{entry.name: entry for entry in entries.values() if entry.name}, **entries}
         if name not in known:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from orchestration.core.operations import Operations, needs
 from orchestration.delivery.orders.ledger import Ledger
-from orchestration.delivery.orders.service import Failure, Order, Page, RetryCount
+from orchestration.delivery.orders.service import EligiblePage, Failure, Order, RetryCount
 
 
 class Orders(Operations):
     @needs("operator", "privacy_officer", records_view=True)
-    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str] = ()) -> Page:
+    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str] = ()) -> EligiblePage:
         """Failed orders with fewer retries than that, oldest failure first."""
         return self._ledger().eligible(limit, max_retries, statuses)
 

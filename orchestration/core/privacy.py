@@ -13,7 +13,7 @@ from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.mapped import parse_identifier, privacy_scope
 from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.data_map.archives.folders import archive_folders
-from orchestration.data_map.archives.record import PATIENT, Archives
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord
 from orchestration.data_map.data_map import DataMap
 from orchestration.onboarding.draft.drafting import draft_map
 from orchestration.onboarding.draft.sections import MapDraft
@@ -22,7 +22,7 @@ from orchestration.presets import map_entries
 from orchestration.presets.overview import TableOverview, overview, storage_periods
 from orchestration.privacy import access, erasure, obligations, obligations_file
 from orchestration.privacy.access import Review
-from orchestration.privacy.access_rows import Selection, Undecided, find_candidates
+from orchestration.privacy.access_rows import AccessScope, Undecided, find_candidates
 from orchestration.privacy.archived import archived_rows_with_masked_key
 from orchestration.privacy.obligations import Obligations
 from orchestration.privacy.people import Match, look_up, rows_with_masked_key
@@ -42,7 +42,7 @@ class Privacy(Operations):
             data_map = DataMap.load(tx, map_entries(settings))
             if MASKED.fullmatch(masked := identifier.strip()):
                 tx.configure(**PATIENT)
-                archives = Archives(tx, data_map, archive_folders(settings))
+                archives = ArchiveRecord(tx, data_map, archive_folders(settings))
                 live = rows_with_masked_key(tx, settings, data_map, masked)
                 return live or archived_rows_with_masked_key(archives, settings, masked)
             return look_up(tx, settings, data_map, parse_identifier(session, identifier, kind))
@@ -63,7 +63,7 @@ class Privacy(Operations):
         only: Sequence[str] = (),
     ) -> list[Review]:
         """The first rows of each table that an access file would have. Nothing is registered."""
-        selection = Selection(parse_identifier(self._session, identifier, kind), only, undecided)
+        selection = AccessScope(parse_identifier(self._session, identifier, kind), only, undecided)
         return access.review(privacy_scope(self._session), selection)
 
     @needs("privacy_officer")
@@ -94,11 +94,11 @@ class Privacy(Operations):
         `withhold` names rows as `TABLE:KEY`. A `preview` is a draft that shows those names.
         """
         session, settings = self._session, self._session.settings
-        selection = Selection(
+        selection = AccessScope(
             parse_identifier(session, identifier, kind), only, undecided, withhold
         )
         letters = Letters(settings, storage_periods(settings), language)
-        order = access.Order(letters, Origin(received, request), reason, is_draft=preview)
+        order = access.AccessOrder(letters, Origin(received, request), reason, is_draft=preview)
         if preview:
             session.record_view("privacy.write_access")
         with exported_afterwards(session, dry_run=preview), session.changing():

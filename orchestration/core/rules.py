@@ -5,16 +5,14 @@ from datetime import datetime
 
 from orchestration.common.errors import NotFoundError
 from orchestration.core.operations import Operations, needs
-from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.mapped import privacy_scope, renew_holds
 from orchestration.core.shared.obligations import exported_afterwards
 from orchestration.presets import all_rules
 from orchestration.presets.leads import scrubbing_again
-from orchestration.privacy.erasure import complete_waiting
 from orchestration.privacy.held_people import extend_holds
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.privacy.settling import remove_files
-from orchestration.retention.report import Report
+from orchestration.retention.report import RuleReport
 from orchestration.retention.rule import Rule
 from orchestration.retention.runner import run_rule
 from orchestration.settings.values import suggestion
@@ -32,8 +30,8 @@ class Rules(Operations):
         until: datetime | None = None,
         limit: int | None = None,
         dry_run: bool = False,
-        progress: Callable[[Report], None] = lambda _: None,
-    ) -> Report:
+        progress: Callable[[RuleReport], None] = lambda _: None,
+    ) -> RuleReport:
         """Take the rows that had fallen due by `until`, or by now if that is earlier."""
         session, rule = self._session, self._find(job)
         with session.changing(dry_run=dry_run) as database:
@@ -55,21 +53,17 @@ class Rules(Operations):
             finally:  # a run that fails may have committed some batches
                 if not dry_run and any(entry.files for entry in rule.entries):
                     remove_files(privacy_scope(session), None)
-            if rule.completes_erasures and not dry_run:
-                erasures = carried_out(session, complete_waiting)
-                report.erased = len(erasures.erased)
-                report.refusals |= erasures.refused
         return report
 
     @needs("privacy_officer")
-    def preview(self, job: str) -> Report:
+    def preview(self, job: str) -> RuleReport:
         """What a run would do now. It makes the change, and rolls it back."""
         session, rule = self._session, self._find(job)
         with session.changing(dry_run=True) as database:
             extend_holds(privacy_scope(session))
             return run_rule(database, session.settings, rule, session.actor, dry_run=True)
 
-    def scrub_again(self, *, dry_run: bool = False) -> Report:
+    def scrub_again(self, *, dry_run: bool = False) -> RuleReport:
         """Remove personal data from the leads that are already marked as pseudonymized."""
         session = self._session
         with session.reading() as tx:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from orchestration.audit import Actor, record
-from orchestration.audit.chain import Link, seal
+from orchestration.audit.chain import ChainLink, seal
 from orchestration.common.errors import ForbiddenError
 from orchestration.database import Database, Transaction
 from orchestration.database.migrate import require_migrated
@@ -63,12 +63,12 @@ class Session:
         with self.reading():
             pass
 
-    def sealed_head(self) -> Link:
+    def sealed_head(self) -> ChainLink:
         """The newest link of the audit chain, once all that has committed is part of it."""
         self.require_migrated()
         return seal(self.database)
 
-    def noted_heads(self, everything: bool = True) -> list[Link]:
+    def noted_heads(self, everything: bool = True) -> list[ChainLink]:
         # Importing Dagster takes a second, which most operations need not pay.
         from orchestration.local.storage import dagster_instance, noted_heads
 

@@ -17,7 +17,7 @@ class Targets(Operations):
 
     @needs("viewer")
     def all(self) -> list[Target]:
-        """Those that are paused come first, and then those with the longest backlog."""
+        """Paused targets come first, and then those with the longest backlog."""
         with self._session.reading() as tx:
             found = targets.all_targets(tx, Source.find(tx, self._session.settings))
         return [self._without_others_reasons(target) for target in found]
@@ -32,12 +32,12 @@ class Targets(Operations):
 
     @needs("operator")
     def pause(self, name: str, reason: str) -> Target:
-        """Send nothing to it until it is resumed. Its rows wait, and are never given up."""
+        """Send nothing to the target until it is resumed. Its rows wait, and are never given up."""
         return self._change(name, partial(targets.pause, reason=reason))
 
     @needs("operator")
     def resume(self, name: str) -> Target:
-        """End its pause, whether a person or its failures caused it."""
+        """End the target's pause, whether a person or failed requests caused it."""
         return self._change(name, targets.resume)
 
     @needs("operator")

@@ -9,7 +9,7 @@ import psycopg
 from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.executor import Task
 from orchestration.data_map.links import Link
 from orchestration.data_map.related import RelatedLink
@@ -21,9 +21,9 @@ SQL = Queries(__file__)
 
 
 def linked_changes(
-    tx: Transaction, entries: Sequence[Entry], related: Sequence[Change]
+    tx: Transaction, entries: Sequence[MapEntry], related: Sequence[Change]
 ) -> Iterator[Change]:
-    """Each with its edge: the one that it names, or each that the map has between the tables."""
+    """Each change with the edge that it names, or with every edge between the two tables."""
     keys = catalog.with_keys_of_kin(tx, catalog.foreign_keys(tx)) if related else []
     for change in related:
         link = change.link
@@ -64,7 +64,7 @@ def chosen_for(
 
 
 def pinned(tx: Transaction, data_map: DataMap, task: Task) -> Task | None:
-    """Its rows by their keys, if SQL finds them, perhaps through a table that is changed first."""
+    """The task with its rows named by key. An SQL link may use a table that changes first."""
     change, entry = task.change, data_map.entries.get(task.change.table.label)
     if not (change.link and entry) or change.link.edge.columns:
         return None

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from orchestration.common.errors import UpkeepError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.meanings import find_edges
 from orchestration.database import Table, Transaction, catalog
@@ -14,12 +14,12 @@ from orchestration.database import Table, Transaction, catalog
 
 @dataclass(frozen=True)
 class DataMap:
-    entries: dict[str, Entry]  # by label
+    entries: dict[str, MapEntry]  # by label
     edges: list[Link]  # all foreign keys of the database, and all declared links
     links: list[Link]  # those that a walk follows
 
     @classmethod
-    def load(cls, tx: Transaction, declared: Sequence[Entry]) -> Self:
+    def load(cls, tx: Transaction, declared: Sequence[MapEntry]) -> Self:
         entries = {}
         for entry in declared:
             if entry.table.exists(tx):
@@ -43,7 +43,7 @@ class DataMap:
         labels = reachable({*self.entries}, edges) & reachable({*self.entries}, backwards)
         links = [edge for edge in edges if {edge.member, edge.owner} <= labels]
         between = {
-            key.table.label: _completed(tx, Entry(key.table))
+            key.table.label: _completed(tx, MapEntry(key.table))
             for link in links
             if (key := link.foreign_key) and key.table.label not in self.entries
         }
@@ -54,7 +54,7 @@ class DataMap:
         return replace(self, entries=entries, links=links)
 
     @cached_property
-    def of_people(self) -> dict[str, Entry]:
+    def of_people(self) -> dict[str, MapEntry]:
         """The entries that a request can reach."""
         people = {label for label, e in self.entries.items() if e.identifiers or e.is_person}
         labels = reachable(people, self.links)
@@ -68,7 +68,7 @@ class DataMap:
     def unstated(self) -> list[Link]:
         """The keys within the map that lead to a person, or from one to data that has no owner."""
 
-        def matters(member: Entry, owner: Entry) -> bool:
+        def matters(member: MapEntry, owner: MapEntry) -> bool:
             return owner.label in self.of_people or (
                 member.label in self.of_people and owner.has_data
             )
@@ -93,7 +93,7 @@ class DataMap:
         return self.entries[label].table
 
     def pointing_columns(self, label: str) -> list[str]:
-        """Those by which its rows point at others, whatever that means."""
+        """The columns by which this table's rows point at other rows, whatever the edge means."""
         return [name for edge in self.edges if edge.member == label for name in edge.columns]
 
     def is_direct(self, link: Link) -> bool:
@@ -117,14 +117,14 @@ class DataMap:
         is_unstated = edge.meaning == "unstated" and not (member and member.is_stated)
         return bool(edge.foreign_key and is_unstated)
 
-    def people_in(self, label: str) -> list[Entry]:
+    def people_in(self, label: str) -> list[MapEntry]:
         """The entries of a table: its own, and one for each of its further people."""
         return [entry for entry in self.entries.values() if entry.table.label == label]
 
 
-def _completed(tx: Transaction, entry: Entry) -> Entry:
+def _completed(tx: Transaction, entry: MapEntry) -> MapEntry:
     table = entry.table
-    # A rule finds related rows by their link, and so never needed their key to be one.
+    # A rule finds related rows by their link, so their stated key may not be unique.
     is_doubtful = entry.part_of or not entry.is_stated
     if not table.key_columns or (
         is_doubtful and table.key_columns not in catalog.unique_keys(tx, table)
@@ -135,8 +135,8 @@ def _completed(tx: Transaction, entry: Entry) -> Entry:
     return replace(entry, table=table)
 
 
-def _keyed(entry: Entry, edges: Sequence[Link]) -> Entry:
-    """Without a key, rows can still be named by their one link: all that share it go together."""
+def _keyed(entry: MapEntry, edges: Sequence[Link]) -> MapEntry:
+    """Rows without a key are named by their only link, so rows with the same owner go together."""
     if entry.table.key_columns:
         return entry
     meanings = ("link", "owned_by") if entry.is_stated else ("related",)

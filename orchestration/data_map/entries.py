@@ -15,11 +15,11 @@ from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
 from orchestration.settings import Settings
-from orchestration.settings.data_map import MapEntry, MapLink
+from orchestration.settings.data_map import MapLink, MapSection
 
 
 @dataclass(frozen=True)
-class Entry:
+class MapEntry:
     """A table, or those of its columns that belong to one of its further `people`."""
 
     table: Table
@@ -27,7 +27,7 @@ class Entry:
     personal: Mapping[str, AnyTreatment] = field(default_factory=dict)
     on_erasure: Literal["scrub", "delete", "keep"] = "scrub"
     created: Query | None = None  # when a row came to be
-    # As in a `Change`. They say that nothing is left, so shared rows that stay hold them back.
+    # A stamp says that nothing personal is left, so it is not written while shared rows stay.
     stamps: Mapping[str, str] = field(default_factory=dict)
     stamps_instead: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, str] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Entry:
     part_of: tuple[RelatedLink, ...] = ()
     references: tuple[str, ...] = ()
     name: str | None = None  # in [map]
-    setting: MapEntry | None = None
+    setting: MapSection | None = None
     person: str | None = None  # its name under `people`
     has_further_identifiers: bool = False  # in another table, which says `same_person`
 
@@ -53,7 +53,7 @@ class Entry:
 
     @property
     def same_person(self) -> bool | None:
-        """Whether its identifiers are further ones of its owner. None: nobody has said."""
+        """Whether this table's identifiers are its owner's too. None: the settings do not say."""
         stated = self.setting.same_person if self.setting and not self.person else None
         return False if stated is None and (self.part_of or self.person) else stated
 
@@ -102,7 +102,7 @@ class Entry:
 
     @property
     def own_fields(self) -> list[str]:
-        """Those that name its person, or hold their data."""
+        """The fields that identify this entry's person, or hold that person's data."""
         links = (name for link in self.given_links for name in link.column)
         return list(dict.fromkeys([*links, *self.identifier_fields, *self.personal]))
 
@@ -132,13 +132,13 @@ def label_of(table: Table, person: str | None) -> str:
     return f"{table.label} ({person})" if person else table.label
 
 
-def entry_of(change: Change) -> Entry:
+def entry_of(change: Change) -> MapEntry:
     """What a rule says about one of its tables."""
     table, link = change.table, change.link
     known = {*map(table.column_name, table.sources), *table.unused, *table.compound_key}
     known |= {*table.not_personal, *table.on_update, *change.set}
     known |= {*link.given.column, *link.given.when} if link and link.given else set()
-    return Entry(
+    return MapEntry(
         table,
         personal=change.personal,
         on_erasure="delete" if link and change.deletes else "scrub",
@@ -147,12 +147,14 @@ def entry_of(change: Change) -> Entry:
     )
 
 
-def merged(own: Iterable[Entry], related: Iterable[Entry], settings: Settings) -> tuple[Entry, ...]:
+def merged(
+    own: Iterable[MapEntry], related: Iterable[MapEntry], settings: Settings
+) -> tuple[MapEntry, ...]:
     """One entry for each table. An earlier one wins over a later, and `[map]` over all.
 
     The entries of `related` tables add an edge, and nothing that a request would act on.
     """
-    entries: dict[str, Entry] = {}
+    entries: dict[str, MapEntry] = {}
     for entry in own:
         entries[entry.label] = _merge(entries.get(entry.label, entry), entry)
     for name, given in settings.map.items():
@@ -178,7 +180,7 @@ def personal_in_map(settings: Settings, table: Table) -> dict[str, AnyTreatment]
     }
 
 
-def _from_setting(name: str, given: MapEntry) -> Entry:
+def _from_setting(name: str, given: MapSection) -> MapEntry:
     table = Table.own(f"map.{name}", given)
     classed = {*given.not_personal, *given.on_update, *given.set, *given.mentions}
     for other in given.people.values():
@@ -186,12 +188,12 @@ def _from_setting(name: str, given: MapEntry) -> Entry:
     others = (link for other in given.people.values() for link in other.link)
     for link in (*(given.link or ()), *given.refers_to, *others):
         classed = classed.union(link.column, link.when)
-    # Its file goes with an erasure, so the column must not go on naming it.
+    # An erasure removes the file, so the column must not go on naming that file.
     columns = {*given.personal, *classed - {*given.mentions}}
     of_files = [
         name for name in given.files if columns.isdisjoint({name, Field.parse(name).column})
     ]
-    return Entry(
+    return MapEntry(
         table if "key" in given.model_fields_set else table.keyed_by(),
         identifiers=_by_kind(given.identifiers),
         personal={**dict.fromkeys(of_files, "pseudonym"), **given.personal},
@@ -204,7 +206,7 @@ def _from_setting(name: str, given: MapEntry) -> Entry:
     )
 
 
-def _over(known: Entry, entry: Entry, given: MapEntry) -> Entry:
+def _over(known: MapEntry, entry: MapEntry, given: MapSection) -> MapEntry:
     if known.name:
         raise UsageError(f"[map.{known.name}] and [map.{entry.name}] name the same table")
     key = given.key_columns if "key" in given.model_fields_set else known.table.key_columns
@@ -222,9 +224,9 @@ def _over(known: Entry, entry: Entry, given: MapEntry) -> Entry:
     return _merge(replace(entry, table=table.keyed_by(*key), on_erasure=how), known)
 
 
-def _other_people(entry: Entry, given: MapEntry) -> Iterator[Entry]:
+def _other_people(entry: MapEntry, given: MapSection) -> Iterator[MapEntry]:
     for person, other in given.people.items():
-        yield Entry(
+        yield MapEntry(
             entry.table,
             identifiers=_by_kind(other.identifiers),
             personal=other.personal,
@@ -240,7 +242,7 @@ def _by_kind(identifiers: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str,
     return {kind.lower(): fields for kind, fields in identifiers.items()}
 
 
-def _merge(first: Entry, second: Entry) -> Entry:
+def _merge(first: MapEntry, second: MapEntry) -> MapEntry:
     if first is second:
         return first
     return replace(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from orchestration.audit.masking import spellings
 from orchestration.data_map.changes import Change
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import AnyTreatment, for_good
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.selecting import select_keys
@@ -13,13 +13,13 @@ from orchestration.settings import Settings
 SQL = Queries(__file__)
 
 
-def treatments_of(entry: Entry) -> dict[str, AnyTreatment]:
+def treatments_of(entry: MapEntry) -> dict[str, AnyTreatment]:
     """An identifier goes too, even if it was not listed as personal."""
     unlisted = [name for name in entry.identifier_fields if name not in entry.table.not_personal]
     return {**dict.fromkeys(unlisted, "pseudonym"), **entry.personal}
 
 
-def change_for(tx: Transaction, entry: Entry, *, nothing_stays: bool = True) -> Change | None:
+def change_for(tx: Transaction, entry: MapEntry, *, nothing_stays: bool = True) -> Change | None:
     """None if an erasure leaves this table's rows as they are."""
     if entry.on_erasure == "delete":
         return Change(entry.table, deletes=True)
@@ -40,7 +40,7 @@ def change_for(tx: Transaction, entry: Entry, *, nothing_stays: bool = True) -> 
 
 
 def erased_among(
-    tx: Transaction, settings: Settings, entry: Entry, keys: Collection[str]
+    tx: Transaction, settings: Settings, entry: MapEntry, keys: Collection[str]
 ) -> set[str]:
     """The people whose erasure is on record, and whose row has not been filled again since."""
     if not keys or entry.on_erasure != "scrub":

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import stored_values
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM
@@ -13,7 +13,7 @@ from orchestration.settings.tables import Constant
 
 
 def values_in_text(
-    entry: Entry, name: str, column: catalog.Column | None, text: str | None
+    entry: MapEntry, name: str, column: catalog.Column | None, text: str | None
 ) -> list[str]:
     """`text` is that of the whole column. A plain text is one value, whatever it looks like."""
     part, how = Field.parse(name), entry.personal.get(name)
@@ -27,7 +27,7 @@ def values_in_text(
 
 
 def read_values(
-    tx: Transaction, entry: Entry, name: str, by: Key | None = None, keys: Collection[str] = ()
+    tx: Transaction, entry: MapEntry, name: str, by: Key | None = None, keys: Collection[str] = ()
 ) -> Iterator[str]:
     """Of the rows with these keys, or of all. The transaction is busy until the last is taken."""
     part, table = Field.parse(name), entry.table

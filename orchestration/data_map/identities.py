@@ -13,7 +13,7 @@ import idna
 import phonenumbers
 from phonenumbers import PhoneNumber, PhoneNumberFormat
 
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.json_text import values_at
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM, plain_hash, visible
@@ -23,7 +23,7 @@ EXTENSION = ";ext="
 _SHAPES = {"email": "@|sha256:", "phone": "[1-9].*[0-9]{2}|sha256:"}
 
 
-def identifiers_in(entry: Entry, row: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
+def identifiers_in(entry: MapEntry, row: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
     """Each with its kind. What a rule or an erasure has written there names nobody."""
     for kind, names in entry.identifiers.items():
         for name in names:
@@ -41,7 +41,7 @@ def stored_values(text: str | None, part: Field) -> list[str]:
 
 
 def identities_of(stored: str, kind: str, region: str) -> set[str]:
-    """Two values name the same person if they have one of these in common."""
+    """Two values name the same person if they have an identity in common."""
     if pseudonym := PSEUDONYM.fullmatch(stored):
         return {pseudonym[1]}
     if kind == "email":
@@ -88,7 +88,7 @@ def phone_numbers(text: str, region: str) -> list[str]:
 
 
 def less_likely_identities(stored: str, region: str) -> set[str]:
-    """Of a stored number that could be one here, and more likely is one abroad without its +."""
+    """For a stored number that is probably foreign and lacks its +, the reading as a local one."""
     numbers = phone_numbers(visible(stored), region)
     return {f"phone:{each}" for each in numbers[1:]}
 

@@ -7,7 +7,7 @@ from orchestration.audit.masking import KeyMask, behind
 from orchestration.database import Table, Transaction, catalog
 from orchestration.database.queries import compose
 from orchestration.settings import Settings
-from orchestration.settings.data_map import MapEntry, OtherPerson
+from orchestration.settings.data_map import MapSection, OtherPerson
 from orchestration.settings.tables import KeyedTable, OwnRule, TableMapping
 
 # A number, a time or a UUID is taken for a mere id, unless its name says that it may be more.
@@ -66,8 +66,8 @@ def _sections_about(settings: Settings, table: Table) -> Iterator[KeyedTable | T
 
 
 def _personal_columns(section: KeyedTable | TableMapping) -> set[str]:
-    if not isinstance(section, MapEntry):
+    if not isinstance(section, MapSection):
         return set(section.personal)
-    people: list[MapEntry | OtherPerson] = [section, *section.people.values()]
+    people: list[MapSection | OtherPerson] = [section, *section.people.values()]
     named = (names for each in people for names in (each.personal, *each.identifiers.values()))
     return {*section.secret}.union(*named)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from orchestration.common.errors import UsageError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.links import (
     Link,
     Meaning,
@@ -23,7 +23,7 @@ from orchestration.database.problems import Problem
 from orchestration.settings.data_map import MapLink
 from orchestration.settings.values import suggestion
 
-Entries = Mapping[str, Entry]
+Entries = Mapping[str, MapEntry]
 
 
 def find_edges(
@@ -75,7 +75,7 @@ def question_about(edge: Link, entries: Entries) -> Problem:
     return Problem(f"The map does not say what the key {key} to {edge.owner} means", lines)
 
 
-def section_of(entry: Entry) -> str:
+def section_of(entry: MapEntry) -> str:
     return f"[map.{entry.name or entry.table.name}]"
 
 
@@ -93,7 +93,7 @@ def _is_stated(key: ForeignKey, edges: Sequence[Link], entries: Entries) -> bool
     return False
 
 
-def _is_default(edge: Link, entry: Entry, unstated: Sequence[Link], leading: set[str]) -> bool:
+def _is_default(edge: Link, entry: MapEntry, unstated: Sequence[Link], leading: set[str]) -> bool:
     """The only thing that is ever decided by a name."""
     if entry.identifiers or entry.given_links or entry.part_of or edge.member == edge.owner:
         return False
@@ -123,7 +123,7 @@ def _forms_of(name: str) -> set[str]:
     }
 
 
-def _declared(entry: Entry, entries: Entries, keys: Sequence[ForeignKey]) -> Iterator[Link]:
+def _declared(entry: MapEntry, entries: Entries, keys: Sequence[ForeignKey]) -> Iterator[Link]:
     for related in entry.part_of:
         if related.owner.label in entries and (edge := related.as_edge(keys)):
             yield replace(edge, meaning="link")
@@ -152,7 +152,7 @@ def _declared(entry: Entry, entries: Entries, keys: Sequence[ForeignKey]) -> Ite
 
 
 def _from_setting(
-    entry: Entry, given: MapLink, meaning: Meaning, entries: Entries, keys: Sequence[ForeignKey]
+    entry: MapEntry, given: MapLink, meaning: Meaning, entries: Entries, keys: Sequence[ForeignKey]
 ) -> Link:
     """A mere reference may lead out of the map."""
     own = [key for key in keys if key.table.label == entry.table.label]
@@ -175,12 +175,14 @@ def _from_setting(
     return replace(link, member=entry.label, meaning=meaning, clears=clears)
 
 
-def _other_tables_of_people(entry: Entry, entries: Entries) -> list[Entry]:
+def _other_tables_of_people(entry: MapEntry, entries: Entries) -> list[MapEntry]:
     people = (each for each in entries.values() if each.is_person and not each.person)
     return [each for each in people if each.table.label != entry.table.label]
 
 
-def _from_owned_by(entry: Entry, place: str, entries: Entries, keys: Sequence[ForeignKey]) -> Link:
+def _from_owned_by(
+    entry: MapEntry, place: str, entries: Entries, keys: Sequence[ForeignKey]
+) -> Link:
     owner, column = _place(entry, place, entries)
     into_here = [key for key in keys if key.target.label == entry.label]
     if key := foreign_key_with(into_here, owner.table, [column]):
@@ -191,7 +193,7 @@ def _from_owned_by(entry: Entry, place: str, entries: Entries, keys: Sequence[Fo
     return turned_round(find_link(owner.table, entry.table, given, entry.table.key_columns, keys))
 
 
-def _place(entry: Entry, place: str, entries: Entries) -> tuple[Entry, str]:
+def _place(entry: MapEntry, place: str, entries: Entries) -> tuple[MapEntry, str]:
     """`customer.address_id` as an entry and a column. A table's name will do for the entry's."""
     known = {label: each for label, each in entries.items() if not each.person}
     known |= {each.name: each for each in entries.values() if each.name}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import identifiers_in, identities_of, looks_like
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -39,7 +39,7 @@ class Names:
     def has_one_of(self, other: Self) -> bool:
         return any(self.of_kind(kind) & other.of_kind(kind) for kind in self.values)
 
-    def is_of(self, person: Self, entry: Entry) -> bool:
+    def is_of(self, person: Self, entry: MapEntry) -> bool:
         """For a row that is linked to the person. One kind that differs outweighs the rest."""
         if not self.has_any:  # a lead's contact without an address is not therefore the lead
             return not entry.part_of
@@ -52,7 +52,7 @@ class NameReader:
         self._map, self._pseudonyms = data_map, Pseudonyms(settings)
         self._region = settings.privacy.phone_region
 
-    def of_row(self, entry: Entry, row: Mapping[str, str | None]) -> Names:
+    def of_row(self, entry: MapEntry, row: Mapping[str, str | None]) -> Names:
         names = Names()
         for kind, value in identifiers_in(entry, row):
             names.has_any = True
@@ -75,7 +75,7 @@ class NameReader:
                     found[key].add(theirs[member])
         return found
 
-    def _own(self, tx: Transaction, entry: Entry, keys: Collection[str]) -> dict[str, Names]:
+    def _own(self, tx: Transaction, entry: MapEntry, keys: Collection[str]) -> dict[str, Names]:
         table, found = entry.table, defaultdict(Names, {key: Names() for key in keys})
         columns = _columns_of(entry.identifier_fields)
         if keys and columns:

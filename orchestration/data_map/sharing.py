@@ -8,7 +8,7 @@ from orchestration.data_map.erased import erased_among
 from orchestration.data_map.walk import (
     Row,
     Rows,
-    Step,
+    StepUp,
     Walk,
     below,
     by_label,
@@ -30,7 +30,7 @@ class Sharing:
     is_archived: Callable[[str], bool]  # whether a missing row of this table may be in an archive
 
     def with_others(self, walk: Walk, label: str, keys: set[str], shared: Rows) -> set[str]:
-        """Of these rows, which the walk has come to, those with an owner that it has not taken.
+        """The rows, among `keys`, that also have an owner which the walk has not taken.
 
         `shared` are rows that are known to have one.
         """
@@ -82,7 +82,7 @@ class Sharing:
             entry = self.data_map.entries[label]
             yield from each_row({label: erased_among(self.tx, self.settings, entry, keys)})
 
-    def _has_unknown_owner(self, walk: Walk, step: Step, accounted_for: set[Row]) -> bool:
+    def _has_unknown_owner(self, walk: Walk, step: StepUp, accounted_for: set[Row]) -> bool:
         link, has_our_value = step.link, step.value in walk.link_values[step.link]
         if step.owner:  # such as a guest's order that points at the same address
             return (link.owner_points or has_our_value) and step.owner not in accounted_for
@@ -92,7 +92,7 @@ class Sharing:
 def below_rows_used_outside(
     tx: Transaction, data_map: DataMap, label: str, keys: Collection[str]
 ) -> set[str]:
-    """No walk comes to these rows while a table outside the map points at one above them."""
+    """The rows below a row that an unmapped table points at. No walk reaches such rows."""
     links = links_above(data_map, label)
     if not any(link.owner_points for link in links):
         return set()

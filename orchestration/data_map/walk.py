@@ -23,12 +23,12 @@ class Walk:
     shared: Rows = field(default_factory=lambda: defaultdict(set))  # reached, and not taken
     # What the owners' ends held. It outlives deleted owners.
     link_values: dict[Link, set[str]] = field(default_factory=lambda: defaultdict(set))
-    # Those of archived owners. A live row that has one of them by now has no share in their rows.
+    # The link values of archived owners. A live row that reuses a value owns no member by it.
     archived_values: dict[Link, set[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StepUp:
     """From a row up to one of its owners."""
 
     link: Link
@@ -86,9 +86,9 @@ def steps_up(
     links: Collection[Link],
     starts: Mapping[str, Collection[str]],
     goes_on: Callable[[Row], bool] = lambda _: True,
-) -> list[Step]:
-    """Its cost grows with the number of `starts`, and not with what else their owners have."""
-    steps, fresh = list[Step](), starts
+) -> list[StepUp]:
+    """The cost grows with the number of `starts`, and not with what else their owners have."""
+    steps, fresh = list[StepUp](), starts
     seen = {*each_row(starts)}
     while any(fresh.values()):
         upwards = (link for link in links if fresh.get(link.member))
@@ -98,7 +98,7 @@ def steps_up(
     return steps
 
 
-def members_by_owner(steps: Iterable[Step]) -> dict[Row, list[Row]]:
+def members_by_owner(steps: Iterable[StepUp]) -> dict[Row, list[Row]]:
     members = defaultdict(list)
     for step in steps:
         if step.owner:
@@ -107,7 +107,7 @@ def members_by_owner(steps: Iterable[Step]) -> dict[Row, list[Row]]:
 
 
 def below(members: Mapping[Node, list[Node]], rows: Iterable[Node]) -> set[Node]:
-    """These rows, and all from which some steps lead up to one of them."""
+    """The given rows, and every row from which steps lead up to a given row."""
     found = set(pending := list(rows))
     while pending:
         more = {*members.get(pending.pop(), ())} - found
@@ -176,7 +176,7 @@ def pairs_below(
 def values_of_others(
     tx: Transaction, data_map: DataMap, link: Link, values: set[str], owners: Collection[str]
 ) -> set[str]:
-    """Those that other rows than these owners have too. Nothing may keep a link's end unique."""
+    """The values that rows other than these owners have too. A link's end need not be unique."""
     table, end = data_map.table(link.owner), link.owner_key
     if end == table.row_key:
         return set()
@@ -208,13 +208,13 @@ def add_rows(rows: Rows, *more: Mapping[str, set[str]]) -> None:
         rows[label] |= keys
 
 
-def _steps(tx: Transaction, data_map: DataMap, link: Link, keys: Collection[str]) -> list[Step]:
+def _steps(tx: Transaction, data_map: DataMap, link: Link, keys: Collection[str]) -> list[StepUp]:
     member, owner = data_map.table(link.member), data_map.table(link.owner)
     if ends := pairs(tx, member, link.member_key, member.row_key, keys):
         link.require_followable()
     owners = pairs(tx, owner, owner.row_key, link.owner_key, {*chain(*ends.values())})
     return [
-        Step(link, key, value, None if each is None else (link.owner, each))
+        StepUp(link, key, value, None if each is None else (link.owner, each))
         for key, values in ends.items()
         for value in values
         for each in owners[value] or [None]

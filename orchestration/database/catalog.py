@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestration.database.connection import Transaction
 from orchestration.database.queries import Queries, Query, Template, compose, verbatim
-from orchestration.database.table_facts import WITH_DESCENDANTS, Rows, about, facts
+from orchestration.database.table_facts import WITH_DESCENDANTS, CatalogRows, about, facts
 from orchestration.database.tables import Table
 
 SQL = Queries(__file__, "catalog.sql")
@@ -91,7 +91,7 @@ class ForeignKey:
         return Table.named(self.target_schema, self.target_name)
 
 
-def rows_about(tx: Transaction, template: Template, table: Table, **more: str) -> Rows:
+def rows_about(tx: Transaction, template: Template, table: Table, **more: str) -> CatalogRows:
     return facts(tx, about(template), table.schema, table.name, **more)
 
 
@@ -202,7 +202,7 @@ def columns_without_right(tx: Transaction, table: Table, right: str, names: list
 
 
 def unusable_sequences(tx: Transaction, table: Table) -> list[str]:
-    """Those behind the table's defaults, which an insert needs."""
+    """The sequences behind the table's defaults, which an insert needs."""
     return tx.column(about(SQL.unusable_sequences), **table.place)
 
 

@@ -44,7 +44,7 @@ def patiently(work: Callable[[], Result]) -> Result:
 
 
 class HeldLocks:
-    """The table locks of one transaction. These are kept to its end."""
+    """The table locks of a transaction that keeps them to its end."""
 
     def statement(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -66,7 +66,7 @@ class HeldLocks:
 
 
 class YieldingLocks(HeldLocks):
-    """Those of a transaction that writes. To give way, all of it is rolled back."""
+    """The locks of a transaction that writes. To give way, the whole transaction is rolled back."""
 
     def __init__(self, connection: Connection, pid: int) -> None:
         self.pid = pid
@@ -113,7 +113,7 @@ class YieldingLocks(HeldLocks):
 
 
 class ReadingLocks(YieldingLocks):
-    """Those of a transaction that only reads.
+    """The locks of a transaction that only reads.
 
     Rolling back to a savepoint releases them and loses nothing, so the transaction goes on.
     """

@@ -13,7 +13,7 @@ from orchestration.database.queries import Query, compose, identifier, join
 
 @dataclass(frozen=True)
 class Key:
-    """One part is named by its own text, and several by a JSON array of theirs."""
+    """A key of one part is that part's text. A key of several is a JSON array of the texts."""
 
     parts: tuple[Query, ...]
     where: Query | None = None  # a row that fails this test has no such key

@@ -12,7 +12,7 @@ _FEW_TABLES = 30
 # Most of the cost of such a question is its planning, which is paid once for all tables.
 _TABLES_FOR_THE_PRICE_OF_ONE = 10
 
-Rows = list[tuple[Any, ...]]
+CatalogRows = list[tuple[Any, ...]]
 
 
 def about(template: Template) -> Query:
@@ -20,7 +20,7 @@ def about(template: Template) -> Query:
     return _about(template.as_string())
 
 
-def facts(tx: Transaction, query: Query, schema: str, name: str, **more: str) -> Rows:
+def facts(tx: Transaction, query: Query, schema: str, name: str, **more: str) -> CatalogRows:
     question = (query.as_string(), *more.items())
     of_all, asked = tx.memory(("of all", question)), tx.memory(("asked", question))
     asked[schema, name] = True
@@ -28,13 +28,15 @@ def facts(tx: Transaction, query: Query, schema: str, name: str, **more: str) ->
         tables = tx.remembered("tables", lambda: tx.tuples(SQL.all_tables))
         if len(asked) * _TABLES_FOR_THE_PRICE_OF_ONE > len(tables):
             of_all |= _of_each(tx, query, tables, more)
-    found: Rows | None = of_all.get((schema, name))
+    found: CatalogRows | None = of_all.get((schema, name))
     return tx.tuples(query, schema=schema, name=name, **more) if found is None else found
 
 
-def _of_each(tx: Transaction, query: Query, tables: Rows, more: dict[str, str]) -> dict[Any, Rows]:
+def _of_each(
+    tx: Transaction, query: Query, tables: CatalogRows, more: dict[str, str]
+) -> dict[Any, CatalogRows]:
     text = query.as_string().replace("%(schema)s", "each_schema").replace("%(name)s", "each_name")
-    found: dict[Any, Rows] = {table: [] for table in tables}
+    found: dict[Any, CatalogRows] = {table: [] for table in tables}
     schemas, names = map(list, zip(*tables, strict=True))
     for_all = SQL.for_each_table.format(question=compose(text))
     for schema, name, *row in tx.tuples(for_all, schemas=schemas, names=names, **more):

@@ -15,8 +15,8 @@ from orchestration.database.keys import Key
 from orchestration.database.queries import Query, compose, expression, identifier, join
 from orchestration.database.table_facts import SQL, about, facts
 from orchestration.settings import Settings
-from orchestration.settings.reference import REFERENCE, Kind
-from orchestration.settings.tables import Expression, KeyedTable, Source, TableMapping
+from orchestration.settings.reference import REFERENCE, ColumnKind
+from orchestration.settings.tables import ColumnSource, Expression, KeyedTable, TableMapping
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Table:
     setting: str
     schema: str
     name: str
-    sources: Mapping[str, Source | None]  # by reference name; None: declared absent
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    sources: Mapping[str, ColumnSource | None]  # by reference name; None: declared absent
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
     meanings: Mapping[str, Query] = field(default_factory=dict)
     on_update: Mapping[str, str] = field(default_factory=dict)
     not_personal: tuple[str, ...] = ()
-    unused: tuple[Source, ...] = ()
+    unused: tuple[ColumnSource, ...] = ()
     # A table that the settings name must exist. One that is only assumed may be absent.
     declared: bool = True
     only: bool = False  # without the tables that inherit from it
@@ -45,7 +45,7 @@ class Table:
     def reference(cls, settings: Settings, name: str) -> Self:
         mapping: TableMapping = getattr(settings.tables, name)
         reference = REFERENCE[name]
-        sources: dict[str, Source | None] = {
+        sources: dict[str, ColumnSource | None] = {
             column: None if column in mapping.absent else mapping.columns.get(column, column)
             for column in reference.columns
         }
@@ -70,7 +70,7 @@ class Table:
         )
 
     @classmethod
-    def own(cls, setting: str, given: KeyedTable, **sources: Source | None) -> Self:
+    def own(cls, setting: str, given: KeyedTable, **sources: ColumnSource | None) -> Self:
         return cls(
             setting=setting,
             schema=given.schema_name,
@@ -163,7 +163,7 @@ class Table:
         return bool(facts(tx, about(SQL.exists), self.schema, self.name))
 
 
-def _read(source: Source | None, kind: Kind) -> Query:
+def _read(source: ColumnSource | None, kind: ColumnKind) -> Query:
     if source is None:
         return compose(f"NULL::{'text' if kind == 'key' else kind}")
     return expression(source.sql) if isinstance(source, Expression) else identifier(source)

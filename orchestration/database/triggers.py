@@ -52,7 +52,7 @@ def observed_writes(tx: Transaction) -> Iterator[dict[str, bool]]:
 
 
 def _writes_of(tx: Transaction, oid: int, as_us: bool) -> Iterator[tuple[Table, str, bool]]:
-    """Those of the functions that it calls too."""
+    """What a function writes, and what the functions that it calls write."""
     functions = [(row, as_us) for row in tx.tuples(SQL.functions, oid=oid, names=[])]
     for (_, source, has_own_rights), is_called_as_us in functions:
         text, as_us = read_function(source), is_called_as_us and not has_own_rights

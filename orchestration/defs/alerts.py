@@ -139,6 +139,6 @@ def _why_it_failed(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
 
 
 def _has_own_result(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """A run that crashed has none. One that never started may have that of the run it repeats."""
+    """A crashed run has no result. A repeat that never started may carry the first run's."""
     has_started = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_START)
     return bool(has_started) and run.tags.get(RESULT_TAG, "none") != "none"

@@ -7,7 +7,7 @@ from datetime import date
 
 import dagster as dg
 
-from orchestration.retention.report import Report
+from orchestration.retention.report import RuleReport
 
 DONE_IN_RUN = "done_in_this_run"
 
@@ -23,7 +23,7 @@ class DayCounts:
         return self.due - self.done - self.held
 
 
-def counts_by_day(report: Report, days: list[date]) -> dict[date, DayCounts]:
+def counts_by_day(report: RuleReport, days: list[date]) -> dict[date, DayCounts]:
     """Rows that fell due before the first day count for that day."""
 
     def within_range(counts: Counter[date]) -> Counter[date]:
@@ -39,7 +39,7 @@ def counts_by_day(report: Report, days: list[date]) -> dict[date, DayCounts]:
 def metadata_by_day(
     context: dg.AssetExecutionContext, by_day: dict[date, DayCounts]
 ) -> dict[date, dict[str, int]]:
-    """A second run for a day finds its rows done, so it adds to what the first one showed."""
+    """A day's second run finds rows already done, so its counts are added to the first run's."""
     earlier = Counter[str | None]()
     for event in _earlier_events(context, [str(day) for day in by_day]):
         if (done := event.metadata.get(DONE_IN_RUN)) and isinstance(done.value, int):

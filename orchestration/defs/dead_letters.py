@@ -16,7 +16,7 @@ from orchestration.defs.conventions import POSTGRES, job_options
 from orchestration.defs.keys import asset_key, asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import Tick, database_sensor
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import StepEvents, run_op
 from orchestration.defs.summary import Summary, table
 from orchestration.delivery.dead_letters.entries import reference
 from orchestration.delivery.dead_letters.listing import Filter
@@ -66,7 +66,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
     def carry_out_resolution(
         context: dg.OpExecutionContext, config: ResolveOptions, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         work = partial(_resolve, config)
         yield from run_op(
             context, upkeep, JOB, work, operator=config.operator, dry_run=config.dry_run

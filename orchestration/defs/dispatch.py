@@ -15,7 +15,7 @@ from orchestration.defs.conventions import RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_key
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
-from orchestration.defs.steps import Events, is_launched_by_dagster, run_op
+from orchestration.defs.steps import StepEvents, is_launched_by_dagster, run_op
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.settings import Settings
 
@@ -39,7 +39,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
     def sweep_dispatches(
         context: dg.OpExecutionContext, config: RunOptions, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         def sweep(core: Upkeep) -> Summary:
             if config.dry_run:
                 return _preview(core, config.limit)

@@ -16,7 +16,7 @@ from orchestration.defs.conventions import (
     schedule_for,
 )
 from orchestration.defs.resource import UpkeepResource
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import StepEvents, run_op
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
 from orchestration.settings.jobs import HELPER_JOBS, JOB_TAG, QUEUE_SENSORS
@@ -29,7 +29,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing), description="Deletes what has outlived its period in [history].")
     def delete_old_history(
         context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         def prune(core: Upkeep) -> Summary:
             rows = core.jobs.runs.prune()
             runs = prune_runs(context.instance, core.settings, datetime.now(UTC))

@@ -14,7 +14,7 @@ from orchestration.core import Upkeep
 from orchestration.defs.conventions import RunOptions, job_options, schedule_for
 from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import StepEvents, run_op
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
 
@@ -35,7 +35,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
     def restart_failed_orders(
         context: dg.OpExecutionContext, config: RunOptions, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         yield from run_op(
             context,
             upkeep,

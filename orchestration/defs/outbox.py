@@ -8,7 +8,7 @@ from orchestration.defs.conventions import POSTGRES, OperatorConfig, job_options
 from orchestration.defs.keys import asset_options
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import StepEvents, run_op
 from orchestration.defs.summary import Summary, by_group, totals
 from orchestration.settings import Settings
 
@@ -29,7 +29,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     )
     def send_waiting_messages(
         context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         yield from run_op(
             context, upkeep, JOB, _deliver, operator=config.operator, observes=outbox.key
         )

@@ -11,7 +11,7 @@ from orchestration.defs.conventions import job_options
 from orchestration.defs.keys import rules_with_tables
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.rule_summary import summarize
-from orchestration.defs.steps import Events, run_op, tag_result
+from orchestration.defs.steps import StepEvents, run_op, tag_result
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
 from orchestration.settings.values import suggestion
@@ -33,7 +33,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing), description=about)
     def count_due_rows(
         context: dg.OpExecutionContext, config: PreviewOptions, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         if not (rule := rules.get(config.rule)):
             reason = f"there is no rule {config.rule}; {suggestion(config.rule, rules)}"
             tag_result(context.instance, context.run, f"Failed: {reason}")

@@ -10,7 +10,7 @@ from orchestration.core import Upkeep
 from orchestration.defs.conventions import OperatorConfig, job_options, schedule_for
 from orchestration.defs.resource import UpkeepResource
 from orchestration.defs.sensors import queue_sensor
-from orchestration.defs.steps import Events, run_op
+from orchestration.defs.steps import StepEvents, run_op
 from orchestration.defs.summary import Summary
 from orchestration.settings import Settings
 
@@ -22,7 +22,7 @@ def definitions(settings: Settings) -> dg.Definitions:
     @dg.op(out=dg.Out(dg.Nothing), description="Retries unfinished erasures, and shows receipts.")
     def take_up_requests(
         context: dg.OpExecutionContext, config: OperatorConfig, upkeep: UpkeepResource
-    ) -> Events:
+    ) -> StepEvents:
         # The sensor's run follows a request at once, when a second search would find nothing new.
         retry = context.run.tags.get("dagster/sensor_name") != _SENSOR
         yield from run_op(

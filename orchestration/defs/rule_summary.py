@@ -4,18 +4,24 @@ from datetime import date
 
 from orchestration.common.wording import counted
 from orchestration.defs.days import counts_by_day
-from orchestration.defs.summary import Rows, Summary
-from orchestration.retention.report import Report
+from orchestration.defs.summary import Summary, TableRows
+from orchestration.retention.report import RuleReport
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
 
 
 def summarize(
-    settings: Settings, rule: Rule, report: Report, days: list[date], limit: int, *, dry_run: bool
+    settings: Settings,
+    rule: Rule,
+    report: RuleReport,
+    days: list[date],
+    limit: int,
+    *,
+    dry_run: bool,
 ) -> Summary:
     beyond_limit = max(0, report.due - report.held_by_day.total() - limit) if limit else 0
     left_undone = report.refusals | report.waiting
-    tables: dict[str, Rows] = {
+    tables: dict[str, TableRows] = {
         "left_undone": [{"id": key, "reason": why} for key, why in left_undone.items()],
         "mails": [{"recipient": who, "mails": n} for who, n in report.mails.most_common()],
     }
@@ -41,7 +47,7 @@ def summarize(
     )
 
 
-def _words(rule: Rule, report: Report, beyond_limit: int, dry_run: bool) -> str:
+def _words(rule: Rule, report: RuleReport, beyond_limit: int, dry_run: bool) -> str:
     rows = f"{counted(report.done, 'row')} of {rule.table.label}"
     parts = [
         f"dry run, would change {rows} ({rule.action})" if dry_run else f"{rule.action} {rows}"
@@ -53,12 +59,10 @@ def _words(rule: Rule, report: Report, beyond_limit: int, dry_run: bool) -> str:
         "beyond the limit": beyond_limit,
     }
     parts += [f"{count:,} {why}" for why, count in left.items() if count]
-    if report.erased:
-        parts.append(f"erased {counted(report.erased, 'row')} for waiting requests")
     return "; ".join(parts)
 
 
-def _failure(report: Report) -> str | None:
+def _failure(report: RuleReport) -> str | None:
     if not report.refusals:
         return None
     some = "; ".join(f"{key}: {why}" for key, why in list(report.refusals.items())[:5])

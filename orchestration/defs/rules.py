@@ -24,7 +24,7 @@ from orchestration.defs.rule_summary import summarize
 from orchestration.defs.steps import repeat_result, run_step
 from orchestration.defs.summary import Summary
 from orchestration.defs.tables import group_of
-from orchestration.retention.report import Report
+from orchestration.retention.report import RuleReport
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
 
@@ -44,7 +44,7 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 def _for_rule(settings: Settings, rule: Rule, table: str, place: int) -> dg.Definitions:
     @dg.asset(
-        # A rule needs its table alone. Of a rule before it, Dagster would warn that it has not run.
+        # A rule depends on its table alone, or Dagster would warn that an earlier rule has not run.
         **asset_options(settings, rule.asset, group_of(rule), deps=[table]),
         description=rule.description,
         op_tags={"dagster/priority": -place},
@@ -101,10 +101,10 @@ def _apply(
         yield from _checks_all_the_same(context, resource, dry_run)
 
 
-def _progress(context: dg.AssetExecutionContext) -> Callable[[Report], None]:
+def _progress(context: dg.AssetExecutionContext) -> Callable[[RuleReport], None]:
     last = time.monotonic()
 
-    def log(report: Report) -> None:
+    def log(report: RuleReport) -> None:
         nonlocal last
         if time.monotonic() - last > _SECONDS_BETWEEN_PROGRESS:
             last = time.monotonic()
@@ -114,7 +114,7 @@ def _progress(context: dg.AssetExecutionContext) -> Callable[[Report], None]:
 
 
 def _show_days(
-    context: dg.AssetExecutionContext, report: Report, summary: Summary, days: list[date]
+    context: dg.AssetExecutionContext, report: RuleReport, summary: Summary, days: list[date]
 ) -> bool:
     """Give each day its counts, and return whether the step's output may materialize them all."""
     by_day = counts_by_day(report, days)

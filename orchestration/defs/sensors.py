@@ -45,7 +45,7 @@ def database_sensor(
     """It is on while the job `active_with` is live. An error makes a failed tick."""
     status = dg.DefaultSensorStatus
 
-    # It keeps its connection between ticks. With a resource, each tick would also open Dagster's.
+    # The sensor keeps its connection between ticks. A resource would also open Dagster's each time.
     @cache
     def upkeep() -> Upkeep:
         opened = Upkeep(settings.with_statement_timeout(_LONGEST_QUERY), actor=name)

@@ -25,7 +25,7 @@ _LONGEST_TAG = 400
 Result = TypeVar("Result")
 
 Context = dg.OpExecutionContext | dg.AssetExecutionContext | dg.AssetCheckExecutionContext
-Events = Iterator[dg.ExpectationResult | dg.AssetObservation | dg.Output[None]]
+StepEvents = Iterator[dg.ExpectationResult | dg.AssetObservation | dg.Output[None]]
 
 
 def run_step(
@@ -68,8 +68,8 @@ def run_op(
     operator: str = "",
     dry_run: bool = False,
     observes: dg.AssetKey | None = None,
-) -> Events:
-    """A job's only step. Its counts also go to the asset that it `observes`, which plots them."""
+) -> StepEvents:
+    """A job's only step. The counts also go to the asset named by `observes`, which plots them."""
 
     def observed(upkeep: Upkeep) -> Summary:
         summary = work(upkeep)

@@ -14,14 +14,14 @@ _MOST_IDS = 50
 _MOST_TABLE_ROWS = 200
 _MOST_IN_JSON = 1000
 
-Rows = Sequence[Mapping[str, Any]]
+TableRows = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Summary:
     line: str
     counts: Mapping[str, int] = field(default_factory=dict)
-    tables: Mapping[str, Rows] = field(default_factory=dict)
+    tables: Mapping[str, TableRows] = field(default_factory=dict)
     details: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
     in_force: Mapping[str, object] = field(default_factory=dict)
@@ -74,14 +74,14 @@ def totals(counts: Counter[tuple[str, str]], outcomes: Sequence[str]) -> dict[st
     return {name: sum(n for (_, how), n in counts.items() if how == name) for name in outcomes}
 
 
-def by_group(counts: Counter[tuple[str, str]], outcomes: Sequence[str], heading: str) -> Rows:
+def by_group(counts: Counter[tuple[str, str]], outcomes: Sequence[str], heading: str) -> TableRows:
     return [
         {heading: group} | {outcome: counts[group, outcome] for outcome in outcomes}
         for group in sorted({group for group, _ in counts})
     ]
 
 
-def table(rows: Rows, total: int | None = None) -> dg.TableMetadataValue:
+def table(rows: TableRows, total: int | None = None) -> dg.TableMetadataValue:
     shown = [
         {name: cell if isinstance(cell, int) else one_line(cell) for name, cell in row.items()}
         for row in rows[:_MOST_TABLE_ROWS]

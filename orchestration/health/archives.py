@@ -9,7 +9,7 @@ from orchestration.common.errors import NotApplicableError, UpkeepError
 from orchestration.common.wording import counted, listed
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.layouts import renew_layouts
-from orchestration.data_map.archives.record import PATIENT, Archives, totals, unfound_batches
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord, totals, unfound_batches
 from orchestration.data_map.archives.stocktaking import absent_files
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Transaction
@@ -59,12 +59,12 @@ def archive_findings(tx: Transaction, settings: Settings) -> Iterator[Problem | 
             )
 
 
-def _opened(tx: Transaction, settings: Settings) -> Archives:
+def _opened(tx: Transaction, settings: Settings) -> ArchiveRecord:
     tx.configure(**PATIENT)
-    return Archives(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
+    return ArchiveRecord(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
 
 
-def _absences(archives: Archives, settings: Settings) -> Counter[str]:
+def _absences(archives: ArchiveRecord, settings: Settings) -> Counter[str]:
     causes = Counter(cause for _, cause in absent_files(archives, settings))
     return causes + Counter(unfound_batches(archives.tx).values())
 

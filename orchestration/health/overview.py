@@ -25,7 +25,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Duty:
+class DutyState:
     job: str
     is_live: bool
     last_run: Run | None
@@ -34,7 +34,7 @@ class Duty:
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     name: str
     passed: bool
     count: int
@@ -47,7 +47,7 @@ class Result:
 class CheckState:
     check: Check
     is_red: bool
-    last: Result | None
+    last: CheckResult | None
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Activity:
     rows_by_action: dict[str, list[int]]  # a number for each day
 
 
-def duties(tx: Transaction, settings: Settings) -> list[Duty]:
+def duties(tx: Transaction, settings: Settings) -> list[DutyState]:
     jobs = [job for job in settings.job_names if settings.job(job).enabled]
     last_runs = {run.job: run for run in tx.fetch(Run, SQL.last_runs, jobs=jobs)}
     running = {"retry_dispatches": next((sweep.run_id for sweep in live_sweeps(tx)), None)}
@@ -75,14 +75,19 @@ def duties(tx: Transaction, settings: Settings) -> list[Duty]:
         return next(CronSim(cron, now), None) if cron and settings.is_live(job) else None
 
     return [
-        Duty(job, settings.is_live(job), last_runs.get(job), running.get(job), next_run_at(job))
+        DutyState(
+            job, settings.is_live(job), last_runs.get(job), running.get(job), next_run_at(job)
+        )
         for job in jobs
         if job != "resolve_dead_letters"  # only a person starts it
     ]
 
 
 def check_states(tx: Transaction, settings: Settings) -> list[CheckState]:
-    red, results = red_checks(tx), {each.name: each for each in tx.fetch(Result, SQL.last_results)}
+    red, results = (
+        red_checks(tx),
+        {each.name: each for each in tx.fetch(CheckResult, SQL.last_results)},
+    )
     return [
         CheckState(check, check.name in red, results.get(check.name))
         for check in all_checks(settings)

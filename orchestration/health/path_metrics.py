@@ -35,7 +35,7 @@ def path_metrics(tx: Transaction, settings: Settings) -> list[Metric]:
     loads, totals = [], target_totals(tx)
     with suppress(NotApplicableError, MissingTableError):
         loads = targets.loads(tx, Source.find(tx, settings))
-    # Those in the settings come first and then the longest known, so that a target keeps its label.
+    # Declared targets come first and then the longest known, so that a target keeps its label.
     names = [
         *settings.dispatch.targets,
         *(t.target for t in totals),

@@ -8,7 +8,7 @@ from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import Problem, has_error, rights_that_triggers_lack
 from orchestration.database.queries import compose
 from orchestration.delivery.webhooks.fitting import source_problems
-from orchestration.delivery.webhooks.rows import Change, RowWriter, lock_rows
+from orchestration.delivery.webhooks.rows import RowChange, RowWriter, lock_rows
 from orchestration.delivery.webhooks.source import Source
 from orchestration.delivery.webhooks.unreadable import unreadable_problems
 from orchestration.settings import Settings
@@ -54,7 +54,7 @@ def _trials(tx: Transaction, source: Source) -> list[Problem]:
 
     def fail() -> None:
         usual = {"upkeep_error": "a trial", "upkeep_status": 500, "upkeep_wait": 60}
-        changes: list[Change] = [
+        changes: list[RowChange] = [
             {"upkeep_id": key, "upkeep_attempts": count, **usual} for key, count in attempts.items()
         ]
         if writer.failed(tx, changes):

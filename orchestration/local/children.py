@@ -33,7 +33,7 @@ class Children:
         )
 
     def start(self, name: str, command: Sequence[object]) -> None:
-        # Each leads a group of its own, so that the runs that it starts stop with it.
+        # Each child leads its own process group, so that the runs which it starts stop with it.
         self._by_name[name] = process = subprocess.Popen(
             list(map(str, command)),
             env=self._environment,

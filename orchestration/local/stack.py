@@ -4,16 +4,18 @@ import json
 import os
 import secrets
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 from orchestration.accounts.developer import developer_link
 from orchestration.common.errors import UsageError
 from orchestration.database.migrate import migrate
 from orchestration.local.children import Children
 from orchestration.local.databases import application_database
-from orchestration.local.demo import running_demo
 from orchestration.local.postgres import is_free
 from orchestration.local.running import only_one
 from orchestration.local.services import Addresses, Serve, running_services
@@ -36,6 +38,8 @@ def run_stack(
     with ExitStack() as stack:
         stack.enter_context(only_one(settings, at.ui))
         require_free(at, demo_port)
+        if demo_port and not find_spec("aiosmtpd"):
+            raise UsageError("the demo needs the extra `demo`; install dagster-upkeep[demo]")
         stop = stop_on_signals()
         say("Starting PostgreSQL and Dagster …")
         database = stack.enter_context(application_database(settings))
@@ -48,6 +52,8 @@ def run_stack(
         if token == _remembered_token(settings) or not settings.api_token:
             chosen["api_token"] = token
         if demo_port:
+            from orchestration.local.demo import running_demo
+
             chosen |= stack.enter_context(
                 running_demo(database, demo_port, api, token, settings.home)
             )
@@ -58,6 +64,9 @@ def run_stack(
             "UPKEEP_CONSOLE__URL": api,
         }
         children = stack.enter_context(running_services(settings, at, variables, serve, stop))
+        if demo_port and not stop.is_set():
+            say("Running the checks …")
+            _run_checks()
         if not stop.is_set():
             shown_token = (
                 f"log in with any name and the token: {token}"
@@ -74,6 +83,12 @@ def run_stack(
             say("" if settings.database_url else f"  Database    psql {database.url}\n")
         watch(children, stop)
         say("Stopping …")
+
+
+def _run_checks() -> None:
+    """So that the demo's first page has their results. The console also shows a failed run."""
+    command = [sys.executable, "-m", "orchestration", "run", "check_compliance", "--by", "the demo"]
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
 
 
 def stop_on_signals() -> threading.Event:

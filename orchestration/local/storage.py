@@ -9,7 +9,7 @@ from typing import Any
 from dagster import DagsterInstance
 from dagster_postgres import DagsterPostgresStorage
 
-from orchestration.audit.chain import Link
+from orchestration.audit.chain import ChainLink
 from orchestration.database import Database
 from orchestration.local.dagster_home import dagster_home
 from orchestration.local.databases import dagster_database_url
@@ -67,11 +67,13 @@ def dagster_instance(settings: Settings) -> DagsterInstance:
         _given.reset(token)
 
 
-def noted_heads(instance: DagsterInstance, everything: bool = True) -> list[Link]:
+def noted_heads(instance: DagsterInstance, everything: bool = True) -> list[ChainLink]:
     """The audit chain's heads, as all runs or the newest noted them in Dagster's own database."""
     if everything:
         return [
-            Link.parse(head) for _, heads in instance.get_run_tags([HEAD_TAG]) for head in heads
+            ChainLink.parse(head)
+            for _, heads in instance.get_run_tags([HEAD_TAG])
+            for head in heads
         ]
     runs = instance.get_runs(limit=_NEWEST_RUNS)
-    return [Link.parse(run.tags[HEAD_TAG]) for run in runs if HEAD_TAG in run.tags]
+    return [ChainLink.parse(run.tags[HEAD_TAG]) for run in runs if HEAD_TAG in run.tags]

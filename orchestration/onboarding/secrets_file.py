@@ -24,7 +24,7 @@ def fresh_secrets(*names: str) -> dict[str, str]:
 
 
 def missing_secrets(settings: Settings) -> dict[str, str]:
-    """One that is set is never replaced: pseudonyms and signatures depend on it."""
+    """A secret that is set is never replaced, since pseudonyms and signatures depend on it."""
     return fresh_secrets(*(name for name in _SECRETS if not getattr(settings, name)))
 
 

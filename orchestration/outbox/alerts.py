@@ -45,7 +45,7 @@ class Alert:
 
 @dataclass(frozen=True)
 class UnsentAlert:
-    """One that had no channel. Alerts hold ids and Upkeep's own words, so any role may read it."""
+    """An alert without a channel. It has only ids and Upkeep's words, so any role may read it."""
 
     subject: str
     summary: str

@@ -7,16 +7,15 @@ from typing import Literal
 
 from orchestration.audit.masking import KeyMask
 from orchestration.database import Queries, Query, Transaction
-from orchestration.database.queries import literal
+from orchestration.database.queries import compose, literal
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 TABLE = "upkeep.outbox"
 
-# One of mail, telegram, slack, ticket, customer and none, or `RECIPIENT` and a name.
+# One of mail, ticket, customer and none, a channel for alerts, or `RECIPIENT` and a name.
 Channel = str
 RECIPIENT = "recipient:"
-ALERT_CHANNELS = ("telegram", "slack")
 Lack = Literal["no_channel", "no_recipient"]
 HOW_TO_SET = {
     "mail": 'set UPKEEP_SMTP_URL and UPKEEP_MAIL_FROM, or outbox.mail = "table"',
@@ -72,8 +71,7 @@ def queue(tx: Transaction, messages: Sequence[Message]) -> None:
 
 def channels_that_are_set(settings: Settings) -> list[Channel]:
     given: dict[Channel, object] = {
-        "telegram": settings.telegram_token,
-        "slack": settings.slack_webhook_url,
+        **settings.alert_secrets,
         "ticket": settings.ticket_webhook_url,
         "customer": settings.customer_webhook_url,
         "mail": settings.smtp_url or settings.outbox.mail in ("table", "log"),
@@ -83,7 +81,7 @@ def channels_that_are_set(settings: Settings) -> list[Channel]:
 
 
 def alert_channels(settings: Settings) -> list[Channel]:
-    return [each for each in channels_that_are_set(settings) if each in ALERT_CHANNELS]
+    return [channel for channel, secret in settings.alert_secrets.items() if secret]
 
 
 def waiting_by_channel(tx: Transaction) -> dict[str, int]:
@@ -95,7 +93,10 @@ def conditions(settings: Settings) -> dict[str, Query]:
     channels = literal(channels_that_are_set(settings))
     needs_recipient = literal(settings.outbox.mail != "log")
     lack = SQL.lack.format(channels=channels, needs_recipient=needs_recipient)
-    return {"lack": lack, "is_alert": SQL.is_alert}
+    return {
+        "lack": lack,
+        "is_alert": compose("channel = ANY ({})", literal([*settings.alert_secrets, "none"])),
+    }
 
 
 def unsendable(tx: Transaction, settings: Settings) -> list[Unsendable]:
@@ -103,5 +104,5 @@ def unsendable(tx: Transaction, settings: Settings) -> list[Unsendable]:
 
 
 def failing_messages(settings: Settings) -> Query:
-    """Those that have failed, or that lack a channel or a recipient."""
+    """The messages that have failed, or that lack a channel or a recipient."""
     return SQL.failing.format(**conditions(settings))

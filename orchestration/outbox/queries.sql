@@ -23,9 +23,6 @@ SELECT channel, count(*) AS waiting FROM upkeep.outbox WHERE status = 'waiting' 
 CASE WHEN channel <> ALL ({channels}::text[]) THEN 'no_channel'
      WHEN channel = 'mail' AND recipient = '' AND {needs_recipient} THEN 'no_recipient' END
 
--- name: is_alert
-channel IN ('telegram', 'slack', 'none')
-
 -- name: unsendable
 SELECT channel, {lack} AS cause, count(*) FROM upkeep.outbox
 WHERE status = 'waiting' AND {lack} IS NOT NULL AND NOT {is_alert}

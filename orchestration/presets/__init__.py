@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from orchestration.audit.checks import Check
-from orchestration.data_map.entries import Entry, entry_of, merged
+from orchestration.data_map.entries import MapEntry, entry_of, merged
 from orchestration.presets import imports, lead_checks, leads
-from orchestration.retention.checks import progress_checks
-from orchestration.retention.own_rules import own_rule, own_rule_checks
+from orchestration.retention.checks import own_rule_checks, progress_checks
+from orchestration.retention.own_rules import own_rule
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
 
@@ -16,7 +16,7 @@ def all_rules(settings: Settings) -> dict[str, Rule]:
     return {rule.job: replace(rule, entries=entries) for rule in _declared(settings)}
 
 
-def map_entries(settings: Settings) -> tuple[Entry, ...]:
+def map_entries(settings: Settings) -> tuple[MapEntry, ...]:
     """The data map: what `[map]` says, and what the rules imply."""
     rules = _declared(settings)
     own = [*leads.map_entries(settings), *(entry_of(rule.change) for rule in rules)]

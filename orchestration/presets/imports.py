@@ -1,24 +1,30 @@
 """Import jobs are archived when their time has run out, and deleted later."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
-from orchestration.audit.checks import Check
+from orchestration.audit.checks import Check, CheckContext, Checks, Finding
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import personal_in_map
-from orchestration.database import Queries, Table
+from orchestration.database import Table
 from orchestration.database.queries import compose
 from orchestration.presets.mapped import assumed, could_remove_data, stamping, terms_of
-from orchestration.retention.checks import overdue_check, warning_check
+from orchestration.retention.checks import noted_rows, overdue_rows
 from orchestration.retention.rule import Rule, counting_event
 from orchestration.retention.times import times_of
 from orchestration.settings import Settings
 from orchestration.settings.durations import format_duration
 
-SQL = Queries(__file__, "imports.sql")
-
 
 def rules(settings: Settings) -> list[Rule]:
     return [_archive(settings), _purge(settings)]
+
+
+def checks(rules: Mapping[str, Rule]) -> list[Check]:
+    return [
+        *_archive_checks(rules["archive_import_jobs"]),
+        *_purge_checks(rules["purge_import_jobs"]),
+    ]
 
 
 def _archive(settings: Settings) -> Rule:
@@ -69,37 +75,53 @@ def _purge(settings: Settings) -> Rule:
     )
 
 
-def checks(rules: dict[str, Rule]) -> list[Check]:
-    archive, purge = rules["archive_import_jobs"], rules["purge_import_jobs"]
-    return [
-        overdue_check(
-            archive,
-            "no_archival_is_overdue",
-            "No completed import has been due for archival for longer than a night.",
-            SQL.archival_overdue,
-        ),
-        warning_check(
-            archive,
-            "every_completed_import_has_a_time_to_live",
-            "An import without ttl_expires_at is never archived.",
-            SQL.missing_time_to_live,
-        ),
-        warning_check(
-            archive,
-            "no_import_is_long_failed_or_stuck",
-            "Upkeep leaves failed and running imports alone, so old ones need a person.",
-            SQL.failed_or_stuck,
-        ),
-        overdue_check(
-            purge,
-            "no_purge_is_overdue",
-            "No archived import has been due for deletion for longer than a night.",
-            SQL.purge_overdue,
-        ),
-        warning_check(
-            purge,
-            "every_archived_import_has_an_archival_time",
-            "An import without archived_at is never purged.",
-            SQL.missing_archival_time,
-        ),
-    ]
+def _archive_checks(rule: Rule) -> Checks:
+    checks = Checks(rule.asset, rule.job)
+
+    @checks.error
+    def no_archival_is_overdue(context: CheckContext) -> Finding:
+        """No completed import has been due for archival for longer than a night."""
+        offenders = """
+            SELECT id FROM {rows} import
+            WHERE completed AND NOT archived AND ttl_expires_at < now() - %(nightly_slack)s"""
+        return overdue_rows(rule, context, offenders)
+
+    @checks.warning
+    def every_completed_import_has_a_time_to_live(context: CheckContext) -> Finding:
+        """An import without ttl_expires_at is never archived."""
+        offenders = """
+            SELECT id
+            FROM {rows} import WHERE completed AND NOT archived AND ttl_expires_at IS NULL"""
+        return noted_rows(rule, context, offenders)
+
+    @checks.warning
+    def no_import_is_long_failed_or_stuck(context: CheckContext) -> Finding:
+        """Upkeep leaves failed and running imports alone, so old ones need a person."""
+        offenders = """
+            SELECT id FROM {rows} import
+            WHERE (failed OR running)
+              AND coalesce(created_at, '-infinity') < now() - %(import_slack)s"""
+        return noted_rows(rule, context, offenders)
+
+    return checks
+
+
+def _purge_checks(rule: Rule) -> Checks:
+    checks = Checks(rule.asset, rule.job)
+
+    @checks.error
+    def no_purge_is_overdue(context: CheckContext) -> Finding:
+        """No archived import has been due for deletion for longer than a night."""
+        offenders = """
+            SELECT id FROM {rows} import
+            WHERE archived AND archived_at < now() - %(purge_after)s - %(nightly_slack)s"""
+        return overdue_rows(rule, context, offenders)
+
+    @checks.warning
+    def every_archived_import_has_an_archival_time(context: CheckContext) -> Finding:
+        """An import without archived_at is never purged."""
+        offenders = """
+            SELECT id FROM {rows} import WHERE archived AND archived_at IS NULL"""
+        return noted_rows(rule, context, offenders)
+
+    return checks

@@ -9,7 +9,7 @@ from typing import Any
 from orchestration.audit.events import Event
 from orchestration.common.wording import counted
 from orchestration.data_map.changes import Change
-from orchestration.data_map.entries import Entry, entry_of, personal_in_map
+from orchestration.data_map.entries import MapEntry, entry_of, personal_in_map
 from orchestration.data_map.fields import AnyTreatment
 from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.database import Queries, Query, Table, Transaction
@@ -39,7 +39,7 @@ def rules(settings: Settings) -> list[Rule]:
     return [_warn(settings), _expire(settings), _pseudonymize(settings)]
 
 
-def map_entries(settings: Settings) -> list[Entry]:
+def map_entries(settings: Settings) -> list[MapEntry]:
     """A lead is a person, and an erasure leaves it as if pseudonymized, with its related rows."""
     rule = _pseudonymize(settings)
     change = rule.change
@@ -87,7 +87,7 @@ def prune_warnings(tx: Transaction, settings: Settings) -> int:
     return tx.run(SQL.prune_warnings.format(leads=leads.view()))
 
 
-def _part_of_lead(change: Change) -> Entry:
+def _part_of_lead(change: Change) -> MapEntry:
     """A row with an address of its own, such as a contact, is a person of its own."""
     entry = entry_of(change)
     mails = tuple(
@@ -175,7 +175,6 @@ def _pseudonymize(settings: Settings) -> Rule:
         ),
         related=Change.related(leads, mapping.related),
         destroys=True,
-        completes_erasures=True,
         events=counting_event("LeadsPseudonymized", "leadCount", "processedAt"),
         terms={
             "columns": sorted(personal),

@@ -40,7 +40,7 @@ def _is_bookkeeping(column: str, value: str) -> bool:
 
 
 def assumed(settings: Settings, table: str, *meanings: str) -> dict[str, str]:
-    """Those of these meanings that the settings do not state, with the column that each reads."""
+    """The meanings that the settings do not state, with the column that each reads."""
     stated = getattr(settings.tables, table).meanings
     return {name: REFERENCE[table].meanings[name][0] for name in meanings if name not in stated}
 

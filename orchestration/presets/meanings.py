@@ -21,7 +21,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True)
-class Meaning:
+class AssumedMeaning:
     name: str
     sql: str
     rows: int
@@ -34,13 +34,13 @@ class Meaning:
         return f"{self.name} means {self.sql}, which holds for {matches}.{rivals}"
 
 
-def meanings_of(tx: Transaction, table: Table, reference: str) -> Iterator[Meaning]:
+def meanings_of(tx: Transaction, table: Table, reference: str) -> Iterator[AssumedMeaning]:
     for name, test in table.meanings.items():
         count = "SELECT count(*) FILTER (WHERE {}), count(*) FROM {}"
         [(rows, total)] = tx.tuples(compose(count, test, table.sql))
         sql = table.meaning_as_text(name)
         source = REFERENCE[reference].meanings[name][0]
-        yield Meaning(name, sql, rows, total, list(_rivals(tx, table, name, sql, source)))
+        yield AssumedMeaning(name, sql, rows, total, list(_rivals(tx, table, name, sql, source)))
 
 
 def _rivals(tx: Transaction, table: Table, meaning: str, sql: str, source: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from orchestration.audit.actions import Action
 from orchestration.common.errors import ConflictError, ServiceError, UsageError
 from orchestration.database import Transaction
 from orchestration.privacy import decisions, register
-from orchestration.privacy.access_rows import OpenQuestionError, Selection, find_rows
+from orchestration.privacy.access_rows import AccessScope, OpenQuestionError, find_rows
 from orchestration.privacy.other_identifier import require_same_person
 from orchestration.privacy.progress import Progress
 from orchestration.privacy.receipts import (
@@ -27,7 +27,7 @@ _REVIEWED_ROWS, _REVIEWED_CHARACTERS = 100, 500
 
 
 @dataclass(frozen=True)
-class Order:
+class AccessOrder:
     """What the officer has said, beside which rows are meant."""
 
     letters: Letters
@@ -46,7 +46,7 @@ class Review:
 
 
 def hand_over(
-    scope: Scope, selection: Selection, order: Order, file: IO[bytes], progress: Progress
+    scope: Scope, selection: AccessScope, order: AccessOrder, file: IO[bytes], progress: Progress
 ) -> Request:
     request = _entered(scope, selection, order)
     with ExitStack() as stack:
@@ -72,7 +72,7 @@ def hand_over(
     return request if order.is_draft else _register(scope, request.id, selection, order, receipt)
 
 
-def review(scope: Scope, selection: Selection) -> list[Review]:
+def review(scope: Scope, selection: AccessScope) -> list[Review]:
     with ExitStack() as stack:
         try:
             sections = find_rows(scope, selection, stack).collector.contents.sections
@@ -104,7 +104,7 @@ def _worded_disk_errors() -> Iterator[None]:
         ) from None
 
 
-def _entered(scope: Scope, selection: Selection, order: Order) -> Request:
+def _entered(scope: Scope, selection: AccessScope, order: AccessOrder) -> Request:
     """As it will be. Nothing is stored yet, since a slip in the order must leave no request."""
     if bool(selection.withhold) != bool(order.reason.strip()):
         raise UsageError("give both the rows to withhold and the reason for that, or neither")
@@ -114,7 +114,7 @@ def _entered(scope: Scope, selection: Selection, order: Order) -> Request:
 
 
 def _enter(
-    tx: Transaction, scope: Scope, selection: Selection, order: Order, origin: Origin
+    tx: Transaction, scope: Scope, selection: AccessScope, order: AccessOrder, origin: Origin
 ) -> Request:
     request = register.enter(tx, scope, "access", selection.wanted, origin)
     decisions.require_nobody_named(tx, scope, request, order.reason)
@@ -126,7 +126,7 @@ def _enter(
 
 
 def _register(
-    scope: Scope, key: UUID, selection: Selection, order: Order, receipt: Receipt
+    scope: Scope, key: UUID, selection: AccessScope, order: AccessOrder, receipt: Receipt
 ) -> Request:
     state, actor = receipt.state(searched=True), scope.actor
     with scope.database.transaction() as tx:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from orchestration.audit.masking import in_order
 from orchestration.common.wording import listed
-from orchestration.data_map.archives.record import PATIENT, Archives
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord
 from orchestration.data_map.walk import Rows, add_rows, everything_of
 from orchestration.database.giving_way import patiently
 from orchestration.privacy.archived import ArchivedCopy, read_archives
@@ -48,7 +48,7 @@ Undecided = Literal["ask", "include", "omit"]
 
 
 @dataclass(frozen=True)
-class Selection:
+class AccessScope:
     wanted: Identifier
     only: Sequence[str] = ()
     undecided: Undecided = "ask"
@@ -74,12 +74,12 @@ def find_candidates(scope: Scope, wanted: Identifier) -> list[Line]:
     """The rows to choose from, if the identifier may be that of several people."""
     traces = Traces(scope.settings, Matcher.for_looking_up(scope.settings, wanted))
     with scope.database.transaction(read_only=True) as tx:
-        archives = Archives(tx, map_for_request(tx, scope), scope.archives)
-        return _sorted(archives, traces, Selection(wanted)).candidates
+        archives = ArchiveRecord(tx, map_for_request(tx, scope), scope.archives)
+        return _sorted(archives, traces, AccessScope(wanted)).candidates
 
 
-def find_rows(scope: Scope, selection: Selection, stack: ExitStack) -> Found:
-    """Including a row on a guess would leak it, and omitting it would withhold it."""
+def find_rows(scope: Scope, selection: AccessScope, stack: ExitStack) -> Found:
+    """No row is decided on a guess: including it could leak, and omitting it could withhold."""
     require_current_map(scope.settings)
     matcher = Matcher.for_looking_up(scope.settings, selection.wanted)
     traces = Traces(scope.settings, matcher, erases=False)
@@ -101,7 +101,7 @@ def find_rows(scope: Scope, selection: Selection, stack: ExitStack) -> Found:
     return found
 
 
-def _find(scope: Scope, selection: Selection, traces: Traces, stack: ExitStack) -> Found:
+def _find(scope: Scope, selection: AccessScope, traces: Traces, stack: ExitStack) -> Found:
     request, settings = traces.matcher.erasures[0].id, scope.settings
     collector = Collector(settings, Contents(stack), Withholding(settings, selection.withhold))
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
@@ -115,7 +115,7 @@ def _find(scope: Scope, selection: Selection, traces: Traces, stack: ExitStack) 
                 for n in lines_of(tx, scope.settings, e, rows.get(k, ()), note)
             ]
 
-        archives = Archives(tx, data_map, scope.archives)
+        archives = ArchiveRecord(tx, data_map, scope.archives)
         choice = _sorted(archives, traces, selection)
         if choice.question:
             refused = lines(as_rows(choice.in_question), choice.question)
@@ -166,7 +166,7 @@ def _add_archives(found: Found) -> None:
         add_to_receipt(receipt, None, place, keys)
 
 
-def _sorted(archives: Archives, traces: Traces, selection: Selection) -> Sorted:
+def _sorted(archives: ArchiveRecord, traces: Traces, selection: AccessScope) -> Sorted:
     tx, data_map = archives.tx, archives.data_map
     require_known_kind(data_map, selection.wanted.kind)
     request = traces.matcher.erasures[0].id

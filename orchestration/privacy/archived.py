@@ -13,7 +13,12 @@ from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.archives.record import PATIENT, Archives, has_folders, lock_archives
+from orchestration.data_map.archives.record import (
+    PATIENT,
+    ArchiveRecord,
+    has_folders,
+    lock_archives,
+)
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.data_map import DataMap
@@ -73,7 +78,7 @@ def read_archives(
 
     copy, seen, troubles = ArchivedCopy(), Counter[bytes](), patiently(stock_troubles)
     with scope.database.transaction(read_only=True, **PATIENT) as tx:
-        reader = Reader(Archives(tx, data_map, scope.archives), troubles, recorded_only=True)
+        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), troubles, recorded_only=True)
         claimant = Claimant(reader, traces)
 
         def collect(file: OpenFile) -> None:
@@ -101,7 +106,7 @@ def read_archives(
 
 
 def archived_rows_with_masked_key(
-    archives: Archives, settings: Settings, masked: str
+    archives: ArchiveRecord, settings: Settings, masked: str
 ) -> list[Match]:
     reader, found = Reader(archives, {}, recorded_only=True), list[Match]()
 
@@ -127,7 +132,7 @@ def erase_in_archives(
 
     def learn(tx: Transaction) -> Reader:
         troubles = _take_stock(tx, scope, data_map, sweep=not preview)
-        reader = Reader(Archives(tx, data_map, scope.archives), troubles)
+        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), troubles)
         Claimant(reader, traces).learn()
         traces.store(tx)
         if sought and not preview and (tables := _leading_outside(reader.archives, scope)):
@@ -158,7 +163,7 @@ def erase_in_archives(
             return erase(first)
     with scope.database.transaction_that_keeps_locks(**PATIENT) as tx:
         lock_archives(tx)
-        reader = Reader(Archives(tx, data_map, scope.archives), {})
+        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), {})
         reader.causes = first.causes
         return erase(reader)
 
@@ -208,7 +213,7 @@ class ErasureGuard:
         return refusals
 
 
-def _leading_outside(archives: Archives, scope: Scope) -> set[str]:
+def _leading_outside(archives: ArchiveRecord, scope: Scope) -> set[str]:
     """The archived tables whose rows name files, or have values for a recipient."""
     sending = recipients.sending_tables(scope.settings, archives.data_map)
     views = (view for table in archives.tables for view in table.views)
@@ -233,7 +238,7 @@ def _note_outside(
 
 def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool) -> dict[str, str]:
     lock_archives(tx)
-    return take_stock(Archives(tx, data_map, scope.archives), sweep=sweep)
+    return take_stock(ArchiveRecord(tx, data_map, scope.archives), sweep=sweep)
 
 
 def _is_applied(request: Request) -> bool:

@@ -1,11 +1,11 @@
 """Puts on a receipt what a request did and found in the archives."""
 
-from orchestration.data_map.entries import Entry
-from orchestration.privacy.file_eraser import Outcome, Place
+from orchestration.data_map.entries import MapEntry
+from orchestration.privacy.file_eraser import ArchivedOutcome, Place
 from orchestration.privacy.receipts import ARCHIVED, Line, Receipt
 from orchestration.privacy.verdict.leftovers import POINTS, REFERS, SHARED, UNCLASSED, must_say_so
 
-_NOTES: dict[Outcome, str] = {
+_NOTES: dict[ArchivedOutcome, str] = {
     "erased": "in the archive",
     "kept": "in the archive",
     "shared": "somebody else's too, and left as it is",
@@ -20,8 +20,7 @@ _NOTES: dict[Outcome, str] = {
 _PARTS = ("erased", "kept", "shared", "held", "undecided", "referring")
 
 
-def add_to_receipt(receipt: Receipt, entry: Entry | None, place: Place, keys: set[str]) -> bool:
-    """Return whether the request has not reached these rows."""
+def add_to_receipt(receipt: Receipt, entry: MapEntry | None, place: Place, keys: set[str]) -> None:
     outcome, table = place.outcome, place.table + ARCHIVED
     if outcome == "shared" and entry and must_say_so(entry) and entry.has_data:
         receipt.not_reached.append(Line.of_shown(table, keys, SHARED))
@@ -29,4 +28,3 @@ def add_to_receipt(receipt: Receipt, entry: Entry | None, place: Place, keys: se
     name = place.table if outcome in ("erased", "kept") else table
     if (line := Line.of_shown(name, keys, _NOTES[outcome], place.column)) not in lines:
         lines.append(line)
-    return lines is receipt.not_reached

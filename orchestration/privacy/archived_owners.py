@@ -8,7 +8,7 @@ from uuid import UUID
 
 from orchestration.data_map.archives.outliving import outliving_links, owners_values
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.links import Link
 from orchestration.data_map.walk import Walk
 from orchestration.database import Queries
@@ -32,7 +32,7 @@ class _Holder:
 class ArchivedOwners:
     """An archived order still leads to its live address, and still has a share in it."""
 
-    def __init__(self, archives: Archives, traces: Traces, request: UUID) -> None:
+    def __init__(self, archives: ArchiveRecord, traces: Traces, request: UUID) -> None:
         self._archives, self._tx, self._map = archives, archives.tx, archives.data_map
         self._traces, self._request = traces, request
         self.links = [k for k in outliving_links(archives) if k.owner in self._map.of_people]
@@ -95,7 +95,7 @@ class ArchivedOwners:
                 holders[value].add(_Holder(FOR_EVER, value in live.link_values[link]))
 
     def _members_of_others(self, link: Link) -> set[str]:
-        """Those that may not be the person's alone."""
+        """The rows that may not be the person's alone."""
         holders = self._holders[link]
         entry, end = self._map.entries[link.member], link.member_key
         # An owned row is everybody's who has pointed at it, whatever its age.

@@ -8,7 +8,7 @@ from uuid import UUID
 from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.reading import OpenFile
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.links import Link
 from orchestration.privacy.search import requests_named_in, without_mentions
 from orchestration.privacy.traces import Traces, references
@@ -17,7 +17,7 @@ from orchestration.settings.tables import Constant
 
 
 def references_in(
-    archives: Archives, traces: Traces, file: OpenFile
+    archives: ArchiveRecord, traces: Traces, file: OpenFile
 ) -> Iterator[tuple[UUID, int, Link]]:
     """Each as its request, the row's place in the file, and the edge that leads to the person."""
     for edge in (e for e in references(archives.data_map) if e.member == file.table.label):

@@ -23,7 +23,7 @@ def archived_mask(tx: Transaction, settings: Settings, table: ArchivedTable) -> 
 
 
 def after_erasure(table: ArchivedTable, mask: KeyMask, row: ArchivedRow) -> ArchivedRow | None:
-    """None if the row goes. Applied to its own result, it changes nothing."""
+    """The row after an erasure, or None if the row goes. A second erasure changes nothing."""
     if table.entry.on_erasure != "scrub":
         return row if table.entry.on_erasure == "keep" else None
     new, key = dict(row), str(row[KEY])

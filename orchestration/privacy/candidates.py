@@ -8,7 +8,7 @@ from orchestration.audit.masking import spellings
 from orchestration.common.errors import UsageError
 from orchestration.common.wording import listed
 from orchestration.data_map.archives.reading import Reader
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.names import NameReader
 from orchestration.data_map.walk import Row, below, by_label, people_behind
@@ -22,9 +22,9 @@ from orchestration.privacy.other_people import OtherPeople
 from orchestration.privacy.people import Match, as_rows
 from orchestration.privacy.receipts import MOST_KEYS, Line, lines_of
 from orchestration.privacy.traces import (
+    CandidateChoice,
     Signature,
     Traces,
-    Verdict,
     differing_kinds,
     may_be_a_household,
 )
@@ -63,7 +63,11 @@ class Candidates:
         self._of_several = set[Row]()  # rows that have somebody else's identifier too
 
     def choose(
-        self, archives: Archives, wanted: Identifier, matches: Sequence[Match], only: Sequence[str]
+        self,
+        archives: ArchiveRecord,
+        wanted: Identifier,
+        matches: Sequence[Match],
+        only: Sequence[str],
     ) -> None:
         """For a new request."""
         traces, request, rows = self._traces, self._request, _rows(matches)
@@ -123,7 +127,7 @@ class Candidates:
             earlier.says(e.id, "set aside", earlier.of_row(r)) for e in erasures for r in rows
         )
 
-    def _differ_from(self, archives: Archives, matches: Sequence[Match]) -> bool:
+    def _differ_from(self, archives: ArchiveRecord, matches: Sequence[Match]) -> bool:
         """The person may be the one who is archived, and the live row somebody else's."""
         if archives.tables:
             self._signatures(matches)
@@ -141,7 +145,7 @@ class Candidates:
             for label, keys in by_label({*signatures} - following).items()
         )
 
-    def _says(self, verdict: Verdict, match: Match) -> bool:
+    def _says(self, verdict: CandidateChoice, match: Match) -> bool:
         return self._traces.says(
             self._request, verdict, self._traces.of_row((match.table, match.key))
         )
@@ -161,7 +165,7 @@ class Candidates:
         return found
 
     def _going_with(self, signatures: dict[Row, Signature]) -> dict[Row, list[Row]]:
-        """By row, those that are linked to it and agree with it, such as a customer's orders."""
+        """For each row, the linked rows whose identifiers agree, such as a customer's orders."""
         found: dict[Row, list[Row]] = {}
         for label in {label for label, _ in signatures}:
             keys = [key for each, key in signatures if each == label]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from orchestration.audit.masking import spellings
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.walk import Rows, Walk
-from orchestration.privacy.erasing import Result
+from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.file_eraser import Place
 from orchestration.privacy.fingerprints import Erasure
 from orchestration.privacy.receipts import Receipt
@@ -21,7 +21,7 @@ class Case:
     erasure: Erasure
     request: Request  # as it was before
     receipt: Receipt
-    result: Result
+    result: ErasedRows
     newer: Rows  # which the person gave after the request, or may have
     blanked: Rows  # Upkeep's own copies
     unread: list[str]  # why some archived files could not lead to further live rows
@@ -32,7 +32,9 @@ class Case:
     def as_request(self, *, searched: bool) -> Request:
         return self.request.in_state(self.receipt.state(searched=searched), self.receipt)
 
-    def accounts_for(self, scope: Scope, entry: Entry, mention: Mention, *, preview: bool) -> bool:
+    def accounts_for(
+        self, scope: Scope, entry: MapEntry, mention: Mention, *, preview: bool
+    ) -> bool:
         """Whether the receipt names this row already, or it is no copy of what was to be erased."""
         label, key, result = entry.label, mention.key, self.result
         if key in self.newer.get(label, ()) or key in result.held.get(label, ()):

@@ -19,7 +19,7 @@ from orchestration.data_map.links import Link
 from orchestration.data_map.names import NameReader, Names
 from orchestration.data_map.pseudonyms import ERASED
 from orchestration.database.keys import Key
-from orchestration.privacy.fingerprints import Period
+from orchestration.privacy.fingerprints import Validity
 from orchestration.privacy.other_people import OtherPeople
 from orchestration.privacy.traces import (
     Traces,
@@ -94,7 +94,7 @@ class Claimant:
         return claims
 
     def by_owners(self, file: OpenFile, text: str | None) -> Claims | None:
-        """None if the row does not say whose it is. It never says so for its further people."""
+        """None if the row names no owner. No row names the owners of its further people."""
         owners = [] if file.table.entry.person else self._owners_in(file, text)
         each = [self._on(owner, file.written_at) for owner in owners]
         return self._jointly(file.table, each) if owners else None
@@ -253,7 +253,7 @@ class Claimant:
                 claims[request] = max(by_age)
         return claims
 
-    def _by_age(self, owner: Owner, time: datetime, period: Period) -> Claim | None:
+    def _by_age(self, owner: Owner, time: datetime, period: Validity) -> Claim | None:
         """The owner had the key of one of the person's rows, and nothing else in common with it."""
         is_old_enough = period.since is not None and period.since <= time
         if self._traces.was_deleted(owner.rows, time, period.until):

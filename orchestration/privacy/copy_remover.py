@@ -5,7 +5,7 @@ from functools import cache, partial
 from orchestration.audit import record
 from orchestration.audit.masking import KeyMask, in_order, spellings
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.executor import Executor
 from orchestration.data_map.holds.protection import HeldRowError, LostHoldError, Protection
 from orchestration.data_map.key_masks import mask_of
@@ -31,9 +31,8 @@ class CopyRemover:
         self._tx, self._scope, self._map, self._sought = tx, scope, data_map, sought
         self._case, self._receipt = case, case.receipt
         self._protection = Protection(tx, scope.entries)
-        self.blanked = 0
 
-    def remove(self, entry: Entry, column: str, copies: Copies) -> set[str]:
+    def remove(self, entry: MapEntry, column: str, copies: Copies) -> set[str]:
         """Return the keys of the rows that still name the person."""
         tx, label, hits = self._tx, entry.label, copies.places[entry.label, column]
         keys, mask = {*hits}, mask_of(tx, self._scope.settings, entry.table)
@@ -70,9 +69,9 @@ class CopyRemover:
         held = own_copies.copies_of_held_rows(tx, mask.table, ids, held_in)
         if held and (line := Line.of(mask, held, "a copy of a held row")) not in receipt.held:
             receipt.held.append(line)
-        count = own_copies.blank_copies(tx, self._scope.actor, {mask.table: ids - held})
-        self.blanked += count
-        receipt.own_copies += count
+        receipt.own_copies += own_copies.blank_copies(
+            tx, self._scope.actor, {mask.table: ids - held}
+        )
 
     def _scrub(self, texts: Mentions, mask: KeyMask, keys: set[str]) -> set[str]:
         """Return the keys of the rows that wait for a hold."""

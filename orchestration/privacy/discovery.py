@@ -99,7 +99,7 @@ def examine(tx: Transaction, region: str, classed: Mapping[str, Collection[str]]
 
 
 def is_among(name: str, fields: Collection[str]) -> bool:
-    """Also if it is a part of one of them, or a JSON list of which one of them is a part."""
+    """Also true for a part of one of the fields, and for a JSON list that contains such a field."""
     return any(
         f"{name}->".startswith(f"{each}->") or ("->" in name and each.startswith(f"{name}->"))
         for each in fields
@@ -147,7 +147,7 @@ def by_name(
 ) -> Guess | None:
     last = name.rpartition("->")[2]
     for detector in DETECTORS:
-        # An order's `name` is not its customer's, but its note or its street may well be.
+        # An order's `name` is not the customer's, but an order's note or street may be personal.
         among_people = of_people or (belongs and detector.kind != "name")
         fits = column is None or (column.category in detector.categories and not column.is_json)
         if fits and detector.knows(last, among_people=among_people):

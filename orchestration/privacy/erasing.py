@@ -24,7 +24,7 @@ from orchestration.privacy.person import Person
 
 
 @dataclass
-class Result:
+class ErasedRows:
     """`starts` are the rows with the identifier that no other such row leads to."""
 
     starts: Rows = field(default_factory=lambda: defaultdict(set))
@@ -82,7 +82,7 @@ class Eraser:
         matches: Mapping[str, set[str]],
         known: Walk,
         before: Callable[[Walk], None],
-    ) -> Result:
+    ) -> ErasedRows:
         """`known` is what archives and earlier passes lead to.
 
         `before` gets the rows that are about to be erased, while they are still whole.
@@ -90,7 +90,7 @@ class Eraser:
         self._lock(matches)
         confirmed = person.confirm(matches)
         if refusal := person.refusal(whole := person.walk(confirmed, known)):
-            return Result(starts=confirmed, walk=whole, refusal=refusal)
+            return ErasedRows(starts=confirmed, walk=whole, refusal=refusal)
         result = self._sort_out_held(person, confirmed)
         further = person.walk({}, known).rows
         if is_protected := self._is_protected(further):
@@ -112,9 +112,9 @@ class Eraser:
         result.lost_hold = self._lost_hold
         return result
 
-    def _sort_out_held(self, person: Person, matches: Rows) -> Result:
+    def _sort_out_held(self, person: Person, matches: Rows) -> ErasedRows:
         """A row waits while any part of it is held, or later nothing would lead to that part."""
-        result, covered = Result(), defaultdict[str, set[str]](set)
+        result, covered = ErasedRows(), defaultdict[str, set[str]](set)
         for label in self._map.entries:
             pending = [keys] if (keys := matches[label] - covered[label]) else []
             for keys in pending:
@@ -138,7 +138,7 @@ class Eraser:
         return any(self._protection.keys_in(self._tx, t) & rows[k] for k, t in changed.items())
 
     def _erase_free_rows(
-        self, person: Person, result: Result, known: Walk, before: Callable[[Walk], None]
+        self, person: Person, result: ErasedRows, known: Walk, before: Callable[[Walk], None]
     ) -> None:
         # Walked again under the locks, since a row may have changed hands meanwhile.
         self._lock(person.walk(result.starts, known).rows)

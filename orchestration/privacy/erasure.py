@@ -158,7 +158,7 @@ def _decide(
 
 
 def _new(tx: Transaction, scope: Scope, identifier: Identifier, request: Request) -> Erasure:
-    """Its time is now, however long the request has waited: all rows up to now are meant."""
+    """The erasure is dated now, however long the request has waited, to cover all rows so far."""
     if request.state == "refused":
         raise ConflictError(f"{request.reference} was begun with another identifier or choice")
     erasure = new_erasure(scope.settings, identifier, request.requested_by, tx.now())

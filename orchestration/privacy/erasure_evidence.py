@@ -1,6 +1,5 @@
 """Writes down what became of a person's live rows: on the receipt, and in the audit trail."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
@@ -8,12 +7,12 @@ from orchestration.audit import record
 from orchestration.audit.actions import Action
 from orchestration.audit.events import Event, publish
 from orchestration.audit.masking import in_order
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.walk import Rows, by_label
 from orchestration.database import Transaction
 from orchestration.privacy.candidates import SET_ASIDE
-from orchestration.privacy.erasing import Result
+from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.receipts import Line, Receipt, lines_of, reference, refusal_of
 from orchestration.privacy.scope import Scope
 
@@ -21,15 +20,15 @@ from orchestration.privacy.scope import Scope
 def fill_in_receipt(
     tx: Transaction,
     scope: Scope,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, MapEntry],
     receipt: Receipt,
-    result: Result,
+    result: ErasedRows,
     undecided: Rows,
     set_aside: Rows,
 ) -> None:
     walk = result.walk
 
-    def lines(rows: Mapping[str, set[str]], note: Callable[[Entry], str | None]) -> list[Line]:
+    def lines(rows: Mapping[str, set[str]], note: Callable[[MapEntry], str | None]) -> list[Line]:
         return [
             line
             for label, entry in entries.items()
@@ -72,9 +71,12 @@ def fill_in_receipt(
 
 
 def put_on_record(
-    tx: Transaction, scope: Scope, entries: Mapping[str, Entry], request: UUID, result: Result
-) -> dict[str, list[str]]:
-    """Return the keys as the records show them, by action."""
+    tx: Transaction,
+    scope: Scope,
+    entries: Mapping[str, MapEntry],
+    request: UUID,
+    result: ErasedRows,
+) -> None:
     done = {} if result.refusal else result.walk.rows
     along = {k: done[k] - result.starts.get(k, set()) for k in done if _what_was_done(entries[k])}
     cleared = by_label((link.member, key) for link, keys in result.cleared.items() for key in keys)
@@ -87,18 +89,15 @@ def put_on_record(
         "erased_along": along,
         "reference_cleared": cleared,
     }
-    named = defaultdict[str, list[str]](list)
     for action, rows in by_action.items():
         for label, keys in rows.items():
             if keys:
                 mask = mask_of(tx, scope.settings, entries[label].table)
-                named[action] += mask.in_order(keys)
                 details = {"erasures": [request]}
                 record(tx, scope.actor, action, table=mask, keys=in_order(keys), details=details)
-    return named
 
 
-def announce(tx: Transaction, request: UUID, result: Result) -> None:
+def announce(tx: Transaction, request: UUID, result: ErasedRows) -> None:
     """The event has neither the identifier nor a key."""
     if not result.refusal and any(result.sizes.values()):
         facts = {"reference": reference(request), "rows": result.sizes, "erasedAt": tx.now()}
@@ -112,7 +111,7 @@ def _add_new(lines: list[Line], more: list[Line]) -> None:
     lines += [line for line in more if line not in known]
 
 
-def _what_was_done(entry: Entry) -> str | None:
+def _what_was_done(entry: MapEntry) -> str | None:
     if entry.on_erasure == "delete":
         return "deleted"
     fields = dict.fromkeys([*entry.identifier_fields, *entry.personal])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord, lock_archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds.protection import Protection
@@ -23,7 +23,7 @@ from orchestration.privacy import (
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
 from orchestration.privacy.cases import Case
-from orchestration.privacy.erasing import Eraser, Result
+from orchestration.privacy.erasing import ErasedRows, Eraser
 from orchestration.privacy.erasure_evidence import announce, fill_in_receipt, put_on_record
 from orchestration.privacy.fingerprints import Erasure, Matcher
 from orchestration.privacy.held_people import extend_holds
@@ -91,7 +91,9 @@ class ErasurePass:
     ) -> None:
         """The choice is stored with the request, so that a retry and a replay keep to it."""
         candidates = Candidates(tx, self._map, self._traces, erasure.id)
-        candidates.choose(Archives(tx, self._map, self._scope.archives), identifier, matches, only)
+        candidates.choose(
+            ArchiveRecord(tx, self._map, self._scope.archives), identifier, matches, only
+        )
         candidates.sort(matches)
 
     def note_contents(self, tx: Transaction, erasure: Erasure, matches: Sequence[Match]) -> None:
@@ -119,12 +121,11 @@ class ErasurePass:
         report.requests = [case.as_request(searched=False) for case in cases]
         # A refused erasure changes nothing, not even a copy.
         erased = [case for case in cases if not case.result.refusal]
-        search = StraySearch(scope, self._map, self._traces, erased, preview=self._preview)
         if erased:
             progress.erased(report)
-            search.run(progress.searching)
-        report.copies += search.copies
-        report.not_reached, report.not_searched = search.not_reached, search.not_searched
+            StraySearch(scope, self._map, self._traces, erased, preview=self._preview).run(
+                progress.searching
+            )
         report.requests = [case.as_request(searched=True) for case in cases]
         return report if self._preview else settling.finished(scope, report)
 
@@ -160,9 +161,9 @@ class ErasurePass:
             lock_archives(tx)
             tx.lock(HOLDS, shared=True)
             self.note_identifier(tx, erasure)
-            archives, now = Archives(tx, self._map, scope.archives), tx.value(SQL.clock)
+            archives, now = ArchiveRecord(tx, self._map, scope.archives), tx.value(SQL.clock)
             request = self.previewed or erasure_records.locked_erasure(tx, erasure.id)
-            receipt, to_send = request.receipt.model_copy(deep=True), recipients.Values()
+            receipt, to_send = request.receipt.model_copy(deep=True), recipients.ValuesToSend()
             due, left, choice = self._sort(tx, erasure, receipt, matches)
             self.note_contents(tx, erasure, due)
             set_aside = as_rows(choice.set_aside)
@@ -178,7 +179,7 @@ class ErasurePass:
 
             further, written = Walk(), dict[str, bool]()
             if choice.question:
-                result = Result(starts=as_rows(choice.in_question), refusal=choice.question)
+                result = ErasedRows(starts=as_rows(choice.in_question), refusal=choice.question)
             else:
                 if owners.links:  # the archives are read before any row is locked
                     live = person.walk(person.confirm(as_rows(due)))
@@ -202,9 +203,7 @@ class ErasurePass:
             }
             self._report.reached_by_triggers = [] if result.refusal else sorted(reached)
             copies = own_copies.copies_about(tx, scope.settings, changed)
-            blanked = own_copies.blank_copies(tx, scope.actor, copies)
-            self._report.copies += blanked
-            receipt.own_copies += blanked
+            receipt.own_copies += own_copies.blank_copies(tx, scope.actor, copies)
             receipt.candidates = choice.candidates
             undecided = as_rows(left.undecided)
             fill_in_receipt(tx, scope, self._map.entries, receipt, result, undecided, set_aside)
@@ -217,10 +216,7 @@ class ErasurePass:
             settling.add_outside(tx, scope, erasure.id, receipt)
             request = erasure_records.store_receipt(tx, request, receipt, searched=False)
             announce(tx, erasure.id, result)
-            named = put_on_record(tx, scope, self._map.entries, erasure.id, result)
-            self._report.erased += named["erased"]
-            self._report.held += named["erasure_waits"]
-            self._report.refused |= dict.fromkeys(named["erasure_refused"], result.refusal or "")
+            put_on_record(tx, scope, self._map.entries, erasure.id, result)
             newer = everything_of(
                 tx, self._map, as_rows([*left.new, *left.undecided, *choice.set_aside])
             )

@@ -20,14 +20,14 @@ SQL = Queries(__file__)
 
 
 def register_erasures(tx: Transaction, erasures: Sequence[Erasure]) -> None:
-    """One that is known already only gains the fingerprints that it lacks."""
+    """An erasure that is already known only gains the fingerprints that it lacks."""
     rows = json.dumps([each.model_dump(mode="json") | {"hints": each.hints} for each in erasures])
     tx.run(SQL.open_requests, erasures=rows)
     tx.run(SQL.register_erasures, erasures=rows)
 
 
 def list_erasures(tx: Transaction, *, completed_too: bool) -> list[Erasure]:
-    """One that waits only for files and recipients is complete as far as the rows go."""
+    """An erasure that waits only for files and recipients counts as complete here."""
     return tx.fetch(Erasure, SQL.erasures, all=completed_too)
 
 
@@ -58,7 +58,7 @@ def call_off(tx: Transaction, request: UUID) -> None:
 
 
 def reopen_erasures(tx: Transaction, actor: Actor, since: datetime) -> list[str]:
-    """Those that were completed since then, without some files that are now back."""
+    """Reopen the erasures that were completed since then, without files that are now back."""
     if reopened := tx.column(SQL.reopen_since, since=since):
         record(tx, actor, "erasure_reopened", details={"erasures": reopened})
     return reopened

@@ -8,7 +8,7 @@ from pydantic import FailFast
 from orchestration.database import Transaction
 from orchestration.privacy import erasure_records, register
 from orchestration.privacy.receipts import State
-from orchestration.privacy.register import NOT_BEGUN, SQL, Entry, Request, StepKind
+from orchestration.privacy.register import NOT_BEGUN, SQL, RegisterEntry, Request, StepKind
 
 _STATE_AFTER: dict[StepKind, State] = {
     "proposed": "proposed",
@@ -19,7 +19,7 @@ _STATE_AFTER: dict[StepKind, State] = {
 }
 
 
-class ExportedRequest(Entry):
+class ExportedRequest(RegisterEntry):
     fingerprints: Annotated[tuple[str, ...], FailFast()] = ()
 
     @property
@@ -49,7 +49,7 @@ def restore_requests(tx: Transaction, given: Iterable[ExportedRequest]) -> None:
         if each.id in known and not each.knows_more_than(known[each.id]):
             continue
         merged = each.with_steps_of(known.get(each.id, each))
-        facts = {name: getattr(merged, name) for name in Entry.model_fields}
+        facts = {name: getattr(merged, name) for name in RegisterEntry.model_fields}
         request = (register.locked_request(tx, each.id) or Request(**facts)).model_copy(
             update=facts
         )

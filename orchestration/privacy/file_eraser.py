@@ -22,7 +22,7 @@ from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
 from orchestration.privacy.verdict.notes import TellingValue
 from orchestration.privacy.verdict.sought import Sought
 
-Outcome = Literal[
+ArchivedOutcome = Literal[
     "erased",
     "kept",
     "shared",
@@ -40,13 +40,13 @@ _NO_COPY = (Claim.UNDECIDED, Claim.NEWER)
 
 @dataclass(frozen=True)
 class Place:
-    outcome: Outcome
+    outcome: ArchivedOutcome
     table: str
     column: str | None = None
 
     @classmethod
     def of_reference(cls, edge: Link) -> Self:
-        outcome: Outcome = "referring" if edge.meaning == "refers_to" else "points"
+        outcome: ArchivedOutcome = "referring" if edge.meaning == "refers_to" else "points"
         return cls(outcome, edge.member, ", ".join(edge.columns) or None)
 
 
@@ -75,7 +75,7 @@ class FileEraser:
         preview: bool,
         collects: Collection[str] = (),
     ) -> None:
-        """It keeps the person's rows of the tables that it `collects`, as they were."""
+        """For the tables in `collects`, the person's rows are kept in the findings, unchanged."""
         self._archives, self._claimant = reader.archives, Claimant(reader, traces)
         self._traces, self._requests, self._preview = traces, requests, preview
         self._asked = frozenset(requests)

@@ -27,7 +27,7 @@ _WITHOUT_HINTS = {"email": "@|sha256:", "phone": "[0-9]{2}|sha256:"}
 class Erasure(BaseModel, frozen=True):
     id: UUID
     key_id: str
-    # One that is only for archives is short, and may be followed by a slash and its `Period`.
+    # A fingerprint for archives alone is short, and may be followed by a slash and a `Validity`.
     fingerprints: Annotated[tuple[str, ...], FailFast()]
     requested_by: str
     requested_at: AwareDatetime
@@ -37,16 +37,16 @@ class Erasure(BaseModel, frozen=True):
     @field_validator("fingerprints")
     @classmethod
     def _have_sound_periods(cls, fingerprints: tuple[str, ...]) -> tuple[str, ...]:
-        """They may come from a file, and a bad one in the database would stop every erasure."""
+        """Fingerprints may come from a file, and a malformed one would stop every erasure."""
         for _, _, text in (each.partition("/") for each in fingerprints):
-            period = Period.parse(text) if text else Period(_ALWAYS)
+            period = Validity.parse(text) if text else Validity(_ALWAYS)
             if not all(time.tzinfo for time in (period.until, period.since or _ALWAYS)):
                 raise ValueError("a time has no zone")
         return fingerprints
 
 
 @dataclass(frozen=True)
-class Period:
+class Validity:
     """The times of archiving in which a fingerprint stands for the person."""
 
     until: datetime
@@ -95,8 +95,8 @@ class Matcher:
         self.region = settings.privacy.phone_region
         self._keys = {name: keys[name] for name in needed}
         self._by_fingerprint: dict[str, set[UUID]] = {}
-        self._periods: dict[str, set[tuple[UUID, Period]]] = {}
-        self._up_to_request = {each.id: Period(each.requested_at, _ALWAYS) for each in erasures}
+        self._periods: dict[str, set[tuple[UUID, Validity]]] = {}
+        self._up_to_request = {each.id: Validity(each.requested_at, _ALWAYS) for each in erasures}
         self.size = 0  # it grows with all that is learnt
         for erasure in erasures:
             self._note(erasure.id, erasure.fingerprints)
@@ -138,12 +138,12 @@ class Matcher:
         return fingerprints
 
     def learn_short(
-        self, request: UUID, fingerprints: Iterable[str], period: Period | None
+        self, request: UUID, fingerprints: Iterable[str], period: Validity | None
     ) -> list[str]:
         """Take an archive's fingerprints as the person's. Return those that are new, to store."""
         return self._note(request, [f"{f}/{period}" if period else f for f in sorted(fingerprints)])
 
-    def periods_of(self, fingerprints: Iterable[str]) -> dict[UUID, list[Period]]:
+    def periods_of(self, fingerprints: Iterable[str]) -> dict[UUID, list[Validity]]:
         """For the short fingerprints that an archive has."""
         found = defaultdict(list)
         for each in fingerprints:
@@ -167,7 +167,7 @@ class Matcher:
         for text in stored:
             digest, _, period = text.partition("/")
             self._by_fingerprint.setdefault(digest, set()).add(request)
-            claim = request, Period.parse(period) if period else self._up_to_request[request]
+            claim = request, Validity.parse(period) if period else self._up_to_request[request]
             if claim not in (known := self._periods.setdefault(digest[:SHORT], set())):
                 known.add(claim)
                 new.append(text)

@@ -43,14 +43,14 @@ _MOST_GROUPS = 7
 
 
 @dataclass(frozen=True)
-class Place:
+class TextSpan:
     start: int
     end: int
     identities: set[str]
 
 
 def readings_of(text: str) -> set[str]:
-    """As it is, and as it would be if it were encoded in any of the usual ways."""
+    """The text as it is, and decoded in each of the usual ways."""
     readings = {_APOSTROPHE.sub("'", text)}
     for decode in _DECODERS:
         readings |= {decode(reading) for reading in readings}
@@ -64,31 +64,31 @@ def identities_in(text: str, kinds: set[str], region: str) -> set[str]:
     return set[str]().union(*found)
 
 
-def places_in(text: str, kinds: set[str], region: str) -> Iterator[Place]:
-    """They may overlap."""
+def places_in(text: str, kinds: set[str], region: str) -> Iterator[TextSpan]:
+    """The spans may overlap."""
     for match in PSEUDONYM.finditer(text):
-        yield Place(*match.span(1), {match[1]})
+        yield TextSpan(*match.span(1), {match[1]})
     readings = {text, _UNSPACED.sub(" ", text)} if "email" in kinds else ()
     for start, end in {span for each in readings for span in _addresses(each)}:
         spelt = text[start:end].replace("\u2019", "'").replace("''", "'")
         address = spelt if "@" in spelt else unquote(spelt)
-        yield Place(start, end, identities_of(address, "email", region))
+        yield TextSpan(start, end, identities_of(address, "email", region))
     if "phone" in kinds:
         yield from _phone_numbers(text, region)
 
 
-def _phone_numbers(text: str, region: str) -> Iterator[Place]:
+def _phone_numbers(text: str, region: str) -> Iterator[TextSpan]:
     """The library takes neighbouring digits for a part of the number, so groups are tried too."""
     spans, has_extension = {*_runs_of_groups(text)}, set[int]()
     for found in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
         if found.number.extension:
             has_extension |= {*range(found.start, found.end)}
-            yield Place(found.start, found.end, {f"phone:{international(found.number)}"})
+            yield TextSpan(found.start, found.end, {f"phone:{international(found.number)}"})
         spans.add((found.start, found.end))
     for start, end in (span for span in spans if span[0] not in has_extension):
         spelt = text[start:end]
         numbers = (each for each in phone_numbers(spelt, region) if is_written_out(each, spelt))
-        yield Place(start, end, {f"phone:{each}" for each in numbers})
+        yield TextSpan(start, end, {f"phone:{each}" for each in numbers})
 
 
 def _runs_of_groups(text: str) -> Iterator[tuple[int, int]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestration.common.wording import with_spans_replaced
 from orchestration.data_map.changes import Change
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.executor import Executor, Task
 from orchestration.data_map.fields import Field
 from orchestration.database import Transaction, catalog
@@ -17,11 +17,11 @@ from orchestration.settings.data_map import Replacement
 
 @dataclass(frozen=True)
 class Mentions:
-    """Those of one person, in one column."""
+    """The mentions of one person in one column."""
 
     sought: Sought
     wanted: set[Hit]
-    entry: Entry
+    entry: MapEntry
     column: str
     about_them: set[str]  # the rows that name the person beyond doubt, in any column
 

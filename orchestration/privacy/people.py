@@ -9,7 +9,7 @@ from uuid import UUID
 from orchestration.common.errors import UsageError
 from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import (
     EXTENSION,
@@ -46,7 +46,7 @@ class Match:
     key: str
     pseudonymized: bool
     created: datetime | None  # only where the settings say which column that is
-    has_identifier: bool = True  # otherwise it only may have had it, as its key suggests
+    has_identifier: bool = True  # False: only the row's key suggests that the row once had it
     is_doubtful: bool = False  # its value can be read as this identifier, or better as another
 
 
@@ -81,7 +81,7 @@ def reading_problems(tx: Transaction, data_map: DataMap) -> Iterator[Problem]:
             yield from _links_in_lists(tx, data_map, entry)
 
 
-def _links_in_lists(tx: Transaction, data_map: DataMap, entry: Entry) -> Iterator[Problem]:
+def _links_in_lists(tx: Transaction, data_map: DataMap, entry: MapEntry) -> Iterator[Problem]:
     """A link has one value in each row, and would pass over a list in silence."""
     table, links = entry.table, (link for link in data_map.links if link.member == entry.label)
     for part in map(Field.parse, (n for k in links if not k.foreign_key for n in k.columns)):
@@ -94,7 +94,7 @@ def _links_in_lists(tx: Transaction, data_map: DataMap, entry: Entry) -> Iterato
             )
 
 
-def _partial_links(tx: Transaction, data_map: DataMap, owner: Entry) -> Iterator[Problem]:
+def _partial_links(tx: Transaction, data_map: DataMap, owner: MapEntry) -> Iterator[Problem]:
     """Such as a link to a customer's number, which is unique only together with the tenant."""
     for link in (k for k in data_map.links if k.owner == owner.label and not k.owner_points):
         end, table = link.owner_key, owner.table
@@ -146,7 +146,7 @@ def _requests_for(
 
 
 def _values_like(
-    tx: Transaction, entry: Entry, kind: str, matcher: Matcher
+    tx: Transaction, entry: MapEntry, kind: str, matcher: Matcher
 ) -> Iterator[tuple[Match, str]]:
     pattern = "|".join(matcher.patterns({kind}))
     for part in map(Field.parse, entry.identifiers.get(kind, ())):
@@ -156,7 +156,7 @@ def _values_like(
                 yield Match(entry.label, key, bool(PSEUDONYM.fullmatch(value)), created), value
 
 
-def rows_like(entry: Entry, text: Query, where: Query | None = None) -> Query:
+def rows_like(entry: MapEntry, text: Query, where: Query | None = None) -> Query:
     """The key, the text and the age of each row whose text matches the parameter `pattern`."""
     table, created = entry.table, entry.created or compose("NULL")
     return SQL.identifier_values.format(

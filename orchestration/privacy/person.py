@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from uuid import UUID
 
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.links import Link
 from orchestration.data_map.meanings import question_about, section_of
 from orchestration.data_map.names import NameReader, Names
@@ -27,7 +27,7 @@ from orchestration.privacy.traces import Traces
 class Person:
     def __init__(
         self,
-        archives: Archives,
+        archives: ArchiveRecord,
         traces: Traces,
         request: UUID,
         set_aside: Rows,
@@ -41,7 +41,7 @@ class Person:
         self._with_other_identifiers = set[str]()
 
     def confirm(self, matches: Mapping[str, set[str]]) -> Rows:
-        """Those that still have the identifier. Their other identifiers are this person's too."""
+        """The rows that still have the identifier. Their other identifiers count too."""
         confirmed, matcher = defaultdict(set), self._traces.matcher
         for label, keys in matches.items():
             for key, names in self._reader.read(self._tx, label, keys).items():

@@ -5,21 +5,12 @@ from dataclasses import dataclass, field
 
 from orchestration.privacy.receipts import Line
 from orchestration.privacy.register import Request
-from orchestration.privacy.search import Mention
 
 
 @dataclass
 class ErasureReport:
-    """The keys are those of the rows that have the identifier. The receipts have the rest."""
-
-    erased: list[str] = field(default_factory=list)
-    held: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    copies: int = 0
-    not_reached: list[Mention] = field(default_factory=list)
-    not_searched: list[str] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)  # each with its receipt
     reached_by_triggers: list[str] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
     # By finished request, the rows that have its identifier again. Only `apply` looks for them.
     left_alone: dict[str, list[Line]] = field(default_factory=dict)
 

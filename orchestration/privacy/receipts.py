@@ -10,7 +10,7 @@ from pydantic import Field
 
 from orchestration.audit.masking import KeyMask, in_order
 from orchestration.common.camel_case import CamelModel
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Transaction
 from orchestration.settings import Settings
@@ -72,7 +72,7 @@ class Acceptance(CamelModel):
     at: datetime
 
 
-class Confirmation(CamelModel):
+class RecipientState(CamelModel):
     """Where a recipient stands."""
 
     recipient: str
@@ -123,7 +123,7 @@ class Receipt(CamelModel):
     left_out: list[Line] = Field(default_factory=list)  # of the search, each with its reason
     own_copies: int = 0
     files: FileCounts = Field(default_factory=FileCounts)
-    recipients: list[Confirmation] = Field(default_factory=list)
+    recipients: list[RecipientState] = Field(default_factory=list)
     accepted: list[Acceptance] = Field(default_factory=list)
     # Tables in which nothing waits any more. Rows that appear there later are new data.
     finished_tables: list[str] = Field(default_factory=list)
@@ -169,7 +169,7 @@ class Receipt(CamelModel):
 
 
 def lines_of(
-    tx: Transaction, settings: Settings, entry: Entry, keys: Collection[str], note: str = ""
+    tx: Transaction, settings: Settings, entry: MapEntry, keys: Collection[str], note: str = ""
 ) -> list[Line]:
     """None if there are no keys."""
     if not keys:

@@ -15,7 +15,7 @@ from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.change_problems import field_problems
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.field_values import read_values
 from orchestration.data_map.walk import Rows
 from orchestration.database import Queries, Table, Transaction
@@ -23,7 +23,7 @@ from orchestration.database.problems import Problem
 from orchestration.outbox import Message, queue
 from orchestration.outbox.messages import RECIPIENT
 from orchestration.privacy.fingerprints import Matcher
-from orchestration.privacy.receipts import Confirmation, reference
+from orchestration.privacy.receipts import RecipientState, reference
 from orchestration.privacy.scope import Scope
 from orchestration.settings import Settings
 
@@ -32,7 +32,7 @@ TOKEN_PREFIX = "upc_"
 CONFIRM_PATH = "/confirmations"
 _REGISTER = "upkeep.requests"
 
-Values = dict[str, set[str]]  # by place, as `send` names it
+ValuesToSend = dict[str, set[str]]  # by place, as `send` names it
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def sending_problems(tx: Transaction, settings: Settings, data_map: DataMap) -> 
             yield Problem(f"No request reaches {place}, so no recipient would get it", fix)
 
 
-def live_values(tx: Transaction, settings: Settings, data_map: DataMap, rows: Rows) -> Values:
+def live_values(tx: Transaction, settings: Settings, data_map: DataMap, rows: Rows) -> ValuesToSend:
     return {
         place: {*read_values(tx, entry, field, entry.table.row_key, keys)}
         for place, entry, field in _places(settings, data_map)
@@ -60,7 +60,7 @@ def live_values(tx: Transaction, settings: Settings, data_map: DataMap, rows: Ro
 
 def values_in_archives(
     settings: Settings, data_map: DataMap, rows: Iterable[tuple[ArchivedTable, ArchivedRow]]
-) -> Values:
+) -> ValuesToSend:
     found, places = defaultdict[str, set[str]](set), [*_places(settings, data_map)]
     for table, row in rows:
         for place, entry, field in places:
@@ -74,9 +74,15 @@ def sending_tables(settings: Settings, data_map: DataMap) -> set[str]:
 
 
 def ask(
-    tx: Transaction, scope: Scope, matcher: Matcher, request: UUID, values: Values, *, is_held: bool
+    tx: Transaction,
+    scope: Scope,
+    matcher: Matcher,
+    request: UUID,
+    values: ValuesToSend,
+    *,
+    is_held: bool,
 ) -> None:
-    """Each gets the values that are new to it. One that takes none waits while rows are held."""
+    """A recipient gets the values that are new to it. If it takes no values, it waits for holds."""
     asked = dict(tx.tuples(SQL.sent, request=request))
     for name, recipient in scope.settings.recipients.items():
         new = {
@@ -123,9 +129,9 @@ def confirm(tx: Transaction, asked: Asked, by: str, message: UUID | None = None)
     tx.run(SQL.confirm, **vars(asked), by=by, id=message)
 
 
-def confirmations(tx: Transaction, request: UUID) -> list[Confirmation]:
+def confirmations(tx: Transaction, request: UUID) -> list[RecipientState]:
     """For each recipient, that of its messages which is furthest from being confirmed."""
-    return tx.fetch(Confirmation, SQL.states, request=request)
+    return tx.fetch(RecipientState, SQL.states, request=request)
 
 
 def forget_confirmed_values(tx: Transaction, request: UUID) -> list[str]:
@@ -133,7 +139,7 @@ def forget_confirmed_values(tx: Transaction, request: UUID) -> list[str]:
     return tx.column(SQL.forget_values, request=request, reference=reference(request))
 
 
-def _places(settings: Settings, data_map: DataMap) -> Iterator[tuple[str, Entry | None, str]]:
+def _places(settings: Settings, data_map: DataMap) -> Iterator[tuple[str, MapEntry | None, str]]:
     """Each with its entry and its field. A further person's column is sent for that person."""
     by_name = {"leads": Table.reference(settings, "leads").label}
     by_name |= {entry.name: label for label, entry in data_map.entries.items() if entry.name}

@@ -61,7 +61,7 @@ class Step(CamelModel, frozen=True):
         return known.get(self.what, self.what.capitalize())
 
 
-class Entry(CamelModel):
+class RegisterEntry(CamelModel):
     """What the register knows of a request, apart from its outcome."""
 
     id: UUID
@@ -90,7 +90,7 @@ class Entry(CamelModel):
         return self.model_copy(update={"received_on": received, "due_on": due, "due_at": end})
 
 
-class Request(Entry):
+class Request(RegisterEntry):
     completed_at: datetime | None = None
     state: State = "entered"
     receipt: Receipt = Field(default_factory=Receipt)
@@ -112,7 +112,7 @@ class Request(Entry):
 
     @property
     def has_receipt(self) -> bool:
-        """One that has not begun has none, nor has one that release 0.1 or a restore has left."""
+        """False before a request has begun, and for a request from release 0.1 or a restore."""
         was_answered_here = self.type == "access" and self.receipt.model_fields_set
         return self.receipt != Receipt() or bool(was_answered_here)
 

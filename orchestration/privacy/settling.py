@@ -4,7 +4,7 @@ from dataclasses import replace
 from uuid import UUID
 
 from orchestration.audit import record
-from orchestration.data_map.files.removing import FileRemover, Outcome, count_files
+from orchestration.data_map.files.removing import FileRemover, RemovalOutcome, count_files
 from orchestration.database import Transaction
 from orchestration.delivery.dead_letters.resolution import close_recovered
 from orchestration.outbox.messages import TABLE
@@ -14,7 +14,7 @@ from orchestration.privacy.receipts import FILES, MISSING, OUTSIDE, FileCounts, 
 from orchestration.privacy.register import Request
 from orchestration.privacy.scope import Scope
 
-_PARTS: dict[Outcome, tuple[str, str]] = {
+_PARTS: dict[RemovalOutcome, tuple[str, str]] = {
     "removed": ("removed", "from their folder"),
     "shared": ("shared", "another row names them too"),
     "waiting": ("waiting", "to be removed"),

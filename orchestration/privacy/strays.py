@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from orchestration.audit import record
-from orchestration.audit.masking import in_order
 from orchestration.data_map.archives.record import PATIENT
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds import register
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Table, Transaction
@@ -18,7 +17,7 @@ from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
 from orchestration.privacy.erasure_records import locked_erasure, store_receipt
 from orchestration.privacy.named_in_register import cut_out_names
-from orchestration.privacy.receipts import ARCHIVED, Line
+from orchestration.privacy.receipts import Line
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.settling import add_outside
@@ -49,14 +48,12 @@ class StraySearch:
         self._sought = Sought(traces.matcher, {k: case.notes for k, case in self._cases.items()})
         self._scan = Scan()
         self._with_archived_namesakes = set[UUID]()
-        self.copies = 0
-        self.not_reached: list[Mention] = []
-        self.not_searched: list[str] = []
+        self._not_searched: list[str] = []
 
     def run(self, progress: Callable[[str], None]) -> None:
         self._scan = self._scanned(progress)
-        self.not_searched += self._scan.unread
-        # They come last, so that a row which is archived meanwhile is met in one place at least.
+        self._not_searched += self._scan.unread
+        # Archives come last, so that a row which is archived meanwhile is met at least once.
         self._go_through_archives(progress)
         for case in self._cases.values():
             with (
@@ -66,7 +63,7 @@ class StraySearch:
                 self._conclude(tx, case)
 
     def _scanned(self, progress: Callable[[str], None]) -> Scan:
-        """It notes now and then how far it has come, since a crash gives no notice."""
+        """The scan notes its progress now and then, since a crash gives no notice."""
         first, *others = (case.notes.clean.items() for case in self._cases.values())
         scanner = Scanner(
             self._scope, self._map, self._sought, dict({*first}.intersection(*others))
@@ -106,7 +103,7 @@ class StraySearch:
             found = archived.erase_in_archives(
                 scope, self._map, self._traces, due, preview=self._preview, sought=sought
             )
-            self.not_searched += found.not_searched
+            self._not_searched += found.not_searched
             self._with_archived_namesakes = found.with_namesakes
             for request, places in found.keys.items():
                 cases[request].in_archives = places
@@ -123,7 +120,7 @@ class StraySearch:
             )
             add_outside(tx, self._scope, case.erasure.id, receipt)
         receipt.left_out = self._scan.left_out
-        receipt.not_searched = list(dict.fromkeys([*self.not_searched, *case.unread]))
+        receipt.not_searched = list(dict.fromkeys([*self._not_searched, *case.unread]))
         receipt.not_searched += [TOO_MANY_VALUES] * case.notes.has_more_values
         self._remove_copies(tx, case)
         if not self._preview:
@@ -131,9 +128,7 @@ class StraySearch:
         case.notes.clean = {}
         store_notes(tx, case.erasure.id, case.notes)
         for place, keys in case.in_archives.items():
-            if add_to_receipt(receipt, self._map.entries.get(place.table), place, keys):
-                table, column = place.table + ARCHIVED, place.column or ""
-                self.not_reached += [Mention(table, column, key) for key in in_order(keys)]
+            add_to_receipt(receipt, self._map.entries.get(place.table), place, keys)
         if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
             record(tx, self._scope.actor, "erasure_waits", details={"erasures": [case.erasure.id]})
         store_receipt(tx, case.request, receipt, searched=True)
@@ -150,12 +145,10 @@ class StraySearch:
         for label, column in copies.places:
             if left := remover.remove(entry := self._entry(label), column, copies):
                 mask = mask_of(tx, self._scope.settings, entry.table)
-                self.not_reached += [Mention(label, column, key) for key in mask.in_order(left)]
                 note = self._scan.note_on(label, copies.hits_in((label, column), left))
                 note += _IN_DOUBT if entry.setting and column in entry.setting.mentions else ""
                 case.receipt.not_reached.append(Line.of(mask, left, note, column))
-        self.copies += remover.blanked
 
-    def _entry(self, label: str) -> Entry:
+    def _entry(self, label: str) -> MapEntry:
         table = self._scan.tables.get(label) or Table.named("public", label)
-        return self._map.entries.get(label) or Entry(table)
+        return self._map.entries.get(label) or MapEntry(table)

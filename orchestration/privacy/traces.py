@@ -11,7 +11,7 @@ from uuid import UUID
 
 from orchestration.audit.masking import spellings
 from orchestration.data_map.archives.owners import Owner, OwnerCodec, row_name
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.links import Link
@@ -20,7 +20,7 @@ from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Row, Rows, values_of_others, values_of_these_alone
 from orchestration.database import Queries, Transaction
 from orchestration.database.selecting import pairs
-from orchestration.privacy.fingerprints import Matcher, Period
+from orchestration.privacy.fingerprints import Matcher, Validity
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 
@@ -31,10 +31,10 @@ FOR_EVER = datetime.max.replace(tzinfo=UTC)
 Signature = frozenset[tuple[str, frozenset[str]]]
 Signatures = defaultdict[Signature, set[Row]]
 Fact = Literal["needs a choice", "narrowed", "takes all", "archives disagree"]
-Verdict = Literal["chosen", "set aside"]
+CandidateChoice = Literal["chosen", "set aside"]
 
 
-def links_to_unowned(archives: Archives) -> list[Link]:
+def links_to_unowned(archives: ArchiveRecord) -> list[Link]:
     """Today's links into tables with archived rows that do not say whose they are."""
     data_map = archives.data_map
     return [link for link in owning_links(data_map) if link.member in archives.with_unowned_rows]
@@ -84,9 +84,11 @@ class Traces:
     def learn_identifier(self, request: UUID, identifier: Identifier, until: datetime) -> None:
         """Whatever was archived with this identifier up to that time is the person's."""
         identities = identifier.identities(Pseudonyms(self.settings))
-        self._learn(request, self.codec.under_all_keys(identities), Period(until))
+        self._learn(request, self.codec.under_all_keys(identities), Validity(until))
 
-    def learn_live_rows(self, archives: Archives, request: UUID, rows: Rows, now: datetime) -> None:
+    def learn_live_rows(
+        self, archives: ArchiveRecord, request: UUID, rows: Rows, now: datetime
+    ) -> None:
         tx, links = archives.tx, links_to_unowned(archives)
         self._learn_references(archives, request, rows, now)
         for label, keys in rows.items():
@@ -108,36 +110,36 @@ class Traces:
         self, request: UUID, labels: Collection[str], traits: Traits, until: datetime
     ) -> None:
         owner = self.codec.owner(labels, traits)
-        self._learn(request, owner.rows, Period.of_row(traits, until))
+        self._learn(request, owner.rows, Validity.of_row(traits, until))
         self._learn(request, owner.marks, None)
 
     def learn_link(
         self, request: UUID, link: Link, value: str, owner: Traits, until: datetime
     ) -> None:
-        self._learn(request, self.of_link(link, value), Period.of_row(owner, until))
+        self._learn(request, self.of_link(link, value), Validity.of_row(owner, until))
 
     def learn_former_link(self, request: UUID, link: Link, value: str) -> None:
         """Rows that were archived after their owner may still be the person's."""
-        self._learn(request, self.of_link(link, value), Period(FOR_EVER))
+        self._learn(request, self.of_link(link, value), Validity(FOR_EVER))
 
     def learn_outliving(self, request: UUID, link: Link, value: str, archived_at: datetime) -> None:
         """Live rows with this value in their link belong to a row that was archived then."""
         self._learn(request, self._of_outliving(link), None)
-        self._learn(request, self._of_outliving(link, value), Period(archived_at))
+        self._learn(request, self._of_outliving(link, value), Validity(archived_at))
 
     def learn_decision(self, request: UUID, label: str, keys: list[str], now: datetime) -> None:
         """A person has said that these undecided rows are to be erased."""
-        self._learn(request, self._of_decisions(label, keys), Period(now))
+        self._learn(request, self._of_decisions(label, keys), Validity(now))
 
     def learn_owner(self, request: UUID, owner: Owner, until: datetime) -> None:
         """An archived row with a further identifier of the person belonged to this one."""
-        self._learn(request, owner.rows, Period(until))
+        self._learn(request, owner.rows, Validity(until))
         self._learn(request, owner.marks, None)
 
     def note(self, request: UUID, fact: Fact) -> None:
         self._learn(request, self.codec.under_all_keys([fact]), None)
 
-    def note_row(self, request: UUID, verdict: Verdict, row: Row) -> None:
+    def note_row(self, request: UUID, verdict: CandidateChoice, row: Row) -> None:
         self._learn(request, self._of_verdict(verdict, self.of_row(row)), None)
 
     def note_newer(self, request: UUID, labels: Collection[str], key: str) -> None:
@@ -158,7 +160,7 @@ class Traces:
         """Any of them."""
         return request in self.matcher.periods_of(self.codec.under_all_keys(facts))
 
-    def says(self, request: UUID, verdict: Verdict, row: Collection[str]) -> bool:
+    def says(self, request: UUID, verdict: CandidateChoice, row: Collection[str]) -> bool:
         """`row` are the fingerprints of its table and key."""
         return request in self.matcher.periods_of(self._of_verdict(verdict, row))
 
@@ -215,12 +217,12 @@ class Traces:
         return any(since <= time < before for row in rows for time in self._deletions.get(row, ()))
 
     def _learn_references(
-        self, archives: Archives, request: UUID, rows: Rows, now: datetime
+        self, archives: ArchiveRecord, request: UUID, rows: Rows, now: datetime
     ) -> None:
         tx, data_map = archives.tx, archives.data_map
         for edge in (e for e in references(data_map) if archives.has_files_of(e.member)):
             for value in values_of_these_alone(tx, data_map, edge, rows.get(edge.owner, ())):
-                self._learn(request, self._of_reference(edge, value), Period(now))
+                self._learn(request, self._of_reference(edge, value), Validity(now))
 
     def _of_reference(self, edge: Link, value: str) -> frozenset[str]:
         return self.codec.under_all_keys([f"cleared:{each}" for each in self.of_link(edge, value)])
@@ -229,12 +231,12 @@ class Traces:
         name = " ".join([link.member, link.member_key.text.as_string(), *value])
         return self.codec.under_all_keys([f"outliving:{name}"])
 
-    def _of_verdict(self, verdict: Verdict, row: Collection[str]) -> frozenset[str]:
+    def _of_verdict(self, verdict: CandidateChoice, row: Collection[str]) -> frozenset[str]:
         return self.codec.under_all_keys([f"{verdict}:{each}" for each in row])
 
     def _of_decisions(self, label: str, keys: list[str]) -> frozenset[str]:
         return self.codec.under_all_keys([f"decided:{label} {key}" for key in keys])
 
-    def _learn(self, request: UUID, fingerprints: Collection[str], period: Period | None) -> None:
+    def _learn(self, request: UUID, fingerprints: Collection[str], period: Validity | None) -> None:
         if more := self.matcher.learn_short(request, fingerprints, period):
             self.learnt[request] += more

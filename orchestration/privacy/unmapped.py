@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.links import Link
 from orchestration.data_map.walk import Walk, members_with, values_of
 from orchestration.database import Transaction
@@ -43,6 +43,6 @@ def left_to_rules(
             yield line.model_copy(update={"column": ", ".join(fields) or None})
 
 
-def _unclassed(entry: Entry) -> list[str]:
+def _unclassed(entry: MapEntry) -> list[str]:
     stays = entry.on_erasure == "scrub"
     return [name for name in entry.scrubbed_along if stays and name not in entry.known_fields]

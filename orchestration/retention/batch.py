@@ -46,7 +46,7 @@ class CrowdedError(Exception):
 
 
 @dataclass
-class Outcome:
+class BatchOutcome:
     """The rows that were changed, and by key why the others were not."""
 
     done: Sequence[DueRow] = ()
@@ -71,10 +71,10 @@ class Batcher:
     mask: KeyMask
     data_map: DataMap
 
-    def take(self, database: Database, batch: Batch, *, alone: bool = True) -> Outcome:
+    def take(self, database: Database, batch: Batch, *, alone: bool = True) -> BatchOutcome:
         return patiently(partial(self._take, database, batch, alone))
 
-    def _take(self, database: Database, batch: Batch, alone: bool) -> Outcome:
+    def _take(self, database: Database, batch: Batch, alone: bool) -> BatchOutcome:
         if self._destination:
             self._destination.prepare(database)
         with database.transaction() as tx:
@@ -88,15 +88,15 @@ class Batcher:
             self.record_left(tx, "refused", outcome.refused)
         return outcome
 
-    def try_out(self, database: Database, batch: Batch) -> tuple[Outcome, list[str]]:
+    def try_out(self, database: Database, batch: Batch) -> tuple[BatchOutcome, list[str]]:
         """Make the real change and roll it back. Also name the tables that it wrote to."""
         with database.transaction() as tx, tx.savepoint(undo=True), observed_writes(tx) as written:
             outcome, _ = self._attempt(tx, batch, alone=True)
         return outcome, sorted(written)
 
-    def preview(self, database: Database, batch: Batch) -> Outcome:
+    def preview(self, database: Database, batch: Batch) -> BatchOutcome:
         with database.transaction(read_only=True) as tx:
-            return Outcome(done=self._read_due(tx, batch.keys, _within(batch), ""))
+            return BatchOutcome(done=self._read_due(tx, batch.keys, _within(batch), ""))
 
     def holds(self, tx: Transaction) -> tuple[Protection | None, set[str]]:
         """What binds this rule, and the keys that it blocks."""
@@ -119,7 +119,7 @@ class Batcher:
 
     def _attempt(
         self, tx: Transaction, batch: Batch, alone: bool
-    ) -> tuple[Outcome, BatchArchive | None]:
+    ) -> tuple[BatchOutcome, BatchArchive | None]:
         if self._destination:
             lock_archives(tx, shared=True)
         if self.rule.destroys:
@@ -162,7 +162,7 @@ class Batcher:
 
     def _lock_rows(
         self, tx: Transaction, keys: list[str], within: Query | None
-    ) -> tuple[Protection | None, list[DueRow], Outcome]:
+    ) -> tuple[Protection | None, list[DueRow], BatchOutcome]:
         protection, blocked = self.holds(tx)
         free = [key for key in keys if key not in blocked]
         rows = self._read_due(tx, free, within, "FOR UPDATE SKIP LOCKED")
@@ -193,12 +193,12 @@ class Batcher:
 
     def _not_taken(
         self, tx: Transaction, keys: list[str], taken: Sequence[DueRow], blocked: set[str]
-    ) -> Outcome:
+    ) -> BatchOutcome:
         if len(taken) == len(keys):
-            return Outcome()
+            return BatchOutcome()
         missing = list({*keys} - {row.key for row in taken})
         due = tx.column(self.rule.query(SQL.still_due), **self._chosen(missing))
-        return Outcome(
+        return BatchOutcome(
             held={key: ON_HOLD for key in due if key in blocked},
             locked={key: "locked by another transaction" for key in due if key not in blocked},
         )

@@ -1,16 +1,16 @@
 """Checks on a rule's table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from orchestration.audit.checks import Check, CheckContext, Finding
+from orchestration.audit.checks import Check, CheckContext, Checks, Finding
 from orchestration.common.errors import NotApplicableError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database.problems import require_present
-from orchestration.database.queries import Queries, Query, Template, compose, join
+from orchestration.database.queries import Queries, Query, compose, join
 from orchestration.retention.preflight import require_readable
 from orchestration.retention.rule import Rule
 from orchestration.settings import Settings
@@ -18,20 +18,77 @@ from orchestration.settings import Settings
 SQL = Queries(__file__)
 
 
-def overdue_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
+def own_rule_checks(rule: Rule) -> Checks:
+    checks = Checks(rule.asset, rule.job, prefix=f"{rule.job}_")
+
+    @checks.error
+    def is_not_overdue(context: CheckContext) -> Finding:
+        """No row has been due for longer than a night."""
+        offenders = """
+            SELECT id FROM {rows} item
+            WHERE pending AND counts_from < now() - %(period)s - %(nightly_slack)s"""
+        return overdue_rows(rule, context, offenders)
+
+    @checks.warning
+    def has_a_time_for_every_row(context: CheckContext) -> Finding:
+        """A row whose time is NULL, or a placeholder such as 1970-01-01, is never due."""
+        offenders = "SELECT id FROM {rows} item WHERE pending AND counts_from IS NULL"
+        return noted_rows(rule, context, offenders)
+
+    if rule.writes_pseudonyms:
+
+        @checks.warning
+        def pseudonyms_are_keyed(context: CheckContext) -> Finding:
+            """No row holds a plain hash, against which anyone could test a guessed address."""
+            return plain_hashes(rule, context)
+
+    return checks
+
+
+def progress_checks(settings: Settings, rule: Rule) -> list[Check]:
+    """Every rule has these. In Dagster they go without a prefix, since the asset names the rule."""
+    checks = Checks(rule.asset, rule.job, prefix=(prefix := f"{rule.job}_"))
+
+    @checks.warning
+    def is_finished(context: CheckContext) -> Finding:
+        """No row is left that a limit, a lock or a refusal kept a run from taking."""
+        tx = context.tx
+        require_readable(tx, rule)
+        if not tx.value(SQL.has_run, job=rule.job):
+            raise NotApplicableError(f"{rule.job} has not run yet")
+        if not (cutoff := tx.value(SQL.unfinished_until, job=rule.job)):
+            return Finding(0, [])
+        held = held_keys(rule, context) if rule.destroys else []
+        return find_rows(rule, context, rule.linked(tx).query(SQL.due_keys), held, cutoff=cutoff)
+
+    # Dagster's own freshness policy would be content with a backfill of any day.
+    if settings.is_live(rule.job):
+
+        @checks.warning
+        def is_fresh(context: CheckContext) -> Finding:
+            """Within checks.nightly_slack a run has covered its own day,
+            and no limit cut it short.
+            """
+            require_present(context.tx, rule.table)
+            if not context.tx.value(SQL.has_caught_up, job=rule.job):
+                raise NotApplicableError(f"{rule.job} has not caught up yet")
+            offenders = """
+                SELECT 'last caught up at ' || to_char(at, 'YYYY-MM-DD HH24:MI "UTC"') AS id
+                FROM upkeep.job_successes
+                WHERE job = %(job)s AND at < now() - %(nightly_slack)s"""
+            return context.find(offenders, job=rule.job)
+
+    return [replace(each, name_on_asset=each.name.removeprefix(prefix)) for each in checks]
+
+
+def overdue_rows(rule: Rule, context: CheckContext, offenders: str) -> Finding:
     """`offenders` selects the `id` of rows from {rows}. Held rows are counted apart."""
-    look = partial(_look, rule, offenders, holds_excuse=rule.destroys)
-    return Check(name, rule.asset, "ERROR", description, look, rule.job)
+    return _look(rule, offenders, context, holds_excuse=rule.destroys)
 
 
-def warning_check(rule: Rule, name: str, description: str, offenders: Template) -> Check:
-    look = partial(_look, rule, offenders, holds_excuse=False)
-    return Check(name, rule.asset, "WARN", description, look, rule.job)
-
-
-def keyed_check(rule: Rule, name: str) -> Check:
-    fact = "No row holds a plain hash, against which anyone could test a guessed address."
-    return Check(name, rule.asset, "WARN", fact, partial(_plain_hashes, rule), rule.job)
+def noted_rows(rule: Rule, context: CheckContext, offenders: str) -> Finding:
+    """As `overdue_rows`, but a hold excuses no row."""
+    return _look(rule, offenders, context, holds_excuse=False)
 
 
 def in_row_or_related(rule: Rule, test: Callable[[Change], Query]) -> Query:
@@ -63,16 +120,16 @@ def find_rows(
     return replace(found, ids=mask_of(context.tx, context.settings, rule.table).each(found.ids))
 
 
-def _look(rule: Rule, offenders: Template, context: CheckContext, *, holds_excuse: bool) -> Finding:
+def _look(rule: Rule, offenders: str, context: CheckContext, *, holds_excuse: bool) -> Finding:
     require_readable(context.tx, rule)
     held = held_keys(rule, context) if holds_excuse else []
     pending = compose("true")
     if rule.until_scrubbed:
         pending = in_row_or_related(rule.linked(context.tx), lambda change: change.is_unscrubbed)
-    return find_rows(rule, context, offenders.format(rows=rule.rows(pending=pending)), held)
+    return find_rows(rule, context, compose(offenders, rows=rule.rows(pending=pending)), held)
 
 
-def _plain_hashes(rule: Rule, context: CheckContext) -> Finding:
+def plain_hashes(rule: Rule, context: CheckContext) -> Finding:
     def has_one(change: Change) -> Query:
         fields = map(Field.parse, change.fields_with("pseudonym"))
         tests = (part.has(partial(compose, "{}::text ^@ 'sha256:'")) for part in fields)
@@ -80,40 +137,4 @@ def _plain_hashes(rule: Rule, context: CheckContext) -> Finding:
 
     require_readable(context.tx, rule)
     rows = rule.table.view(has_plain_hash=in_row_or_related(rule.linked(context.tx), has_one))
-    return find_rows(rule, context, SQL.unkeyed.format(rows=rows))
-
-
-def progress_checks(settings: Settings, rule: Rule) -> Iterator[Check]:
-    """Dagster's own freshness policy would be content with a backfill of any day."""
-    fact = "No row is left that a limit, a lock or a refusal kept a run from taking."
-    name = "is_finished"
-    yield Check(
-        f"{rule.job}_{name}", rule.asset, "WARN", fact, partial(_left, rule), rule.job, name
-    )
-    if settings.is_live(rule.job):
-        fact = (
-            "Within checks.nightly_slack a run has covered its own day, and no limit cut it short."
-        )
-        name = "is_fresh"
-        yield Check(
-            f"{rule.job}_{name}", rule.asset, "WARN", fact, partial(_stale, rule), rule.job, name
-        )
-
-
-def _stale(rule: Rule, context: CheckContext) -> Finding:
-    require_present(context.tx, rule.table)
-    if not context.tx.value(SQL.has_caught_up, job=rule.job):
-        raise NotApplicableError(f"{rule.job} has not caught up yet")
-    return context.find(SQL.stale, job=rule.job)
-
-
-def _left(rule: Rule, context: CheckContext) -> Finding:
-    """A day that an earlier run had finished stays materialized, so this shows the rest."""
-    tx = context.tx
-    require_readable(tx, rule)
-    if not tx.value(SQL.has_run, job=rule.job):
-        raise NotApplicableError(f"{rule.job} has not run yet")
-    if not (cutoff := tx.value(SQL.unfinished_until, job=rule.job)):
-        return Finding(0, [])
-    held = held_keys(rule, context) if rule.destroys else []
-    return find_rows(rule, context, rule.linked(tx).query(SQL.due_keys), held, cutoff=cutoff)
+    return find_rows(rule, context, compose("SELECT id FROM {} item WHERE has_plain_hash", rows))

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from orchestration.audit.actions import Action
-from orchestration.audit.checks import Check
 from orchestration.common.errors import UsageError
 from orchestration.data_map.changes import Change
 from orchestration.data_map.entries import personal_in_map
@@ -16,7 +15,6 @@ from orchestration.database.problems import Problem
 from orchestration.database.queries import compose, expression, identifier, literal
 from orchestration.outbox import Message
 from orchestration.outbox.templates import Rendered, Templates
-from orchestration.retention.checks import keyed_check, overdue_check, warning_check
 from orchestration.retention.rule import Rule, counting_event
 from orchestration.retention.times import times_of
 from orchestration.settings import Settings
@@ -55,28 +53,6 @@ def own_rule(settings: Settings, name: str, given: OwnRule) -> Rule:
             mode="json", exclude_defaults=True, exclude={"table": True, "notify": {"to"}}
         ),
     )
-
-
-def own_rule_checks(rule: Rule) -> list[Check]:
-    return [
-        overdue_check(
-            rule,
-            f"{rule.job}_is_not_overdue",
-            "No row has been due for longer than a night.",
-            SQL.own_rule_overdue,
-        ),
-        warning_check(
-            rule,
-            f"{rule.job}_has_a_time_for_every_row",
-            "A row whose time is NULL, or a placeholder such as 1970-01-01, is never due.",
-            SQL.own_rule_without_time,
-        ),
-        *(
-            [keyed_check(rule, f"{rule.job}_pseudonyms_are_keyed")]
-            if rule.writes_pseudonyms
-            else []
-        ),
-    ]
 
 
 def _columns_for(notify: Notification) -> dict[str, Query]:

@@ -41,18 +41,8 @@ SELECT %(cutoff)s::timestamptz - {period};
 SELECT bool_or(state IS NULL), max(replay_lag) FILTER (WHERE replay_lsn < sent_lsn)
 FROM pg_stat_replication;
 
--- name: own_rule_overdue
--- This restates the rule's condition on purpose, so that it cannot share the runner's mistake.
-SELECT id FROM {rows} item WHERE pending AND counts_from < now() - %(period)s - %(nightly_slack)s
-
--- name: own_rule_without_time
-SELECT id FROM {rows} item WHERE pending AND counts_from IS NULL
-
 -- name: without_time
 SELECT count(*) FROM {items} item WHERE item.selected AND ({condition}) AND {clock} IS NULL;
-
--- name: unkeyed
-SELECT id FROM {rows} item WHERE has_plain_hash
 
 -- name: due_keys
 SELECT item.id::text AS id FROM {items} item WHERE {is_due}
@@ -67,10 +57,6 @@ FROM due target JOIN due referrer ON referrer.points_at = target.known_as AND re
 
 -- name: has_caught_up
 SELECT true FROM upkeep.job_successes WHERE job = %(job)s;
-
--- name: stale
-SELECT 'last caught up at ' || to_char(at, 'YYYY-MM-DD HH24:MI "UTC"') AS id FROM upkeep.job_successes
-WHERE job = %(job)s AND at < now() - %(nightly_slack)s
 
 -- name: has_run
 SELECT true FROM upkeep.audit_records WHERE job = %(job)s AND action IN ('run', 'run_failed') LIMIT 1;

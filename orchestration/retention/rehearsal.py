@@ -9,10 +9,10 @@ from orchestration.common.errors import UpkeepError
 from orchestration.common.wording import counted, listed
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.giving_way import patiently
-from orchestration.retention.batch import Batcher, Outcome
+from orchestration.retention.batch import Batcher, BatchOutcome
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import replica_lag, require_allowed_share, rows_in_table
-from orchestration.retention.report import Report
+from orchestration.retention.report import RuleReport
 from orchestration.retention.rule import Rule
 from orchestration.retention.side_effects import (
     unlisted_copies,
@@ -24,8 +24,8 @@ SQL = Queries(__file__)
 
 
 def rehearse(
-    database: Database, batcher: Batcher, due: Spool, report: Report
-) -> Generator[Outcome, None, None]:
+    database: Database, batcher: Batcher, due: Spool, report: RuleReport
+) -> Generator[BatchOutcome, None, None]:
     """Adds to the report's notes what a person should know before the real run."""
     rule, batches = batcher.rule, iter(due)
     with database.transaction(read_only=True) as tx:
@@ -57,7 +57,7 @@ def copy_warnings(tx: Transaction, rule: Rule) -> list[str]:
     ]
 
 
-def _extent(tx: Transaction, batcher: Batcher, report: Report) -> str:
+def _extent(tx: Transaction, batcher: Batcher, report: RuleReport) -> str:
     rule, total = batcher.rule, rows_in_table(tx, batcher.rule)
     cutoff = tx.value(rule.query(SQL.due_before), cutoff=report.cutoff)
     local = cutoff.astimezone(ZoneInfo(batcher.settings.timezone))
@@ -67,7 +67,7 @@ def _extent(tx: Transaction, batcher: Batcher, report: Report) -> str:
     )
 
 
-def _rows_without_time(tx: Transaction, rule: Rule, report: Report) -> list[str]:
+def _rows_without_time(tx: Transaction, rule: Rule, report: RuleReport) -> list[str]:
     rows = tx.value(rule.query(SQL.without_time), cutoff=report.cutoff)
     cause = "their time is NULL or a placeholder such as 1970-01-01"
     return [f"Never due, because {cause}: {counted(rows, 'row')}."] if rows else []

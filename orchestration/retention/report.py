@@ -6,13 +6,13 @@ from datetime import date, datetime
 from itertools import islice
 
 from orchestration.database.problems import Problem
-from orchestration.retention.batch import Batcher, Outcome
+from orchestration.retention.batch import Batcher, BatchOutcome
 
 MOST_IDS = 1000
 
 
 @dataclass
-class Report:
+class RuleReport:
     """What a run did, or in a dry run would do. The lists name the first `MOST_IDS` rows."""
 
     cutoff: datetime
@@ -22,7 +22,6 @@ class Report:
     held: int = 0
     locked: int = 0
     refused: int = 0
-    erased: int | None = None  # rows of waiting erasures, for the job that carries those out
     ids: list[str] = field(default_factory=list)
     waiting: dict[str, str] = field(default_factory=dict)  # why a row was held or locked
     refusals: dict[str, str] = field(default_factory=dict)
@@ -38,7 +37,7 @@ class Report:
     def counts(self) -> dict[str, int]:
         return {name: count for name, count in vars(self).items() if isinstance(count, int)}
 
-    def add(self, batcher: Batcher, outcome: Outcome) -> None:
+    def add(self, batcher: Batcher, outcome: BatchOutcome) -> None:
         rule, mask = batcher.rule, batcher.mask
         self.done += len(outcome.done)
         self.done_by_day.update(row.due_on for row in outcome.done)

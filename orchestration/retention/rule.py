@@ -12,7 +12,7 @@ from orchestration.data_map.along import linked_changes
 from orchestration.data_map.archives.holds import protection_through_archives
 from orchestration.data_map.changes import Change, Values
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.problems import Problem
@@ -44,7 +44,7 @@ class Mail(Protocol):
     def problems(self, tx: Transaction, reads: Sequence[str]) -> list[Problem]: ...
 
 
-Events = Callable[["Rule", Sequence[DueRow], datetime], list[Event]]
+EventMaker = Callable[["Rule", Sequence[DueRow], datetime], list[Event]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +68,12 @@ class Rule:
     related: tuple[Change, ...] = ()
     destroys: bool = False
     bookkeeping: Template | None = None  # run with the change, on {chosen}
-    completes_erasures: bool = False
 
     reads: tuple[str, ...] = ()  # the columns that mail and events use
     mail: Mail | None = None
-    events: Events
+    events: EventMaker
     terms: Mapping[str, object] = field(default_factory=dict)  # further settings that shape it
-    entries: tuple[Entry, ...] = ()  # of the data map
+    entries: tuple[MapEntry, ...] = ()  # of the data map
 
     @property
     def table(self) -> Table:
@@ -164,6 +163,6 @@ class Rule:
         return compose("{}::text", identifier("item", column))
 
 
-def counting_event(kind: str, count: str, time: str, **more: str) -> Events:
+def counting_event(kind: str, count: str, time: str, **more: str) -> EventMaker:
     """One event for each batch, with the number of its rows and the time under these names."""
     return lambda _, rows, now: [Event(kind, {count: len(rows), time: now, **more})]

@@ -17,13 +17,13 @@ from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Database
 from orchestration.database.giving_way import patiently
 from orchestration.database.problems import has_error, refuse_on_errors
-from orchestration.retention.batch import ON_HOLD, Batcher, CrowdedError, Outcome
+from orchestration.retention.batch import ON_HOLD, Batcher, BatchOutcome, CrowdedError
 from orchestration.retention.decisions import open_decisions
 from orchestration.retention.limits import paced, require_allowed_share, with_rests
 from orchestration.retention.listing import list_due
 from orchestration.retention.preflight import rule_problems
 from orchestration.retention.rehearsal import copy_warnings, rehearse
-from orchestration.retention.report import Report
+from orchestration.retention.report import RuleReport
 from orchestration.retention.rule import Rule
 from orchestration.retention.spool import Batch, Spool
 from orchestration.settings import Settings
@@ -42,8 +42,8 @@ def run_rule(
     until: datetime | None = None,
     limit: int | None = None,
     dry_run: bool = False,
-    progress: Callable[[Report], None] = lambda _: None,
-) -> Report:
+    progress: Callable[[RuleReport], None] = lambda _: None,
+) -> RuleReport:
     """Take the rows that had fallen due by `until`, or by now if that is earlier."""
     with database.transaction(read_only=True, lock_timeout="0") as tx:
         problems, now = patiently(partial(rule_problems, tx, settings, rule)), tx.now()
@@ -53,14 +53,14 @@ def run_rule(
     if rule.destroys and not dry_run and not settings.is_live(rule.job):
         raise UpkeepError(settings.how_to_go_live(rule.job))
     refuse_on_errors(problems)
-    report = Report(cutoff=min(until or now, now))
+    report = RuleReport(cutoff=min(until or now, now))
     batcher = Batcher(settings, rule, actor, report.cutoff, mask, data_map)
     with collecting_seldom(), closing(Spool()) as due:
         listed = patiently(partial(list_due, database, batcher, due, limit))
         report.due, report.due_by_day = listed.due_by_day.total(), listed.due_by_day
         report.held_by_day.update(listed.held.values())
         held = dict.fromkeys(listed.held, ON_HOLD)
-        report.add(batcher, Outcome(held=held))
+        report.add(batcher, BatchOutcome(held=held))
         if dry_run:
             outcomes = rehearse(database, batcher, due, report)
         else:
@@ -78,7 +78,9 @@ def run_rule(
     return report
 
 
-def _take_all(database: Database, batcher: Batcher, due: Spool) -> Generator[Outcome, None, None]:
+def _take_all(
+    database: Database, batcher: Batcher, due: Spool
+) -> Generator[BatchOutcome, None, None]:
     """Rows that are locked get a second try at the end, and only then count as locked."""
     with closing(Spool()) as locked:
         with closing(_first_try(database, batcher, due)) as outcomes:
@@ -94,7 +96,9 @@ def _take_all(database: Database, batcher: Batcher, due: Spool) -> Generator[Out
             yield outcome
 
 
-def _first_try(database: Database, batcher: Batcher, due: Spool) -> Generator[Outcome, None, None]:
+def _first_try(
+    database: Database, batcher: Batcher, due: Spool
+) -> Generator[BatchOutcome, None, None]:
     settings, batches = batcher.settings.retention, paced(database, batcher.rule, due)
     crowded: list[Batch] = []
     is_long = due.size > _SHORT_RUN * settings.batch_size
@@ -108,7 +112,7 @@ def _first_try(database: Database, batcher: Batcher, due: Spool) -> Generator[Ou
 
 def _side_by_side(
     database: Database, batcher: Batcher, batches: Iterator[Batch]
-) -> Generator[Outcome, None, list[Batch]]:
+) -> Generator[BatchOutcome, None, list[Batch]]:
     """Take batches until some get in each other's way, and return those."""
     width, crowded = batcher.settings.retention.concurrency, []
     with ThreadPoolExecutor(width) as threads:

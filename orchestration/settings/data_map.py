@@ -8,7 +8,7 @@ from orchestration.settings.credentials import Secret
 from orchestration.settings.tables import (
     AS_LIST,
     Constant,
-    Fields,
+    FieldNames,
     KeyedTable,
     LinkSetting,
     Treatment,
@@ -36,7 +36,7 @@ class Replacement(Section):
 class OtherPerson(Section):
     """The columns of a row that belong to somebody other than its owner."""
 
-    identifiers: dict[Name, Fields] = Field(default_factory=dict)
+    identifiers: dict[Name, FieldNames] = Field(default_factory=dict)
     link: Links = ()
     personal: dict[FieldName, Treatment] = Field(default_factory=dict)
 
@@ -47,10 +47,10 @@ class OtherPerson(Section):
         return self
 
 
-class MapEntry(KeyedTable):
-    identifiers: dict[Name, Fields] = Field(default_factory=dict)
+class MapSection(KeyedTable):
+    identifiers: dict[Name, FieldNames] = Field(default_factory=dict)
     link: Links | None = None
-    owned_by: Fields = ()
+    owned_by: FieldNames = ()
     refers_to: Links = ()
     when_shared: Literal["keep", "erase"] | None = None
     open_questions: Links = ()
@@ -60,7 +60,7 @@ class MapEntry(KeyedTable):
     keep_reason: Text | None = None
     set: dict[Name, Sql] = Field(default_factory=dict)
     mentions: dict[Name, Literal["null"] | Constant | Replacement] = Field(default_factory=dict)
-    secret: Fields = ()
+    secret: FieldNames = ()
     created: Name | None = None
     files: dict[FieldName, Secret] = Field(default_factory=dict)  # the folder, by column
     purpose: str = ""

@@ -129,7 +129,7 @@ class TargetSettings(Section):
 
     @property
     def trusted_receivers(self) -> frozenset[str]:
-        """Those that get the target's own headers and signatures."""
+        """The receivers that get the target's own headers and signatures."""
         return frozenset(filter(None, [self.own_receiver, *self.receivers]))
 
 

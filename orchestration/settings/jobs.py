@@ -20,6 +20,8 @@ SCHEDULES: dict[str, str | None] = {
 # the others neither send nor change application data.
 ALWAYS_LIVE = ("follow_up_requests", "check_compliance", "report_compliance", "prune_history")
 
+# The built-in rules: those that delete, and those that update and so take `set`.
+DELETING = ("purge_import_jobs",)
 WITH_ASSIGNMENTS = (
     "warn_lead_progress",
     "expire_lead_protection",

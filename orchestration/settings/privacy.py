@@ -7,7 +7,7 @@ from pydantic import DirectoryPath, Field, StringConstraints, model_validator
 
 from orchestration.settings.credentials import SecretHttpUrl, SigningSecret, WebhookHeaders
 from orchestration.settings.durations import Period
-from orchestration.settings.tables import AS_LIST, Fields
+from orchestration.settings.tables import AS_LIST, FieldNames
 from orchestration.settings.values import PhoneRegion, Section, Text
 
 Language = Literal["en", "de"]
@@ -42,7 +42,7 @@ class Recipient(Section):
     """Another system that has people's data, and must learn of an erasure."""
 
     url: SecretHttpUrl | None = None
-    send: Fields = ()
+    send: FieldNames = ()
     headers: WebhookHeaders = Field(default_factory=dict)
     signing_secrets: Annotated[tuple[SigningSecret, ...], AS_LIST] = ()
     manual: Text | None = None

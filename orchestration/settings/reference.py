@@ -3,24 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["key", "text", "integer", "boolean", "timestamptz", "jsonb"]
+ColumnKind = Literal["key", "text", "integer", "boolean", "timestamptz", "jsonb"]
 
 
 @dataclass(frozen=True)
 class Reference:
-    required: dict[str, Kind]
-    optional: dict[str, Kind]
+    required: dict[str, ColumnKind]
+    optional: dict[str, ColumnKind]
     unused: tuple[str, ...] = ()  # known not to be personal; a table may have them or not
-    on_request: dict[str, Kind] = field(default_factory=dict)  # read only if the settings map them
+    on_request: dict[str, ColumnKind] = field(
+        default_factory=dict
+    )  # read only if the settings map them
     # Conditions that settings may restate: the column each rests on, and the test of it.
     meanings: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
-    def columns(self) -> dict[str, Kind]:
+    def columns(self) -> dict[str, ColumnKind]:
         return self.required | self.optional
 
 
-def _all(kind: Kind, names: str) -> dict[str, Kind]:
+def _all(kind: ColumnKind, names: str) -> dict[str, ColumnKind]:
     return dict.fromkeys(names.split(), kind)
 
 

@@ -30,10 +30,11 @@ from orchestration.settings.credentials import (
     SigningSecret,
     SmtpUrl,
 )
-from orchestration.settings.data_map import MapEntry, with_table_names
+from orchestration.settings.data_map import MapSection, with_table_names
 from orchestration.settings.files import read_settings_file, settings_file_on_disk
 from orchestration.settings.jobs import (
     ALWAYS_LIVE,
+    DELETING,
     OP_NAMES,
     RESERVED_WORDS,
     SCHEDULES,
@@ -116,7 +117,7 @@ class Settings(BaseSettings):
     jobs: dict[str, sections.JobSettings] = Field(default_factory=dict)
     tables: Tables = Tables()
     rules: dict[str, OwnRule] = Field(default_factory=dict)
-    map: Annotated[dict[str, MapEntry], BeforeValidator(with_table_names)] = Field(
+    map: Annotated[dict[str, MapSection], BeforeValidator(with_table_names)] = Field(
         default_factory=dict
     )
 
@@ -157,9 +158,9 @@ class Settings(BaseSettings):
             if job.set and name not in WITH_ASSIGNMENTS:
                 raise ValueError(f"jobs.{name}.set: only {', '.join(WITH_ASSIGNMENTS)} take it")
             options = sorted(job.model_fields_set & set(RuleOptions.model_fields))
-            if options and name not in (*WITH_ASSIGNMENTS, "purge_import_jobs"):
+            if options and name not in (*WITH_ASSIGNMENTS, *DELETING):
                 raise ValueError(f"jobs.{name}.{options[0]}: only the built-in rules take it here")
-            if job.archive and name != "purge_import_jobs":
+            if job.archive and name not in DELETING:
                 raise ValueError(f"jobs.{name}.archive: only a rule that deletes takes it")
             if job.schedule and name in SCHEDULES and not SCHEDULES[name]:
                 raise ValueError(f"jobs.{name}.schedule: this job has no schedule; remove the key")
@@ -173,6 +174,11 @@ class Settings(BaseSettings):
             if rule.action == "scrub" and not is_known:
                 raise ValueError(f'rules.{name}: action "scrub" needs columns, here or in [map]')
         return self
+
+    @property
+    def alert_secrets(self) -> dict[str, Secret | None]:
+        """For each channel that takes alerts, the setting without which it is off."""
+        return {"telegram": self.telegram_token, "slack": self.slack_webhook_url}
 
     @model_validator(mode="after")
     def _channels_are_complete(self) -> Self:

@@ -23,7 +23,9 @@ def _like(pattern: str, advice: str) -> AfterValidator:
 
 AssetPath = Annotated[str, _like(r"[^/]+(/[^/]+)*", "write an asset's key like crm/leads")]
 GroupName = Annotated[str, _like(r"[A-Za-z0-9_]+", "name a group with letters, digits and _")]
-Owner = Annotated[str, _like(r"team:\S+|[^@\s]+@[^@\s]+", "write a mail address, or team:NAME")]
+AssetOwner = Annotated[
+    str, _like(r"team:\S+|[^@\s]+@[^@\s]+", "write a mail address, or team:NAME")
+]
 
 
 class DatabaseSettings(Section):
@@ -82,7 +84,7 @@ class HistorySettings(Section):
 class AssetSettings(Section):
     key: AssetPath | None = None
     group: GroupName | None = None
-    owners: tuple[Owner, ...] = ()
+    owners: tuple[AssetOwner, ...] = ()
     deps: tuple[AssetPath, ...] = ()
     defined_elsewhere: bool = False
 
@@ -93,5 +95,5 @@ class DagsterSettings(Section):
     patience: Period = timedelta(minutes=2)
     live_in_branches: bool = False
     group: GroupName | None = None
-    owners: tuple[Owner, ...] = ()
+    owners: tuple[AssetOwner, ...] = ()
     assets: dict[AssetPath, AssetSettings] = Field(default_factory=dict)

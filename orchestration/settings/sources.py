@@ -29,7 +29,7 @@ def sources_below_arguments(settings: type[BaseSettings]) -> list[PydanticBaseSe
 
 
 class _DevChoices(InitSettingsSource):
-    """They hold for the embedded database alone, and only for keys that nothing else sets."""
+    """The values hold for the embedded database alone, and only where nothing else sets the key."""
 
     def __call__(self) -> dict[str, Any]:
         given = self.current_state

@@ -39,19 +39,19 @@ def _as_list(given: Any) -> Any:
 
 
 AS_LIST = BeforeValidator(_as_list)
-Source = Annotated[str | Expression, BeforeValidator(_source)]
+ColumnSource = Annotated[str | Expression, BeforeValidator(_source)]
 Treatment = Annotated[
     Literal["null", "pseudonym", "random", "derived"] | Constant, BeforeValidator(_treatment)
 ]
 
 
-Fields = Annotated[tuple[FieldName, ...], AS_LIST]
+FieldNames = Annotated[tuple[FieldName, ...], AS_LIST]
 
 
 class LinkSetting(Section):
-    column: Fields = ()
+    column: FieldNames = ()
     sql: Sql | None = None
-    to: Fields = ()  # "customer", "customer.number", or one of those for each column
+    to: FieldNames = ()  # "customer", "customer.number", or one of those for each column
     when: dict[Name, str | int] = Field(default_factory=dict)  # the type of a polymorphic pair
 
     @model_validator(mode="before")
@@ -100,7 +100,7 @@ class RelatedTable(KeyedTable):
 
 class TableMapping(_Table):
     table: Name | None = None
-    columns: dict[str, Source] = Field(default_factory=dict)
+    columns: dict[str, ColumnSource] = Field(default_factory=dict)
     absent: tuple[str, ...] = ()
     meanings: dict[str, Sql] = Field(default_factory=dict)
     related: tuple[RelatedTable, ...] = ()
@@ -157,14 +157,14 @@ class Tables(Section):
 
 
 class Notification(Section):
-    to: Source
+    to: ColumnSource
     template: Annotated[str, Field(pattern=r"^[\w-]+$")]
     columns: tuple[Name, ...] = ()
 
 
 class OwnRule(KeyedTable, RuleOptions):
     description: str = ""
-    counts_from: Source
+    counts_from: ColumnSource
     period: LifetimeOrZero
     notify: Notification | None = None
     action: Literal["scrub", "update", "delete"]

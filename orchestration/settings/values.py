@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
@@ -73,8 +74,11 @@ def _cron(line: str) -> str:
     return " ".join(line.split())
 
 
+_all_zones = cache(available_timezones)  # it reads some hundred files
+
+
 def _time_zone(name: str) -> str:
-    zones = available_timezones()
+    zones = _all_zones()
     if name in zones:
         return name
     by_city = [zone for zone in sorted(zones) if zone.lower().endswith(name.lower())]

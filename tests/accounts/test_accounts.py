@@ -98,6 +98,7 @@ def test_a_session_follows_the_roles_and_ends_with_its_time_or_a_new_password(ap
     assert core.server.sign_in.login_of_session(second) is None
 
 
+@pytest.mark.slow
 def test_the_command_starts_without_the_console_and_its_libraries():
     code = "import sys, orchestration.cli; orchestration.cli.build_app(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -4,7 +4,7 @@ import pytest
 
 from orchestration.audit import Actor
 from orchestration.common.errors import ForbiddenError
-from orchestration.core import accounts
+from orchestration.core.server import sign_in
 
 ADDRESS, OWN, KNOWN = "x@example.org", "the owner's password", "the admin knows this"
 OFFICER = "privacy_officer"
@@ -61,6 +61,6 @@ def test_a_password_that_is_reset_while_it_is_checked_opens_nothing(app, monkeyp
             command.users.set_password("kim", OWN)
             return True
 
-        monkeypatch.setattr(accounts, "is_right", reset_meanwhile)
+        monkeypatch.setattr(sign_in, "is_right", reset_meanwhile)
         with pytest.raises(ForbiddenError, match="wrong"):
             command.server.sign_in.with_password("kim", KNOWN, "here")

@@ -4,6 +4,8 @@ import resource
 import socket
 from contextlib import ExitStack
 
+import pytest
+
 from orchestration.api import events, gate
 from orchestration.audit.events import Event, publish
 from tests.support.helpers import eventually
@@ -37,6 +39,7 @@ def read_until(client, text):
         received += piece
 
 
+@pytest.mark.slow
 def test_500_streams_share_one_connection_to_the_database(app, api):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))  # both ends are here
@@ -55,6 +58,7 @@ def test_500_streams_share_one_connection_to_the_database(app, api):
             read_until(client, b"for all")
 
 
+@pytest.mark.slow
 def test_a_client_that_stops_reading_is_dropped(app, api, monkeypatch, caplog):
     monkeypatch.setattr(events, "MOST_STREAMS", 1)
     monkeypatch.setattr(gate, "SECONDS_TO_READ", 0.2)

@@ -96,6 +96,7 @@ def test_with_dagster_down_the_trigger_answers_503(app):
     assert answer.json()["error"] == "Dagster did not answer (ConnectError)"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(app, api):
     OwnLedger(app).fail("0", "first", retries=5)
     app.reprocess()

@@ -1,9 +1,12 @@
 import io
 import zipfile
 
+import pytest
+
 from tests.support.shop import ADDRESS
 
 
+@pytest.mark.slow
 def test_a_hold_an_access_request_and_an_erasure_with_their_records(app, shop, api):
     person = {"identifier": ADDRESS, "by": "privacy"}
     hold = api.post(
@@ -31,6 +34,7 @@ def test_a_hold_an_access_request_and_an_erasure_with_their_records(app, shop, a
     assert [each["action"] for each in records] == ["handed_over", "erasure_waits", "erased"]
 
 
+@pytest.mark.slow
 def test_the_chain_is_verified(app, api, instance):
     assert api.get("/audit/verification").json()["holds"]
     assert not api.get("/audit/verification", params={"head": f"9:{'0' * 64}"}).json()["holds"]

@@ -89,6 +89,7 @@ def test_the_address_of_a_live_sale_is_shared_with_an_archived_one(sold):
     assert left(sold) == [None, "TWO", None, "TWO"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new_sale", ["live", "archived", "deleted"])
 def test_under_a_reused_key_a_rows_age_says_whose_it_is(sold, new_sale):
     sold.sql("ALTER TABLE note ADD made timestamptz; UPDATE note SET made = '2020-01-01'")
@@ -127,6 +128,7 @@ def test_a_rule_spares_them_while_the_person_is_on_hold(sold, upkeep, table):
     assert sold.check("scrub_is_not_overdue")["scrub_is_not_overdue"].passed
 
 
+@pytest.mark.slow
 def test_they_are_erased_again_after_a_backup_was_restored(sold, upkeep):
     back_up(sold)
     erase(sold, ONE)
@@ -136,6 +138,7 @@ def test_they_are_erased_again_after_a_backup_was_restored(sold, upkeep):
     assert left(sold) == [None, "TWO", None, "TWO"]
 
 
+@pytest.mark.slow
 def test_files_that_turn_up_again_reopen_the_erasures_that_missed_them(sold, upkeep):
     erase(sold, TWO)
     Path("archive").rename("found")
@@ -155,6 +158,7 @@ def test_files_that_turn_up_again_reopen_the_erasures_that_missed_them(sold, upk
     assert len(reopened["erasures"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["client", "note"])
 def test_they_wait_for_a_hold(sold, upkeep, table):
     upkeep("hold", "add", table, "1", "--reason", "a dispute")

@@ -70,6 +70,7 @@ def test_held_and_refused_rows_are_not_archived(shop, upkeep):
     assert [word for word in ("ONE", "TWO", "REFUSED") if word in archived_text()] == ["ONE"]
 
 
+@pytest.mark.slow
 def test_requests_cover_archives_and_a_restore_brings_nobody_back(shop, upkeep):
     shop.run("tidy")
     shutil.copytree("archive", "backup")

@@ -60,6 +60,7 @@ def assert_nothing_stays_or_comes_back(app):
     assert "ONE" not in everything_in(app.url).replace("ONE street", "")
 
 
+@pytest.mark.slow
 def test_an_erasure_waits_for_a_batch_that_has_deleted_and_not_committed(customers, stopped):
     with stopped(BatchArchive, "write", lambda: customers.run("forget")) as (threads, _):
         erasing = threads.submit(erase, customers)

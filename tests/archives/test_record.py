@@ -10,7 +10,7 @@ import pytest
 
 from orchestration.common.errors import ServiceError
 from orchestration.data_map.archives.folders import ArchiveFolder
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from tests.support.application import everything_in
 from tests.support.archives import (
     ITEMS,
@@ -39,6 +39,7 @@ def doctor_says(app):
         return [note.text for note in core.health.doctor() if "archive" in note.text.lower()]
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_away_is_not_taken_for_empty(shop, upkeep):
     shop.run("tidy", limit=1)
     assert shop.check(CHECK)[CHECK].passed
@@ -59,6 +60,7 @@ def test_a_folder_that_is_away_is_not_taken_for_empty(shop, upkeep):
     assert shop.check(CHECK)[CHECK].passed
 
 
+@pytest.mark.slow
 def test_files_that_were_moved_or_deleted_on_purpose_have_a_way_out(shop, upkeep):
     shop.run("tidy")
     Path("archive").rename("moved")
@@ -81,6 +83,7 @@ def test_files_that_were_moved_or_deleted_on_purpose_have_a_way_out(shop, upkeep
     assert shop.column(query, "archive_forgotten") == ["expired"]
 
 
+@pytest.mark.slow
 def test_a_removed_rule_and_another_working_directory_hide_nothing(shop, monkeypatch):
     shop.run("tidy")
     archive = Path("archive").resolve()
@@ -115,6 +118,7 @@ def rename_everything(app):
     app.configure(map={"customer": None, "orders": None, "address": None, **entries}, rules=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dump", ["before", "after"])
 def test_renamed_tables_and_columns_are_followed_also_through_a_dump(shop, dump):
     shop.sql("DELETE FROM invoices; UPDATE customer SET created = '2020-01-01', referrer_id = NULL")
@@ -137,6 +141,7 @@ def test_renamed_tables_and_columns_are_followed_also_through_a_dump(shop, dump)
     assert shop.column("SELECT remark FROM sales ORDER BY id") == [None, "TWO note"]
 
 
+@pytest.mark.slow
 def test_a_column_that_cannot_be_told_keeps_the_request_open_until_it_is_named(shop, upkeep):
     shop.sql("ALTER TABLE orders ADD wish text; UPDATE orders SET wish = note")
     shop.run("tidy")
@@ -153,6 +158,7 @@ def test_a_column_that_cannot_be_told_keeps_the_request_open_until_it_is_named(s
     assert (retry(shop).state, words_in_archive()) == ("done", ["TWO"])
 
 
+@pytest.mark.slow
 def test_a_batch_that_never_committed_only_loses_rows_and_drafts_are_swept(shop):
     shop.trigger("upkeep.audit_records", "RAISE 'crash'", "BEFORE INSERT")
     with pytest.raises(psycopg.Error):
@@ -171,6 +177,7 @@ def test_a_batch_that_never_committed_only_loses_rows_and_drafts_are_swept(shop)
     assert [path.name for path in Path("archive").rglob("*.draft")] == ["notes.draft"]
 
 
+@pytest.mark.slow
 def test_after_a_restored_backup_newer_files_and_rewrites_are_sound(shop, upkeep):
     shop.run("tidy", limit=1)
     back_up(shop)
@@ -192,10 +199,11 @@ def test_after_a_restored_backup_newer_files_and_rewrites_are_sound(shop, upkeep
     assert (erase(shop, "three@example.org").state, words_in_archive()) == ("done", ["TWO"])
 
 
+@pytest.mark.slow
 def test_a_crash_between_a_rewrite_and_its_record_damages_nothing(shop, monkeypatch):
     shop.run("tidy")
     with monkeypatch.context() as patched:
-        patched.setattr(Archives, "note_rewrite", lambda *_: 1 / 0)
+        patched.setattr(ArchiveRecord, "note_rewrite", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             erase(shop)
     assert "ONE" not in file_of("items").read_text()

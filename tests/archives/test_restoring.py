@@ -1,5 +1,6 @@
 """A restore is exact, or refused with the cause."""
 
+import pytest
 from yarl import URL
 
 from tests.support.archives import ITEMS, access, declare, restore
@@ -59,6 +60,7 @@ def archive_bills(app):
     return before
 
 
+@pytest.mark.slow
 def test_whatever_would_change_a_row_or_another_is_refused(app, upkeep):
     before = archive_bills(app)
     for obstacle, undo, cause, bills in OBSTACLES:

@@ -43,6 +43,7 @@ def give_key_to_newcomer(app):
     app.sql("INSERT INTO customer (id, email, name) VALUES (1, %s, 'NEW')", NEWCOMER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evidence", ["archived", "created", None])
 def test_a_newcomer_gets_nothing_of_the_one_before(shop, evidence):
     shop.run("tidy")
@@ -68,6 +69,7 @@ def test_a_newcomer_gets_nothing_of_the_one_before(shop, evidence):
     assert restore(shop).refused["orders"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evidence", ["archived", None])
 def test_a_newcomers_erasure_destroys_nothing_of_the_one_before(shop, evidence):
     shop.run("tidy")
@@ -84,6 +86,7 @@ def test_a_newcomers_erasure_destroys_nothing_of_the_one_before(shop, evidence):
     assert request.receipt.unaccepted == ([] if evidence else UNDECIDED)
 
 
+@pytest.mark.slow
 def test_a_key_that_an_erasure_has_freed_leads_to_nobody(shop):
     shop.configure(map={"customer": {"on_erasure": "delete", "set": None, "personal": None}})
     shop.run("tidy")
@@ -98,6 +101,7 @@ def test_a_key_that_an_erasure_has_freed_leads_to_nobody(shop):
     assert shop.column("SELECT note FROM orders WHERE customer_id = 1") == ["NEW note"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["address", "pseudonym"])
 def test_a_person_whose_row_has_changed_is_still_found(shop, change):
     if change == "pseudonym":
@@ -114,6 +118,7 @@ def test_a_person_whose_row_has_changed_is_still_found(shop, change):
     assert (erase(shop, address).state, words_in_archive()) == ("done", ["TWO"])
 
 
+@pytest.mark.slow
 def test_where_nothing_tells_a_person_decides(shop, upkeep):
     shop.sql("UPDATE customer SET created = NULL, phone = NULL")
     shop.run("tidy")
@@ -129,6 +134,7 @@ def test_where_nothing_tells_a_person_decides(shop, upkeep):
     assert ("It is complete" in printed.out, words_in_archive()) == (True, ["TWO"])
 
 
+@pytest.mark.slow
 def test_access_is_not_answered_until_a_person_has_decided(shop, upkeep):
     shop.configure(map={"orders": None, "address": None, "items": None})
     shop.sql("UPDATE customer SET created = NULL; ALTER TABLE customer ALTER created DROP DEFAULT")
@@ -147,6 +153,7 @@ def test_access_is_not_answered_until_a_person_has_decided(shop, upkeep):
     assert sorted(shop.column(decisions, "access_requested")) == ["include", "include", "omit"]
 
 
+@pytest.mark.slow
 def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_links(shop):
     shop.configure(map={"orders": None, "address": None, "items": None})
     shop.sql(
@@ -167,6 +174,7 @@ def test_rows_that_were_archived_before_the_map_knew_them_are_found_by_their_lin
     assert (retry(shop).state, words_in_archive()) == ("copies_remain", ["TWO", "NEW"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", ["", ", born timestamptz"], ids=["a sequence", "a past time"])
 def test_what_only_looks_old_does_not_make_a_newcomer_the_owner_of_unnoted_rows(app, more):
     app.sql(

@@ -17,6 +17,8 @@ from tests.support.archives import access, declare, erase, restore, retry
 from tests.support.helpers import eventually, free_port
 from tests.support.processes import started
 
+pytestmark = pytest.mark.slow
+
 KEY, SECRET = "upkeep-tests", "a-secret-for-the-tests"
 
 

@@ -16,6 +16,7 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, serve):
     app.add_old_lead(protection_until=ago(days=60, hours=1))
     _, held, refused = (app.add_old_lead() for _ in range(3))
@@ -89,6 +90,7 @@ def test_a_row_that_was_refused_and_later_done_counts_once(app, upkeep):
     }
 
 
+@pytest.mark.slow
 def test_the_page_has_the_register_and_the_record_of_processing(app, upkeep):
     open_shop(app)
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")

@@ -61,6 +61,7 @@ def test_dlq_lists_shows_counts_previews_and_resolves(app, upkeep):
     assert "1 cancelled" in upkeep("dlq", "stats").out
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("instance")
 def test_from_an_address_to_its_records_and_their_runs(app, upkeep):
     key = app.add_old_lead(protection_expired=False, progress_deadline=ago(days=99))
@@ -85,6 +86,7 @@ def test_from_an_address_to_its_records_and_their_runs(app, upkeep):
     assert ("more than 5" in by_day.err) is True
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("instance")
 def test_order_results_are_printed_for_each_order(app, upkeep, serve):
     app.configure(order_restart_url=serve().url)

@@ -20,6 +20,7 @@ def url(app, monkeypatch):
     return re.sub(r"//.*@", f"//{role}:p@ss #1@", app.url)
 
 
+@pytest.mark.slow
 def test_it_stores_secrets_drafts_the_map_and_prints_the_grants(app, upkeep, url, monkeypatch):
     first = upkeep("init", "--database", url, "--json").json
     assert Path(".env").stat().st_mode & 0o777 == 0o600

@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from orchestration.audit import Actor
 from orchestration.outbox import Alert
 from tests.support.application import ago, ahead
@@ -7,6 +11,7 @@ from tests.support.order_services import OwnLedger
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
+@pytest.mark.slow
 def test_all_that_match_are_resolved_once_and_what_died_after_the_preview_is_not(app, visit, serve):
     gone = serve(410).url
     for target in ("billing", "billing", MARKUP):
@@ -34,6 +39,7 @@ def test_all_that_match_are_resolved_once_and_what_died_after_the_preview_is_not
     assert "<img src=x" not in entry.text
 
 
+@pytest.mark.slow
 def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, visit, serve):
     key = app.add_dispatch(serve().url, next_retry_at=ahead(hours=1), http_status=503)
     OwnLedger(app).fail("A-1", "first")
@@ -139,6 +145,7 @@ def test_failing_shows_upkeeps_last_attempt_and_the_pause(app, visit, serve):
     assert "Nothing is sent to billing until it resumes" in notice(kim.confirm(dialog))
 
 
+@pytest.mark.slow
 def test_a_small_target_that_always_fails_is_named_and_each_page_tells_the_end(app, visit, serve):
     receiver = serve(lambda _: 200 if len(receiver.requests) > 2 else 500)
     kim = visit("kim", "operator")
@@ -151,9 +158,7 @@ def test_a_small_target_that_always_fails_is_named_and_each_page_tells_the_end(a
     assert "Waits for its next attempt" in words(kim.get("/dead-letters/DL-1"))
     app.sweep()
     for address in (page, "/dead-letters/DL-1", "/dead-letters?state=resolved"):
-        assert "Delivered (just now)" in words(kim.get(address)).replace("( ", "(").replace(
-            " )", ")"
-        )
+        assert re.search(r"Delivered \( ?(now|\w+ seconds? ago) ?\)", words(kim.get(address)))
     assert "fails each time" not in words(kim.get("/"))
     assert kim.get(f"{page}x").status_code == 404
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from orchestration.delivery.orders.service import Failure
 from tests.support.console import notice, words
 from tests.support.servers import AUTHORIZED
@@ -22,6 +24,7 @@ ROUTES = (
 )
 
 
+@pytest.mark.slow
 def test_no_reason_status_or_note_reaches_another_role(app, visit):
     app.add_dispatch("http://127.0.0.1/never-called")
     failure = Failure(
@@ -63,6 +66,7 @@ def test_no_reason_status_or_note_reaches_another_role(app, visit):
     assert names_seen(api, ROUTES, headers=AUTHORIZED) == everybody
 
 
+@pytest.mark.slow
 def test_the_reason_for_an_acceptance_reaches_no_other_role(app, visit):
     app.sql("CREATE TABLE people (id int PRIMARY KEY, email text, note text)")
     app.sql("INSERT INTO people VALUES (1, 'a@example.org', NULL), (2, NULL, 'see a@example.org')")

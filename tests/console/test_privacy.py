@@ -23,6 +23,7 @@ def preview(visitor, type, identifier=ADDRESS, **more):
     return visitor.submit("/requests/preview", type=type, identifier=identifier, **more)
 
 
+@pytest.mark.slow
 def test_a_request_goes_from_intake_to_receipt_past_a_hold(app, visit):
     key = app.add_lead(email=ADDRESS)
     officer = visit("officer", "privacy_officer")
@@ -45,6 +46,7 @@ def test_a_request_goes_from_intake_to_receipt_past_a_hold(app, visit):
     assert ADDRESS not in everything_in(app.url)
 
 
+@pytest.mark.slow
 def test_an_officer_decides_about_archived_rows_in_the_console_or_the_api(app, visit):
     app.sql(
         f"""CREATE TABLE people (id int PRIMARY KEY, email text);
@@ -71,6 +73,7 @@ def test_an_officer_decides_about_archived_rows_in_the_console_or_the_api(app, v
             assert ("csv/notes (archived).csv" in names) == is_in_file
 
 
+@pytest.mark.slow
 def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app, visit):
     app.configure(console={"erasure_needs_second_person": True})
     key, other = app.add_lead(email=ADDRESS), app.add_lead(email="other@example.org")
@@ -132,6 +135,7 @@ def test_previews_change_nothing_and_discovery_shows_no_value(app, visit):
     assert ADDRESS not in unclassed
 
 
+@pytest.mark.slow
 def test_the_trail_is_searched_paged_verified_and_reported(app, instance, visit):
     with app.database() as database, database.transaction() as tx:
         for n in range(120):
@@ -175,6 +179,7 @@ def test_the_picture_gives_each_table_its_own_place_even_in_a_ring():
     assert len(diagram.curves) == 6
 
 
+@pytest.mark.slow
 def test_the_officer_chooses_among_several_people(shop, visit):
     shop.sql("UPDATE customer SET phone = '030 23125 001'")
     officer = visit("officer", "privacy_officer")
@@ -190,6 +195,7 @@ def test_the_officer_chooses_among_several_people(shop, visit):
     assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]
 
 
+@pytest.mark.slow
 def test_an_officer_does_the_whole_job_in_the_console(app, visit):
     app.configure(recipients={"news": {"manual": "Delete the contact."}})
     key, gossip = (app.add_lead(email=ADDRESS, notes=text) for text in ("MINE", "GOSSIP"))

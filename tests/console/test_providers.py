@@ -6,6 +6,8 @@ from orchestration.common.errors import ConflictError, NotFoundError, UsageError
 from tests.support.console import add_user, words
 from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET, Provider
 
+pytestmark = pytest.mark.slow
+
 KIM = {"sub": "1", "preferred_username": "kim", "roles": ["operator"]}
 ADDRESS = "kim@example.org"
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import httpx
+import pytest
 
 from orchestration.accounts.developer import developer_link
 from orchestration.console.app import PAGES
@@ -69,6 +70,7 @@ def follow_link(visitor, secret):
     return visitor.post("/sign-in/link", data=fields)
 
 
+@pytest.mark.slow
 def test_the_link_of_dev_works_once_and_its_login_ends_with_dev_even_after_kill_9(app, visit):
     first, second = visit(), visit()
     with started(sys.executable, "-c", DEV, stdout=subprocess.PIPE, text=True) as dev:
@@ -122,6 +124,7 @@ def test_an_admin_manages_accounts_but_not_their_own(visit):
     assert "your own" in admin.submit("/accounts/change", name="admin", roles="viewer").text
 
 
+@pytest.mark.slow
 def test_a_named_token_obeys_its_roles_acts_under_its_name_and_can_be_revoked(app, visit, serve):
     app.add_dispatch(serve(410).url)
     app.sweep()
@@ -153,6 +156,7 @@ def use_provider(app, issuer):
     app.configure(console={"url": "http://127.0.0.1", "oidc": oidc})
 
 
+@pytest.mark.slow
 def test_openid_connect_takes_roles_from_a_verified_claim_and_takes_over_no_account(
     app, serve, visit
 ):

@@ -2,9 +2,12 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from orchestration.audit.events import Event, publish
 
 
+@pytest.mark.slow
 def test_a_stream_ends_when_its_token_session_account_or_role_does(app, visit):
     names = ("leaver", "disabled", "demoted", "stayer")
     visitors = {name: visit(name, "privacy_officer") for name in names}

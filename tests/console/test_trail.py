@@ -3,6 +3,7 @@ import re
 from uuid import UUID, uuid4
 
 from orchestration.audit import Actor, record, trail
+from orchestration.database.queries import compose
 from tests.support.console import words
 
 REQUEST, REFERENCE = UUID("1a2b3c4d-5e6f-4000-8000-000000000000"), "REQ-1a2b3c4d5e"
@@ -53,7 +54,7 @@ def test_the_trail_is_searched_by_a_requests_reference(app, visit):
 
 
 def test_the_search_for_a_request_can_use_its_index(app):
-    query = trail.SQL.find_then_sort.format(tests=trail.SQL.has_request)
+    query = trail.SQL.find_then_sort.format(tests=trail.SQL.has_request, order=compose("DESC"))
     with app.database() as database, database.transaction(enable_seqscan="off") as tx:
         plan = tx.column(f"EXPLAIN {query.as_string()}", request=REFERENCE, limit=1)
     assert "audit_records_by_request" in "".join(plan)

@@ -78,6 +78,7 @@ def mistakes(app, seed, *, misleads):
                 yield f"verdict: {request.receipt.refused or request.receipt.unaccepted}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("misleads", [False, True], ids=["plain names", "misleading names"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_upkeep_does_what_the_model_does_under_any_names(app, seed, misleads):

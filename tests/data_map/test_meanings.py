@@ -38,6 +38,7 @@ def test_the_default_is_the_targets_name_with_id(app, target, column, is_link):
     assert (erase(app).state, values(app, "iban", "payments")) == expected
 
 
+@pytest.mark.slow
 def test_an_unstated_key_refuses_both_requests_and_their_months_run(app, upkeep):
     set_up(app, VISITS, NOTE + "mentions = { note = 'null' }")
     app.sql("INSERT INTO visits VALUES (2, NULL, NULL, %s)", A)

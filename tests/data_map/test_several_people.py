@@ -83,6 +83,7 @@ def test_somebody_without_an_address_is_not_therefore_erased(app, how):
     assert (erase(app).state, app.count("chats")) == ("done", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_archived", [False, True])
 def test_each_person_in_a_row_gets_and_loses_their_own_columns(app, is_archived):
     set_up(

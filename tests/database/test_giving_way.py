@@ -80,6 +80,7 @@ def test_a_writer_that_is_busy_elsewhere_is_rolled_back_and_told(app):
             assert tx.column("SELECT id::text FROM leads") == [key]
 
 
+@pytest.mark.slow
 def test_a_transaction_that_keeps_its_locks_is_not_interrupted(app):
     with app.database() as database, database.transaction_that_keeps_locks() as tx:
         tx.run("DELETE FROM leads")
@@ -106,6 +107,7 @@ def test_a_rule_gives_way_and_carries_on(app, beside, doing):
     assert app.audited("pseudonymized") == (keys if doing in ("listing", "changing") else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("customer", "orders"), ("orders", "customer")])
 def test_a_deploy_that_alters_two_tables_never_fails_beside_an_archiving_rule(app, tmp_path, order):
     app.sql("""
@@ -180,6 +182,7 @@ def test_the_search_for_rows_that_still_name_a_file_gives_way(app, monkeypatch, 
     assert [path.name for path in (tmp_path / "uploads").iterdir()] == ["shared.png"]
 
 
+@pytest.mark.slow
 def test_many_tables_are_looked_at_with_few_locks_and_each_is_judged_by_itself(app, monkeypatch):
     app.sql("CREATE TABLE people (id int PRIMARY KEY, email text)")
     app.sql("INSERT INTO people VALUES (1, 'a@example.org')")
@@ -215,6 +218,7 @@ def test_many_tables_are_looked_at_with_few_locks_and_each_is_judged_by_itself(a
     assert app.column("SELECT note FROM t0 UNION SELECT note FROM t149") == [None]
 
 
+@pytest.mark.slow
 def test_a_batch_that_gives_way_after_writing_its_file_is_restored_once(
     app, tmp_path, monkeypatch, upkeep
 ):

@@ -92,6 +92,7 @@ def test_an_empty_choice_is_not_taken_for_all(app):
         app.resolve("cancelled")
 
 
+@pytest.mark.slow
 def test_a_bulk_retry_of_10000_keeps_the_receivers_limits(app, serve):
     receiver = serve(lambda _: time.sleep(0.001) or 200)
     app.configure(dispatch={"receivers": {receiver.url: {"concurrency": 4}}, "max_sweeps": 2})
@@ -113,6 +114,7 @@ def test_an_outage_is_replayed_by_the_time_of_the_original_events(
     app.sweep()
     if opened_by_the_release:
         app.sql("UPDATE upkeep.dead_letters SET occurred_at = NULL")
+        assert upkeep("migrate").status == 0
     resolve = ["dlq", "resolve", "--as", "manual_retry", "--yes"]
     assert upkeep(*resolve, "--from", "2026-03-01 14:00", "--to", "2026-03-02").status == 0
     assert sorted(app.audited("manual_retry")) == sorted(keys[1:3]), "Berlin is an hour ahead"

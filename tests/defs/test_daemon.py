@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from dagster._daemon.types import DaemonHeartbeat
 
 from tests.support.helpers import free_port
@@ -13,6 +14,7 @@ def beat(instance, seconds_ago):
         instance.add_daemon_heartbeat(DaemonHeartbeat(time.time() - seconds_ago, kind, None, []))
 
 
+@pytest.mark.slow
 def test_status_and_doctor_notice_a_silent_daemon(app, instance, upkeep):
     def level():
         return next(n["level"] for n in upkeep("doctor", "--json").json if n["area"] == "daemon")

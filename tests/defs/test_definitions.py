@@ -172,6 +172,7 @@ def test_no_asset_waits_for_one_that_dagster_could_miss():
     assert [key for key in runnable if graph.get(key).parent_keys & runnable] == []
 
 
+@pytest.mark.slow
 def test_the_component_takes_settings_and_is_imported_only_when_used():
     script = """
 import sys, orchestration
@@ -182,6 +183,7 @@ print(component.build_defs(None).get_schedule_def("prune_history_schedule").exec
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Asia/Tokyo\n"
 
 
+@pytest.mark.slow
 def test_the_component_puts_its_assets_into_an_existing_lineage(app):
     @dg.asset(key=["crm", "leads"])
     def own_leads():

@@ -65,6 +65,7 @@ def result_of(execution):
     return first.step_expectation_result_data.expectation_result
 
 
+@pytest.mark.slow
 def test_runs_and_checks_link_to_the_console(app):
     app.configure(console={"url": "https://upkeep.example.com"})
     execution = execute(app, "archive_import_jobs", partition_key=day(app, 0))
@@ -74,6 +75,7 @@ def test_runs_and_checks_link_to_the_console(app):
     assert check.metadata["console"].url == f"{console}/checks#{check.check_name}"
 
 
+@pytest.mark.slow
 def test_a_sweep_is_a_real_run_with_counts_that_add_up_a_table_and_the_chains_head(
     app, instance, upkeep, serve
 ):
@@ -95,6 +97,7 @@ def test_a_sweep_is_a_real_run_with_counts_that_add_up_a_table_and_the_chains_he
     assert set(app.column("SELECT operator FROM upkeep.audit_records")) == {"someone"}
 
 
+@pytest.mark.slow
 def test_the_commands_dry_run_leaves_no_trace_on_the_data_the_asset_or_its_checks(
     app, instance, upkeep
 ):
@@ -112,6 +115,7 @@ def test_the_commands_dry_run_leaves_no_trace_on_the_data_the_asset_or_its_check
     assert instance.get_materialized_partitions(SCRUBBED) == {day(app, 0)}
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_the_asset_keeps_a_red_check_red_and_says_what_would_change(app, instance):
     keys = add_leads_due(app, 5, 4)
     before = everything_in(app.url)
@@ -126,6 +130,7 @@ def test_a_dry_run_of_the_asset_keeps_a_red_check_red_and_says_what_would_change
     assert shown["ids"].value == ", ".join(keys)
 
 
+@pytest.mark.slow
 def test_a_preview_counts_each_day_of_a_range_and_names_bad_input(app):
     def preview(**config):
         run_config = {"ops": {"count_due_rows": {"config": config}}}
@@ -139,6 +144,7 @@ def test_a_preview_counts_each_day_of_a_range_and_names_bad_input(app):
     assert "YYYY-MM-DD" in failure_of(preview(rule="pseudonymize_leads", last_day="May"))
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_rules_notes(app, upkeep, monkeypatch):
     run = Rules.run
     monkeypatch.setattr(Rules, "run", lambda *a, **k: replace(run(*a, **k), notes=["Mind it."]))
@@ -146,6 +152,7 @@ def test_a_dry_run_shows_the_rules_notes(app, upkeep, monkeypatch):
     assert upkeep("run", "purge_import_jobs", "--dry-run", "--json").json["notes"] == ["Mind it."]
 
 
+@pytest.mark.slow
 def test_each_day_shows_its_own_count_and_keeps_it_through_another_backfill(app, instance):
     add_leads_due(app, 8, 7, 7, 5, 5, 5, 4)
     backfill(app, 8, 5)
@@ -154,6 +161,7 @@ def test_each_day_shows_its_own_count_and_keeps_it_through_another_backfill(app,
     assert shown_by_day(instance, SCRUBBED, "done") == [1, 2, 0, 3, 1]
 
 
+@pytest.mark.slow
 def test_a_day_that_a_limit_left_unfinished_is_not_materialized(app, instance):
     add_leads_due(app, 5, 4, 4, 4)
     limited = backfill(app, 5, 4, limit=2)
@@ -164,6 +172,7 @@ def test_a_day_that_a_limit_left_unfinished_is_not_materialized(app, instance):
     assert shown_by_day(instance, SCRUBBED, "done") == [1, 3]
 
 
+@pytest.mark.slow
 def test_only_a_run_that_catches_up_makes_a_rule_fresh(app, instance):
     add_leads_due(app, 2, 2)
     app.sql("INSERT INTO upkeep.job_successes VALUES ('pseudonymize_leads', %s, '')", ago(days=3))
@@ -172,6 +181,7 @@ def test_only_a_run_that_catches_up_makes_a_rule_fresh(app, instance):
         assert check_state(instance, "is_fresh") == state
 
 
+@pytest.mark.slow
 def test_an_own_rule_logs_under_its_own_name(app, upkeep):
     app.sql("CREATE TABLE audit_trail (id int PRIMARY KEY, at timestamptz)")
     app.sql("INSERT INTO audit_trail VALUES (1, '2020-01-01')")
@@ -180,6 +190,7 @@ def test_an_own_rule_logs_under_its_own_name(app, upkeep):
     assert upkeep("run", "tidy").out.startswith("tidy: deleted 1 row of audit_trail\n")
 
 
+@pytest.mark.slow
 def test_a_backfill_is_one_run_and_takes_no_row_that_fell_due_later(app, instance):
     due_then, _ = (app.add_old_lead(protection_until=ago(days=60 + days)) for days in (35, 25))
     app.configure(live=[])
@@ -193,6 +204,7 @@ def test_a_backfill_is_one_run_and_takes_no_row_that_fell_due_later(app, instanc
     assert app.row("leads", due_then).pseudonymized_at > started
 
 
+@pytest.mark.slow
 def test_a_run_without_a_partition_takes_today_and_sheds_inherited_tags(app, instance):
     key = app.add_old_lead()
     result = execute(app, "pseudonymize_leads", tags={IDLE_TAG: "true", DRY_RUN_TAG: "true"})
@@ -202,6 +214,7 @@ def test_a_run_without_a_partition_takes_today_and_sheds_inherited_tags(app, ins
     assert tags[IDLE_TAG] == tags[DRY_RUN_TAG] == "false"
 
 
+@pytest.mark.slow
 def test_a_run_with_refused_rows_does_the_rest_and_then_fails(app, upkeep):
     refused, done = app.add_old_lead(), app.add_old_lead()
     app.trigger("leads", f"IF NEW.id = {refused} THEN RAISE 'no'; END IF")
@@ -212,16 +225,19 @@ def test_a_run_with_refused_rows_does_the_rest_and_then_fails(app, upkeep):
     assert upkeep("status", "--json").json["jobs"]["pseudonymize_leads"]["last_success"] is None
 
 
+@pytest.mark.slow
 def test_the_night_completes_an_erasure_whose_hold_has_ended(app, upkeep):
     key = app.add_lead(email="a@example.org")
     upkeep("hold", "add", "leads", key, "--reason", "case 1")
     upkeep("erase", "a@example.org", "--yes")
     app.sql("UPDATE upkeep.holds SET ends_at = now()")
-    result = upkeep("run", "pseudonymize_leads", "--json").json
-    assert result["erased"] == 1
-    assert result["summary"].endswith("; erased 1 row for waiting requests")
+    assert upkeep("run", "pseudonymize_leads").status == 0
+    assert app.audited("erased") == []
+    assert upkeep("run", "follow_up_requests", "--json").json["finished"] == 1
+    assert app.audited("erased") == [key]
 
 
+@pytest.mark.slow
 def test_check_compliance_fails_on_red_calls_the_heartbeat_and_skips_what_is_absent(
     app, upkeep, serve
 ):
@@ -243,6 +259,7 @@ def test_check_compliance_fails_on_red_calls_the_heartbeat_and_skips_what_is_abs
     assert len(heartbeat.requests) == 3
 
 
+@pytest.mark.slow
 def test_heads_in_the_run_history_expose_a_chain_that_was_rewritten(app, upkeep):
     upkeep("run", "retry_dispatches")
     assert upkeep("audit", "verify").status == 0
@@ -253,6 +270,7 @@ def test_heads_in_the_run_history_expose_a_chain_that_was_rewritten(app, upkeep)
     assert upkeep("audit", "verify", "--accept-loss", "restored", "--json").json["holds"]
 
 
+@pytest.mark.slow
 def test_dead_letters_are_resolved_from_the_launchpad(app):
     app.add_dispatches(None, 2)
     app.sweep()
@@ -271,6 +289,7 @@ def test_dead_letters_are_resolved_from_the_launchpad(app):
     assert app.count("upkeep.dead_letters WHERE is_open") == 0
 
 
+@pytest.mark.slow
 def test_the_report_covers_yesterday_and_can_be_backfilled(app, instance, upkeep):
     app.sql("UPDATE upkeep.migrations SET applied_at = '2025-01-01'")
     yesterday = app.settings.today() - timedelta(1)
@@ -286,6 +305,7 @@ def test_the_report_covers_yesterday_and_can_be_backfilled(app, instance, upkeep
     assert shown_by_day(instance, report, "total_days_without_run") == [6, 6, 6]
 
 
+@pytest.mark.slow
 def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
     def run(job, status="SUCCESS", idle=None):
         tags = {JOB_TAG: job, IDLE_TAG: idle} if idle else {}
@@ -327,6 +347,7 @@ def test_pruning_a_run_removes_its_step_logs(app, instance, upkeep):
     assert list(app.settings.home.rglob(run_id)) == []
 
 
+@pytest.mark.slow
 def test_an_order_run_that_only_finishes_a_decision_is_not_idle(app, instance, upkeep):
     def is_idle():
         run_id = upkeep("run", "reprocess_orders", "--json").json["run_id"]
@@ -358,6 +379,7 @@ def test_an_order_that_nobody_restarts_turns_its_check_red(app):
     assert look().passed
 
 
+@pytest.mark.slow
 def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, upkeep):
     app.add_dispatch(None)
     app.add_lead(progress_deadline=ago(days=1))
@@ -370,6 +392,7 @@ def test_an_alert_without_a_channel_is_shown_in_the_run_and_a_mail_is_not(app, u
     assert alert["about"].startswith("Entry: DL-1")
 
 
+@pytest.mark.slow
 def test_no_personal_data_and_no_secret_is_left_anywhere(app, upkeep, serve, mailbox, tmp_path):
     box, closed = mailbox(), f"127.0.0.1:{free_port()}"
     app.configure(
@@ -434,6 +457,7 @@ def tags_of(app, execution):
     return app.dagster.get_run_by_id(execution.run_id).tags
 
 
+@pytest.mark.slow
 def test_a_list_that_is_cut_says_so_with_the_true_count_and_leads_to_the_rest(app, upkeep):
     app.configure(console={"url": "https://upkeep.example.com"})
     app.sql(
@@ -452,6 +476,7 @@ def test_a_list_that_is_cut_says_so_with_the_true_count_and_leads_to_the_rest(ap
     assert shown["as_json"].value["cut_from"] == {"ids": 1203}
 
 
+@pytest.mark.slow
 def test_a_run_names_its_person_in_a_tag_and_in_its_result(app):
     for config, person in (({}, "unnamed"), ({"operator": "someone"}, "someone (self-declared)")):
         execution = backfill(app, 1, 0, **config)
@@ -461,6 +486,7 @@ def test_a_run_names_its_person_in_a_tag_and_in_its_result(app):
         assert app.column(of_run, execution.run_id) == [person.split()[0]]
 
 
+@pytest.mark.slow
 def test_the_result_of_a_rule_names_the_check_that_it_leaves_red(app):
     add_leads_due(app, 5, 5)
     result = tags_of(app, backfill(app, 5, 5, limit=1))["result"]
@@ -484,6 +510,7 @@ def test_a_run_that_fails_early_has_a_result(app):
     )
 
 
+@pytest.mark.slow
 def test_work_that_a_limit_left_never_reads_as_finished(app, instance):
     def reported():
         with app.open() as upkeep:
@@ -507,6 +534,7 @@ def test_work_that_a_limit_left_never_reads_as_finished(app, instance):
     assert check_state(instance, "is_finished") == "SUCCEEDED"
 
 
+@pytest.mark.slow
 def test_freshness_is_on_record_like_any_other_check(app):
     app.sql("INSERT INTO upkeep.job_successes VALUES ('pseudonymize_leads', %s, '')", ago(days=3))
     execute(app, "check_compliance")
@@ -516,6 +544,7 @@ def test_freshness_is_on_record_like_any_other_check(app):
     assert last["purge_import_jobs_is_fresh"] is None
 
 
+@pytest.mark.slow
 def test_the_run_and_the_partition_of_a_report_link_to_it(app, instance):
     add_user(app, "auditor", "viewer")
     with running_console(app) as console, Visitor(console) as visitor:

@@ -111,6 +111,7 @@ def test_a_large_backlog_launches_several_sweeps_up_to_the_set_number(app, launc
     assert counts == [1, 2, 3, 3]
 
 
+@pytest.mark.slow
 def test_a_burst_alerts_once_an_hour(app, tick, carry_out):
     app.add_dispatch(None, created_at=ago(minutes=61))
     alerts = []
@@ -125,6 +126,7 @@ def test_a_burst_alerts_once_an_hour(app, tick, carry_out):
     assert alerts == [0, 1, 1, 2]
 
 
+@pytest.mark.slow
 def test_evaluating_a_sensor_writes_and_sends_nothing(app, tick, serve, upkeep):
     slack = serve()
     app.configure(slack_webhook_url=slack.url, live=["retry_dispatches"])
@@ -143,6 +145,7 @@ def test_evaluating_a_sensor_writes_and_sends_nothing(app, tick, serve, upkeep):
     assert not (app.settings.home / "troubles").exists()
 
 
+@pytest.mark.slow
 def test_an_outage_fails_the_ticks_and_alerts_once_and_so_does_its_end(app, tick, carry_out, serve):
     slack = serve()
     app.configure(slack_webhook_url=slack.url)
@@ -167,6 +170,7 @@ def test_a_missing_table_skips_and_a_problem_launches_a_run_that_names_it(app, t
     assert tick("dispatches_due").skip_message == "there is no table dispatch_errors"
 
 
+@pytest.mark.slow
 def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick, serve):
     app.add_dispatch(None)
     app.sweep()
@@ -187,6 +191,7 @@ def test_the_outbox_sensor_and_the_view_of_open_dead_letters(app, tick, serve):
     assert tick("dead_letters_changed", first.cursor).asset_events == []
 
 
+@pytest.mark.slow
 def test_a_failed_run_alerts_once_and_then_its_recovery(app, tick, carry_out, upkeep):
     cursor = tick("upkeep_run_failures").cursor
     app.configure(live=[])

@@ -57,6 +57,7 @@ def test_send_loses_nothing_to_a_missing_url_or_to_other_tables(app, upkeep):
         app.sql(SEND, "{}")
 
 
+@pytest.mark.slow
 def test_a_sweep_stays_only_after_work_and_takes_what_follows(app, receiver, start):
     assert start().result(20) == {}
     app.configure(dispatch={"linger": "3s"})
@@ -67,6 +68,7 @@ def test_a_sweep_stays_only_after_work_and_takes_what_follows(app, receiver, sta
     assert (sweep.result(30), receiver.ids) == ({"delivered": 2}, keys)
 
 
+@pytest.mark.slow
 def test_one_is_always_up_and_hands_over_without_a_gap(app, receiver, start):
     app.configure(dispatch={"linger": "always", "time_budget": "1s"})
     assert wanted(app) == 1
@@ -85,6 +87,7 @@ def test_one_is_always_up_and_hands_over_without_a_gap(app, receiver, start):
     assert second.result(30) == {"dead_lettered": 1}
 
 
+@pytest.mark.slow
 def test_stopping_a_sweep_that_waits_is_no_failure(app, receiver, monkeypatch):
     def stop(_):
         raise KeyboardInterrupt
@@ -95,6 +98,7 @@ def test_stopping_a_sweep_that_waits_is_no_failure(app, receiver, monkeypatch):
     assert app.count("upkeep.sweeps") == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_lingers_through_pgbouncer_and_seals_its_records_meanwhile(
     app, receiver, through_pgbouncer, start
 ):

@@ -99,6 +99,7 @@ def test_a_second_answer_is_not_taken_for_the_next_row(app, serve, surplus):
     assert app.column("SELECT http_status FROM dispatch_errors") == [422] * 3
 
 
+@pytest.mark.slow
 def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, one_at_a_time):
     def first_one_late(request):
         if request is not receiver.requests[0]:
@@ -111,6 +112,7 @@ def test_an_answer_after_the_timeout_is_not_taken_for_the_next_row(app, serve, o
     assert one_at_a_time(receiver, 2) == [None, 500]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("serve", ["http"], indirect=True)
 def test_an_idle_connection_is_not_trusted(app, serve, one_at_a_time):
     app.configure(dispatch={"rate": 0.7})

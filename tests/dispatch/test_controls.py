@@ -22,6 +22,7 @@ def operators(app, action):
     return app.column("SELECT operator FROM upkeep.audit_records WHERE action = %s", action)
 
 
+@pytest.mark.slow
 def test_a_pause_by_hand_holds_one_target_and_never_gives_up(app, serve, upkeep, instance):
     receiver = serve()
     app.add_dispatches(receiver.url, 3)

@@ -13,6 +13,7 @@ from tests.support.processes import SWEEP, worker
 LET_LEASES_RUN_OUT = "UPDATE upkeep.sweeps SET alive_until = now()"
 
 
+@pytest.mark.slow
 def test_a_kill_on_the_last_attempt_loses_nothing_and_costs_nothing(app, serve):
     receiver = serve(lambda _: process.kill())
     key = app.add_dispatch(receiver.url, attempt_count=2)
@@ -27,6 +28,7 @@ def test_a_kill_on_the_last_attempt_loses_nothing_and_costs_nothing(app, serve):
     assert app.dead_letters() == []
 
 
+@pytest.mark.slow
 def test_a_row_that_kills_workers_is_a_dead_letter_and_its_neighbours_are_not(app, serve):
     def answer(request):
         if request.id == poison:
@@ -45,6 +47,7 @@ def test_a_row_that_kills_workers_is_a_dead_letter_and_its_neighbours_are_not(ap
     assert app.count("dispatch_errors WHERE resolved_at IS NOT NULL AND attempt_count = 2") == 7
 
 
+@pytest.mark.slow
 def test_a_worker_frozen_past_its_lease_sends_no_more_and_overwrites_nothing(app, serve):
     def freeze(_):
         receiver.answer = 200
@@ -100,6 +103,7 @@ def test_a_sweep_outlives_broken_connections(app, serve):
     assert sorted(receiver.ids) == sorted(keys)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_cannot_renew_stops(app, serve):
     cut_off = threading.Event()
 

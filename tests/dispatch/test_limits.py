@@ -13,6 +13,7 @@ def slowly(_):
     return 204
 
 
+@pytest.mark.slow
 def test_four_sweeps_at_once_send_each_row_once_within_the_cap(app, serve):
     app.configure(dispatch={"max_sweeps": 4})
     receivers = [serve(slowly) for _ in range(5)]
@@ -35,6 +36,7 @@ def test_a_cap_of_one_gives_strict_order_across_workflows(app, serve):
     assert receiver.most_in_flight == 1
 
 
+@pytest.mark.slow
 def test_a_rate_spaces_the_requests(app, serve):
     receiver = serve()
     app.configure(dispatch={"rate": 20})
@@ -54,6 +56,7 @@ def test_the_limit_caps_a_run(app, serve):
     assert app.sweep() == {"delivered": 67}
 
 
+@pytest.mark.slow
 def test_the_time_budget_ends_a_run_and_loses_nothing(app, serve):
     receiver = serve()
     app.add_dispatches(receiver.url, 200)
@@ -110,6 +113,7 @@ def test_more_receivers_than_are_served_at_once_are_all_served(app, serve):
     assert app.sweep() == {"delivered": 35}
 
 
+@pytest.mark.slow
 def test_a_waiting_row_is_read_again_before_it_is_sent(app, serve):
     def answer(_):
         app.sql("UPDATE dispatch_errors SET resolved_at = now()")

@@ -223,6 +223,7 @@ def test_one_targets_429_holds_back_no_other_on_its_host(app, serve, pausing):
     assert app.sweep() == {"path_failed" if pausing else "failed": 1, "delivered": 30}
 
 
+@pytest.mark.slow
 def test_a_rate_limit_is_waited_out_in_order_and_without_an_alert(app, serve):
     def limited(request):
         if len(receiver.requests) % 16 == 0:

@@ -72,6 +72,7 @@ def test_a_row_is_delivered_as_stored_and_again_only_if_it_returns(app, queue, u
     assert app.sweep() == {"delivered": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", [{"status": None}, {"status": "'failed'"}])
 def test_a_delivered_row_that_stays_inside_is_not_sent_twice(app, queue, upkeep, outcome):
     change(app, on_delivered=outcome)
@@ -170,6 +171,7 @@ def test_an_outage_gives_back_the_attempts_of_rows_that_had_been_given_up(app, q
     assert app.sweep() == {"delivered": 39}
 
 
+@pytest.mark.slow
 def test_states_are_never_applied_to_another_table(app, queue, upkeep):
     change(app, on_delivered={"status": None})
     app.sweep()
@@ -190,6 +192,7 @@ def test_a_look_for_new_rows_uses_the_index_of_the_filter(app, queue):
     assert "Seq Scan on webhooks" not in plan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -265,6 +268,7 @@ def test_a_row_whose_sql_fails_stops_no_other(app, queue, upkeep, column):
     assert [(each.item_id, each.cause) for each in app.dead_letters()] == [("3", "unreadable")]
 
 
+@pytest.mark.slow
 def test_sql_that_fails_for_all_rows_gives_none_up(app, queue, upkeep):
     app.sql("INSERT INTO webhooks SELECT n, 1, 'x', 'x', 'failed' FROM generate_series(3, 200) n")
     change(app, columns={"payload": {"sql": "body::int::text"}})
@@ -293,6 +297,7 @@ def test_a_row_that_is_put_back_with_its_old_time_of_delivery_is_sent_anew(app, 
     assert app.sweep() == {}
 
 
+@pytest.mark.slow
 def test_a_row_without_any_time_is_overdue_once_checks_have_seen_it_for_long(app, queue, upkeep):
     upkeep("run", "check_compliance")
     assert app.check()["no_dispatch_is_overdue"].passed

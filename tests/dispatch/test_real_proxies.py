@@ -29,6 +29,7 @@ def proxy(program):
         yield f"127.0.0.1:{port}"
 
 
+@pytest.mark.slow
 def test_reloads_of_nginx_cost_no_row_its_last_attempt(app, serve, program):
     def answer(_):
         if next(numbers) % 250 == 100:

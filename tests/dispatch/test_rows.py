@@ -89,6 +89,7 @@ def test_a_count_of_1200_overflows_nothing(app, serve, backoff):
     assert [entry.item_id for entry in app.dead_letters()] == [spent]
 
 
+@pytest.mark.slow
 def test_5000_exhausted_rows_give_one_digest(app, serve):
     receiver, slack = serve(), serve()
     app.configure(slack_webhook_url=slack.url)
@@ -178,6 +179,7 @@ def test_a_row_that_the_application_resolves_closes_its_entry(app):
     assert not entry.is_open
 
 
+@pytest.mark.slow
 def test_a_sweep_is_launched_ahead_of_a_retry_and_waits_for_it(app, serve):
     key = app.add_dispatch(serve().url, next_retry_at=(due := ahead(seconds=1.5)))
     with app.open() as upkeep:

@@ -103,6 +103,7 @@ def test_a_mistake_is_named_without_its_value(text, complaint):
     assert "CANARY" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_doctor_warns_of_unsigned_webhooks_and_short_secrets(app, upkeep):
     assert "Webhooks go out unsigned" in upkeep("doctor").out
     app.configure(signing_secrets="whsec_" + base64.b64encode(b"a" * 16).decode())

@@ -18,6 +18,7 @@ INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_ur
 
 def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, serve):
     with running_stack(tmp_path, os.environ, "--demo") as stack:
+        assert sql(stack.database, "SELECT id FROM upkeep.audit_records WHERE action = 'checked'")
         eventually(lambda: "DISPATCH DEAD LETTER" in httpx.get(stack.demo).text, 180)
 
         def trigger():

@@ -73,7 +73,7 @@ AT_ONCE = {
         CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN INSERT INTO history VALUES (to_jsonb(OLD)); RETURN NULL; END';
         CREATE TRIGGER keep AFTER UPDATE ON leads FOR EACH ROW EXECUTE FUNCTION keep()""",
-    "audit_chain_holds": "UPDATE upkeep.audit_chain SET head_number = 1",
+    "audit_chain_holds": "UPDATE upkeep.audit_chain SET head_number = head_number + 1",
 }
 
 
@@ -126,6 +126,7 @@ def test_any_personal_column_counts(app, left):
     assert finding(app, "pseudonymized_leads_hold_no_personal_data").ids == [key]
 
 
+@pytest.mark.slow
 def test_a_check_gives_the_count_and_twenty_ids_and_alerts_once_each_way(app):
     for _ in range(25):
         app.add_old_lead()
@@ -157,6 +158,7 @@ def test_a_red_check_that_is_switched_off_is_red_no_more(app, upkeep):
     assert {message.subject for message in app.messages()} == {"CHECK FAILED"}
 
 
+@pytest.mark.slow
 def test_a_table_that_was_there_and_is_gone_fails_its_checks_and_its_job(app, upkeep, instance):
     app.add("import_jobs", status="ARCHIVED", archived_at=ago(days=99))
     before = set(app.check())

@@ -21,6 +21,7 @@ def prune(app):
             return pruned, totals(tx)
 
 
+@pytest.mark.slow
 def test_only_what_is_finished_and_old_goes(app, serve, upkeep):
     app.configure(slack_webhook_url=serve().url)
     app.add_dispatch(serve().url)

@@ -76,7 +76,7 @@ def test_a_hold_that_cannot_be_followed_stops_all_destruction_until_it_is_moved(
     for job in ("tidy", "pseudonymize_leads"):
         with pytest.raises(UpkeepError, match=f"hold {hold.id} names no row any more"):
             app.run(job)
-    assert upkeep("erase", "x@example.org", "--yes", "--json").json["held"] == [lead]
+    assert upkeep("erase", "x@example.org", "--yes", "--json").on_receipts("held") == [lead]
     assert app.check(LOST)[LOST].count == 1
     assert "lost: notes or its key is gone" in upkeep("hold", "list").out
 

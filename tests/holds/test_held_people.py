@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.application import everything_in
 from tests.support.archives import back_up, restore_backup
 from tests.support.requests import A, B, erase, set_up, values
@@ -17,6 +19,7 @@ action = "delete"
 """
 
 
+@pytest.mark.slow
 def test_one_hold_covers_later_rows_outlasts_a_restore_and_is_released_once(app, upkeep):
     set_up(app, f"{GUESTS}; INSERT INTO guests VALUES (1, '{A}')", MAP)
     back_up(app)
@@ -45,6 +48,7 @@ def test_a_reason_that_names_the_person_goes_when_the_hold_has_ended(app, upkeep
     assert A not in everything_in(app.url) + Path(".upkeep/obligations.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_release_does_what_its_preview_says_and_no_more(app):
     set_up(app, "INSERT INTO users VALUES (3, 'c@example.org')")
     with app.open() as core:

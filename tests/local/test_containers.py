@@ -45,6 +45,7 @@ def server():
     joined.leave()
 
 
+@pytest.mark.slow
 def test_a_second_container_uses_the_server_and_outlives_the_one_that_started_it(
     in_container, server
 ):
@@ -66,6 +67,7 @@ def test_a_second_container_uses_the_server_and_outlives_the_one_that_started_it
     assert (server.folder / "server.log").read_text().count("starting PostgreSQL") == 2
 
 
+@pytest.mark.slow
 def test_a_server_without_a_user_is_left_alone_and_so_is_one_from_0_2(
     in_container, server, monkeypatch
 ):

@@ -1,6 +1,7 @@
 import socket
 
 import httpx
+import pytest
 
 from orchestration.local.demo import running_demo
 from orchestration.presets import all_rules
@@ -8,6 +9,7 @@ from tests.support.helpers import eventually, free_port
 from tests.support.servers import TOKEN, running_api
 
 
+@pytest.mark.slow
 def test_the_demo_has_work_for_every_job_and_starts_with_no_red_check(app):
     port = free_port()
     with (

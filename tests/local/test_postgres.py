@@ -23,6 +23,7 @@ def ask(server, statement):
         return connection.execute(statement).fetchone()[0]
 
 
+@pytest.mark.slow
 def test_it_is_private_and_durable_and_leaves_the_parent_folder_closed(server):
     server.join()
     assert ask(server, "SHOW fsync") == "on"
@@ -32,6 +33,7 @@ def test_it_is_private_and_durable_and_leaves_the_parent_folder_closed(server):
     assert {path.stat().st_mode & 0o77 for path in (server.folder, server.folder.parent)} == {0}
 
 
+@pytest.mark.slow
 def test_it_stops_with_its_last_user_and_comes_back_with_its_data_on_a_free_port(server):
     other = EmbeddedPostgres(server.folder)
     server.join()

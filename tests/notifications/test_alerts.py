@@ -145,6 +145,7 @@ def test_with_the_database_down_a_failed_run_alerts_directly(app, chats):
     assert text.startswith("RUN FAILED\nJob: retry_dispatches\nError: it broke\nRun: http")
 
 
+@pytest.mark.slow
 def test_a_recent_alert_goes_out_once_there_is_a_channel_and_turns_no_check_red(app, request):
     dead_letters(app, event_type="old")
     app.sql("UPDATE upkeep.outbox SET next_attempt_at = now() - interval '1 day'")

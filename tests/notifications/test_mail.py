@@ -172,6 +172,7 @@ def has_work(app):
         return upkeep.jobs.outbox.has_work()
 
 
+@pytest.mark.slow
 def test_mail_waits_at_no_cost_for_its_channel_and_then_for_its_recipient(app, mailbox, upkeep):
     warn(app)
     warn(app, None)
@@ -352,6 +353,7 @@ def test_a_channel_that_stays_down_ends_in_dead_letters(app, mailbox, is_reachab
     assert app.count("upkeep.failing_paths") == 0
 
 
+@pytest.mark.slow
 def test_a_server_that_trickles_does_not_outlast_the_deadline(app, mailbox):
     async def trickle(server):
         for _ in range(30):

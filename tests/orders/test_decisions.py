@@ -34,6 +34,7 @@ def test_an_escalated_order_can_still_be_cancelled_and_the_untold_are_named(app,
     assert service.status("A") == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", ["ledger", "ledger over HTTP"], indirect=True)
 def test_retry_die_again_retry_again(app, service, workflows, wait):
     dead_order(app, service)

@@ -14,6 +14,7 @@ def changed(app):
     return {key: each.result for key, each in app.reprocess().items() if each.result != "skipped"}
 
 
+@pytest.mark.slow
 def test_120_waiting_or_shipped_orders_do_not_hide_the_130_behind_them(app, outside, workflows):
     for n in range(250):
         outside.fail(f"O{n}", "first", retries=2 if n < 60 else 0)

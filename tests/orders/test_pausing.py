@@ -20,6 +20,7 @@ def results(app):
     return {key: each.result for key, each in app.reprocess().items() if each.result != "skipped"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "tried"), [(401, "A"), (502, "ABCDE")])
 def test_a_broken_webhook_pauses_orders_with_one_alert(
     app, service, failed, workflows, answer, tried
@@ -41,6 +42,7 @@ def test_a_broken_webhook_pauses_orders_with_one_alert(
     assert app.messages()[-1].subject == "ORDERS RECOVERED"
 
 
+@pytest.mark.slow
 def test_after_a_day_they_are_dead_letters_and_a_retry_keeps_the_workflow_id(
     app, service, failed, workflows
 ):

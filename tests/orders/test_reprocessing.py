@@ -36,6 +36,7 @@ def test_a_failed_order_is_restarted_once_and_then_left_alone(app, service, work
     assert service.count("A") == 1
 
 
+@pytest.mark.slow
 def test_six_failures_give_five_restarts_one_entry_and_one_event(app, service, workflows, wait):
     service.fail("A", "first")
     for number, minutes in enumerate([5, 10, 20, 40, 0], start=1):

@@ -73,6 +73,7 @@ def ledger(app, temporal_address):
     return OwnLedger(app)
 
 
+@pytest.mark.slow
 def test_failures_that_only_temporal_knows_of_lead_to_the_queue(app, ledger):
     ledger.fail("doomed", "first")
     eventually(lambda: app.reprocess() and app.dead_letters(), seconds=90)

@@ -50,6 +50,7 @@ def test_access_gives_the_chosen_rows_or_all(flat):
     assert ids(handed_over(flat, **BY_PHONE, only=["all"])) == {"users": [1, 2], "notes": [1, 2]}
 
 
+@pytest.mark.slow
 def test_the_one_who_is_left_is_not_taken_by_a_repeat_a_retry_or_a_replay(flat, upkeep):
     back_up(flat)
     assert erase(flat, **BY_PHONE, only=["users:1"]).state == "done"

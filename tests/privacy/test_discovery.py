@@ -243,6 +243,7 @@ def test_what_a_value_is_taken_for(text, kinds):
     assert [kind for kind in found if kind != "phone"] == kinds
 
 
+@pytest.mark.slow
 def test_a_guest_a_reader_and_a_team_keep_what_is_theirs(empty, upkeep):
     drafted(
         empty,
@@ -276,6 +277,7 @@ def test_a_table_named_imports_is_not_taken_for_import_jobs(empty):
         assert "No table looks like import_jobs" in core.setup.draft_settings()
 
 
+@pytest.mark.slow
 def test_what_an_order_points_at_and_what_was_done_to_somebody(empty, upkeep):
     drafted(
         empty,

@@ -30,6 +30,7 @@ def test_without_yes_it_only_previews(app, upkeep):
     assert everything_in(app.url) == before
 
 
+@pytest.mark.slow
 def test_it_reaches_plain_and_pseudonymized_leads_related_rows_and_own_copies(
     app, upkeep, monkeypatch
 ):
@@ -52,11 +53,11 @@ def test_it_reaches_plain_and_pseudonymized_leads_related_rows_and_own_copies(
     app.resolve("cancelled", "DL-1", notes=f"asked for by <{ADDRESS}>.")
 
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{ADDRESS}\n"))
-    report = upkeep("erase", "-", "--yes", "--json").json
+    report = upkeep("erase", "-", "--yes", "--json")
 
-    assert report["erased"] == keys
-    assert report["copies"] == 3
-    assert report["not_reached"] == []
+    assert report.on_receipts("erased", "leads") == keys
+    assert report.json["requests"][0]["receipt"]["ownCopies"] == 3
+    assert report.on_receipts("notReached") == []
     assert app.column("SELECT id::text FROM leads WHERE email IS NOT NULL") == [stranger]
     assert app.messages()[0].status == "cancelled"
     assert app.events("LeadProgressWarningIssued") == [{"leadId": int(keys[-1]), "erased": True}]
@@ -82,9 +83,10 @@ def test_it_names_what_it_cannot_reach(app, upkeep):
     event = app.add("events", payload=json.dumps({"text": f"write to\n{ADDRESS.upper()}."}))
     app.add("events", payload=json.dumps({"to": f"not-{ADDRESS}"}))
     other = app.add_lead(notes=f"cc='{ADDRESS}'")
-    assert upkeep("erase", ADDRESS, "--yes", "--json").json["not_reached"] == [
-        {"table": "events", "column": "payload", "key": event},
-        {"table": "leads", "column": "notes", "key": other},
+    [request] = upkeep("erase", ADDRESS, "--yes", "--json").json["requests"]
+    assert [(x["table"], x["column"], x["keys"]) for x in request["receipt"]["notReached"]] == [
+        ("events", "payload", [event]),
+        ("leads", "notes", [other]),
     ]
 
 
@@ -115,6 +117,7 @@ def test_a_refused_erasure_fails_and_stays_open(app, upkeep):
     assert app.count("upkeep.requests WHERE type = 'erasure' AND completed_at IS NULL") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [(OLD_KEY, f"{NEW_KEY},{OLD_KEY}"), (None, None)], ids=["rotated", "none"]
 )
@@ -135,7 +138,9 @@ def test_after_a_restore_obligations_apply_by_fingerprint_and_not_by_id(app, upk
     returned = add_person(app)
     app.configure(pseudonym_keys=keys[1])
     assert upkeep("obligations", "export", "kept.json").status == 1
-    assert upkeep("obligations", "apply", "kept.json", "--json").json["erased"] == [in_backup]
+    assert upkeep("obligations", "apply", "kept.json", "--json").on_receipts("erased") == [
+        in_backup
+    ]
     assert app.row("leads", since_backup).email == "other@example.org"
     assert app.row("leads", returned).email == ADDRESS
     assert [each["row_key"] for each in upkeep("hold", "list", "--json").json] == [held]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.file_store import FileStore
 from orchestration.data_map.files.folder import Folder
 from orchestration.database import Table
@@ -47,6 +47,7 @@ def counts(request):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("archived", ["false", "id = 1", "id = 3", "true"])
 def test_a_file_is_handed_over_and_goes_with_the_last_row_that_names_it(uploads, archived):
     declare(uploads, "tidy", table="uploads", counts_from="at", filter=archived)
@@ -136,7 +137,7 @@ def test_no_value_leads_outside_the_folder(uploads, value):
     )
 )
 def test_a_name_in_a_bucket_has_only_plain_steps(value):
-    folder = Folder(Entry(Table.named("public", "uploads")), "path", SecretStr("memory://b/up"))
+    folder = Folder(MapEntry(Table.named("public", "uploads")), "path", SecretStr("memory://b/up"))
     steps = (folder.file_named(value) or "a").replace("\\", "/").split("/")
     assert {"", ".", ".."}.isdisjoint(steps)
 

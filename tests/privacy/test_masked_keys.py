@@ -55,6 +55,7 @@ def test_which_keys_are_shown(app, table, column, key, stated, is_shown):
     assert shown == key if is_shown else MASKED.fullmatch(shown)
 
 
+@pytest.mark.slow
 def test_a_rule_leaves_no_such_key_and_each_can_still_be_looked_up(app, upkeep, instance):
     keys = [f"{name}@example.org" for name in ("gone", "held", "refused")]
     app.sql("CREATE TABLE subscribers (email text PRIMARY KEY, at date DEFAULT '2020-01-01')")

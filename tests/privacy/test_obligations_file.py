@@ -34,7 +34,7 @@ def test_each_change_is_exported_and_a_restored_database_takes_it_back(shop, upk
     assert upkeep("hold", "add", "orders", 2, "--reason", "case 2").status == 0
     assert [len(stored(url)[part]) for part in ("holds", "erasures")] == [2, 1]
     assert shop.check(EXPORTED)[EXPORTED].count == 2
-    assert upkeep("obligations", "apply", "--json").json["erased"] == ["1"]
+    assert upkeep("obligations", "apply", "--json").on_receipts("erased", "customer") == ["1"]
     assert shop.check(EXPORTED)[EXPORTED].passed
 
 

@@ -19,10 +19,10 @@ def test_a_map_that_the_jobs_have_in_code_alone(app, upkeep):
     in_code = {"users": {"identifiers": {"email": "email"}}}
     with Upkeep(Settings(map=in_code), actor=Actor("check_compliance", "run-1")) as job:
         job.jobs.runs.record({}, {}, succeeded=True)
-        assert job.privacy.erase(ADDRESS, preview=True).erased == ["1"]
+        assert job.privacy.erase(ADDRESS, preview=True).requests[0].receipt.erased[0].keys == ["1"]
     assert all("settings here differ" in each for each in refusals(upkeep))
     app.configure(map=in_code)
-    assert upkeep("erase", ADDRESS, "--yes", "--json").json["erased"] == ["1"]
+    assert upkeep("erase", ADDRESS, "--yes", "--json").on_receipts("erased") == ["1"]
 
 
 def test_a_table_of_leads_that_has_been_renamed(app, upkeep):
@@ -33,7 +33,7 @@ def test_a_table_of_leads_that_has_been_renamed(app, upkeep):
     app.configure(tables={"leads": {"table": "prospect"}})
     assert all("There is no table prospect" in each for each in refusals(upkeep))
     app.configure(tables={"leads": {"table": "prospects"}})
-    assert upkeep("erase", ADDRESS, "--yes", "--json").json["erased"] == [key]
+    assert upkeep("erase", ADDRESS, "--yes", "--json").on_receipts("erased") == [key]
 
 
 def test_pseudonyms_under_a_key_that_has_been_dropped(app, upkeep):
@@ -54,4 +54,4 @@ def test_a_map_that_has_been_edited_since_the_start(app):
             with pytest.raises(ConflictError, match="edited since Upkeep was started"):
                 request(ADDRESS)
         Path("upkeep.toml").write_text("a typo")
-        assert started.privacy.erase(ADDRESS).erased == ["1"]
+        assert started.privacy.erase(ADDRESS).requests[0].receipt.erased[0].keys == ["1"]

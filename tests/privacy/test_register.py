@@ -47,6 +47,7 @@ def test_a_request_is_due_at_the_end_of_the_same_day_of_the_next_month(app, ente
     assert request.due_at.strftime("%F %H:%M") == f"{due} 23:59"
 
 
+@pytest.mark.slow
 def test_identity_and_an_extension_are_on_the_receipt_and_in_the_letter(app, upkeep, enter):
     reference = enter(days_ago=26)["reference"]
     assert "no answer, extension or refusal" in upkeep("request", "letter", reference).err
@@ -76,6 +77,7 @@ def test_a_request_that_was_entered_under_another_address(app, upkeep, enter):
     assert values(app, "email", "users") == [None, B]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decision", ["refuse", "withdraw"])
 @pytest.mark.parametrize("backup", ["before", "while it waits", "never"])
 def test_an_erasure_that_is_called_off_is_never_carried_out(app, upkeep, enter, decision, backup):

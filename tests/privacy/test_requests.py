@@ -80,7 +80,9 @@ def test_another_kind_of_id_is_compared_exactly(shop, upkeep):
         "ALTER TABLE customer ADD code text; UPDATE customer SET code = (ARRAY['aB1', 'Ab1'])[id]"
     )
     shop.configure(map={"customer": {"identifiers": {"code": "code"}}})
-    assert upkeep("erase", "aB1", "--by-kind", "code", "--yes", "--json").json["erased"] == ["1"]
+    assert upkeep("erase", "aB1", "--by-kind", "code", "--yes", "--json").on_receipts(
+        "erased", "customer"
+    ) == ["1"]
     assert shop.column("SELECT code FROM customer ORDER BY id") == [None, "Ab1"]
 
 
@@ -127,8 +129,7 @@ def test_the_search_sees_through_the_usual_encodings(app, upkeep):
         app.add("log", many=["j.o+x@example.org"]),
     ]
     app.configure(map={"log": {}})
-    report = upkeep("erase", "j.o+x@example.org", "--json").json
-    assert [each["key"] for each in report["not_reached"]] == keys
+    assert upkeep("erase", "j.o+x@example.org", "--json").on_receipts("notReached") == keys
 
 
 def test_a_phone_number_is_found_in_text_and_a_declared_text_is_scrubbed(shop, upkeep):
@@ -167,6 +168,7 @@ def test_a_refusal_anywhere_leaves_the_whole_person_as_they_were(shop, upkeep, o
     assert not shop.check(OVERDUE)[OVERDUE].passed
 
 
+@pytest.mark.slow
 def test_a_hold_on_a_person_protects_what_belongs_to_them_and_the_erasure_waits(shop, upkeep):
     rule = {"table": "items", "key": ["order_id", "line"], "period": "0s", "action": "delete"}
     shop.configure(rules={"tidy": rule | {"counts_from": {"sql": "'2020-01-01'::date"}}})
@@ -182,7 +184,9 @@ def test_a_hold_on_a_person_protects_what_belongs_to_them_and_the_erasure_waits(
     assert shop.check(near)[near].ids == [request["reference"]]
     upkeep("request", "accept", request["reference"], "--reason", "told of the delay")
     assert shop.check(near)[near].passed
-    assert upkeep("hold", "release", hold["id"], "--json").json["erased"] == ["1"]
+    assert upkeep("hold", "release", hold["id"], "--json").on_receipts("erased", "customer") == [
+        "1"
+    ]
     assert lines_with(shop, "ONE") == []
 
 
@@ -236,6 +240,7 @@ def test_a_derived_column_is_read_back(app, upkeep, trigger, state):
     assert (app.row("leads", key).normal is None) == (state == "done")
 
 
+@pytest.mark.slow
 def test_what_a_history_trigger_copies_is_erased_or_else_named(shop, upkeep):
     shop.sql("CREATE TABLE history (kind text, row_id text, old jsonb, id serial PRIMARY KEY)")
     shop.trigger(
@@ -306,7 +311,10 @@ def test_someone_who_comes_back_is_not_erased_by_a_retry_or_a_replay(shop, upkee
     shop.add("customer", id=3, email=ADDRESS, name="BACK")
     shop.sql("DELETE FROM events")
     assert upkeep("request", "retry", "--json").json["requests"][0]["state"] == "done"
-    assert upkeep("obligations", "apply", "kept.json", "--json").json["erased"] == []
+    assert (
+        upkeep("obligations", "apply", "kept.json", "--json").on_receipts("erased", "customer")
+        == []
+    )
     assert shop.row("customer", 3).name == "BACK"
 
 
@@ -347,6 +355,7 @@ def test_a_mistake_in_the_map_is_named_before_anything_is_registered(shop, upkee
     assert shop.count("upkeep.erasures") == 0
 
 
+@pytest.mark.slow
 def test_a_request_appears_as_a_run_without_the_identifier(shop, upkeep, instance):
     request = erase(upkeep)
     run = upkeep("run", "follow_up_requests", "--json").json

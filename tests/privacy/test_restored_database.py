@@ -105,6 +105,7 @@ def test_a_machine_that_has_never_had_the_file_destroys_nothing(club, upkeep):
     assert (names(club), club.check(CHECK)[CHECK].passed) == (["OLD", "TWO"], False)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_old_export_and_records_no_access(club, upkeep):
     upkeep("hold", "add", "members", 2, "--reason", "case 1")
     upkeep("obligations", "export", "kept.json")

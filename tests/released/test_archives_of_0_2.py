@@ -18,6 +18,8 @@ from tests.support.archives import (
 )
 from tests.support.shop import ADDRESS
 
+pytestmark = pytest.mark.slow
+
 CHECK = "every_archived_file_is_there"
 VISITS = "archive/tidy_visits"
 

@@ -28,10 +28,12 @@ def upgraded(app, upkeep, instance):
     assert upkeep("migrate").status == 0
 
 
+@pytest.mark.slow
 def test_every_released_name_still_exists():
     assert sorted(set(released("surface.txt")) - set(surface())) == []
 
 
+@pytest.mark.slow
 def test_every_released_json_key_is_still_printed(upgraded, upkeep):
     wanted = released("json_keys.txt")
     printed = {
@@ -52,6 +54,7 @@ def keys_in(value, path):
             yield from keys_in(inner, f"{path} {key}")
 
 
+@pytest.mark.slow
 def test_every_released_metric_is_still_offered(app, upgraded):
     with running_api(app) as url:
         text = httpx.get(f"{url}/metrics", headers=AUTHORIZED).text
@@ -74,7 +77,7 @@ def test_a_stored_hold_protects_its_row_and_a_stored_erasure_waits_for_it(app, u
     assert app.run("pseudonymize_leads").held == 1
     assert app.row("leads", 2).email == "held@example.org"
     [hold] = upkeep("hold", "list", "--json").json
-    assert upkeep("hold", "release", hold["id"], "--json").json["erased"] == ["2"]
+    assert upkeep("hold", "release", hold["id"], "--json").on_receipts("erased") == ["2"]
 
 
 def test_obligations_in_format_1_apply(app, upkeep):
@@ -83,8 +86,8 @@ def test_obligations_in_format_1_apply(app, upkeep):
         app.add_lead(email=f"{name}@example.org", registered_at="2020-01-01")
         for name in ("other", "held", "erased")
     ]
-    report = upkeep("obligations", "apply", HERE / "0.1/obligations.json", "--json").json
-    assert report["held"] == [keys[1]]
-    assert report["erased"] == [keys[2]]
+    report = upkeep("obligations", "apply", HERE / "0.1/obligations.json", "--json")
+    assert report.on_receipts("held") == [keys[1]]
+    assert report.on_receipts("erased") == [keys[2]]
     [hold] = json.loads((HERE / "0.1/obligations.json").read_text())["holds"]
     assert [each["id"] for each in upkeep("hold", "list", "--json").json] == [hold["id"]]

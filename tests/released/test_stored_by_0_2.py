@@ -38,7 +38,9 @@ def test_accounts_and_tokens_sign_in(stored_by_0_2):
 def test_the_obligations_agree_with_the_database(stored_by_0_2, upkeep):
     assert stored_by_0_2.check("obligations_are_exported")["obligations_are_exported"].passed
     [hold] = upkeep("hold", "list", "--json").json
-    assert upkeep("hold", "release", hold["id"], "--json").json["erased"] == ["4"]
+    assert upkeep("hold", "release", hold["id"], "--json").on_receipts("erased", "customer") == [
+        "4"
+    ]
 
 
 def test_archives_in_both_formats_are_restored(stored_by_0_2, upkeep):
@@ -87,4 +89,4 @@ def test_a_waiting_erasure_is_refused_until_discover_has_stated_the_keys(stored_
     [hold] = upkeep("hold", "list", "--json").json
     assert 'refers_to = ["recipient_id"]' in upkeep("hold", "release", hold["id"]).err
     upkeep("discover", "--write")
-    assert upkeep("request", "retry", "--json").json["erased"] == ["4"]
+    assert upkeep("request", "retry", "--json").on_receipts("erased", "customer") == ["4"]

@@ -183,9 +183,13 @@ class Case:
             f"said: {told}": cause not in told if cause else told,
         }
         app.sql("DELETE FROM upkeep.holds")
+        (app.settings.home / "obligations.json").unlink(missing_ok=True)
+        with app.open() as upkeep:  # the next case starts without this one's obligations
+            upkeep.privacy.store_obligations()
         return [mistake for mistake, is_so in facts.items() if is_so]
 
 
+@pytest.mark.slow
 def test_only_due_and_unheld_rows_and_their_listed_relatives_change(app):
     cases = [Case(seed) for seed in range(40)]
     assert {case.seed: found for case in cases if (found := case.mistakes(app))} == {}

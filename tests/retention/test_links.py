@@ -148,6 +148,7 @@ def test_columns_in_another_order_than_the_key_are_refused(desk):
         desk.run("tidy")
 
 
+@pytest.mark.slow
 def test_a_link_to_a_part_of_a_unique_key_is_refused_once_it_fits_two_people(app, upkeep):
     app.sql(
         """CREATE TABLE accounts (id int PRIMARY KEY, tenant int, number int, email text,

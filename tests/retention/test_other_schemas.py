@@ -92,6 +92,7 @@ TYPES = [
 ]
 
 
+@pytest.mark.slow
 def test_each_treatment_works_on_each_type_or_is_refused_beforehand(app):
     app.sql(
         "CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'unknown');"
@@ -240,6 +241,7 @@ def test_a_bare_m_is_refused_wherever_data_is_destroyed(typed):
             Settings(**given)
 
 
+@pytest.mark.slow
 def test_doctor_lists_all_missing_grants_at_once_and_then_tries_the_write(app, upkeep, history):
     role = f"role_{uuid4().hex}"
     app.sql(f"CREATE ROLE {role}")
@@ -270,6 +272,7 @@ def test_doctor_lists_all_missing_grants_at_once_and_then_tries_the_write(app, u
     assert all("row-level security" in text for text in errors.values())
 
 
+@pytest.mark.slow
 def test_a_default_meaning_is_spelled_out_with_its_rivals_until_it_is_stated(app, upkeep):
     app.sql("ALTER TABLE leads ADD status text")
     app.add_lead(stage=2, status="QUALIFIED")

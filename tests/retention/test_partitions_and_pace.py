@@ -43,6 +43,7 @@ def test_a_limit_still_takes_the_oldest_rows(app, visits):
     assert app.run("tidy", limit=5).ids == ["1", "2", "3", "4", "5"]
 
 
+@pytest.mark.slow
 def test_a_row_that_moves_to_another_partition_after_the_listing_is_not_missed(app, visits):
     def move(report):
         if report.done == 4:

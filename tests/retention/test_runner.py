@@ -47,6 +47,7 @@ def test_the_limit_takes_the_oldest(app):
     assert report.ids == keys[:3]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_do_each_row_once(app):
     app.configure(retention={"batch_size": 7})
     keys = overdue_leads(app, 200)
@@ -54,6 +55,7 @@ def test_two_runs_at_once_do_each_row_once(app):
     assert_each_once(app, keys)
 
 
+@pytest.mark.slow
 def test_a_kill_in_mid_batch_leaves_whole_batches(app):
     app.configure(retention={"batch_size": 4})
     keys = overdue_leads(app, 10)
@@ -77,6 +79,7 @@ def test_a_deadline_that_is_extended_in_mid_run_is_respected(app):
     ]
 
 
+@pytest.mark.slow
 def test_a_locked_row_is_reported_and_blocks_no_other(app):
     first, locked, last = overdue_leads(app, 3)
     with app.connect() as other:

@@ -35,6 +35,7 @@ def test_a_short_run_takes_one_batch_at_a_time(app, keys):
     assert app.value("SELECT max(city::int) FROM leads WHERE phone IS NULL") == 1
 
 
+@pytest.mark.slow
 def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
     app.sql("CREATE TABLE changes AS SELECT 0 AS counted")
     slow_at_first = "PERFORM pg_sleep(0.3) FROM changes WHERE counted < 3"
@@ -48,6 +49,7 @@ def test_batches_that_get_in_each_others_way_go_on_in_single_file(app, keys):
     assert app.value("SELECT max(city::int) FROM leads WHERE id > %s", keys[11]) == 1
 
 
+@pytest.mark.slow
 def test_one_address_in_every_batch_under_a_unique_index(app, keys):
     app.sql("UPDATE leads SET email = 'same@example.org' || repeat(' ', id::int)")
     app.sql("CREATE UNIQUE INDEX ON leads (email)")
@@ -55,6 +57,7 @@ def test_one_address_in_every_batch_under_a_unique_index(app, keys):
     assert app.count("leads WHERE email NOT LIKE 'hmac-%#%'") == 1
 
 
+@pytest.mark.slow
 def test_locked_and_refused_rows_block_no_other(app, keys):
     locked, refused = keys[5], keys[10]
     app.sql(f"ALTER TABLE leads ADD CHECK (id <> {refused} OR pseudonymized_at IS NULL)")

@@ -54,6 +54,7 @@ def lead(app, key):
     return app.sql('SELECT * FROM "Leads" WHERE "LeadId" = %s', key)[0]
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_no_problem(connected, upkeep):
     notes = upkeep("doctor", "--json").json
     assert {note["area"] for note in notes if note["level"] in ("error", "warning")} == {
@@ -80,6 +81,7 @@ def test_warning_and_expiry(connected):
     assert ("Partner: Partner" in expiry.body) is True
 
 
+@pytest.mark.slow
 def test_pseudonymization_reaches_related_tables_and_survives_the_triggers(connected):
     app = connected
     app.configure(retention={"batch_size": 2, "plain_hash": True})
@@ -101,8 +103,10 @@ def test_pseudonymization_reaches_related_tables_and_survives_the_triggers(conne
 def test_erasure_and_holds(connected, upkeep):
     key = add_lead(connected, "30 days", email="marker@example.org")
     hold = upkeep("hold", "add", "Sales.Contacts", 1, "--reason", "case 1", "--json").json["id"]
-    assert upkeep("erase", "marker@example.org", "--yes", "--json").json["held"] == [key]
-    assert upkeep("hold", "release", hold, "--json").json["erased"] == [key]
+    assert upkeep("erase", "marker@example.org", "--yes", "--json").on_receipts(
+        "held", "Sales.Leads"
+    ) == [key]
+    assert upkeep("hold", "release", hold, "--json").on_receipts("erased", "Sales.Leads") == [key]
     assert "marker" not in everything_in(connected.url).lower()
 
 

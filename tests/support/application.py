@@ -46,6 +46,11 @@ class Printed:
     def json(self):
         return json.loads(self.out)
 
+    def on_receipts(self, part, table=None):
+        """The keys in one part of the printed receipts, such as `erased`."""
+        lines = (line for request in self.json["requests"] for line in request["receipt"][part])
+        return [key for line in lines if table in (None, line["table"]) for key in line["keys"]]
+
     @property
     def words(self):
         """The output without the padding of its tables."""
@@ -58,8 +63,10 @@ class Cluster:
 
     def __enter__(self):
         self.server.join()
-        self.execute("ALTER SYSTEM SET fsync = off")
+        for setting in ("fsync", "full_page_writes"):
+            self.execute(f"ALTER SYSTEM SET {setting} = off")
         self.execute("SELECT pg_reload_conf()")
+        self._make_signing_in_cheap()
         with Database(self.server.ensure_database("reference")) as database:
             migrate(database)
             create_app_tables(database, Settings.model_construct())
@@ -67,6 +74,14 @@ class Cluster:
 
     def __exit__(self, *_):
         self.server.leave()
+
+    def _make_signing_in_cheap(self):
+        """SCRAM would take half the time of each connection, and the tests make many."""
+        password = (self.server.folder / "password").read_text()
+        rules = self.server.folder / "data/pg_hba.conf"
+        rules.write_text(rules.read_text().replace("scram-sha-256", "md5"))
+        self.execute("SELECT pg_reload_conf()")
+        self.execute(f"SET password_encryption = md5; ALTER ROLE postgres PASSWORD '{password}'")
 
     def execute(self, statement):
         with psycopg.connect(self.server.url("postgres"), autocommit=True) as connection:

@@ -6,17 +6,17 @@ from fastapi import APIRouter, Form, Request, Response
 from pydantic import Field
 
 from orchestration.common.roles import Role, parse_roles
-from orchestration.console.dependencies import Fields, Line, SignedIn, address_of
+from orchestration.console.dependencies import Fields, ShortText, SignedIn, address_of
 from orchestration.console.rendering import notice, redirect, render, url
 
 router = APIRouter()
 
 
-class Named(Fields):
-    name: Line
+class AccountForm(Fields):
+    name: ShortText
 
 
-class WithRoles(Named):
+class WithRoles(AccountForm):
     roles: list[str] = Field(default_factory=list)
 
     @property
@@ -50,7 +50,7 @@ def add_account(upkeep: SignedIn, given: Annotated[Account, Form()]) -> Response
 
 
 @router.get("/accounts/change")
-def ask_for_change(request: Request, upkeep: SignedIn, name: Line) -> Response:
+def ask_for_change(request: Request, upkeep: SignedIn, name: ShortText) -> Response:
     return render(request, "dialogs/account.html", user=upkeep.users.get(name))
 
 
@@ -64,18 +64,18 @@ def change_account(upkeep: SignedIn, given: Annotated[Account, Form()]) -> Respo
 
 
 @router.get("/accounts/disable")
-def ask_to_disable(request: Request, upkeep: SignedIn, name: Line) -> Response:
+def ask_to_disable(request: Request, upkeep: SignedIn, name: ShortText) -> Response:
     return render(request, "dialogs/disable.html", user=upkeep.users.get(name))
 
 
 @router.post("/accounts/disable")
-def disable(upkeep: SignedIn, given: Annotated[Named, Form()]) -> Response:
+def disable(upkeep: SignedIn, given: Annotated[AccountForm, Form()]) -> Response:
     upkeep.users.disable(given.name)
     return notice(f"Disabled {given.name}, and ended the account's sessions.")
 
 
 @router.post("/accounts/enable")
-def enable(upkeep: SignedIn, given: Annotated[Named, Form()]) -> Response:
+def enable(upkeep: SignedIn, given: Annotated[AccountForm, Form()]) -> Response:
     upkeep.users.enable(given.name)
     return notice(f"Enabled {given.name}.")
 
@@ -92,12 +92,12 @@ def add_token(request: Request, upkeep: SignedIn, given: Annotated[WithRoles, Fo
 
 
 @router.get("/tokens/revoke")
-def ask_to_revoke(request: Request, name: Line) -> Response:
+def ask_to_revoke(request: Request, name: ShortText) -> Response:
     return render(request, "dialogs/revoke.html", name=name)
 
 
 @router.post("/tokens/revoke")
-def revoke(upkeep: SignedIn, given: Annotated[Named, Form()]) -> Response:
+def revoke(upkeep: SignedIn, given: Annotated[AccountForm, Form()]) -> Response:
     upkeep.tokens.revoke(given.name)
     return notice(f"Revoked {given.name}.")
 

@@ -7,23 +7,23 @@ from fastapi import APIRouter, Form, Path, Query, Request, Response
 from pydantic import field_validator
 
 from orchestration.audit.trail import KEYS_PER_PAGE, TrailFilter
-from orchestration.console.dependencies import Day, Fields, Line, Number, SignedIn
+from orchestration.console.dependencies import Day, Fields, Number, ShortText, SignedIn
 from orchestration.console.filters import PER_PAGE
-from orchestration.console.pages.requests import Person, identifier_kinds
+from orchestration.console.pages.requests import PersonForm, identifier_kinds
 from orchestration.console.rendering import render
 
 router = APIRouter(prefix="/audit")
 
 
 class TrailFields(Fields):
-    table: Line | None = None
-    key: Line | None = None
-    by: Line | None = None
-    run: Line | None = None
-    action: Line | None = None
+    table: ShortText | None = None
+    key: ShortText | None = None
+    by: ShortText | None = None
+    run: ShortText | None = None
+    action: ShortText | None = None
     day: Day | None = None
     before: Number | None = None
-    request: Line | None = None
+    request: ShortText | None = None
 
     @field_validator("request")
     @classmethod
@@ -78,7 +78,9 @@ def ask_for_person(request: Request, upkeep: SignedIn) -> Response:
 
 
 @router.post("/person")
-def find_person(request: Request, upkeep: SignedIn, given: Annotated[Person, Form()]) -> Response:
+def find_person(
+    request: Request, upkeep: SignedIn, given: Annotated[PersonForm, Form()]
+) -> Response:
     rows = upkeep.audit.rows_of_person(given.identifier, kind=given.kind)
     return render(request, "dialogs/person.html", rows=rows)
 

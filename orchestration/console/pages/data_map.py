@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from orchestration.console.dependencies import Line, SignedIn
+from orchestration.console.dependencies import ShortText, SignedIn
 from orchestration.console.diagram import BOX_HEIGHT, BOX_WIDTH, lay_out
 from orchestration.console.rendering import render
 
@@ -35,5 +35,5 @@ def rules(request: Request, upkeep: SignedIn) -> Response:
 
 
 @router.post("/rules/{job}/preview")
-def preview(request: Request, upkeep: SignedIn, job: Line) -> Response:
+def preview(request: Request, upkeep: SignedIn, job: ShortText) -> Response:
     return render(request, "parts/rule_preview.html", report=upkeep.rules.preview(job))

@@ -9,7 +9,7 @@ from pydantic import Field
 from orchestration.api.dependencies import Prose
 from orchestration.common.errors import ConflictError, UsageError
 from orchestration.common.wording import counted, listed
-from orchestration.console.dependencies import Confirmation, Line, Number, Once, SignedIn
+from orchestration.console.dependencies import ChangeForm, Number, OncePerForm, ShortText, SignedIn
 from orchestration.console.filters import PER_PAGE, Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
@@ -22,7 +22,7 @@ from orchestration.delivery.dead_letters.resolution import Resolution
 router = APIRouter(prefix="/dead-letters")
 
 
-class Choice(Filters):
+class ChoiceForm(Filters):
     """The entries that are ticked, or all that the filters match."""
 
     resolution: Resolution
@@ -38,7 +38,7 @@ class Choice(Filters):
         return Filter(numbers=self.numbers)
 
 
-class Decision(Choice, Confirmation):
+class DecisionForm(ChoiceForm, ChangeForm):
     up_to_number: Number  # what has died since the preview is left alone
     notes: Prose = ""
     customer_reason: Prose = ""
@@ -63,14 +63,16 @@ def dead_letters(
 
 
 @router.post("/preview")
-def preview(request: Request, upkeep: SignedIn, choice: Annotated[Choice, Form()]) -> Response:
+def preview(request: Request, upkeep: SignedIn, choice: Annotated[ChoiceForm, Form()]) -> Response:
     if not (causes := upkeep.dead_letters.by_cause(choice.chosen)):
         raise ConflictError("none of these is open any more; reload the page")
     return render(request, "dialogs/resolve.html", choice=choice, causes=causes)
 
 
 @router.post("/resolve")
-def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) -> Response:
+def resolve(
+    upkeep: SignedIn, once: OncePerForm, given: Annotated[DecisionForm, Form()]
+) -> Response:
     def carry_out() -> str:
         wanted = replace(given.chosen, up_to_number=given.up_to_number)
         entries = upkeep.dead_letters.select(Selection(wanted=wanted))
@@ -83,7 +85,7 @@ def resolve(upkeep: SignedIn, once: Once, given: Annotated[Decision, Form()]) ->
 
 
 @router.get("/{reference}")
-def dead_letter(request: Request, upkeep: SignedIn, reference: Line) -> Response:
+def dead_letter(request: Request, upkeep: SignedIn, reference: ShortText) -> Response:
     entry = upkeep.dead_letters.get(exact_name(reference))
     moments = timeline(upkeep, entry.kind, entry.item_id, entry.history)
     item = entry.kind, entry.item_id

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from orchestration.common.errors import NotFoundError
-from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
+from orchestration.console.dependencies import ChangeForm, Fields, OncePerForm, ShortText, SignedIn
 from orchestration.console.filters import PER_PAGE, Filters
 from orchestration.console.rendering import notice, render
 from orchestration.console.timeline import timeline
@@ -16,11 +16,11 @@ router = APIRouter()
 
 class WhichItem(Fields):
     kind: Kind
-    id: Line
+    id: ShortText
 
 
-class Retry(Confirmation):
-    id: Line
+class Retry(ChangeForm):
+    id: ShortText
 
 
 @router.get("/failing")
@@ -44,7 +44,7 @@ def item(request: Request, upkeep: SignedIn, which: Annotated[WhichItem, Query()
 
 
 @router.post("/failing/retry")
-def retry(upkeep: SignedIn, once: Once, given: Annotated[Retry, Form()]) -> Response:
+def retry(upkeep: SignedIn, once: OncePerForm, given: Annotated[Retry, Form()]) -> Response:
     def make_due() -> str:
         if upkeep.dispatches.retry([given.id]).paused_targets:
             return "It is due now, but waits until its target resumes."

@@ -8,8 +8,15 @@ from pydantic import Field
 
 from orchestration.api.dependencies import Prose
 from orchestration.common.wording import counted
-from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
-from orchestration.console.pages.requests import Person, identifier_kinds
+from orchestration.console.dependencies import (
+    ChangeForm,
+    Day,
+    Fields,
+    OncePerForm,
+    ShortText,
+    SignedIn,
+)
+from orchestration.console.pages.requests import PersonForm, identifier_kinds
 from orchestration.console.rendering import notice, render
 from orchestration.core import Upkeep
 
@@ -17,31 +24,31 @@ router = APIRouter(prefix="/holds")
 _PER_PAGE = 50
 
 
-class Which(Fields):
+class WhichHolds(Fields):
     state: Literal["all"] | None = None
     page: int = Field(1, ge=1, le=1_000_000)
 
 
-class Terms(Confirmation):
+class Terms(ChangeForm):
     reason: Prose
     until: Day | None = None
 
 
-class Row(Confirmation):
-    table: Line
-    key: Line
+class HoldForm(ChangeForm):
+    table: ShortText
+    key: ShortText
 
 
-class RowHold(Row, Terms):
+class RowHold(HoldForm, Terms):
     pass
 
 
-class PersonHold(Person, Terms):
+class PersonHold(PersonForm, Terms):
     pass
 
 
 @router.get("")
-def holds(request: Request, upkeep: SignedIn, which: Annotated[Which, Query()]) -> Response:
+def holds(request: Request, upkeep: SignedIn, which: Annotated[WhichHolds, Query()]) -> Response:
     found = upkeep.holds.find(ended_too=bool(which.state))[(which.page - 1) * _PER_PAGE :]
     return render(
         request,
@@ -59,7 +66,7 @@ def ask_for_row(request: Request, upkeep: SignedIn) -> Response:
 
 
 @router.post("/row")
-def hold_row(upkeep: SignedIn, once: Once, given: Annotated[RowHold, Form()]) -> Response:
+def hold_row(upkeep: SignedIn, once: OncePerForm, given: Annotated[RowHold, Form()]) -> Response:
     def place() -> str:
         upkeep.holds.place(given.table, given.key, given.reason, until=given.until)
         return "The row is on hold, with all that belongs to it."
@@ -73,7 +80,9 @@ def ask_for_person(request: Request, upkeep: SignedIn) -> Response:
 
 
 @router.post("/person")
-def hold_person(upkeep: SignedIn, once: Once, given: Annotated[PersonHold, Form()]) -> Response:
+def hold_person(
+    upkeep: SignedIn, once: OncePerForm, given: Annotated[PersonHold, Form()]
+) -> Response:
     def place() -> str:
         upkeep.holds.place_on_person(
             given.identifier, given.reason, kind=given.kind, until=given.until
@@ -91,7 +100,7 @@ def ask_to_release(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
 
 @router.post("/{hold}/release")
 def release(
-    upkeep: SignedIn, once: Once, hold: UUID, given: Annotated[Confirmation, Form()]
+    upkeep: SignedIn, once: OncePerForm, hold: UUID, given: Annotated[ChangeForm, Form()]
 ) -> Response:
     def carry_out() -> str:
         _, report = upkeep.holds.release(str(hold))
@@ -109,7 +118,7 @@ def ask_to_move(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
 
 
 @router.post("/{hold}/move")
-def move(upkeep: SignedIn, hold: UUID, given: Annotated[Row, Form()]) -> Response:
+def move(upkeep: SignedIn, hold: UUID, given: Annotated[HoldForm, Form()]) -> Response:
     upkeep.holds.move(str(hold), given.table, given.key)
     return notice("The hold protects that row now.")
 

@@ -20,7 +20,7 @@ router = APIRouter(prefix="/reports")
 _DAYS_PER_PAGE = 62
 
 
-class Period(Fields):
+class PeriodFields(Fields):
     first: Day
     last: Day
 
@@ -51,7 +51,7 @@ def read_written(upkeep: SignedIn, day: Day) -> Response:
 
 
 @router.get("/read")
-def read(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
+def read(upkeep: SignedIn, period: Annotated[PeriodFields, Query()]) -> Response:
     page, *_ = upkeep.audit.report(period.first, period.last).values()
     return _as_page(page)
 
@@ -65,7 +65,7 @@ def _as_page(page: bytes) -> Response:
 
 
 @router.get("/download")
-def download(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
+def download(upkeep: SignedIn, period: Annotated[PeriodFields, Query()]) -> Response:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, file in upkeep.audit.report(period.first, period.last).items():
@@ -73,11 +73,11 @@ def download(upkeep: SignedIn, period: Annotated[Period, Query()]) -> Response:
     return zip_download(f"compliance-{period.first}_{period.last}", content.getvalue())
 
 
-def _usual_periods(today: date) -> dict[str, Period]:
+def _usual_periods(today: date) -> dict[str, PeriodFields]:
     end_of_last_month = today.replace(day=1) - timedelta(days=1)
     return {
-        "The last 7 days": Period(first=today - timedelta(days=6), last=today),
-        "This month": Period(first=today.replace(day=1), last=today),
-        "Last month": Period(first=end_of_last_month.replace(day=1), last=end_of_last_month),
-        "This year": Period(first=today.replace(month=1, day=1), last=today),
+        "The last 7 days": PeriodFields(first=today - timedelta(days=6), last=today),
+        "This month": PeriodFields(first=today.replace(day=1), last=today),
+        "Last month": PeriodFields(first=end_of_last_month.replace(day=1), last=end_of_last_month),
+        "This year": PeriodFields(first=today.replace(month=1, day=1), last=today),
     }

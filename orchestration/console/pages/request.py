@@ -5,21 +5,21 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from orchestration.api.dependencies import Prose
-from orchestration.console.dependencies import Confirmation, Fields, Line, Once, SignedIn
+from orchestration.console.dependencies import ChangeForm, Fields, OncePerForm, ShortText, SignedIn
 from orchestration.console.rendering import notice, render
 from orchestration.privacy.reply.letters import Subject, subjects_for
 from orchestration.settings.privacy import Language
 
 router = APIRouter(prefix="/requests")
-Decision = Literal["verify", "extend", "refuse", "withdraw", "accept"]
+RequestDecision = Literal["verify", "extend", "refuse", "withdraw", "accept"]
 
 
-class Reasoned(Confirmation):
+class Reasoned(ChangeForm):
     reason: Prose = ""
 
 
-class Named(Confirmation):
-    recipient: Line
+class RecipientForm(ChangeForm):
+    recipient: ShortText
 
 
 class WhichLetter(Fields):
@@ -28,14 +28,14 @@ class WhichLetter(Fields):
 
 
 @router.get("/{reference}")
-def receipt(request: Request, upkeep: SignedIn, reference: Line) -> Response:
+def receipt(request: Request, upkeep: SignedIn, reference: ShortText) -> Response:
     found = upkeep.requests.get(reference)
     return render(request, "request.html", found=found, subjects=subjects_for(found))
 
 
 @router.get("/{reference}/letter")
 def letter(
-    request: Request, upkeep: SignedIn, reference: Line, which: Annotated[WhichLetter, Query()]
+    request: Request, upkeep: SignedIn, reference: ShortText, which: Annotated[WhichLetter, Query()]
 ) -> Response:
     text = upkeep.requests.letter(reference, about=which.about, language=which.language)
     found = upkeep.requests.get(reference)
@@ -46,7 +46,7 @@ def letter(
 
 @router.get("/{reference}/confirm")
 def ask_to_confirm(
-    request: Request, upkeep: SignedIn, reference: Line, recipient: Line
+    request: Request, upkeep: SignedIn, reference: ShortText, recipient: ShortText
 ) -> Response:
     return render(
         request, "dialogs/confirm.html", found=upkeep.requests.get(reference), recipient=recipient
@@ -55,7 +55,10 @@ def ask_to_confirm(
 
 @router.post("/{reference}/confirm")
 def confirm(
-    upkeep: SignedIn, once: Once, reference: Line, given: Annotated[Named, Form()]
+    upkeep: SignedIn,
+    once: OncePerForm,
+    reference: ShortText,
+    given: Annotated[RecipientForm, Form()],
 ) -> Response:
     name = once(given, lambda: upkeep.requests.confirm(reference, given.recipient).reference)
     return notice(f"Your confirmation is on the receipt of {name}.")
@@ -63,7 +66,7 @@ def confirm(
 
 @router.get("/{reference}/{decision}")
 def ask_to_decide(
-    request: Request, upkeep: SignedIn, reference: Line, decision: Decision
+    request: Request, upkeep: SignedIn, reference: ShortText, decision: RequestDecision
 ) -> Response:
     return render(
         request, "dialogs/decide.html", found=upkeep.requests.get(reference), decision=decision
@@ -73,9 +76,9 @@ def ask_to_decide(
 @router.post("/{reference}/{decision}")
 def decide(
     upkeep: SignedIn,
-    once: Once,
-    reference: Line,
-    decision: Decision,
+    once: OncePerForm,
+    reference: ShortText,
+    decision: RequestDecision,
     given: Annotated[Reasoned, Form()],
 ) -> Response:
     name = once(

@@ -11,7 +11,14 @@ from orchestration.api.dependencies import Prose
 from orchestration.api.downloads import access_download
 from orchestration.common.errors import ConflictError
 from orchestration.common.wording import counted
-from orchestration.console.dependencies import Confirmation, Day, Fields, Line, Once, SignedIn
+from orchestration.console.dependencies import (
+    ChangeForm,
+    Day,
+    Fields,
+    OncePerForm,
+    ShortText,
+    SignedIn,
+)
 from orchestration.console.rendering import notice, redirect, render, url
 from orchestration.core import Upkeep
 from orchestration.privacy.access_rows import Undecided
@@ -23,20 +30,20 @@ router = APIRouter(prefix="/requests")
 _PER_PAGE = 50
 
 
-class Which(Fields):
+class WhichRequests(Fields):
     state: Literal["unfinished", "finished"] | None = None
     page: int = Field(1, ge=1, le=1_000_000)
 
 
-class Person(Fields):
+class PersonForm(Fields):
     identifier: Prose
-    kind: Line = "email"
-    only: list[Line] = Field(default_factory=list)
+    kind: ShortText = "email"
+    only: list[ShortText] = Field(default_factory=list)
 
 
-class Incoming(Person):
+class Incoming(PersonForm):
     received: Day | None = None
-    request: Line | None = None  # if it was entered before
+    request: ShortText | None = None  # if it was entered before
     proposal: UUID | None = None
 
     @property
@@ -49,21 +56,21 @@ class Incoming(Person):
         return self.model_dump(include={"kind", "only", "received", "request"})
 
 
-class Intake(Incoming):
+class IntakeForm(Incoming):
     type: RequestType
     enter_only: bool = False
 
 
 class Access(Incoming):
     undecided: Undecided = "ask"
-    withhold: list[Line] = Field(default_factory=list)
+    withhold: list[ShortText] = Field(default_factory=list)
     withhold_too: Prose = ""  # one on each line
     reason: Prose = ""
     language: Language | None = None
     preview: bool = False
 
 
-class Erasure(Incoming, Confirmation):
+class ErasureForm(Incoming, ChangeForm):
     pass
 
 
@@ -73,7 +80,9 @@ def identifier_kinds(upkeep: Upkeep) -> list[str]:
 
 
 @router.get("")
-def requests(request: Request, upkeep: SignedIn, which: Annotated[Which, Query()]) -> Response:
+def requests(
+    request: Request, upkeep: SignedIn, which: Annotated[WhichRequests, Query()]
+) -> Response:
     offset = (which.page - 1) * _PER_PAGE
     found = upkeep.requests.find(state=which.state, limit=_PER_PAGE + 1, offset=offset)
     return render(
@@ -88,7 +97,10 @@ def requests(request: Request, upkeep: SignedIn, which: Annotated[Which, Query()
 
 @router.get("/new")
 def intake(
-    request: Request, upkeep: SignedIn, proposal: UUID | None = None, entered: Line | None = None
+    request: Request,
+    upkeep: SignedIn,
+    proposal: UUID | None = None,
+    entered: ShortText | None = None,
 ) -> Response:
     name = proposal.hex if proposal else entered
     found = upkeep.requests.get(name) if name else None
@@ -97,7 +109,7 @@ def intake(
 
 
 @router.post("/preview")
-def preview(request: Request, upkeep: SignedIn, given: Annotated[Intake, Form()]) -> Response:
+def preview(request: Request, upkeep: SignedIn, given: Annotated[IntakeForm, Form()]) -> Response:
     identifier, kind = given.identifier, given.kind
     if given.enter_only:
         entered = upkeep.requests.add(given.type, identifier, kind=kind, received=given.received)
@@ -134,7 +146,7 @@ def hand_over(upkeep: SignedIn, given: Annotated[Access, Form()]) -> Response:
 
 @router.post("/erase")
 def erase(
-    request: Request, upkeep: SignedIn, once: Once, given: Annotated[Erasure, Form()]
+    request: Request, upkeep: SignedIn, once: OncePerForm, given: Annotated[ErasureForm, Form()]
 ) -> Response:
     def carry_out() -> ErasureReport:
         if given.proposal:
@@ -148,7 +160,7 @@ def erase(
 
 
 @router.post("/propose")
-def propose(upkeep: SignedIn, once: Once, given: Annotated[Erasure, Form()]) -> Response:
+def propose(upkeep: SignedIn, once: OncePerForm, given: Annotated[ErasureForm, Form()]) -> Response:
     name = once(
         given,
         lambda: (
@@ -172,7 +184,7 @@ def decline(upkeep: SignedIn, proposal: UUID, reason: Annotated[Prose, Form()] =
 
 
 @router.post("/retry")
-def retry(upkeep: SignedIn, once: Once, given: Annotated[Confirmation, Form()]) -> Response:
+def retry(upkeep: SignedIn, once: OncePerForm, given: Annotated[ChangeForm, Form()]) -> Response:
     def take_up() -> str:
         states = [each.state for each in upkeep.requests.retry().requests]
         return f"Took up {counted(len(states), 'erasure')}, and completed {states.count('done')}."

@@ -14,7 +14,7 @@ from orchestration.console.rendering import redirect, render, url
 router = APIRouter()
 
 
-class Destination(Fields):
+class NextPage(Fields):
     next: str = url("/")
 
     @field_validator("next")
@@ -23,19 +23,19 @@ class Destination(Fields):
         return path if re.fullmatch(r"/(?![/\\])[!-~]{0,1000}", path) else url("/")
 
 
-class Credentials(Destination):
+class Credentials(NextPage):
     name: str = ""
     password: str = ""
 
 
-def enter(request: Request, secret: str, destination: Destination) -> Response:
+def enter(request: Request, secret: str, destination: NextPage) -> Response:
     request.session.clear()
     request.session["secret"] = secret
     return redirect(request, destination.next)
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request, given: Annotated[Destination, Query()]) -> Response:
+def sign_in_page(request: Request, given: Annotated[NextPage, Query()]) -> Response:
     return render(request, "sign_in.html", next=given.next, name="", problem=None)
 
 
@@ -63,7 +63,7 @@ def link_page(request: Request) -> Response:
 def use_link(
     request: Request, upkeep: BeforeSignIn, secret: Annotated[str, Form()] = ""
 ) -> Response:
-    return enter(request, upkeep.server.sign_in.with_link(secret), Destination())
+    return enter(request, upkeep.server.sign_in.with_link(secret), NextPage())
 
 
 @router.post("/sign-out")

@@ -6,17 +6,17 @@ from fastapi import APIRouter, Form, Request, Response
 
 from orchestration.api.dependencies import Prose
 from orchestration.common.wording import counted
-from orchestration.console.dependencies import Confirmation, Once, SignedIn
+from orchestration.console.dependencies import ChangeForm, OncePerForm, SignedIn
 from orchestration.console.rendering import notice, render
 
 router = APIRouter(prefix="/targets")
 
 
-class AboutTarget(Confirmation):
+class AboutTarget(ChangeForm):
     target: Prose = ""  # the application's rows may have an empty one
 
 
-class Pause(AboutTarget):
+class PauseForm(AboutTarget):
     reason: Prose
 
 
@@ -36,19 +36,19 @@ def show_reason(request: Request, upkeep: SignedIn, target: Prose = "") -> Respo
 
 
 @router.post("/pause")
-def pause(upkeep: SignedIn, once: Once, given: Annotated[Pause, Form()]) -> Response:
+def pause(upkeep: SignedIn, once: OncePerForm, given: Annotated[PauseForm, Form()]) -> Response:
     name = once(given, lambda: upkeep.targets.pause(given.target, given.reason).name)
     return notice(f"Paused {name}.")
 
 
 @router.post("/resume")
-def resume(upkeep: SignedIn, once: Once, given: Annotated[AboutTarget, Form()]) -> Response:
+def resume(upkeep: SignedIn, once: OncePerForm, given: Annotated[AboutTarget, Form()]) -> Response:
     name = once(given, lambda: upkeep.targets.resume(given.target).name)
     return notice(f"Resumed {name}.")
 
 
 @router.post("/probe")
-def probe(upkeep: SignedIn, once: Once, given: Annotated[AboutTarget, Form()]) -> Response:
+def probe(upkeep: SignedIn, once: OncePerForm, given: Annotated[AboutTarget, Form()]) -> Response:
     name = once(given, lambda: upkeep.targets.probe(given.target).name)
     return notice(f"The next sweep probes {name}, and resumes it if that succeeds.")
 
@@ -59,7 +59,7 @@ def ask_to_retry(request: Request, upkeep: SignedIn, target: Prose = "") -> Resp
 
 
 @router.post("/retry")
-def retry(upkeep: SignedIn, once: Once, given: Annotated[AboutTarget, Form()]) -> Response:
+def retry(upkeep: SignedIn, once: OncePerForm, given: Annotated[AboutTarget, Form()]) -> Response:
     def make_due() -> str:
         made_due = upkeep.dispatches.retry(target=given.target).made_due
         return f"Made {counted(len(made_due), 'dispatch', 'dispatches')} due now."

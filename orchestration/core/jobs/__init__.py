@@ -1,7 +1,7 @@
 """What Dagster's jobs and sensors call. No role may use any of it."""
 
 from orchestration.core.jobs.alerts import Alerts
-from orchestration.core.jobs.checks import Checks
+from orchestration.core.jobs.checks import Checking
 from orchestration.core.jobs.follow_ups import FollowUps
 from orchestration.core.jobs.outbox import Outbox
 from orchestration.core.jobs.reports import Reports
@@ -14,7 +14,7 @@ from orchestration.core.session import Session
 class Jobs:
     def __init__(self, session: Session) -> None:
         self.alerts = Alerts(session)
-        self.checks = Checks(session)
+        self.checks = Checking(session)
         self.follow_ups = FollowUps(session)
         self.outbox = Outbox(session)
         self.reports = Reports(session)

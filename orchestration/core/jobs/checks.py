@@ -8,7 +8,7 @@ from orchestration.delivery.messages.direct import call_heartbeat
 from orchestration.health.checks import evaluate_checks, run_checks
 
 
-class Checks(Operations):
+class Checking(Operations):
     def run(
         self, checks: Sequence[Check], *, dry_run: bool = False
     ) -> tuple[dict[Check, Finding], dict[str, str]]:

@@ -35,7 +35,7 @@ class Reports(Operations):
 
 
 def prune_reports(session: Session) -> int:
-    """They stay as long as the audit records that they were made from."""
+    """Reports stay as long as the audit records that they were made from."""
     store, oldest = (
         own_files(session.settings),
         session.settings.today() - session.settings.history.audit,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from orchestration.audit.chain import Link
+from orchestration.audit.chain import ChainLink
 from orchestration.common.roles import Login
 from orchestration.core.jobs.reports import prune_reports
 from orchestration.core.operations import Operations
@@ -43,7 +43,7 @@ class Runs(Operations):
                 tx, settings, actor, counts, in_force, succeeded=succeeded, caught_up=caught_up
             )
 
-    def audit_head(self) -> Link:
+    def audit_head(self) -> ChainLink:
         return self._session.sealed_head()
 
     def prune(self) -> dict[str, int]:

@@ -14,7 +14,7 @@ from orchestration.privacy.settling import settle_all
 
 
 def carried_out(session: Session, work: Callable[[Scope], ErasureReport]) -> ErasureReport:
-    """Its recipients are told at once. Those that do not answer are left to the outbox."""
+    """An erasure's recipients are told at once. Any that does not answer is left to the outbox."""
     scope = privacy_scope(session)
     with session.changing() as database:
         with exported_afterwards(session):

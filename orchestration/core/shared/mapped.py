@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from orchestration.core.session import Session
 from orchestration.data_map.archives.folders import archive_folders
-from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord, lock_archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds.locating import renew_numbers
 from orchestration.presets import map_entries
@@ -19,13 +19,13 @@ def privacy_scope(session: Session) -> Scope:
 
 
 @contextmanager
-def locked_archives(session: Session, *, gives_way: bool = True) -> Iterator[Archives]:
+def locked_archives(session: Session, *, gives_way: bool = True) -> Iterator[ArchiveRecord]:
     """In one transaction, which no batch, erasure or restore overlaps."""
     settings, database = session.settings, session.database
     begin = database.transaction if gives_way else database.transaction_that_keeps_locks
     with begin(**PATIENT) as tx:
         lock_archives(tx)
-        yield Archives(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
+        yield ArchiveRecord(tx, DataMap.load(tx, map_entries(settings)), archive_folders(settings))
 
 
 def parse_identifier(session: Session, typed: str, kind: str) -> Identifier:

@@ -17,7 +17,7 @@ UNREADABLE = (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingErro
 
 
 def as_table(archived: ArchivedTable, name: str, added: Sequence[catalog.Column] = ()) -> Query:
-    """It takes the parameter `rows`, and numbers them from 1 in the column `upkeep_place`."""
+    """The query takes the parameter `rows`, and numbers the rows from 1 in `upkeep_place`."""
     texts = [(compose("archived ->> {}", literal(old)), c) for old, c in archived.columns.items()]
     texts += [(compose("NULL"), column) for column in added]
     columns = (

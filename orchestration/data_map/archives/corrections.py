@@ -9,7 +9,7 @@ from orchestration.audit.hashing_keys import known_keys
 from orchestration.common.errors import NotFoundError, ServiceError, UpkeepError, UsageError
 from orchestration.data_map.archives.folders import ArchiveFolder, BadFileError
 from orchestration.data_map.archives.layouts import point_layout
-from orchestration.data_map.archives.record import Archives, Selection, StoredFile, totals
+from orchestration.data_map.archives.record import ArchiveRecord, FileSelection, StoredFile, totals
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Queries, Table, catalog
 from orchestration.settings import Settings
@@ -18,7 +18,7 @@ from orchestration.settings.values import suggestion
 SQL = Queries(__file__)
 
 
-def locate(archives: Archives, actor: Actor, folder: ArchiveFolder) -> int:
+def locate(archives: ArchiveRecord, actor: Actor, folder: ArchiveFolder) -> int:
     """Record that the files which are missing elsewhere are in this folder, and count them."""
     tx, before = archives.tx, sum(total.files for total in totals(archives.tx))
     if trouble := take_stock(archives, [folder], forgotten_too=True).get(folder.place):
@@ -38,13 +38,13 @@ def locate(archives: Archives, actor: Actor, folder: ArchiveFolder) -> int:
     return found
 
 
-def forgotten_files(archives: Archives) -> dict[str, datetime]:
+def forgotten_files(archives: ArchiveRecord) -> dict[str, datetime]:
     """Since when, by a file's path or by the name of a batch from before the record."""
     return dict(archives.tx.tuples(SQL.forgotten))
 
 
 def forget(
-    archives: Archives, settings: Settings, actor: Actor, which: Selection, reason: str
+    archives: ArchiveRecord, settings: Settings, actor: Actor, which: FileSelection, reason: str
 ) -> int:
     """Give up the selected files that cannot be used, and count them. No file is touched."""
     if not (reason.strip() and actor.operator):
@@ -62,7 +62,7 @@ def forget(
 
 
 def rename(
-    archives: Archives, actor: Actor, old: str, new: str, columns: Mapping[str, str]
+    archives: ArchiveRecord, actor: Actor, old: str, new: str, columns: Mapping[str, str]
 ) -> None:
     """State what an archived table and some of its columns are called today."""
     tx = archives.tx
@@ -83,7 +83,7 @@ def rename(
 
 
 def _require_columns(
-    archives: Archives, table: Table, columns: Mapping[str, str], archived: set[str]
+    archives: ArchiveRecord, table: Table, columns: Mapping[str, str], archived: set[str]
 ) -> None:
     today = catalog.columns(archives.tx, table)
     for old, new in columns.items():
@@ -107,7 +107,7 @@ def _is_sound(file: StoredFile) -> bool:
     return False
 
 
-def _drop_folders(archives: Archives, unreachable: set[str]) -> None:
+def _drop_folders(archives: ArchiveRecord, unreachable: set[str]) -> None:
     """A bucket that has been deleted would otherwise keep every erasure open."""
     for place in unreachable:
         if not archives.tx.value(SQL.folder_is_needed, place=place):

@@ -98,5 +98,5 @@ def decode(path: str, content: bytes) -> list[ArchivedRow]:
 
 
 def own_columns(row: ArchivedRow) -> list[str]:
-    """Those that the table had."""
+    """The columns that the table had."""
     return [name for name in row if name not in (KEY, PEOPLE)]

@@ -129,7 +129,7 @@ class ArchiveFolder:
 
 
 def archive_folders(settings: Settings) -> list[ArchiveFolder]:
-    """Those that the settings name."""
+    """The folders that the settings name."""
     given = [each.archive for each in (*settings.rules.values(), *settings.jobs.values())]
     return [ArchiveFolder(each.url.get_secret_value()) for each in given if each]
 

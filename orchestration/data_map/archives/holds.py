@@ -10,8 +10,8 @@ from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.outliving import outliving_links, owners_values
 from orchestration.data_map.archives.owners import OwnerCodec, row_name
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.archives.record import PATIENT, Archives
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds.protection import LostHoldError, Protection
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.walk import Rows, members_with, values_of
@@ -20,7 +20,7 @@ from orchestration.settings import Settings
 
 
 class ArchivedHolds:
-    def __init__(self, archives: Archives, protection: Protection, codec: OwnerCodec) -> None:
+    def __init__(self, archives: ArchiveRecord, protection: Protection, codec: OwnerCodec) -> None:
         self._tx, self._map, self._protection = archives.tx, archives.data_map, protection
         self._codec, self._archives = codec, archives
         self._through = defaultdict[Link, set[str]](set)  # what held archived owners have there
@@ -76,14 +76,14 @@ class ArchivedHolds:
 
 
 def protection_through_archives(
-    tx: Transaction, settings: Settings, entries: Sequence[Entry], labels: Collection[str]
+    tx: Transaction, settings: Settings, entries: Sequence[MapEntry], labels: Collection[str]
 ) -> Protection:
-    """For changes to these tables. It reads only the files that could lead into them."""
+    """The holds on these tables. Only files whose rows could lead into the tables are read."""
     protection = Protection(tx, entries)
     if protection.is_empty:
         return protection
     graph = protection.data_map
-    archives, further = Archives(tx, graph, archive_folders(settings)), Rows()
+    archives, further = ArchiveRecord(tx, graph, archive_folders(settings)), Rows()
     links = [
         link
         for link in outliving_links(archives)
@@ -98,7 +98,7 @@ def protection_through_archives(
     return protection
 
 
-def _rows_below(archives: Archives, holds: ArchivedHolds, links: Sequence[Link]) -> Rows:
+def _rows_below(archives: ArchiveRecord, holds: ArchivedHolds, links: Sequence[Link]) -> Rows:
     """The live rows that held archived ones lead to."""
     tx, found = archives.tx, defaultdict[str, set[str]](set)
 

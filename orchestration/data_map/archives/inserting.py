@@ -22,7 +22,7 @@ Numbered = dict[int, ArchivedRow]  # by their place in the file
 Refusals = dict[int, str]
 
 
-class Target:
+class RestoreTarget:
     """The table that one file's rows go back into."""
 
     def __init__(

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from orchestration.data_map.archives.ways import Ways
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry, label_of
+from orchestration.data_map.entries import MapEntry, label_of
 from orchestration.data_map.fields import AnyTreatment, Field
 from orchestration.database import Queries, Table, Transaction, catalog
 
@@ -17,7 +17,7 @@ SQL = Queries(__file__)
 _DROPPED = 0  # in place of a column's number
 
 
-class Written(BaseModel, frozen=True):
+class WrittenShape(BaseModel, frozen=True):
     """The table under the names in its files, with what the data map said of it."""
 
     schema_name: str
@@ -48,7 +48,7 @@ class Seen(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Layout:
     id: str
-    written: Written
+    written: WrittenShape
     seen: Seen
     numbered: Table | None = None  # where `seen.oid` leads today
 
@@ -58,8 +58,8 @@ class Layout:
     ) -> Self:
         """For files with these columns, or with all of today's."""
         today = catalog.columns(tx, table)
-        entry = data_map.entries.get(table.label) or Entry(table.keyed_by())
-        written = Written(
+        entry = data_map.entries.get(table.label) or MapEntry(table.keyed_by())
+        written = WrittenShape(
             schema_name=table.schema,
             name=table.name,
             columns=list(columns or today),
@@ -94,12 +94,12 @@ class ArchivedTable:
     table: Table  # under today's name, or the last one known
     exists: bool
     columns: dict[str, catalog.Column]  # those that the table still has
-    entry: Entry
+    entry: MapEntry
     secret: list[str]
     # Columns that may have been renamed, so that nobody can tell whether they are personal.
     unknown: list[str]
     is_relinked: bool  # other links lead to people today, so the noted owners may be wrong
-    people: tuple[Entry, ...] = ()  # the further ones, whose columns the rows have too
+    people: tuple[MapEntry, ...] = ()  # the further ones, whose columns the rows have too
 
     @property
     def label(self) -> str:
@@ -119,7 +119,7 @@ def noted_layouts(tx: Transaction) -> dict[str, Layout]:
     return {
         key: Layout(
             key,
-            Written.model_validate(written),
+            WrittenShape.model_validate(written),
             Seen.model_validate(seen),
             Table.named(schema, name) if name else None,
         )
@@ -132,7 +132,7 @@ def follow(tx: Transaction, data_map: DataMap, layout: Layout) -> ArchivedTable:
     today = catalog.columns(tx, table)
     columns, dropped = _columns_today(layout, today, by_number=table is layout.numbered)
     in_file = {now.name: old for old, now in columns.items()}
-    stated = data_map.entries.get(table.label) or Entry(table)
+    stated = data_map.entries.get(table.label) or MapEntry(table)
     # What the map says today wins, and what it said then covers the columns that it has lost.
     classed_today = {in_file.get(name) for name in _columns_of(stated.known_fields)}
 
@@ -261,7 +261,7 @@ def _renamed(name: str, in_file: Mapping[str, str]) -> str | None:
     return "->".join([in_file[part.column], *part.path]) if part.column in in_file else None
 
 
-def _vouched_for(entry: Entry, in_file: Mapping[str, str]) -> tuple[str, ...]:
+def _vouched_for(entry: MapEntry, in_file: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(in_file[name] for name in entry.table.not_personal if name in in_file)
 
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.record import Archives
+from orchestration.data_map.archives.record import ArchiveRecord
 from orchestration.data_map.links import Link
 from orchestration.database import Transaction
 
 
-def outliving_links(archives: Archives) -> list[Link]:
+def outliving_links(archives: ArchiveRecord) -> list[Link]:
     data_map, owners = archives.data_map, {table.label for table in archives.tables_with_files}
     return [link for link in data_map.links if link.owner in owners and not link.is_enforced]
 

@@ -69,7 +69,7 @@ def missing_key(name: str) -> str:
 def people_of(
     tx: Transaction, settings: Settings, data_map: DataMap, label: str, keys: Collection[str]
 ) -> dict[str, People]:
-    """For each live row, the people that it belongs to. An erased one has no share beside them."""
+    """The people that each live row belongs to. Beside others, an erased person has no share."""
     behind, entries = people_behind(tx, data_map, label, keys), data_map.entries
     traits, erased = People(), set[Row]()
     sharers = by_label(person for above in behind.values() if len(above) > 1 for person in above)

@@ -8,7 +8,7 @@ from orchestration.common.errors import ServiceError, UpkeepError
 from orchestration.data_map.archives.files import ArchivedRow
 from orchestration.data_map.archives.folders import BadFileError, Content
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.record import Archives, StoredFile, unfound_batches
+from orchestration.data_map.archives.record import ArchiveRecord, StoredFile, unfound_batches
 
 _MOST_CAUSES = 5
 
@@ -34,7 +34,7 @@ class OpenFile:
 
 class Reader:
     def __init__(
-        self, archives: Archives, troubles: Mapping[str, str], *, recorded_only: bool = False
+        self, archives: ArchiveRecord, troubles: Mapping[str, str], *, recorded_only: bool = False
     ) -> None:
         """`troubles` is what taking stock has returned."""
         self.archives, self._recorded_only = archives, recorded_only
@@ -56,7 +56,7 @@ class Reader:
                 self._note(error, folder.place)
 
     def note_old_versions(self) -> None:
-        """They are not read, and so count among what could not be looked at."""
+        """Old versions of files are not read, and so count among what could not be looked at."""
         for place, folder in self.archives.folders.items():
             try:
                 if place not in self._unreachable:

@@ -38,7 +38,7 @@ def lock_archives(tx: Transaction, *, shared: bool = False) -> None:
 
 
 @dataclass(frozen=True)
-class Selection:
+class FileSelection:
     rule: str | None = None
     since: datetime | None = None
     until: datetime | None = None
@@ -119,7 +119,7 @@ def totals(tx: Transaction) -> list[Total]:
     return tx.fetch(Total, SQL.totals)
 
 
-class Archives:
+class ArchiveRecord:
     """All of a database's archives, within one transaction."""
 
     def __init__(self, tx: Transaction, data_map: DataMap, given: Sequence[ArchiveFolder]) -> None:
@@ -130,10 +130,10 @@ class Archives:
         self._followed: dict[str, ArchivedTable] = {}
 
     def recorded(
-        self, which: Selection | None = None, order: str = "oldest first"
+        self, which: FileSelection | None = None, order: str = "oldest first"
     ) -> Iterator[StoredFile]:
         query = SQL.files.format(order=compose(_ORDERS[order]))
-        for rows in self.tx.tuples_in_batches(query, 500, **vars(which or Selection())):
+        for rows in self.tx.tuples_in_batches(query, 500, **vars(which or FileSelection())):
             for path, place, *rest in rows:
                 folder = self.folders.setdefault(place, ArchiveFolder(place))
                 yield StoredFile(ArchiveFile.at(path), folder, *rest)

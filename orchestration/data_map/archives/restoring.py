@@ -10,11 +10,11 @@ from orchestration.audit import Actor, record
 from orchestration.common.redaction import describe
 from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchivedRow
-from orchestration.data_map.archives.inserting import Numbered, Refusals, Target
+from orchestration.data_map.archives.inserting import Numbered, Refusals, RestoreTarget
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.owners import OwnerCodec, people_of
 from orchestration.data_map.archives.reading import OpenFile
-from orchestration.data_map.archives.record import Archives, Selection, StoredFile
+from orchestration.data_map.archives.record import ArchiveRecord, FileSelection, StoredFile
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.links import Link, link_along
 from orchestration.database import Queries
@@ -59,7 +59,7 @@ class Restore:
 
     def __init__(
         self,
-        archives: Archives,
+        archives: ArchiveRecord,
         settings: Settings,
         actor: Actor,
         allowed: Allowances,
@@ -70,7 +70,7 @@ class Restore:
         self._allowed, self._withheld = allowed, withheld
         self._report = RestoreReport()
 
-    def run(self, which: Selection) -> RestoreReport:
+    def run(self, which: FileSelection) -> RestoreReport:
         """In the reverse order of deletion: parents first, and a row's newest copy first."""
         self._tx.configure(**PORTABLE_TEXT)
         files = self._archives.recorded(which, "newest first")
@@ -88,7 +88,7 @@ class Restore:
         if cause := self._unfit(archived):
             refusals = dict.fromkeys(free, cause)
         else:
-            target = Target(self._tx, archived, self._allowed.writes_to)
+            target = RestoreTarget(self._tx, archived, self._allowed.writes_to)
             present, refusals, unproven = self._sort_out(file, archived, target, free)
             missing = _without(free, present, refusals)
             causes = self._lost_values(archived, missing) | self._orphans(archived, missing, batch)
@@ -115,7 +115,7 @@ class Restore:
         return next((str(problem) for problem in problems if problem.severity == "error"), None)
 
     def _sort_out(
-        self, file: StoredFile, archived: ArchivedTable, target: Target, rows: Numbered
+        self, file: StoredFile, archived: ArchivedTable, target: RestoreTarget, rows: Numbered
     ) -> tuple[Numbered, Refusals, list[ArchivedRow]]:
         """The rows that are there already, and those whose key another row has taken.
 

@@ -11,7 +11,7 @@ from orchestration.data_map.archives.files import PEOPLE, ArchiveFile, own_colum
 from orchestration.data_map.archives.folders import WAYS_OUT, ArchiveFolder, BadFileError
 from orchestration.data_map.archives.layouts import Layout, renew_layouts
 from orchestration.data_map.archives.owners import missing_key, row_name
-from orchestration.data_map.archives.record import Archives, StoredFile, record_file
+from orchestration.data_map.archives.record import ArchiveRecord, StoredFile, record_file
 from orchestration.database import Queries
 from orchestration.settings import Settings
 
@@ -19,7 +19,7 @@ SQL = Queries(__file__)
 
 
 def take_stock(
-    archives: Archives,
+    archives: ArchiveRecord,
     folders: Iterable[ArchiveFolder] | None = None,
     *,
     sweep: bool = True,
@@ -46,7 +46,7 @@ def take_stock(
     return troubles
 
 
-def absent_files(archives: Archives, settings: Settings) -> Iterator[tuple[StoredFile, str]]:
+def absent_files(archives: ArchiveRecord, settings: Settings) -> Iterator[tuple[StoredFile, str]]:
     """The recorded files that cannot be used, each with the cause. It lists, and reads none."""
     keys, failed = known_keys(settings), dict[str, str]()
     for (folder, directory), files in groupby(archives.recorded(order="by path"), _directory):
@@ -65,7 +65,9 @@ def _directory(file: StoredFile) -> tuple[ArchiveFolder, str]:
     return file.folder, file.name.path.rpartition("/")[0]
 
 
-def _take_in(archives: Archives, folder: ArchiveFolder, sweep: bool, forgotten_too: bool) -> None:
+def _take_in(
+    archives: ArchiveRecord, folder: ArchiveFolder, sweep: bool, forgotten_too: bool
+) -> None:
     """Record the files from before the record, if the audit trail shows their batch."""
     tx, restored, damage = archives.tx, None, None
     for name, known in archives.listed(folder, sweep=sweep):
@@ -85,7 +87,7 @@ def _take_in(archives: Archives, folder: ArchiveFolder, sweep: bool, forgotten_t
 
 
 def _record(
-    archives: Archives,
+    archives: ArchiveRecord,
     folder: ArchiveFolder,
     name: ArchiveFile,
     restored: set[tuple[str, datetime]],

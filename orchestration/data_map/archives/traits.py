@@ -9,7 +9,7 @@ from typing import Self
 
 from orchestration.data_map.archives.files import KEY, ArchivedRow
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import identifiers_in, identities_of, looks_like
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -45,7 +45,7 @@ class Traits:
 class TraitReader:
     """For the rows of one table, live or archived."""
 
-    entry: Entry
+    entry: MapEntry
     region: str
     pseudonyms: Pseudonyms
     times: list[str]  # all columns that hold one
@@ -55,7 +55,7 @@ class TraitReader:
     fillers: frozenset[str]  # what many rows have in place of an identifier, such as `n/a`
 
     @classmethod
-    def of_table(cls, tx: Transaction, settings: Settings, entry: Entry) -> Self:
+    def of_table(cls, tx: Transaction, settings: Settings, entry: MapEntry) -> Self:
         names = {name: name for name in catalog.columns(tx, entry.table)}
         return cls._of(tx, settings, entry, entry.table, names, _CREATED)
 
@@ -98,7 +98,7 @@ class TraitReader:
         cls,
         tx: Transaction,
         settings: Settings,
-        entry: Entry,
+        entry: MapEntry,
         table: Table,
         names: dict[str, str],
         created: str | None,

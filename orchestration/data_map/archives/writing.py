@@ -13,7 +13,7 @@ from orchestration.data_map.archives.layouts import Layout
 from orchestration.data_map.archives.owners import NOBODY, OwnerCodec, people_of
 from orchestration.data_map.archives.record import (
     PATIENT,
-    Archives,
+    ArchiveRecord,
     StoredFile,
     lock_archives,
     record_file,
@@ -22,7 +22,7 @@ from orchestration.data_map.archives.record import (
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.sharing import below_rows_used_outside
 from orchestration.database import Database, Queries, Transaction, catalog
 from orchestration.database.isolation import RowRefusedError
@@ -36,7 +36,7 @@ SQL = Queries(__file__)
 class Destination:
     """Where one run of a rule puts its files."""
 
-    def __init__(self, rule: str, given: Archive, entries: Sequence[Entry]) -> None:
+    def __init__(self, rule: str, given: Archive, entries: Sequence[MapEntry]) -> None:
         self.rule, self.format, self._entries = rule, given.format, entries
         self.folder = ArchiveFolder(given.url.get_secret_value())
         self._is_prepared = False
@@ -47,7 +47,7 @@ class Destination:
             return
         with database.transaction(read_only=False, **PATIENT) as tx:
             lock_archives(tx)
-            archives = Archives(tx, DataMap.load(tx, self._entries), [self.folder])
+            archives = ArchiveRecord(tx, DataMap.load(tx, self._entries), [self.folder])
             troubles = take_stock(archives, [self.folder])
             if trouble := troubles.get(self.folder.place) or unfound_batches(tx).get(self.rule):
                 raise ServiceError(trouble)

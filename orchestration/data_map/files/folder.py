@@ -9,14 +9,14 @@ from urllib.parse import unquote, urlsplit
 from pydantic import SecretStr
 
 from orchestration.common.errors import ServiceError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.file_store import FileStore
 
 _UNFIT = re.compile(r"://|\x00|\?versionId=|(^|[/\\])\.{0,2}($|[/\\])")
 
 
 class Folder:
-    def __init__(self, entry: Entry, field: str, given: SecretStr) -> None:
+    def __init__(self, entry: MapEntry, field: str, given: SecretStr) -> None:
         url = given.get_secret_value()
         self._given = f"{url.rstrip('/')}/"
         is_local = "://" not in url or url.startswith("file://")
@@ -25,7 +25,7 @@ class Folder:
         self.store = FileStore(str(self._local or url), self.name)
 
     def file_named(self, value: str) -> str | None:
-        """Its name below the folder, or None. A value may also be the file's whole path or URL."""
+        """The file's name below the folder, or None. A value may also be a whole path or URL."""
         if self._local and value.startswith("file://"):
             value = unquote(urlsplit(value).path)
         for start in (self._given, *([f"{self._local}/"] if self._local else []), "./", "/"):
@@ -65,6 +65,6 @@ class Folder:
             raise ServiceError(f"{self.name} is empty or missing; mount it, or correct `files`")
 
 
-def folders_of(entry: Entry) -> dict[str, Folder]:
+def folders_of(entry: MapEntry) -> dict[str, Folder]:
     """By field."""
     return {field: Folder(entry, field, url) for field, url in entry.files.items()}

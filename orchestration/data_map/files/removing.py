@@ -17,10 +17,10 @@ from orchestration.common.errors import ServiceError, UpkeepError
 from orchestration.common.redaction import describe
 from orchestration.data_map.archives.folders import archive_folders
 from orchestration.data_map.archives.reading import OpenFile, Reader
-from orchestration.data_map.archives.record import PATIENT, Archives, lock_archives
+from orchestration.data_map.archives.record import PATIENT, ArchiveRecord, lock_archives
 from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.field_values import read_values
 from orchestration.data_map.files.folder import Folder, folders_of
 from orchestration.database import Database, Queries, Transaction
@@ -32,8 +32,8 @@ _BATCH = 5000
 _MOST_FAILURES_IN_A_ROW = 3  # then the folder is taken to be down
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=30), timedelta(hours=1)
 
-Outcome = Literal["waiting", "removed", "shared", "missing", "outside", "old versions"]
-Place = tuple[str, str]  # a table's label, and a field
+RemovalOutcome = Literal["waiting", "removed", "shared", "missing", "outside", "old versions"]
+FileField = tuple[str, str]  # a table's label, and a field
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Removal:
     value: str
     was_seen: bool
     attempts: int
-    outcome: Outcome | None = None
+    outcome: RemovalOutcome | None = None
     error: str | None = None
 
 
@@ -53,7 +53,7 @@ class _Removal:
 class FileCount:
     table_name: str
     field: str
-    outcome: Outcome
+    outcome: RemovalOutcome
     files: int
     last_error: str | None
 
@@ -71,14 +71,14 @@ def due_owners(tx: Transaction) -> list[UUID | None]:
 class FileRemover:
     database: Database
     settings: Settings
-    entries: Sequence[Entry]
+    entries: Sequence[MapEntry]
     actor: Actor
 
-    def run(self, request: UUID | None) -> Counter[Outcome]:
+    def run(self, request: UUID | None) -> Counter[RemovalOutcome]:
         """For a request, or for the rules. What fails is left for a later run."""
         with self.database.transaction(read_only=True) as tx:
             ids = tx.column(SQL.unfinished, request=request)
-        counts, failures = Counter[Outcome](), Counter[Place]()
+        counts, failures = Counter[RemovalOutcome](), Counter[FileField]()
         for start in range(0, len(ids), _BATCH):
             with self.database.transaction(read_only=True) as tx:
                 batch = tx.fetch(_Removal, SQL.removals, ids=ids[start : start + _BATCH])
@@ -90,7 +90,7 @@ class FileRemover:
             counts += self._store(request, batch)
         return counts
 
-    def _remove(self, batch: list[_Removal], failures: Counter[Place]) -> None:
+    def _remove(self, batch: list[_Removal], failures: Counter[FileField]) -> None:
         with self.database.transaction(read_only=True, **PATIENT) as tx:
             # A restore under way would have its rows in neither place.
             lock_archives(tx, shared=True)
@@ -101,7 +101,7 @@ class FileRemover:
                 for field, folder in folders_of(entry).items()
             }
             files = [*_located(batch, folders)]
-            archives = Archives(tx, data_map, archive_folders(self.settings))
+            archives = ArchiveRecord(tx, data_map, archive_folders(self.settings))
             named = _still_named(archives, folders, {name.rpartition("/")[2] for *_, name in files})
         for removal, folder, name in files:
             if folder.store.place_of(name) in named:
@@ -122,7 +122,7 @@ class FileRemover:
                 with self.database.transaction() as tx:
                     tx.run(SQL.note_seen, ids=[each.id for each in batch if each.was_seen])
 
-    def _store(self, request: UUID | None, batch: list[_Removal]) -> Counter[Outcome]:
+    def _store(self, request: UUID | None, batch: list[_Removal]) -> Counter[RemovalOutcome]:
         results = [
             {
                 "id": each.id,
@@ -136,7 +136,7 @@ class FileRemover:
             for each in batch
         ]
         with self.database.transaction() as tx:
-            changed = defaultdict[str, Counter[Outcome]](Counter)
+            changed = defaultdict[str, Counter[RemovalOutcome]](Counter)
             for table, outcome in tx.tuples(SQL.store, results=json.dumps(results)):
                 changed[table][outcome] += 1
             for table, counts in changed.items():
@@ -153,7 +153,7 @@ class FileRemover:
 
 
 def _located(
-    batch: list[_Removal], folders: dict[Place, Folder]
+    batch: list[_Removal], folders: dict[FileField, Folder]
 ) -> Iterator[tuple[_Removal, Folder, str]]:
     for each in batch:
         if not (folder := folders.get((each.table_name, each.field))):
@@ -166,12 +166,12 @@ def _located(
 
 
 def _still_named(
-    archives: Archives, folders: dict[Place, Folder], endings: Collection[str]
+    archives: ArchiveRecord, folders: dict[FileField, Folder], endings: Collection[str]
 ) -> set[str]:
     """The places of the files with these last names that a live or an archived row names."""
     named, entries = set[str](), archives.data_map.entries
 
-    def note(place: Place, values: Iterable[str]) -> None:
+    def note(place: FileField, values: Iterable[str]) -> None:
         folder = folders[place]
         for value in values:
             named.update(map(folder.store.place_of, folder.may_name(value, endings)))

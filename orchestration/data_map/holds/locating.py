@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import psycopg
 
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds.register import point_at
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.problems import has_error, missing_rights
@@ -52,7 +52,7 @@ class _Group:
     columns_now: list[str]
 
 
-def locate_holds(tx: Transaction, entries: Sequence[Entry]) -> Located:
+def locate_holds(tx: Transaction, entries: Sequence[MapEntry]) -> Located:
     located = Located()
     for group in tx.fetch(_Group, SQL.groups):
         tables = _candidates(tx, group, entries)
@@ -71,7 +71,7 @@ def locate_holds(tx: Transaction, entries: Sequence[Entry]) -> Located:
     return located
 
 
-def renew_numbers(tx: Transaction, entries: Sequence[Entry]) -> None:
+def renew_numbers(tx: Transaction, entries: Sequence[MapEntry]) -> None:
     """Note today's names and numbers, so that a hold outlasts a rename and a restore in turn."""
     for group in tx.fetch(_Group, SQL.groups):
         match _candidates(tx, group, entries):
@@ -83,7 +83,7 @@ def renew_numbers(tx: Transaction, entries: Sequence[Entry]) -> None:
                 point_at(tx, [hold for hold, key in pairs if key in found], table)
 
 
-def _candidates(tx: Transaction, group: _Group, entries: Sequence[Entry]) -> list[Table]:
+def _candidates(tx: Transaction, group: _Group, entries: Sequence[MapEntry]) -> list[Table]:
     """The table under its new name, and whatever has taken the old one: a copy, most likely."""
     tables = []
     if group.schema_now and group.name_now:
@@ -97,7 +97,7 @@ def _candidates(tx: Transaction, group: _Group, entries: Sequence[Entry]) -> lis
     return tables
 
 
-def _by_name(group: _Group, entries: Sequence[Entry]) -> Table | None:
+def _by_name(group: _Group, entries: Sequence[MapEntry]) -> Table | None:
     if group.schema_name and group.relation_name and group.key_columns:
         return Table.named(group.schema_name, group.relation_name, *group.key_columns)
     # Release 0.1 stored only the label, and took the key from the settings.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from orchestration.common.errors import ConflictError
 from orchestration.data_map.changes import Change, Written
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.holds.locating import HeldRows, LostHold, locate_holds
 from orchestration.data_map.links import reachable
 from orchestration.data_map.walk import (
@@ -51,7 +51,7 @@ class Protection:
     """Held rows and all that belongs to them, as of the moment when this was made."""
 
     def __init__(
-        self, tx: Transaction, entries: Sequence[Entry], further: Rows | None = None
+        self, tx: Transaction, entries: Sequence[MapEntry], further: Rows | None = None
     ) -> None:
         """`further` are rows that belong to held ones in a way that no live row shows."""
         located = locate_holds(tx, entries)
@@ -101,7 +101,7 @@ class Protection:
     def newly_blocking(
         self, tx: Transaction, changes: Iterable[Change], keys: Collection[str]
     ) -> set[str]:
-        """Those of a batch's keys whose rows the application has since moved under a held one."""
+        """The keys of a batch whose rows the application has since moved under a held row."""
         blocked = set[str]()
         for change in changes:
             for entry in self.data_map.people_in(change.table.label):

@@ -14,7 +14,7 @@ from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.audit.masking import KeyMask
 from orchestration.common.errors import NotFoundError, UsageError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Queries, Table, Transaction, catalog
 from orchestration.database.keys import typed_parts
@@ -81,7 +81,7 @@ def place_hold(
     tx: Transaction,
     settings: Settings,
     actor: Actor,
-    entry: Entry,
+    entry: MapEntry,
     key: str,
     reason: str,
     ends_at: datetime | None,
@@ -102,7 +102,7 @@ def place_on_person(
     reason: str,
     ends_at: datetime | None,
 ) -> Hold:
-    """It protects nothing until `add_rows` has given it the person's rows."""
+    """The hold protects nothing until `add_rows` has given it the person's rows."""
     _require_terms(tx, reason, ends_at)
     tx.lock(LOCK)
     query = SQL.place_on_person.format(fields=SQL.fields)
@@ -128,7 +128,7 @@ def add_rows(
 
 
 def move_holds(
-    tx: Transaction, settings: Settings, actor: Actor, which: str, entry: Entry, key: str | None
+    tx: Transaction, settings: Settings, actor: Actor, which: str, entry: MapEntry, key: str | None
 ) -> list[Hold]:
     """`which` is a hold's id, or the table name that holds were placed under."""
     tx.lock(LOCK)
@@ -140,7 +140,7 @@ def move_holds(
         raise UsageError("a key can be given for one hold only; name it by its id")
     moved, table = [], entry.table
     for hold in chosen:
-        # Its old key means something only in the columns that it was read from.
+        # The hold's old key has a meaning only in the columns that it was read from.
         was = hold.key_columns or table.key_columns
         if not (key or {*was} <= {*catalog.columns(tx, table)}):
             raise UsageError(f"{table.label} has no column {was[0]}; give the row's new key")

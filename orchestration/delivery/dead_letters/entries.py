@@ -18,7 +18,7 @@ Kind = Literal["dispatch", "order", "outbox"]
 
 
 @dataclass(frozen=True)
-class NewEntry:
+class NewDeadLetter:
     """Something that is to become a dead letter."""
 
     item_id: str
@@ -31,7 +31,7 @@ class NewEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(NewEntry):
+class DeadLetter(NewDeadLetter):
     id: int
     kind: Kind
     created_at: datetime
@@ -66,7 +66,7 @@ def reference(entry_id: int) -> str:
 
 
 def open_entries(
-    tx: Transaction, actor: Actor, kind: Kind, table: str, entries: Sequence[NewEntry]
+    tx: Transaction, actor: Actor, kind: Kind, table: str, entries: Sequence[NewDeadLetter]
 ) -> dict[str, str]:
     """Return the new entries' references by item. An item that already has one gets no other."""
     if not entries:
@@ -84,7 +84,7 @@ def open_entries(
     return opened
 
 
-def event(name: str, entry_id: str, kind: Kind, entry: NewEntry, **more: object) -> Event:
+def event(name: str, entry_id: str, kind: Kind, entry: NewDeadLetter, **more: object) -> Event:
     facts = {"kind": kind, "itemId": entry.item_id, "target": entry.target, "cause": entry.cause}
     return Event(name, {"deadLetterId": entry_id, **facts, **more}, entry.item_id)
 
@@ -94,19 +94,20 @@ def exact_name(name: str) -> str:
     return re.sub(r"(?i)^DL-(?=[0-9]+$)", "entry:", name)
 
 
-def find_entry(tx: Transaction, name: str) -> Entry:
+def find_entry(tx: Transaction, name: str) -> DeadLetter:
     """Find an entry by its reference, or an item's newest one. `order:17` says which is meant."""
     readings = {
-        f"{entry.kind}:{name}": entry for entry in tx.fetch(Entry, SQL.newest_by_kind, item_id=name)
+        f"{entry.kind}:{name}": entry
+        for entry in tx.fetch(DeadLetter, SQL.newest_by_kind, item_id=name)
     }
     if all(entry.kind == "outbox" for entry in readings.values()):
         readings.clear()  # a message's number is too easily a reference that lacks its prefix
     prefix, _, item_id = name.partition(":")
     if prefix in get_args(Kind):
-        of_item = tx.fetch(Entry, SQL.newest_by_kind, item_id=item_id)
+        of_item = tx.fetch(DeadLetter, SQL.newest_by_kind, item_id=item_id)
         readings |= {f"{prefix}:{item_id}": entry for entry in of_item if entry.kind == prefix}
     elif match := re.fullmatch(r"(?:DL-|entry:)([0-9]{1,18})", name, re.IGNORECASE):
-        numbered = tx.fetch(Entry, SQL.by_id, id=int(match[1]))
+        numbered = tx.fetch(DeadLetter, SQL.by_id, id=int(match[1]))
         readings |= {f"entry:{entry.id}": entry for entry in numbered}
     if not readings:
         raise NotFoundError(f"there is no dead letter {name}; ids look like DL-17")
@@ -120,5 +121,5 @@ def find_entry(tx: Transaction, name: str) -> Entry:
     return next(iter(readings.values()))
 
 
-def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> Entry | None:
-    return tx.fetch_first(Entry, SQL.open_for_item, kind=kind, item_id=item_id)
+def open_entry_for(tx: Transaction, kind: Kind, item_id: str) -> DeadLetter | None:
+    return tx.fetch_first(DeadLetter, SQL.open_for_item, kind=kind, item_id=item_id)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from orchestration.database import Transaction
-from orchestration.delivery.dead_letters.entries import Entry
+from orchestration.delivery.dead_letters.entries import DeadLetter
 from orchestration.outbox import Message, queue
 from orchestration.outbox.messages import channels_that_are_set
 from orchestration.outbox.templates import Templates
@@ -12,7 +12,12 @@ from orchestration.settings import Settings
 
 
 def escalate(
-    tx: Transaction, settings: Settings, entries: Sequence[Entry], table: str, by: str, notes: str
+    tx: Transaction,
+    settings: Settings,
+    entries: Sequence[DeadLetter],
+    table: str,
+    by: str,
+    notes: str,
 ) -> list[str]:
     """Return who cannot be told."""
     templates = Templates(settings)

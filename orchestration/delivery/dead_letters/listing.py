@@ -8,7 +8,7 @@ from typing import get_args
 from orchestration.common.errors import UsageError
 from orchestration.database import Queries, Query, Transaction
 from orchestration.database.queries import compose
-from orchestration.delivery.dead_letters.entries import Entry, Kind
+from orchestration.delivery.dead_letters.entries import DeadLetter, Kind
 
 SQL = Queries(__file__, "listing.sql")
 
@@ -57,9 +57,9 @@ class CauseGroup:
 
 def list_entries(
     tx: Transaction, wanted: Filter, limit: int, offset: int = 0, *, newest_first: bool = False
-) -> list[Entry]:
+) -> list[DeadLetter]:
     query = SQL.list.format(matches=wanted.conditions, order=compose("DESC" * newest_first))
-    return tx.fetch(Entry, query, **vars(wanted), limit=limit, offset=offset)
+    return tx.fetch(DeadLetter, query, **vars(wanted), limit=limit, offset=offset)
 
 
 def count_entries(tx: Transaction, wanted: Filter) -> int:

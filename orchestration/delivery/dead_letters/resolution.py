@@ -11,7 +11,7 @@ from orchestration.common.errors import ConflictError, UpkeepError
 from orchestration.common.redaction import describe
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
-from orchestration.delivery.dead_letters.entries import Entry, Kind, event
+from orchestration.delivery.dead_letters.entries import DeadLetter, Kind, event
 from orchestration.delivery.dead_letters.escalation import escalate
 from orchestration.settings import Settings
 
@@ -31,7 +31,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class Outcome:
-    entry: Entry
+    entry: DeadLetter
     error: UpkeepError | None = None
     untold: list[str] = field(default_factory=list)
     is_paused: bool = False  # the retried item waits until its target resumes
@@ -48,9 +48,9 @@ class Resolver:
 
     def in_transactions(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[DeadLetter],
         table: str,
-        effect: Callable[[Transaction, Sequence[Entry]], None],
+        effect: Callable[[Transaction, Sequence[DeadLetter]], None],
     ) -> list[Outcome]:
         """Resolve entries whose retry or cancellation is a change in this database."""
         outcomes = []
@@ -66,14 +66,14 @@ class Resolver:
             outcomes += [Outcome(e, errors[e.id], [] if errors[e.id] else untold) for e in batch]
         return outcomes
 
-    def objection(self, entry: Entry) -> ConflictError | None:
+    def objection(self, entry: DeadLetter) -> ConflictError | None:
         if not entry.is_open or entry.resolution == self.decision.resolution:
             by = f" by {entry.resolved_by}" if entry.resolved_by else ""
             return ConflictError(f"{entry.reference} is already resolved: {entry.resolution}{by}")
         return None
 
     def conclude(
-        self, tx: Transaction, entries: Sequence[Entry], table: str, untold: Sequence[str] = ()
+        self, tx: Transaction, entries: Sequence[DeadLetter], table: str, untold: Sequence[str] = ()
     ) -> list[str]:
         """Put the decision on record. Return who could not be told."""
         untold = list(untold)
@@ -96,16 +96,16 @@ class Resolver:
         return untold
 
 
-def lock_entries(tx: Transaction, entries: Sequence[Entry]) -> list[Entry]:
+def lock_entries(tx: Transaction, entries: Sequence[DeadLetter]) -> list[DeadLetter]:
     """The entries as they are now, locked."""
-    return tx.fetch(Entry, SQL.lock, ids=[entry.id for entry in entries])
+    return tx.fetch(DeadLetter, SQL.lock, ids=[entry.id for entry in entries])
 
 
-def set_pending(tx: Transaction, entry: Entry, decision: Decision | None) -> None:
+def set_pending(tx: Transaction, entry: DeadLetter, decision: Decision | None) -> None:
     tx.run(SQL.set_pending, id=entry.id, decision=decision and json.dumps(vars(decision)))
 
 
-def add_note(tx: Transaction, entry: Entry, action: str, by: str | None, notes: str) -> None:
+def add_note(tx: Transaction, entry: DeadLetter, action: str, by: str | None, notes: str) -> None:
     tx.run(SQL.add_note, id=entry.id, action=action, by=by, notes=notes)
 
 
@@ -118,7 +118,7 @@ def close_recovered(
     why: str = "the application dealt with it",
 ) -> int:
     """Close the entries of items that no longer need a person."""
-    closed = tx.fetch(Entry, SQL.close_recovered, kind=kind, item_ids=list(item_ids), why=why)
+    closed = tx.fetch(DeadLetter, SQL.close_recovered, kind=kind, item_ids=list(item_ids), why=why)
     if closed:
         record(tx, actor, "recovered", table=table, keys=[entry.item_id for entry in closed])
         _publish(tx, closed, table, "recovered", by=None)
@@ -131,7 +131,7 @@ def withdraw(tx: Transaction, actor: Actor, kind: Kind, table: str, item_ids: li
 
 
 def _publish(
-    tx: Transaction, entries: Sequence[Entry], table: str, resolution: str, by: str | None
+    tx: Transaction, entries: Sequence[DeadLetter], table: str, resolution: str, by: str | None
 ) -> None:
     events = [
         event("DeadLetterResolved", each.reference, each.kind, each, resolution=resolution, by=by)

@@ -5,7 +5,7 @@ from typing import Self, get_args
 
 from orchestration.common.camel_case import CamelModel
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.dead_letters.entries import Entry, Kind
+from orchestration.delivery.dead_letters.entries import DeadLetter, Kind
 from orchestration.delivery.dead_letters.resolution import Resolution
 
 SQL = Queries(__file__)
@@ -29,7 +29,7 @@ class EntryView(CamelModel):
     resolved_by: str | None
 
     @classmethod
-    def of(cls, entry: Entry, **more: object) -> Self:
+    def of(cls, entry: DeadLetter, **more: object) -> Self:
         return cls(
             id=entry.reference,
             kind=entry.kind,
@@ -50,7 +50,7 @@ class EntryView(CamelModel):
         )
 
 
-class Step(CamelModel):
+class HistoryStep(CamelModel):
     entry: str
     at: datetime
     action: str
@@ -65,7 +65,7 @@ class Step(CamelModel):
 
 
 class EntryWithHistory(EntryView):
-    history: list[Step]
+    history: list[HistoryStep]
 
 
 class Statistics(CamelModel):
@@ -78,9 +78,9 @@ class Statistics(CamelModel):
     oldest_unresolved: datetime | None
 
 
-def with_history(tx: Transaction, entry: Entry) -> EntryWithHistory:
+def with_history(tx: Transaction, entry: DeadLetter) -> EntryWithHistory:
     """With what happened to the entry's item, through all its entries."""
-    steps = tx.fetch(Step, SQL.history, kind=entry.kind, item_id=entry.item_id)
+    steps = tx.fetch(HistoryStep, SQL.history, kind=entry.kind, item_id=entry.item_id)
     return EntryWithHistory.of(entry, history=steps)
 
 

@@ -59,7 +59,7 @@ class ChannelDelivery:
                 self._fail(message, Fault("item", str(error)), is_probe=False)
 
     def _take_next(self, tx: Transaction) -> tuple[WaitingMessage | None, bool]:
-        """Its attempt is counted before it is sent, so that a repeat after a crash shows."""
+        """The attempt is counted before sending, so that a repeat after a crash shows."""
         state = state_of(tx, self._path)
         if not (state and state.is_paused):
             return tx.fetch_first(WaitingMessage, SQL.take_next, channel=self.channel), False

@@ -8,13 +8,14 @@ from orchestration.settings import Settings
 
 SQL = Queries(__file__)
 # A mail lists all its members. An alert lists what fits, and counts the rest.
-_MOST_MEMBERS = {"mail": 1000, "telegram": 2**31 - 1, "slack": 2**31 - 1}
+_MOST_IN_A_MAIL, _MOST_IN_AN_ALERT = 1000, 2**31 - 1
 _ALERT_LINES = 10
 _ALERT_LINE_LENGTH = 190  # ten lines fit into Telegram's 4,096, even if each character counts twice
 
 
 def combine(tx: Transaction, settings: Settings, channel: Channel) -> None:
-    if size := _MOST_MEMBERS.get(channel):
+    if channel == "mail" or channel in settings.alert_secrets:
+        size = _MOST_IN_A_MAIL if channel == "mail" else _MOST_IN_AN_ALERT
         tx.run(SQL.combine, channel=channel, above=settings.outbox.digest_above, size=size)
 
 

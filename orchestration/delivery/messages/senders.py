@@ -5,7 +5,7 @@ from orchestration.delivery.messages.mail_table import MailTable
 from orchestration.delivery.messages.recipient import RecipientWebhook
 from orchestration.delivery.messages.sending import ChannelSender
 from orchestration.delivery.messages.smtp import Smtp
-from orchestration.delivery.messages.web import Slack, Telegram, Webhook
+from orchestration.delivery.messages.web import ALERT_SENDERS, Webhook
 from orchestration.outbox.messages import RECIPIENT, Channel
 from orchestration.settings import Settings
 
@@ -13,11 +13,9 @@ from orchestration.settings import Settings
 def sender_for(
     channel: Channel, settings: Settings, database: Database | None = None
 ) -> ChannelSender:
+    if secret := settings.alert_secrets.get(channel):
+        return ALERT_SENDERS[channel](settings, secret)
     match channel:
-        case "telegram" if settings.telegram_token:
-            return Telegram(settings, settings.telegram_token)
-        case "slack" if settings.slack_webhook_url:
-            return Slack(settings, settings.slack_webhook_url)
         case "ticket" if settings.ticket_webhook_url:
             return Webhook(settings, settings.ticket_webhook_url, "ticket")
         case "customer" if settings.customer_webhook_url:

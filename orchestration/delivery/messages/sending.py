@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from orchestration.delivery.dead_letters.entries import NewEntry
+from orchestration.delivery.dead_letters.entries import NewDeadLetter
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class WaitingMessage:
     attempts_before_retry: int  # and others that do not count towards the limit
     created_at: datetime
 
-    def as_entry(self, cause: str, error: str) -> NewEntry:
+    def as_entry(self, cause: str, error: str) -> NewDeadLetter:
         details = {"template": self.kind, "recipient": self.recipient_id}
-        return NewEntry(
+        return NewDeadLetter(
             str(self.id), self.channel, cause, error, self.attempts, details, self.created_at
         )
 

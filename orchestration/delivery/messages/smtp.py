@@ -3,11 +3,12 @@
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
+from anyio.from_thread import start_blocking_portal
 from pydantic import SecretStr
 
 from orchestration.delivery.messages.mail_format import Address, write_mail
@@ -34,19 +35,20 @@ class Smtp:
         self._url = urlsplit(url.get_secret_value())
         self._sender = Address.parse(str(settings.mail_from))
         self._seconds = settings.outbox.timeout.total_seconds()
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._stack = ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        self._stack.callback(self._portal.call, self._quit)
         self._server: aiosmtplib.SMTP | None = None
         self._stage: Stage = "connection"
 
     def send(self, message: OutgoingMessage) -> None:
-        self._runner.run(self._in_time(partial(self._send, message)))
+        self._portal.call(self._in_time, partial(self._send, message))
 
     def connect(self) -> None:
-        self._runner.run(self._in_time(self._connect))
+        self._portal.call(self._in_time, self._connect)
 
     def close(self) -> None:
-        self._runner.run(self._quit())
-        self._runner.close()
+        self._stack.close()
 
     async def _in_time(self, work: Callable[[], Awaitable[object]]) -> None:
         try:

@@ -1,5 +1,6 @@
 """Telegram, Slack, and the ticket and customer webhooks."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from pydantic import SecretStr
 from orchestration.common import backoff
 from orchestration.common.errors import ServiceError
 from orchestration.common.http import Answer, Caller
-from orchestration.delivery.messages.sending import OutgoingMessage
+from orchestration.delivery.messages.sending import ChannelSender, OutgoingMessage
 from orchestration.delivery.pauses import Fault, FaultError, fault_of_status
 from orchestration.delivery.signing import Signer
 from orchestration.settings import Settings
@@ -77,6 +78,13 @@ class Slack:
         self._caller.close()
 
 
+# By the names in `Settings.alert_secrets`.
+ALERT_SENDERS: dict[str, Callable[[Settings, SecretStr], ChannelSender]] = {
+    "telegram": Telegram,
+    "slack": Slack,
+}
+
+
 class Webhook:
     seconds_between = 0.0
 
@@ -104,7 +112,7 @@ def post_signed(
 
 
 def _fault_of(answer: Answer, about_the_url: tuple[int, ...]) -> Fault:
-    """All messages of a channel go to one URL, so what is said about it holds for them all."""
+    """A channel has one URL, so an answer about the URL holds for all of the channel's messages."""
     fault = fault_of_status(answer.status, str(answer), backoff.asked_for(answer.headers))
     if fault.needs_a_person or answer.status in about_the_url:
         return Fault("likely_path", f"{answer}; check its URL or token", needs_a_person=True)

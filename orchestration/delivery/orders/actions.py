@@ -9,10 +9,15 @@ from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import ConflictError, ServiceError
 from orchestration.database import Queries
 from orchestration.database.leases import Lease
-from orchestration.delivery.dead_letters.entries import Entry, open_entry_for
+from orchestration.delivery.dead_letters.entries import DeadLetter, open_entry_for
 from orchestration.delivery.dead_letters.resolution import Decision, add_note, close_recovered
 from orchestration.delivery.orders import steps
-from orchestration.delivery.orders.attempts import Attempt, ResetRefusedError, carry_out, plan
+from orchestration.delivery.orders.attempts import (
+    ResetRefusedError,
+    RestartAttempt,
+    carry_out,
+    plan,
+)
 from orchestration.delivery.orders.backend import Backend
 from orchestration.delivery.orders.dead import dead_letter
 from orchestration.delivery.orders.decisions import finish_decision
@@ -37,7 +42,7 @@ class OrderResult(CamelModel):
         return self.result in ("restarted", "movedToDlq")
 
 
-def is_needed(backend: Backend, step: steps.Step) -> bool:
+def is_needed(backend: Backend, step: steps.NextStep) -> bool:
     if isinstance(step, steps.LeaveAlone):
         with backend.database.transaction(read_only=True) as tx:
             return not was_announced(tx, f"orders: {step.reason}", _REMIND_AFTER)
@@ -56,17 +61,17 @@ def handle(backend: Backend, order_id: str, listed: Failure | None, dry_run: boo
         return _act(backend, lease, order_id, steps.next_step(backend, order_id, listed))
 
 
-def _foreseen(backend: Backend, order_id: str, step: steps.Step) -> OrderResult:
+def _foreseen(backend: Backend, order_id: str, step: steps.NextStep) -> OrderResult:
     match step:
         case steps.Restart() | steps.Resume():
             backend.require_workflows()
             return OrderResult(order_id=order_id, result="restarted")
-        case steps.DeadLetter() | steps.FinishMove():
+        case steps.GiveUp() | steps.FinishMove():
             return OrderResult(order_id=order_id, result="movedToDlq")
     return skipped(order_id, "only its dead letter or attempt is to be closed")
 
 
-def _act(backend: Backend, lease: Lease, order_id: str, step: steps.Step) -> OrderResult:
+def _act(backend: Backend, lease: Lease, order_id: str, step: steps.NextStep) -> OrderResult:
     match step:
         case steps.Skip(reason):
             return skipped(order_id, reason)
@@ -80,7 +85,7 @@ def _act(backend: Backend, lease: Lease, order_id: str, step: steps.Step) -> Ord
             return _restart(backend, lease, attempt, resumed=False)
         case steps.Resume(attempt):
             return _restart(backend, lease, attempt, resumed=True)
-        case steps.DeadLetter(failure):
+        case steps.GiveUp(failure):
             # Upkeep's entry comes first: once the service has moved the order, it lists it no more.
             with lease.transaction() as tx:
                 dead_letter(tx, backend.settings, backend.actor, failure, service_knows=False)
@@ -117,7 +122,9 @@ def _tell_people(backend: Backend, lease: Lease, order_id: str, reason: str) -> 
             queue_alerts(tx, backend.settings, backend.actor, [alert])
 
 
-def _restart(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool) -> OrderResult:
+def _restart(
+    backend: Backend, lease: Lease, attempt: RestartAttempt, *, resumed: bool
+) -> OrderResult:
     try:
         if not carry_out(backend, lease, attempt, resumed=resumed):
             return skipped(attempt.order_id, "it has ended", tidied_up=True)
@@ -131,7 +138,7 @@ def _restart(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool)
     return OrderResult(order_id=attempt.order_id, result="restarted", new_workflow_id=workflow)
 
 
-def _move(backend: Backend, lease: Lease, entry: Entry) -> OrderResult:
+def _move(backend: Backend, lease: Lease, entry: DeadLetter) -> OrderResult:
     """Services answer a repeated move with an error, so the second error ends the matter."""
     moves_left = entry.details["moves_left"] - 1
     with lease.transaction() as tx:

@@ -30,7 +30,7 @@ class ResetRefusedError(ConflictError):
         )
 
 
-class Attempt(BaseModel):
+class RestartAttempt(BaseModel):
     number: int
     step: str
     failure: Failure  # with the retry count from before this attempt
@@ -59,16 +59,16 @@ class Attempt(BaseModel):
         return self.step in ("planned", "counted", "reset")
 
 
-def last_attempt(tx: Transaction, order_id: str) -> Attempt | None:
-    return tx.fetch_first(Attempt, SQL.last_attempt, order_id=order_id)
+def last_attempt(tx: Transaction, order_id: str) -> RestartAttempt | None:
+    return tx.fetch_first(RestartAttempt, SQL.last_attempt, order_id=order_id)
 
 
 def plan(
     tx: Transaction, failure: Failure, first_count: int, dead_letter_id: int | None = None
-) -> Attempt:
+) -> RestartAttempt:
     tx.run(SQL.end_attempts, order_id=failure.order_id)
     return tx.fetch_one(
-        Attempt,
+        RestartAttempt,
         SQL.plan_attempt,
         order_id=failure.order_id,
         count=failure.retry_count,
@@ -80,7 +80,7 @@ def plan(
     )
 
 
-def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool) -> bool:
+def carry_out(backend: Backend, lease: Lease, attempt: RestartAttempt, *, resumed: bool) -> bool:
     """Take the attempt to its end. False if the order no longer needs it."""
     service, workflows = backend.service, backend.require_workflows()
     workflows.require_ready()
@@ -122,7 +122,7 @@ def carry_out(backend: Backend, lease: Lease, attempt: Attempt, *, resumed: bool
     return True
 
 
-def _increment(backend: Backend, lease: Lease, attempt: Attempt) -> None:
+def _increment(backend: Backend, lease: Lease, attempt: RestartAttempt) -> None:
     before = attempt.failure.retry_count
     if retry_count_of(backend.service, attempt.order_id, before).retry_count > before:
         return
@@ -135,7 +135,7 @@ def _increment(backend: Backend, lease: Lease, attempt: Attempt) -> None:
         raise
 
 
-def _advance(lease: Lease, attempt: Attempt, step: str) -> None:
+def _advance(lease: Lease, attempt: RestartAttempt, step: str) -> None:
     with lease.transaction() as tx:
         tx.run(
             SQL.advance_attempt,

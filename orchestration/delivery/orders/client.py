@@ -10,7 +10,7 @@ from orchestration.common.errors import ConflictError, NotFoundError, ServiceErr
 from orchestration.common.http import Answer, Caller
 from orchestration.common.redaction import clean
 from orchestration.delivery.dead_letters.resolution import Decision
-from orchestration.delivery.orders.service import Failure, Order, Page, RetryCount
+from orchestration.delivery.orders.service import EligiblePage, Failure, Order, RetryCount
 from orchestration.settings.delivery import OrderSettings
 
 _REPORTED = {"failure_status", "failure_reason", "workflow_id", "run_id"}
@@ -24,7 +24,7 @@ class OrderClient:
             "The order service", settings.timeout, most_bytes=50_000_000, keep_alive=True
         )
 
-    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
+    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> EligiblePage:
         query = {"limit": limit, "maxRetries": max_retries, "status": list(statuses)}
         page = _object(self._call("GET", "/reprocessing/eligible", params=query))
         items, failures, unreadable = page.get("data") or [], [], []
@@ -38,7 +38,7 @@ class OrderClient:
                     clean(str(item.get("orderId"))) if isinstance(item, dict) else "?"
                 )
         total = page.get("total")
-        return Page(failures, total if isinstance(total, int) else len(items), unreadable)
+        return EligiblePage(failures, total if isinstance(total, int) else len(items), unreadable)
 
     def order(self, order_id: str) -> Order:
         order = _object(self._call("GET", f"/orders/{_segment(order_id)}"))

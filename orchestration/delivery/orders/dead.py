@@ -4,7 +4,7 @@ from orchestration.audit import Actor
 from orchestration.audit.events import Event, publish
 from orchestration.common.redaction import clean, plain_code
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.dead_letters.entries import NewEntry, open_entries
+from orchestration.delivery.dead_letters.entries import NewDeadLetter, open_entries
 from orchestration.delivery.orders.service import TABLE, Failure
 from orchestration.outbox import Alert, queue_alerts
 from orchestration.settings import Settings
@@ -32,7 +32,9 @@ def dead_letter(
     order_id, cause = failure.order_id, plain_code(failure.failure_status)
     details = {"failure": failure.model_dump(mode="json"), "moves_left": 0 if service_knows else 2}
     target = settings.orders.workflow_type
-    dead = NewEntry(order_id, target, cause, error, failure.retry_count, details, failure.failed_at)
+    dead = NewDeadLetter(
+        order_id, target, cause, error, failure.retry_count, details, failure.failed_at
+    )
     entry = open_entries(tx, actor, "order", TABLE, [dead]).get(order_id)
     if entry is None:
         return

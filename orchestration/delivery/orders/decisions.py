@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orchestration.common.errors import ConflictError, NotFoundError, ServiceError, UpkeepError
 from orchestration.database.leases import BusyError, Lease
-from orchestration.delivery.dead_letters.entries import Entry
+from orchestration.delivery.dead_letters.entries import DeadLetter
 from orchestration.delivery.dead_letters.resolution import (
     Decision,
     Outcome,
@@ -21,7 +21,7 @@ from orchestration.delivery.orders.service import TABLE, Failure, has_status, re
 from orchestration.outbox import Message, queue
 
 
-def resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+def resolve_orders(resolver: Resolver, entries: Sequence[DeadLetter]) -> list[Outcome]:
     outcomes = []
     with open_backend(resolver.database, resolver.settings, resolver.actor) as backend:
         for entry in entries:
@@ -32,7 +32,9 @@ def resolve_orders(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome
     return outcomes
 
 
-def finish_decision(backend: Backend, lease: Lease, entry: Entry, decision: Decision) -> list[str]:
+def finish_decision(
+    backend: Backend, lease: Lease, entry: DeadLetter, decision: Decision
+) -> list[str]:
     """Do what is left of a decision on record. Return who could not be told."""
     backend = replace(backend, actor=replace(backend.actor, operator=decision.by))
     messages, untold = [], []
@@ -62,7 +64,7 @@ def finish_decision(backend: Backend, lease: Lease, entry: Entry, decision: Deci
         return resolver.conclude(tx, [entry], TABLE, untold)
 
 
-def _resolve(backend: Backend, resolver: Resolver, entry: Entry) -> list[str]:
+def _resolve(backend: Backend, resolver: Resolver, entry: DeadLetter) -> list[str]:
     decision = resolver.decision
     if decision.resolution == "manual_retry":
         backend.require_workflows()
@@ -83,7 +85,7 @@ def _resolve(backend: Backend, resolver: Resolver, entry: Entry) -> list[str]:
             ) from None
 
 
-def _retry(backend: Backend, lease: Lease, entry: Entry) -> None:
+def _retry(backend: Backend, lease: Lease, entry: DeadLetter) -> None:
     with lease.transaction() as tx:
         attempt = last_attempt(tx, entry.item_id)
     resumed = attempt is not None and attempt.dead_letter_id == entry.id
@@ -97,7 +99,7 @@ def _retry(backend: Backend, lease: Lease, entry: Entry) -> None:
         raise ConflictError(f"order {entry.item_id} has already ended")
 
 
-def _cancel(backend: Backend, entry: Entry, decision: Decision) -> Message:
+def _cancel(backend: Backend, entry: DeadLetter, decision: Decision) -> Message:
     given = decision.notes if decision.customer_reason is None else decision.customer_reason
     reason = given or "The order could not be fulfilled."
     order = backend.service.order(entry.item_id)

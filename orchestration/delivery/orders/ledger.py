@@ -14,7 +14,7 @@ from orchestration.database import Database, Queries, Transaction
 from orchestration.database.queries import compose
 from orchestration.delivery.dead_letters.resolution import Decision, close_recovered
 from orchestration.delivery.orders.dead import dead_letter
-from orchestration.delivery.orders.service import TABLE, Failure, Order, Page, RetryCount
+from orchestration.delivery.orders.service import TABLE, EligiblePage, Failure, Order, RetryCount
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -50,12 +50,12 @@ class Ledger:
     settings: Settings
     actor: Actor
 
-    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page:
+    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> EligiblePage:
         with self.database.transaction() as tx:
             rows = tx.fetch(
                 _Listed, SQL.eligible, limit=limit, below=max_retries, statuses=list(statuses)
             )
-        return Page(list(rows), rows[0].total if rows else 0)
+        return EligiblePage(list(rows), rows[0].total if rows else 0)
 
     def order(self, order_id: str) -> Order:
         with self.database.transaction() as tx:

@@ -66,7 +66,7 @@ class OrderPause:
         backend = replace(self._backend, workflows=None)
         with suppress(UpkeepError), backend.lease(order_id) as lease:
             match steps.next_step(backend, order_id, listed):
-                case steps.Restart(failure) | steps.DeadLetter(failure):
+                case steps.Restart(failure) | steps.GiveUp(failure):
                     pass
                 case steps.Resume(attempt):
                     failure = attempt.failure
@@ -81,7 +81,7 @@ class OrderPause:
                     tx, backend.settings, backend.actor, failure, service_knows=True, error=why
                 )
                 entry = open_entry_for(tx, "order", order_id)
-                # Its start may have gone through, so a manual retry must use the same workflow id.
+                # The workflow may have started, so a manual retry must use the same workflow id.
                 tx.run(SQL.attach_attempt, order_id=order_id, entry=entry and entry.id)
             return True
         return False

@@ -40,7 +40,7 @@ class RetryCount(CamelModel):
 
 
 @dataclass(frozen=True)
-class Page:
+class EligiblePage:
     failures: list[Failure]
     total: int
     unreadable: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Page:
 class OrderService(Protocol):
     """Raises NotFoundError, ConflictError, or ServiceError when the effect is unknown."""
 
-    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> Page: ...
+    def eligible(self, limit: int, max_retries: int, statuses: Sequence[str]) -> EligiblePage: ...
 
     def order(self, order_id: str) -> Order: ...
 
@@ -66,7 +66,7 @@ class OrderService(Protocol):
     def cancel(self, order_id: str, reason: str) -> None: ...
 
     def report_completion(self, order_id: str) -> None:
-        """Its workflow has completed."""
+        """The order's workflow has completed."""
 
     def label(self, order_id: str, decision: Decision) -> None:
         """Tell the service's own dead letter queue what was decided."""

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from orchestration.common import backoff
 from orchestration.common.redaction import plain_code
-from orchestration.delivery.dead_letters.entries import Entry, open_entry_for
-from orchestration.delivery.orders.attempts import Attempt, last_attempt
+from orchestration.delivery.dead_letters.entries import DeadLetter, open_entry_for
+from orchestration.delivery.orders.attempts import RestartAttempt, last_attempt
 from orchestration.delivery.orders.backend import Backend
 from orchestration.delivery.orders.service import (
     Failure,
@@ -41,22 +41,22 @@ class Restart:
 
 @dataclass(frozen=True)
 class Resume:
-    attempt: Attempt
+    attempt: RestartAttempt
 
 
 @dataclass(frozen=True)
-class DeadLetter:
+class GiveUp:
     failure: Failure
 
 
 @dataclass(frozen=True)
 class FinishMove:
-    entry: Entry
+    entry: DeadLetter
 
 
 @dataclass(frozen=True)
 class FinishDecision:
-    entry: Entry
+    entry: DeadLetter
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,12 @@ class Close:
     """The order has ended, and Upkeep has an entry or an attempt left open."""
 
 
-Step = (
-    Skip
-    | LeaveAlone
-    | Restart
-    | Resume
-    | DeadLetter
-    | FinishMove
-    | FinishDecision
-    | Complete
-    | Close
+NextStep = (
+    Skip | LeaveAlone | Restart | Resume | GiveUp | FinishMove | FinishDecision | Complete | Close
 )
 
 
-def next_step(backend: Backend, order_id: str, listed: Failure | None) -> Step:
+def next_step(backend: Backend, order_id: str, listed: Failure | None) -> NextStep:
     with backend.database.transaction(read_only=True) as tx:
         entry, last = open_entry_for(tx, "order", order_id), last_attempt(tx, order_id)
         now = tx.now()
@@ -105,7 +97,7 @@ def next_step(backend: Backend, order_id: str, listed: Failure | None) -> Step:
     )
 
 
-def _first(backend: Backend, listed: Failure | None) -> Failure | Step:
+def _first(backend: Backend, listed: Failure | None) -> Failure | NextStep:
     """An order that Upkeep never restarted, though someone else may have."""
     if listed is None:
         return Skip("it is not listed as failed")
@@ -116,8 +108,8 @@ def _first(backend: Backend, listed: Failure | None) -> Failure | Step:
 
 
 def _after_restart(
-    backend: Backend, listed: Failure | None, last: Attempt, count: RetryCount
-) -> Failure | Step:
+    backend: Backend, listed: Failure | None, last: RestartAttempt, count: RetryCount
+) -> Failure | NextStep:
     """The list keeps showing the old failure, so only a newer one counts."""
     state = backend.workflow_state(last.workflow_id)
     is_later = bool(
@@ -150,7 +142,7 @@ def _after_restart(
 
 def _objection(
     settings: OrderSettings, order: Order, failure: Failure, *, was_restarted: bool
-) -> Step | None:
+) -> NextStep | None:
     """A second workflow could ship an order twice, so a restart needs positive evidence."""
     if has_status(order, (*settings.restartable_statuses, failure.failure_status)):
         return None
@@ -173,11 +165,11 @@ def _objection(
 
 def _after_failure(
     settings: OrderSettings, failure: Failure, count: RetryCount, first_count: int, now: datetime
-) -> Step:
+) -> NextStep:
     retries = count.retry_count - first_count
     failure = failure.model_copy(update={"retry_count": count.retry_count})
     if retries >= settings.max_retries:
-        return DeadLetter(failure)
+        return GiveUp(failure)
     failed_at = max(filter(None, [failure.failed_at, count.last_failure_at]), default=None)
     if retries > 0 and failed_at:
         due_at = failed_at + backoff.exponential(settings.backoff_step, retries, _LONGEST_WAIT)

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
+from anyio.from_thread import start_blocking_portal
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
@@ -28,7 +29,8 @@ class TemporalWorkflows:
     def __init__(self, address: str, settings: OrderSettings) -> None:
         self._address = address
         self._settings = settings
-        self._loop = asyncio.new_event_loop()
+        self._stack = ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
         self._client: Client | None = None
 
     def require_ready(self) -> None:
@@ -71,7 +73,7 @@ class TemporalWorkflows:
         return self._call(state) if workflow_id else WorkflowState("unknown")
 
     def close(self) -> None:
-        self._loop.close()
+        self._stack.close()
 
     def _call(self, use: Callable[[Client], Awaitable[Result]]) -> Result:
         async def connected() -> Result:
@@ -80,7 +82,7 @@ class TemporalWorkflows:
                 return await use(self._client)
 
         try:
-            return self._loop.run_until_complete(connected())
+            return self._portal.call(connected)
         except RPCError as error:
             cause = f"Temporal answered {error.status.name}"
             if error.status in _ABOUT_THE_LOGIN:

@@ -11,8 +11,8 @@ from orchestration.outbox import Alert
 from orchestration.settings.delivery import PausingSettings
 from orchestration.settings.durations import format_duration
 
-Change = Literal["paused", "resumed", "probe_requested"]
-_ACTIONS: dict[Change, Action] = {
+PauseChange = Literal["paused", "resumed", "probe_requested"]
+_ACTIONS: dict[PauseChange, Action] = {
     "paused": "target_paused",
     "resumed": "target_resumed",
     "probe_requested": "target_probe_requested",
@@ -26,7 +26,13 @@ _EVENTS = {
 
 
 def put_on_record(
-    tx: Transaction, actor: Actor, path: Path, change: Change, cause: str, *, by_hand: bool = False
+    tx: Transaction,
+    actor: Actor,
+    path: Path,
+    change: PauseChange,
+    cause: str,
+    *,
+    by_hand: bool = False,
 ) -> None:
     facts = {**vars(path), "cause": cause, "by": actor.operator if by_hand else None}
     # A person's reason may name somebody. Every role reads the trail, and it cannot be corrected.

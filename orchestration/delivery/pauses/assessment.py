@@ -79,7 +79,7 @@ class Assessment:
 
     def _note_failure(self, item_id: str, fault: Fault) -> None:
         if fault.blame != "path" and self.earlier_causes.get(item_id) == fault.cause:
-            # It failed, another item went through, and it failed again in the same way.
+            # This item failed, another went through, and this item failed again in the same way.
             self._count(item_id)
             return
         self._undecided[item_id], self.effects[item_id] = fault, "undecided"

@@ -46,7 +46,7 @@ class PathState:
 
 @dataclass(frozen=True)
 class Pause:
-    """Of a path whose attempts have failed, or of a target that a person has paused."""
+    """A pause that failed attempts have caused, or that a person has ordered."""
 
     kind: Kind
     target: str
@@ -67,7 +67,7 @@ def state_of(tx: Transaction, path: Path, *, lock: bool = False) -> PathState | 
 
 
 def list_pauses(tx: Transaction, *kinds: Kind) -> list[Pause]:
-    """Of these kinds, or of all. The oldest comes first."""
+    """The pauses of these kinds, or of all kinds. The oldest comes first."""
     query = SQL.list_pauses.format(pauses=ALL_PAUSES)
     return tx.fetch(Pause, query, kinds=list(kinds or get_args(Kind)))
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from orchestration.audit import Actor
 from orchestration.audit.actions import Action
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.webhooks.model import Result, Tally
+from orchestration.delivery.webhooks.model import SendResult, Tally
 
 SQL = Queries(__file__, "attempts.sql")
 _REPEATED = "the connection was closed, so the request was repeated on a fresh one"
@@ -49,7 +49,7 @@ def logged_attempts(
 
 
 def log_attempts(
-    tx: Transaction, actor: Actor, results: Sequence[Result], outcomes: Mapping[str, Action]
+    tx: Transaction, actor: Actor, results: Sequence[SendResult], outcomes: Mapping[str, Action]
 ) -> tuple[Tally, dict[Action, list[str]]]:
     """Return the counts, and the rows' ids by outcome."""
     tally, keys = Tally(), defaultdict[Action, list[str]](list)

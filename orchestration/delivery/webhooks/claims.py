@@ -8,10 +8,10 @@ from pydantic import SecretStr
 
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.dead_letters.entries import NewEntry
+from orchestration.delivery.dead_letters.entries import NewDeadLetter
 from orchestration.delivery.webhooks.addresses import objection_to, receiver_for
 from orchestration.delivery.webhooks.dead import dead_letter, new_entry, too_old
-from orchestration.delivery.webhooks.model import Dispatch, DueRow, Route, Tally
+from orchestration.delivery.webhooks.model import Dispatch, DueDispatch, Route, Tally
 from orchestration.delivery.webhooks.source import Source
 from orchestration.settings.credentials import is_signing_secret
 
@@ -68,7 +68,9 @@ def claim(
     )
     paused = {(each.receiver, each.target) for each in pauses}
     picks = _pick(tx, wants, pauses, unfinished)[:most]
-    due = tx.fetch(DueRow, source.query(SQL.read), ids=[p[0] for p in picks], inline=INLINE_BYTES)
+    due = tx.fetch(
+        DueDispatch, source.query(SQL.read), ids=[p[0] for p in picks], inline=INLINE_BYTES
+    )
     rows = {row.id: row for row in due}
     dispatches, entries, outdated = [], [], []
     for key, receiver, target in picks:
@@ -118,7 +120,7 @@ def _pick(
     return [*probes, *alone, *tx.tuples(SWEEP.pick, **given)]
 
 
-def _objection(row: DueRow, receiver: str, source: Source) -> NewEntry | None:
+def _objection(row: DueDispatch, receiver: str, source: Source) -> NewDeadLetter | None:
     settings = source.settings.dispatch
     if row.too_old:
         return too_old(row)

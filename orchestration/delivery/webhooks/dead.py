@@ -7,7 +7,7 @@ from orchestration.audit import Actor
 from orchestration.common.redaction import describe, describe_status
 from orchestration.database import Database, Queries, Transaction
 from orchestration.database.isolation import isolate_refusals
-from orchestration.delivery.dead_letters.entries import NewEntry, open_entries, open_entry_for
+from orchestration.delivery.dead_letters.entries import NewDeadLetter, open_entries, open_entry_for
 from orchestration.delivery.dead_letters.resolution import add_note, close_recovered
 from orchestration.delivery.webhooks.model import RowSummary, Tally
 from orchestration.delivery.webhooks.rows import RowWriter, lock_rows
@@ -23,18 +23,18 @@ class _SpentRow(RowSummary):
     http_status: int | None
 
 
-def new_entry(row: RowSummary, cause: str, error: str, **now: int) -> NewEntry:
+def new_entry(row: RowSummary, cause: str, error: str, **now: int) -> NewDeadLetter:
     """`now` holds the counts that have changed since the row was read."""
     counts = {"attempts": row.attempts, "max_attempts": row.max_attempts} | now
     details = {"event_type": row.event_type, "max_attempts": counts["max_attempts"]}
-    return NewEntry(row.id, row.target, cause, error, counts["attempts"], details)
+    return NewDeadLetter(row.id, row.target, cause, error, counts["attempts"], details)
 
 
-def too_old(row: RowSummary) -> NewEntry:
+def too_old(row: RowSummary) -> NewDeadLetter:
     return new_entry(row, "too_old", "the row is older than dispatch.max_age")
 
 
-def left_filter(row: RowSummary, error: str) -> NewEntry:
+def left_filter(row: RowSummary, error: str) -> NewDeadLetter:
     reason = f"{error}, and storing that took the row out of tables.dispatch_errors.filter"
     return new_entry(row, "left_filter", reason, attempts=row.attempts + 1)
 
@@ -43,7 +43,7 @@ def dead_letter(
     tx: Transaction,
     source: Source,
     actor: Actor,
-    entries: Sequence[NewEntry],
+    entries: Sequence[NewDeadLetter],
     left: Set[str] = frozenset(),
 ) -> Tally:
     """Make dead letters, each with its alert. A failure has just taken `left` out of the filter."""
@@ -60,7 +60,7 @@ def dead_letter(
 
 
 def _mark_rows(
-    tx: Transaction, source: Source, entries: Sequence[NewEntry], left: Set[str]
+    tx: Transaction, source: Source, entries: Sequence[NewDeadLetter], left: Set[str]
 ) -> None:
     """Write `on_dead`. A row that cannot take it is a dead letter all the same, with a note."""
     # A row that has refused its result may have been delivered.
@@ -100,7 +100,7 @@ def date_entries(tx: Transaction, source: Source, ids: list[str] | None = None) 
     )
 
 
-def _spent(row: _SpentRow) -> NewEntry:
+def _spent(row: _SpentRow) -> NewDeadLetter:
     if row.attempts < row.max_attempts:
         return too_old(row)
     # The application's own error text could hold anything, so only its status is taken over.
@@ -108,7 +108,7 @@ def _spent(row: _SpentRow) -> NewEntry:
     return new_entry(row, "exhausted", f"the row arrived with no attempt left{last}")
 
 
-def _alert(dead: NewEntry, entry: str) -> Alert:
+def _alert(dead: NewDeadLetter, entry: str) -> Alert:
     reason = "Retries are exhausted" if dead.cause == "exhausted" else "It will not be retried"
     return Alert(
         "DISPATCH DEAD LETTER",

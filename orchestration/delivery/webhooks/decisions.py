@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from orchestration.database import Queries, Transaction
 from orchestration.database.isolation import RowRefusedError
-from orchestration.delivery.dead_letters.entries import Entry
+from orchestration.delivery.dead_letters.entries import DeadLetter
 from orchestration.delivery.dead_letters.resolution import Outcome, Resolver
 from orchestration.delivery.pauses.paths import paused_targets
 from orchestration.delivery.webhooks.fitting import checked_source
@@ -14,13 +14,13 @@ from orchestration.delivery.webhooks.rows import RowWriter, lock_rows
 SQL = Queries(__file__)
 
 
-def resolve_dispatches(resolver: Resolver, entries: Sequence[Entry]) -> list[Outcome]:
+def resolve_dispatches(resolver: Resolver, entries: Sequence[DeadLetter]) -> list[Outcome]:
     with resolver.database.transaction(read_only=True) as tx:
         source = checked_source(tx, resolver.settings)
         paused = paused_targets(tx)
     writer, decision = RowWriter(source), resolver.decision
 
-    def effect(tx: Transaction, some: Sequence[Entry]) -> None:
+    def effect(tx: Transaction, some: Sequence[DeadLetter]) -> None:
         ids = [entry.item_id for entry in some]
         rows = [r for r in lock_rows(tx, source, ids, wait=True)[0].values() if r.is_unsettled]
         if len(rows) != len(ids):

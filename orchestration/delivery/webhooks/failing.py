@@ -20,7 +20,9 @@ from orchestration.delivery.webhooks.source import Source
 
 SQL = Queries(__file__, "failing.sql")
 
-State = Literal["due", "scheduled", "paused", "exhausted", "dead", "resolved", "outside_filter"]
+DispatchState = Literal[
+    "due", "scheduled", "paused", "exhausted", "dead", "resolved", "outside_filter"
+]
 
 
 class DispatchView(CamelModel):
@@ -30,7 +32,7 @@ class DispatchView(CamelModel):
     target: str
     event_type: str
     receiver: str
-    state: State
+    state: DispatchState
     attempt_count: int
     max_attempts: int
     last_status: int | None

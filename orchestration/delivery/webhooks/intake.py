@@ -21,8 +21,8 @@ from orchestration.delivery.webhooks.backlog import (
     live_sweeps,
     ready_receivers,
 )
-from orchestration.delivery.webhooks.model import DueRow, RunningTally
-from orchestration.delivery.webhooks.review import Review
+from orchestration.delivery.webhooks.model import DueDispatch, RunningTally
+from orchestration.delivery.webhooks.review import SweepReview
 from orchestration.delivery.webhooks.source import Source
 from orchestration.delivery.webhooks.unreadable import ROW_ERRORS, UnreadableRows
 
@@ -56,7 +56,7 @@ class Intake:
         self.ready = ReadyWork({}, [], sweeps=1)
         self._database = database
         self._source = source
-        self._review = Review(database, source, actor, tally)
+        self._review = SweepReview(database, source, actor, tally)
         self._unreadable = UnreadableRows(database, source, actor, tally)
         self._lingers = lingers
         self._looks_ahead = actor.operator is None  # a person does not want to wait
@@ -80,7 +80,7 @@ class Intake:
         look = partial(self._look, everywhere, ready_within)
         return await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, look))
 
-    async def read_in_full(self, row: DueRow) -> DueRow | None:
+    async def read_in_full(self, row: DueDispatch) -> DueDispatch | None:
         """The row with its payload of any size, if it is still due and can be read."""
         with suppress(psycopg.OperationalError, *ROW_ERRORS):
             whole = await asyncio.wrap_future(self._thread.submit(self._read, row.id))
@@ -146,10 +146,10 @@ class Intake:
                 tx.run(source.query(SQL.enqueue, window=window), receivers=receivers)
         return True
 
-    def _read(self, dispatch_id: str) -> DueRow | None:
+    def _read(self, dispatch_id: str) -> DueDispatch | None:
         query, limit = self._source.query(SQL.read), self._source.settings.dispatch.max_body_bytes
         with self._database.transaction(read_only=True) as tx:
-            return tx.fetch_first(DueRow, query, ids=[dispatch_id], inline=limit)
+            return tx.fetch_first(DueDispatch, query, ids=[dispatch_id], inline=limit)
 
 
 def _window(everything: bool) -> Query:

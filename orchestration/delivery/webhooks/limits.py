@@ -59,7 +59,7 @@ class SweepLimits:
 
     @property
     def is_retiring(self) -> bool:
-        """Its time is up, and it takes work only until another sweep does."""
+        """Whether the sweep's time is up, so that it takes work only until another sweep does."""
         return time.monotonic() >= self._stop_taking_at and self.taking_work
 
     @property

@@ -34,7 +34,7 @@ class RowSummary:
 
 
 @dataclass(frozen=True, slots=True)
-class DueRow(RowSummary):
+class DueDispatch(RowSummary):
     event_id: str | None
     project_id: str | None
     url: str
@@ -53,7 +53,7 @@ class DueRow(RowSummary):
 
 @dataclass(slots=True)
 class Dispatch:
-    row: DueRow
+    row: DueDispatch
     receiver: str
     is_probe: bool = False
 
@@ -63,7 +63,7 @@ class Dispatch:
 
 
 @dataclass(slots=True)
-class Result:
+class SendResult:
     dispatch: Dispatch
     started: float
     seconds: float = 0

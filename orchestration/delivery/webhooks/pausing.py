@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from orchestration.audit import Actor
 from orchestration.database import Queries, Transaction
-from orchestration.delivery.dead_letters.entries import NewEntry
+from orchestration.delivery.dead_letters.entries import NewDeadLetter
 from orchestration.delivery.pauses import Assessment, Attempt, Effect, Path, Pauses
 from orchestration.delivery.webhooks.dead import new_entry
-from orchestration.delivery.webhooks.model import Dispatch, Result, Route, RowSummary, Tally
+from orchestration.delivery.webhooks.model import Dispatch, Route, RowSummary, SendResult, Tally
 from orchestration.delivery.webhooks.source import Source
 from orchestration.delivery.webhooks.waiting import WaitingRows, queued_for
 
@@ -35,7 +35,7 @@ class TargetPauses:
         self._pauses = Pauses(source.settings, source.settings.dispatch.pausing, actor)
 
     def assess(
-        self, tx: Transaction, results: Sequence[Result], underway: Underway
+        self, tx: Transaction, results: Sequence[SendResult], underway: Underway
     ) -> tuple[dict[str, Effect], dict[Route, Assessment]]:
         """The effect on each row, and the assessments that `follow_up` needs."""
         failing = set(tx.tuples(SWEEP.failing_routes))
@@ -67,7 +67,7 @@ class TargetPauses:
             tally += waiting.tally
         return tally
 
-    def given_up(self, row: RowSummary, cause: str) -> NewEntry:
+    def given_up(self, row: RowSummary, cause: str) -> NewDeadLetter:
         return new_entry(row, "target_down", self._pauses.why_given_up("dispatch", cause))
 
     def drop_outdated(self, tx: Transaction) -> set[Route]:

@@ -31,7 +31,7 @@ def dispatch_table(tx: Transaction, settings: Settings) -> Table:
 
 
 @dataclass(frozen=True)
-class Filter:
+class RowFilter:
     sql: Query
     key_type: Query
     # The columns by which a write can take a row out for good, and not only for a time.

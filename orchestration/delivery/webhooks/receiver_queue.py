@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence, Set
 from orchestration.delivery.pauses import Fault
 from orchestration.delivery.webhooks.claims import Want
 from orchestration.delivery.webhooks.limits import PayloadBudget
-from orchestration.delivery.webhooks.model import Dispatch, Result
+from orchestration.delivery.webhooks.model import Dispatch, SendResult
 from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
 
 # A row that has waited this long is read again, in case the application has resolved it.
@@ -21,7 +21,7 @@ class ReceiverQueue:
         receiver: str,
         *,
         settings: DispatchSettings,
-        send: Callable[[Dispatch], Awaitable[Result | None]],
+        send: Callable[[Dispatch], Awaitable[SendResult | None]],
         payloads: PayloadBudget,
         wake: asyncio.Event,
         tasks: asyncio.TaskGroup,

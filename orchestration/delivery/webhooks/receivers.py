@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from orchestration.delivery.webhooks.intake import ReadyWork
 from orchestration.delivery.webhooks.receiver_queue import ReceiverQueue
-from orchestration.delivery.webhooks.store import Batch, Reply
+from orchestration.delivery.webhooks.store import Reply, SweepBatch
 from orchestration.settings.delivery import DispatchSettings
 
 _TURN_SECONDS = 30  # how long a receiver is served while others wait for their turn
@@ -37,7 +37,7 @@ class LeasedReceivers:
         has_own = bool(ready.unleased or ready.targets.keys() & self.queues)
         return has_own or others_will_share or ready.has_more_soon
 
-    def fill_in(self, batch: Batch, ready: ReadyWork) -> None:
+    def fill_in(self, batch: SweepBatch, ready: ReadyWork) -> None:
         """Add the receivers to lease and to release, and the rows to claim."""
         batch.lease = self._rebalance(ready, batch.taking_work)
         unstored = {result.dispatch.receiver for result in batch.results}

@@ -12,7 +12,7 @@ from yarl import URL
 
 from orchestration.delivery.signing import Signer, own_signature
 from orchestration.delivery.webhooks.addresses import UnusableUrlError
-from orchestration.delivery.webhooks.model import DueRow
+from orchestration.delivery.webhooks.model import DueDispatch
 from orchestration.settings import Settings
 from orchestration.settings.delivery import TargetSettings
 
@@ -38,7 +38,7 @@ class RequestBuilder:
         self._usual_secret = usual.signature.secret if usual.signature else None
         self._own_secret = (self._form and self._form.secret) or self._usual_secret
 
-    def build(self, row: DueRow, receiver: str) -> tuple[URL, CIMultiDict[str], bytes]:
+    def build(self, row: DueDispatch, receiver: str) -> tuple[URL, CIMultiDict[str], bytes]:
         (url, login), body = _parsed(self._url or row.url), self._body(row)
         # Whoever can write a row chooses its URL, and must not get the target's credentials so.
         if receiver in self._trusted:
@@ -57,7 +57,7 @@ class RequestBuilder:
         headers.update(own_headers)
         return url, headers, body
 
-    def _body(self, row: DueRow) -> bytes:
+    def _body(self, row: DueDispatch) -> bytes:
         """The payload stays the text that PostgreSQL printed: parsing would round its numbers."""
         if (payload := row.payload) is None:
             about = {"event_type": row.event_type, "dispatch_error_id": row.id}

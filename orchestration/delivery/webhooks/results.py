@@ -10,11 +10,11 @@ from orchestration.common import backoff
 from orchestration.common.redaction import describe
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.isolation import is_lock_conflict, isolate_refusals
-from orchestration.delivery.dead_letters.entries import NewEntry
+from orchestration.delivery.dead_letters.entries import NewDeadLetter
 from orchestration.delivery.pauses import Effect, Fault
 from orchestration.delivery.webhooks.attempts import log_attempts
 from orchestration.delivery.webhooks.dead import dead_letter, left_filter, new_entry
-from orchestration.delivery.webhooks.model import Result, Tally
+from orchestration.delivery.webhooks.model import SendResult, Tally
 from orchestration.delivery.webhooks.pausing import TargetPauses, Underway
 from orchestration.delivery.webhooks.rows import LockedRow, RowWriter, lock_rows
 from orchestration.delivery.webhooks.source import Source
@@ -47,8 +47,8 @@ class ResultStore:
         self._writer = RowWriter(source)
 
     def store(
-        self, tx: Transaction, results: Sequence[Result], underway: Underway
-    ) -> tuple[Tally, list[Result]]:
+        self, tx: Transaction, results: Sequence[SendResult], underway: Underway
+    ) -> tuple[Tally, list[SendResult]]:
         """Return the counts, and the results that must wait: for a lock, or for further results."""
         if not results:
             return Tally(), []
@@ -80,13 +80,13 @@ class ResultStore:
         tally += self._pauses.follow_up(tx, assessments, underway)
         return tally, [result for key, result in by_id.items() if key not in outcomes]
 
-    def log_as_late(self, tx: Transaction, results: Sequence[Result]) -> None:
+    def log_as_late(self, tx: Transaction, results: Sequence[SendResult]) -> None:
         """Keep a trace of requests whose rows this sweep may no longer write."""
         self._log(tx, results, {result.dispatch.row.id: "late" for result in results})
 
     def _update_rows(
-        self, tx: Transaction, by_id: dict[str, Result], outcomes: dict[str, Action]
-    ) -> tuple[dict[str, NewEntry], set[str]]:
+        self, tx: Transaction, by_id: dict[str, SendResult], outcomes: dict[str, Action]
+    ) -> tuple[dict[str, NewDeadLetter], set[str]]:
         """Return the rows that refuse it, and the failed ones that have left the filter.
 
         Those that met a lock are taken out of `outcomes`.
@@ -104,14 +104,14 @@ class ResultStore:
                 entries[row.id] = new_entry(row, "result_refused", reason)
         return entries, left
 
-    def _write(self, tx: Transaction, results: Sequence[Result]) -> set[str]:
+    def _write(self, tx: Transaction, results: Sequence[SendResult]) -> set[str]:
         """Return the rows that their failure has taken out of the filter."""
         rows = (result.dispatch.row for result in results if not result.fault)
         self._writer.delivered(tx, {row.id: row.attempts + 1 for row in rows}, self._resolved_by)
         failures = [self._failure(tx, each, each.fault) for each in results if each.fault]
         return self._writer.failed(tx, failures)
 
-    def _failure(self, tx: Transaction, result: Result, fault: Fault) -> dict[str, object]:
+    def _failure(self, tx: Transaction, result: SendResult, fault: Fault) -> dict[str, object]:
         row = result.dispatch.row
         wait = wait_after(row.attempts + 1, fault.wait, self._settings.backoff)
         return {
@@ -123,8 +123,8 @@ class ResultStore:
         }
 
     def _entry_for(
-        self, result: Result, fault: Fault, effect: Effect | None, current: LockedRow
-    ) -> NewEntry | None:
+        self, result: SendResult, fault: Fault, effect: Effect | None, current: LockedRow
+    ) -> NewDeadLetter | None:
         row, limit = result.dispatch.row, current.max_attempts
         if result.unusable:
             return new_entry(row, "unusable_url", fault.cause)
@@ -141,7 +141,7 @@ class ResultStore:
             tx.run(SWEEP.note_tried, ids=tried)
 
     def _log(
-        self, tx: Transaction, results: Sequence[Result], outcomes: dict[str, Action]
+        self, tx: Transaction, results: Sequence[SendResult], outcomes: dict[str, Action]
     ) -> Tally:
         tally, keys = log_attempts(tx, self._actor, results, outcomes)
         table = self._source.table.label
@@ -150,7 +150,7 @@ class ResultStore:
         return tally
 
 
-def _outcome(result: Result, effect: Effect) -> Action | None:
+def _outcome(result: SendResult, effect: Effect) -> Action | None:
     match effect:
         case "done":
             return "delivered"

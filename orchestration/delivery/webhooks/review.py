@@ -19,7 +19,7 @@ _SECONDS_BETWEEN = 5
 _MOST_SHARE_OF_THE_TIME = 0.01
 
 
-class Review:
+class SweepReview:
     def __init__(
         self, database: Database, source: Source, actor: Actor, tally: RunningTally
     ) -> None:

@@ -10,7 +10,7 @@ from orchestration.database.isolation import RowRefusedError
 from orchestration.database.queries import compose, expression, identifier, join
 from orchestration.delivery.webhooks.source import STATES, Source
 
-Change = dict[str, object]  # the fields of the query `changes`
+RowChange = dict[str, object]  # the fields of the query `changes`
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class LockedRow:
 
 @dataclass(frozen=True)
 class Write:
-    """Its two statements, each of which is None if it would have nothing to set."""
+    """The two statements of a write. A statement that would set nothing is None."""
 
     update: Query | None
     keep: Query | None
@@ -77,7 +77,7 @@ class RowWriter:
         return self._write(_as_sql(self._mapping.on_dead))
 
     def delivered(self, tx: Transaction, attempts: Mapping[str, int], by: str) -> None:
-        changes: list[Change] = [
+        changes: list[RowChange] = [
             {"upkeep_id": k, "upkeep_attempts": n} for k, n in attempts.items()
         ]
         self._resolve(tx, self.delivery, changes, by, self._mapping.on_delivered)
@@ -89,7 +89,7 @@ class RowWriter:
             write = Write(None, _keeping(resolved_at="now()"))
         self._resolve(tx, write, _only(ids), by, self._mapping.on_dead)
 
-    def failed(self, tx: Transaction, changes: Sequence[Change]) -> set[str]:
+    def failed(self, tx: Transaction, changes: Sequence[RowChange]) -> set[str]:
         """Return the rows that this has taken out of the filter."""
         self._apply(tx, self.failure, changes)
         return self.outside(tx, _ids(changes))
@@ -105,7 +105,9 @@ class RowWriter:
     ) -> None:
         """Make the rows due, with a new `attempt_count` or `max_attempts`."""
         self._put_back(tx, [row.id for row in rows if row.is_taken_out])
-        changes: list[Change] = [{"upkeep_id": r.id, "upkeep_attempts": counts[r.id]} for r in rows]
+        changes: list[RowChange] = [
+            {"upkeep_id": r.id, "upkeep_attempts": counts[r.id]} for r in rows
+        ]
         self._apply(
             tx, self._write({}, next_retry_at="now()", **{column: "upkeep_attempts"}), changes
         )
@@ -131,7 +133,12 @@ class RowWriter:
             tx.run(STATES.note_put_back, ids=ids)
 
     def _resolve(
-        self, tx: Transaction, write: Write, changes: list[Change], by: str, outcome: dict[str, str]
+        self,
+        tx: Transaction,
+        write: Write,
+        changes: list[RowChange],
+        by: str,
+        outcome: dict[str, str],
     ) -> None:
         """A row that the outcome has taken out starts afresh: if it returns, it is sent anew."""
         self._apply(tx, Write(write.update, None), changes, by=by)
@@ -143,7 +150,9 @@ class RowWriter:
             changes = [each for each in changes if each["upkeep_id"] not in left]
         self._apply(tx, Write(None, write.keep), changes)
 
-    def _apply(self, tx: Transaction, write: Write, changes: Sequence[Change], **more: str) -> None:
+    def _apply(
+        self, tx: Transaction, write: Write, changes: Sequence[RowChange], **more: str
+    ) -> None:
         if not changes or not (write.update or write.keep):
             return
         given = {"ids": _ids(changes), "changes": json.dumps(changes), **more}
@@ -181,9 +190,9 @@ def _as_sql(outcome: Mapping[str, str]) -> dict[str, Query]:
     return {name: expression(sql) for name, sql in outcome.items()}
 
 
-def _only(ids: Sequence[str]) -> list[Change]:
+def _only(ids: Sequence[str]) -> list[RowChange]:
     return [{"upkeep_id": key} for key in ids]
 
 
-def _ids(changes: Sequence[Change]) -> list[str]:
+def _ids(changes: Sequence[RowChange]) -> list[str]:
     return [str(each["upkeep_id"]) for each in changes]

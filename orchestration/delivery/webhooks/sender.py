@@ -17,7 +17,7 @@ from orchestration.delivery.webhooks.connections import (
     Connections,
     fault_of_error,
 )
-from orchestration.delivery.webhooks.model import Dispatch, DueRow, Result
+from orchestration.delivery.webhooks.model import Dispatch, DueDispatch, SendResult
 from orchestration.delivery.webhooks.requests import RequestBuilder
 from orchestration.settings import Settings
 from orchestration.settings.delivery import TargetSettings
@@ -36,9 +36,9 @@ class Sender:
     async def aclose(self) -> None:
         await self._connections.aclose()
 
-    async def send(self, dispatch: Dispatch, row: DueRow) -> Result:
+    async def send(self, dispatch: Dispatch, row: DueDispatch) -> SendResult:
         """`row` has its payload, which that of a waiting dispatch may lack."""
-        result = Result(dispatch, time.monotonic())
+        result = SendResult(dispatch, time.monotonic())
         builder = self._builders.get(row.target, self._usual_builder)
         try:
             url, headers, body = builder.build(row, dispatch.receiver)
@@ -64,7 +64,7 @@ class Sender:
         return result
 
 
-async def _read(response: aiohttp.ClientResponse, result: Result, keep_answer: bool) -> None:
+async def _read(response: aiohttp.ClientResponse, result: SendResult, keep_answer: bool) -> None:
     result.status = status = response.status
     if not 200 <= status < 300:
         wait = backoff.asked_for(response.headers)

@@ -9,7 +9,7 @@ from orchestration.common.errors import MissingTableError
 from orchestration.database import Queries, Query, Table, Transaction
 from orchestration.database.problems import require_present, table_problems
 from orchestration.database.queries import Template, compose, identifier, join, literal
-from orchestration.delivery.webhooks.queue_table import Filter, dispatch_table
+from orchestration.delivery.webhooks.queue_table import RowFilter, dispatch_table
 from orchestration.settings import Settings
 from orchestration.settings.tables import DispatchMapping
 
@@ -24,7 +24,7 @@ class Source:
     settings: Settings
     table: Table
     events: Table | None
-    filter: Filter | None
+    filter: RowFilter | None
     takes_any_bytes: bool  # the database's encoding is SQL_ASCII
 
     @classmethod
@@ -38,7 +38,7 @@ class Source:
         reads_events = table.has("event_id") and not table.has("payload")
         has_events = reads_events and (events.declared or events.exists(tx))
         text = settings.tables.dispatch_errors.filter
-        chosen = Filter.of(tx, table, text) if text else None
+        chosen = RowFilter.of(tx, table, text) if text else None
         takes_any_bytes = tx.encoding.name == "SQL_ASCII"
         return cls(settings, table, events if has_events else None, chosen, takes_any_bytes)
 

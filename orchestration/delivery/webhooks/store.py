@@ -12,7 +12,7 @@ from orchestration.database.connection import milliseconds
 from orchestration.delivery.webhooks.backlog import BY_INDEX
 from orchestration.delivery.webhooks.claims import Claimed, Want, claim
 from orchestration.delivery.webhooks.fitting import note_source
-from orchestration.delivery.webhooks.model import Dispatch, Result, Tally
+from orchestration.delivery.webhooks.model import Dispatch, SendResult, Tally
 from orchestration.delivery.webhooks.pausing import Underway
 from orchestration.delivery.webhooks.results import ResultStore
 from orchestration.delivery.webhooks.source import Source
@@ -26,10 +26,10 @@ class LeaseLostError(UpkeepError):
 
 
 @dataclass
-class Batch:
+class SweepBatch:
     number: int
     taking_work: bool
-    results: list[Result]
+    results: list[SendResult]
     most_claims: int | None
     is_retiring: bool
     unfinished: list[Dispatch] = field(default_factory=list)  # waiting, or in flight
@@ -41,7 +41,7 @@ class Batch:
 @dataclass(frozen=True)
 class Reply:
     tally: Tally
-    unstored: list[Result]
+    unstored: list[SendResult]
     claimed: Claimed
     leased: list[str]
 
@@ -62,7 +62,7 @@ class SweepStore:
             tx.run(SWEEP.remove_dead_sweeps)
             tx.run(SWEEP.register, sweep=self._id, run_id=self._actor.run_id, lease=self._lease)
 
-    def exchange(self, batch: Batch) -> Reply:
+    def exchange(self, batch: SweepBatch) -> Reply:
         """Safe to repeat with the same batch, should the connection break at any point."""
         with self._database.transaction(
             read_only=False,
@@ -84,7 +84,7 @@ class SweepStore:
                 tx.run(SWEEP.mark_batch, sweep=self._id, batch=batch.number)
             return self._last_reply
 
-    def leave(self, unstored: list[Result], *, cleanly: bool) -> None:
+    def leave(self, unstored: list[SendResult], *, cleanly: bool) -> None:
         """A sweep that failed stays registered, so that its claims count as a crash."""
         with self._database.transaction() as tx:
             if unstored:
@@ -92,7 +92,7 @@ class SweepStore:
             if cleanly:
                 tx.run(SWEEP.unregister, sweep=self._id)
 
-    def _carry_out(self, tx: Transaction, batch: Batch) -> Reply:
+    def _carry_out(self, tx: Transaction, batch: SweepBatch) -> Reply:
         wanted = {(want.receiver, target) for want in batch.wants for target in want.targets}
         tally, unstored = self._results.store(tx, batch.results, Underway(batch.unfinished, wanted))
         unfinished = [*batch.unfinished, *(result.dispatch for result in unstored)]
@@ -109,7 +109,7 @@ class SweepStore:
         as_json = json.dumps({receiver: ids[receiver] for receiver in receivers})
         tx.run(SWEEP.note_claims, sweep=self._id, claims=as_json)
 
-    def _change_leases(self, tx: Transaction, batch: Batch) -> list[str]:
+    def _change_leases(self, tx: Transaction, batch: SweepBatch) -> list[str]:
         if batch.release:
             tx.run(SWEEP.release, sweep=self._id, receivers=batch.release)
         if not batch.lease:

@@ -15,12 +15,12 @@ from orchestration.audit import Actor
 from orchestration.database import Database
 from orchestration.delivery.webhooks.intake import Intake
 from orchestration.delivery.webhooks.limits import PayloadBudget, SweepLimits
-from orchestration.delivery.webhooks.model import Dispatch, Result, RunningTally, Tally
+from orchestration.delivery.webhooks.model import Dispatch, RunningTally, SendResult, Tally
 from orchestration.delivery.webhooks.receiver_queue import ReceiverQueue
 from orchestration.delivery.webhooks.receivers import LeasedReceivers
 from orchestration.delivery.webhooks.sender import Sender
 from orchestration.delivery.webhooks.source import Source
-from orchestration.delivery.webhooks.store import Batch, LeaseLostError, Reply, SweepStore
+from orchestration.delivery.webhooks.store import LeaseLostError, Reply, SweepBatch, SweepStore
 from orchestration.delivery.webhooks.tuning import tuned_for_sending
 from orchestration.delivery.webhooks.unreadable import UnreadableError, UnreadableRows
 
@@ -87,7 +87,7 @@ class _Sweep:
         self._intake = Intake(database, source, actor, self.tally, lingers=lingers)
         self._unreadable = UnreadableRows(database, source, actor, self.tally)
         self._store = SweepStore(database, source, actor)
-        self._results: list[Result] = []
+        self._results: list[SendResult] = []
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
@@ -153,15 +153,15 @@ class _Sweep:
             if found or intake.ready.unleased or (self._is_waiting and not limits.is_lingering):
                 self._wake.set()
 
-    def _next_batch(self, number: int, receivers: LeasedReceivers) -> Batch:
+    def _next_batch(self, number: int, receivers: LeasedReceivers) -> SweepBatch:
         left = self._limits.requests_left
         most_claims = None if left is None else max(left - receivers.waiting, 0)
         taking_work, is_retiring = self._limits.taking_work, self._limits.is_retiring
-        batch = Batch(number, taking_work, list(self._results), most_claims, is_retiring)
+        batch = SweepBatch(number, taking_work, list(self._results), most_claims, is_retiring)
         receivers.fill_in(batch, self._intake.ready)
         return batch
 
-    async def _exchange(self, batch: Batch) -> Reply:
+    async def _exchange(self, batch: SweepBatch) -> Reply:
         exchange = partial(self._store.exchange, batch)
         while True:
             started = time.monotonic()
@@ -198,7 +198,7 @@ class _Sweep:
             self._wake.set()
         return not receivers.expect_work(self._intake.ready)
 
-    async def _send(self, sender: Sender, dispatch: Dispatch) -> Result | None:
+    async def _send(self, sender: Sender, dispatch: Dispatch) -> SendResult | None:
         row = dispatch.row
         whole = await self._intake.read_in_full(row) if row.lacks_payload else row
         if not whole or not self._limits.take_request():

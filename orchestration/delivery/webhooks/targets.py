@@ -56,7 +56,7 @@ def loads(tx: Transaction, source: Source) -> list[TargetLoad]:
 
 
 def all_targets(tx: Transaction, source: Source, name: str | None = None) -> list[Target]:
-    """Those that are paused come first, and then those with the longest backlog."""
+    """Paused targets come first, and then those with the longest backlog."""
     declared = [name] if name is not None else [*source.settings.dispatch.targets]
     query = SQL.targets.format(loads=source.query(SQL.loads), pauses=ALL_PAUSES)
     return tx.fetch(Target, query, name=name, declared=declared, recent=RECENT)

@@ -12,7 +12,7 @@ from orchestration.common.redaction import describe
 from orchestration.database import Database, Queries, Query, Transaction
 from orchestration.database.isolation import isolate_refusals
 from orchestration.database.problems import Problem
-from orchestration.delivery.dead_letters.entries import NewEntry
+from orchestration.delivery.dead_letters.entries import NewDeadLetter
 from orchestration.delivery.webhooks.dead import dead_letter
 from orchestration.delivery.webhooks.model import RunningTally
 from orchestration.delivery.webhooks.source import Source
@@ -54,7 +54,8 @@ class UnreadableRows:
                 raise UnreadableError(str(_problem(reasons, "error")))
             details = {"event_type": "", "max_attempts": 3}
             entries = [
-                NewEntry(key, "", "unreadable", why, 0, details) for key, why in reasons.items()
+                NewDeadLetter(key, "", "unreadable", why, 0, details)
+                for key, why in reasons.items()
             ]
             self._tally.add(dead_letter(tx, self._source, self._actor, entries))
 

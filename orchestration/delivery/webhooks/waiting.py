@@ -11,7 +11,7 @@ from orchestration.database.isolation import isolate_refusals
 from orchestration.delivery.pauses import Path
 from orchestration.delivery.webhooks.addresses import receiver_for
 from orchestration.delivery.webhooks.dead import dead_letter, new_entry
-from orchestration.delivery.webhooks.model import DueRow, Tally
+from orchestration.delivery.webhooks.model import DueDispatch, Tally
 from orchestration.delivery.webhooks.rows import LockedRow, RowWriter, lock_rows
 from orchestration.delivery.webhooks.source import Source
 
@@ -32,7 +32,7 @@ class WaitingRows:
     source: Source
     actor: Actor
     path: Path
-    taken: list[str]  # the sweep still has these, and they are left to it
+    taken: list[str]  # rows that the sweep is still sending, which are left alone
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -65,7 +65,7 @@ class WaitingRows:
     def give_up(self, error: str) -> None:
         tx, route = self.tx, (self.path.receiver, self.path.target)
         while ids := queued_for(tx, self.path, but=self.taken, limit=_BATCH):
-            rows = tx.fetch(DueRow, self.source.query(SQL.read), ids=ids, inline=0)
+            rows = tx.fetch(DueDispatch, self.source.query(SQL.read), ids=ids, inline=0)
             # A row whose URL has been corrected meanwhile is only taken out of the queue.
             same = [row for row in rows if (receiver_for(row.origin), row.target) == route]
             entries = [new_entry(row, "target_down", error) for row in same]

@@ -67,7 +67,7 @@ def run_checks(
             found.remember(tx)
         alerts = [_news(tx, check, found) for check, found in findings.items()]
         queue_alerts(tx, settings, actor, list(filter(None, alerts)))
-        # One that can no longer turn green would count as red for ever.
+        # A check that can no longer turn green would count as red for ever.
         current = {check.name for check in all_checks(settings)} - set(skipped)
         for name in set(red_checks(tx)) - current:
             end_trouble(tx, RED_CHECK + name)

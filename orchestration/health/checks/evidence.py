@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from orchestration.audit.checks import Check, CheckContext, Finding, rows_of
+from orchestration.audit.checks import CheckContext, Checks, Finding
 from orchestration.audit.checks.check import MOST_IDS
 from orchestration.audit.verification import remember, verify_recent
 from orchestration.common.errors import NotApplicableError
@@ -11,7 +11,7 @@ from orchestration.data_map.fields import Field
 from orchestration.data_map.holds.locating import locate_holds
 from orchestration.data_map.holds.register import list_holds
 from orchestration.data_map.key_masks import mask_of
-from orchestration.database import Queries, catalog
+from orchestration.database import catalog
 from orchestration.health.archives import missing_archived_files
 from orchestration.presets import all_rules, map_entries
 from orchestration.privacy.detectors import looks_personal
@@ -20,67 +20,75 @@ from orchestration.privacy.obligations_file import differences
 from orchestration.retention.rule import Rule
 from orchestration.retention.side_effects import unlisted_copies
 
-SQL = Queries(__file__, "evidence.sql")
-_ASSET = "audit_trail"
+EVIDENCE = Checks("audit_trail")
 
 
-def evidence_checks() -> list[Check]:
-    red = {
-        "audit_chain_holds": (
-            "No audit record was changed, removed or moved, and no tail was cut off.",
-            _broken_links,
-        ),
-        "no_erasure_is_overdue": (
-            "No erasure was refused, has left a copy that nobody accepted, or was forgotten.",
-            rows_of(SQL.erasure_overdue),
-        ),
-        "no_request_is_near_its_due_date": (
-            "No unfinished request is due within privacy.warn_before_due.",
-            rows_of(SQL.nearly_overdue),
-        ),
-        "obligations_are_exported": (
-            "The file obligations.json has the same holds and requests as the database.",
-            lambda context: Finding.of(differences(context.tx, context.settings)),
-        ),
-        "every_hold_names_a_row": (
-            "Each hold still finds its row. One that does not stops what it might concern.",
-            _lost_holds,
-        ),
-        "every_archived_file_is_there": (
-            "Each archived file on record is in its folder, and the key that it needs is known.",
-            missing_archived_files,
-        ),
-    }
-    yellow = {
-        "no_row_is_on_hold": (
-            "Rows on legal hold keep their data, and are counted here instead of as overdue.",
-            _held_rows,
-        ),
-        "every_column_is_classed": (
-            "Every column of a ruled table is classed as personal or not.",
-            _unclassed_columns,
-        ),
-        "nothing_unclassed_looks_personal": (
-            "No column of the database looks personal, by name or sample, without being classed.",
-            _unclassed_personal_data,
-        ),
-        "no_trigger_copies_removed_data": (
-            "Each table that gains rows when a rule removes data is listed with that rule.",
-            _unlisted_copies,
-        ),
-    }
-    return [
-        *(Check(name, _ASSET, "ERROR", fact, look) for name, (fact, look) in red.items()),
-        *(Check(name, _ASSET, "WARN", fact, look) for name, (fact, look) in yellow.items()),
-    ]
-
-
-def _broken_links(context: CheckContext) -> Finding:
+@EVIDENCE.error
+def audit_chain_holds(context: CheckContext) -> Finding:
+    """No audit record was changed, removed or moved, and no tail was cut off."""
     verdict = verify_recent(context.database, context.anchors)
     return replace(Finding.of(verdict.problems), remember=partial(remember, verdict=verdict))
 
 
-def _held_rows(context: CheckContext) -> Finding:
+@EVIDENCE.error
+def no_erasure_is_overdue(context: CheckContext) -> Finding:
+    """No erasure was refused, has left a copy that nobody accepted, or was forgotten."""
+    offenders = """
+        -- Each night's run finds anew whether a hold still makes an erasure wait.
+        SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) AS id
+        FROM upkeep.erasures erasure JOIN upkeep.requests USING (id)
+        WHERE state IN ('refused', 'copies_remain')
+           OR (state IN ('open', 'held') AND erasure.requested_at < now() - %(nightly_slack)s
+               AND NOT EXISTS (SELECT FROM upkeep.audit_records
+                               WHERE action = 'erasure_waits' AND at > now() - %(nightly_slack)s
+                                 AND details -> 'erasures' ? erasure.id::text))"""
+    return context.find(offenders)
+
+
+@EVIDENCE.error
+def no_request_is_near_its_due_date(context: CheckContext) -> Finding:
+    """No unfinished request is due within privacy.warn_before_due."""
+    offenders = """
+        SELECT 'REQ-' || left(replace(id::text, '-', ''), 10) AS id FROM upkeep.requests
+        WHERE completed_at IS NULL AND due_at < now() + %(warn_before_due)s
+          AND NOT (state = 'held' AND coalesce(
+              receipt @> '{{"accepted": [{{"places": ["the hold"]}}]}}', false))"""
+    return context.find(offenders)
+
+
+@EVIDENCE.error
+def obligations_are_exported(context: CheckContext) -> Finding:
+    """The file obligations.json has the same holds and requests as the database."""
+    return Finding.of(differences(context.tx, context.settings))
+
+
+@EVIDENCE.error
+def every_hold_names_a_row(context: CheckContext) -> Finding:
+    """Each hold still finds its row. While one does not, no row that it may cover is destroyed."""
+    lost = locate_holds(context.tx, map_entries(context.settings)).lost
+    return Finding.of([f"{hold.id} ({hold.cause})" for hold in lost])
+
+
+@EVIDENCE.error
+def every_archived_file_is_there(context: CheckContext) -> Finding:
+    """Each archived file on record is in its folder, and the key that it needs is known."""
+    return missing_archived_files(context)
+
+
+@EVIDENCE.error
+def no_file_waits_for_removal(context: CheckContext) -> Finding:
+    """No file of a row that has gone has been waiting for longer than checks.outbox_slack."""
+    offenders = """
+        SELECT table_name || '.' || field
+               || ' (' || coalesce(last_error, 'not tried yet') || ')' AS id
+        FROM upkeep.file_removals
+        WHERE outcome = 'waiting' AND created_at < now() - %(outbox_slack)s"""
+    return context.find(offenders)
+
+
+@EVIDENCE.warning
+def no_row_is_on_hold(context: CheckContext) -> Finding:
+    """Rows on legal hold keep their data, and are counted here instead of as overdue."""
     tx, holds = context.tx, [each for each in list_holds(context.tx) if not each.fingerprints]
     names = [
         f"{hold.table_name} {mask_of(tx, context.settings, hold.table).shown(hold.row_key)}"
@@ -89,20 +97,9 @@ def _held_rows(context: CheckContext) -> Finding:
     return Finding(len(holds), names)
 
 
-def _lost_holds(context: CheckContext) -> Finding:
-    lost = locate_holds(context.tx, map_entries(context.settings)).lost
-    return Finding.of([f"{hold.id} ({hold.cause})" for hold in lost])
-
-
-def _rules_at_work(context: CheckContext) -> list[Rule]:
-    settings = context.settings
-    enabled = [rule for job, rule in all_rules(settings).items() if settings.job(job).enabled]
-    if rules := [rule for rule in enabled if rule.table.exists(context.tx)]:
-        return rules
-    raise NotApplicableError("there is no ruled table")
-
-
-def _unclassed_columns(context: CheckContext) -> Finding:
+@EVIDENCE.warning
+def every_column_is_classed(context: CheckContext) -> Finding:
+    """Every column of a ruled table is classed as personal or not."""
     ruled = {change.table.label for rule in _rules_at_work(context) for change in rule.changes}
     unclassed = [
         (not looks_personal(column), f"{entry.label}.{column}")
@@ -116,7 +113,9 @@ def _unclassed_columns(context: CheckContext) -> Finding:
     )
 
 
-def _unclassed_personal_data(context: CheckContext) -> Finding:
+@EVIDENCE.warning
+def nothing_unclassed_looks_personal(context: CheckContext) -> Finding:
+    """No column of the database looks personal, by name or sample, without being classed."""
     classed = {entry.label: entry.known_fields for entry in map_entries(context.settings)}
     examined = examine(context.tx, context.settings.privacy.phone_region, classed)
     return Finding.of(
@@ -128,7 +127,9 @@ def _unclassed_personal_data(context: CheckContext) -> Finding:
     )
 
 
-def _unlisted_copies(context: CheckContext) -> Finding:
+@EVIDENCE.warning
+def no_trigger_copies_removed_data(context: CheckContext) -> Finding:
+    """Each table that gains rows when a rule removes data is listed with that rule."""
     return Finding.of(
         [
             f"{table} ({rule.job})"
@@ -136,3 +137,11 @@ def _unlisted_copies(context: CheckContext) -> Finding:
             for table in unlisted_copies(context.tx, rule)
         ]
     )
+
+
+def _rules_at_work(context: CheckContext) -> list[Rule]:
+    settings = context.settings
+    enabled = [rule for job, rule in all_rules(settings).items() if settings.job(job).enabled]
+    if rules := [rule for rule in enabled if rule.table.exists(context.tx)]:
+        return rules
+    raise NotApplicableError("there is no ruled table")

@@ -4,19 +4,21 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from orchestration.audit import Actor
-from orchestration.audit.checks import Check, CheckContext, Finding
+from orchestration.audit.checks import CheckContext, Checks, Finding
 from orchestration.common import backoff
 from orchestration.common.errors import NotApplicableError
 from orchestration.delivery.orders.backend import open_backend
 from orchestration.delivery.orders.listing import list_eligible
 from orchestration.delivery.orders.service import (
+    EligiblePage,
     Order,
-    Page,
     has_status,
     last_progress,
     retry_count_of,
 )
 from orchestration.settings.delivery import OrderSettings
+
+ORDERS = Checks("reprocessed_orders", "reprocess_orders")
 
 _SLACK = timedelta(hours=1)
 _LONGEST_WAIT = timedelta(days=365)
@@ -25,7 +27,9 @@ _WITH_DEAD_LETTER = "SELECT item_id FROM upkeep.dead_letters WHERE kind = 'order
 _RESTARTED_SINCE = "SELECT order_id FROM upkeep.order_attempts WHERE created_at > %(since)s"
 
 
-def _overdue(context: CheckContext) -> Finding:
+@ORDERS.error
+def no_failed_order_is_overdue(context: CheckContext) -> Finding:
+    """No failed order has waited for an hour longer than the longest backoff."""
     tx, settings, orders = context.tx, context.settings, context.settings.orders
     if not (settings.order_service_url or tx.value(_LEDGER_IS_USED)):
         raise NotApplicableError("there is no order service, and no order in Upkeep's ledger")
@@ -57,7 +61,7 @@ def _overdue(context: CheckContext) -> Finding:
     return Finding.of(overdue)
 
 
-def _gap_in(page: Page) -> str | None:
+def _gap_in(page: EligiblePage) -> str | None:
     """An order that is not listed may be overdue, whatever the service's reason is."""
     listed = len(page.failures) + len(page.unreadable)
     if listed < page.total:
@@ -71,13 +75,3 @@ def _has_moved_on(order: Order, failed_at: datetime | None, settings: OrderSetti
     progress = last_progress(order) if has_status(order, settings.running_statuses) else None
     has_progressed = progress and failed_at and progress > failed_at
     return has_status(order, settings.finished_statuses) or bool(has_progressed)
-
-
-ORDERS_CHECK = Check(
-    "no_failed_order_is_overdue",
-    "reprocessed_orders",
-    "ERROR",
-    "No failed order has waited for an hour longer than the longest backoff.",
-    _overdue,
-    "reprocess_orders",
-)

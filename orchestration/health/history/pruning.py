@@ -49,7 +49,7 @@ def prune_tables(database: Database, settings: Settings, actor: Actor) -> dict[s
 
 
 def _prune_dispatch_states(database: Database, settings: Settings) -> int:
-    """Those of rows that have gone. A table that does not fit may only be hiding its rows."""
+    """The states of rows that have gone. A table that does not fit may only be hiding rows."""
     with suppress(NotApplicableError, MissingTableError), database.transaction() as tx:
         source = Source.find(tx, settings)
         if source.filter and not has_error(source_problems(tx, source)):

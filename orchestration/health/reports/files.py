@@ -14,7 +14,13 @@ import jinja2
 from orchestration.audit.verification import Verdict
 from orchestration.common.spreadsheets import as_text_cell
 from orchestration.common.wording import counted
-from orchestration.health.reports.figures import FIGURES, CheckDay, DutyDay, Report, RuleInForce
+from orchestration.health.reports.figures import (
+    FIGURES,
+    CheckDay,
+    ComplianceReport,
+    DutyDay,
+    RuleInForce,
+)
 from orchestration.presets.overview import TableOverview
 from orchestration.privacy.register import Request
 from orchestration.settings import Settings
@@ -22,7 +28,7 @@ from orchestration.settings import Settings
 
 @dataclass(frozen=True)
 class Evidence:
-    report: Report
+    report: ComplianceReport
     chain: Verdict
     requests: list[Request]  # those that were open at some time in the period
     tables: list[TableOverview]  # as they are today

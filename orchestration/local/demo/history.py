@@ -8,8 +8,8 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.holds.register import place_hold
 from orchestration.database import Database, Queries
 from orchestration.presets import map_entries
-from orchestration.privacy.access import Order, hand_over
-from orchestration.privacy.access_rows import Selection
+from orchestration.privacy.access import AccessOrder, hand_over
+from orchestration.privacy.access_rows import AccessScope
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.progress import Progress
 from orchestration.privacy.reply.letters import Letters
@@ -27,6 +27,9 @@ def add_history(database: Database) -> None:
         leads = DataMap.load(tx, entries).entries["leads"]
         place_hold(tx, settings, actor, leads, tx.value(SQL.lead_to_hold), "A sample dispute", None)
     person = Identifier.parse("fresh.1@example.org", "email", settings.privacy.phone_region)
-    scope, order = Scope(database, settings, actor, entries, []), Order(Letters(settings, {}, None))
-    hand_over(scope, Selection(person), order, io.BytesIO(), Progress())
+    scope, order = (
+        Scope(database, settings, actor, entries, []),
+        AccessOrder(Letters(settings, {}, None)),
+    )
+    hand_over(scope, AccessScope(person), order, io.BytesIO(), Progress())
     seal(database)

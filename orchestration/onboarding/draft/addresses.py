@@ -13,16 +13,16 @@ from orchestration.privacy.discovery import Guess, by_name, is_named_for_a_part,
 
 
 @dataclass
-class Addresses:
+class AddressOwners:
     identifiers: dict[str, list[str]] = field(default_factory=dict)
     same_person: bool | None = None
     of_others: list[str] = field(default_factory=list)  # each is that of a further person
 
 
-def addresses_in(survey: Survey, ownership: Ownership, label: str) -> Addresses:
+def addresses_in(survey: Survey, ownership: Ownership, label: str) -> AddressOwners:
     found, links, noun = survey.identifiers(label), ownership.links[label], survey.noun(label)
     if not found or survey.entry(label) or label not in ownership.reached:
-        return Addresses()
+        return AddressOwners()
     if label in ownership.people:
         # In a table of messages or of events, a second address is that of a second person.
         is_named = is_named_for_people(survey.tables[label].table) or survey.has_password(label)
@@ -30,13 +30,13 @@ def addresses_in(survey: Survey, ownership: Ownership, label: str) -> Addresses:
         others = [] if is_named else found.get("email", [])[1:]
         own = {kind: [n for n in names if n not in others] for kind, names in found.items()}
         is_further = bool(links) and not survey.identifiers(links[0].target)
-        return Addresses(own, is_further if links else None, others)
+        return AddressOwners(own, is_further if links else None, others)
     if not (links and survey.keys[label]) or links[0].is_history or words.ADDRESS_BOOK.search(noun):
-        return Addresses()
+        return AddressOwners()
     if links[0].target in ownership.persons and words.IDENTIFIER_LIST.search(noun):
         main = {kind: [n for n in names if "->" not in n][:1] for kind, names in found.items()}
         main = {kind: names for kind, names in main.items() if names}
-        return Addresses(main, True) if main else Addresses()
+        return AddressOwners(main, True) if main else AddressOwners()
     return _beside_an_owner(survey, ownership, links[0], found.get("email", []))
 
 
@@ -57,8 +57,8 @@ def beside_address(survey: Survey, label: str, address: str) -> list[Guess]:
 
 def _beside_an_owner(
     survey: Survey, ownership: Ownership, link: Pointer, fields: list[str]
-) -> Addresses:
-    result, table = Addresses(), survey.tables[link.table].table
+) -> AddressOwners:
+    result, table = AddressOwners(), survey.tables[link.table].table
     is_direct = link.target in ownership.persons and not link.when
     is_message = words.SENT_TO_SOMEBODY.search(survey.noun(link.table)) and len(fields) == 1
     describes_owner = is_named_for_a_part(table) or link.table in ownership.persons

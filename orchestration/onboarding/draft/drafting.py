@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_table_of_credentials
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.addresses import addresses_in, beside_address
@@ -15,7 +15,7 @@ from orchestration.onboarding.draft.deleting import Deletions
 from orchestration.onboarding.draft.meanings import Meanings
 from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.questions import Questions
-from orchestration.onboarding.draft.roles import Role
+from orchestration.onboarding.draft.roles import TableRole
 from orchestration.onboarding.draft.sections import MapDraft, TableDraft
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess
@@ -150,10 +150,12 @@ class _Drafter:
         return found | ({"actor": actor} if (actor := self._actor(label, classifier)) else {})
 
     def _actor(self, label: str, classifier: Classifier) -> dict[str, Any] | None:
-        """A log or a wiki is not its editor's, but their IP address and their summary are."""
+        """An editor owns no log or wiki page, but does own the IP address and the summary."""
         survey, owners, pointers = self._survey, self._owners, self._owners.to_persons(label)
         actors = [
-            p for p in pointers if owners.role_of(p) >= Role.AUTHOR or words.DECIDER.search(p.role)
+            p
+            for p in pointers
+            if owners.role_of(p) >= TableRole.AUTHOR or words.DECIDER.search(p.role)
         ]
         is_new = survey.keys[label] and not (survey.entry(label) or self._is_ruled(label))
         is_theirs = label in owners.persons or any(
@@ -189,7 +191,7 @@ class _Drafter:
         return bool(entry and _is_scrubbed_by_a_rule(self._survey.settings, entry))
 
 
-def _is_scrubbed_by_a_rule(settings: Settings, entry: Entry) -> bool:
+def _is_scrubbed_by_a_rule(settings: Settings, entry: MapEntry) -> bool:
     """Such a rule takes its columns from the map, and would act on a guess the same night."""
     takes_them = (
         rule.action == "scrub"

@@ -8,7 +8,7 @@ from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.people import tables_of_people
 from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.questions import Question, Questions
-from orchestration.onboarding.draft.roles import Role, is_organisation, role_of, why_joint
+from orchestration.onboarding.draft.roles import TableRole, is_organisation, role_of, why_joint
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
 
@@ -30,14 +30,14 @@ class Ownership:
         while self._link_to_parents() or self._add_parts():
             pass
 
-    def role_of(self, pointer: Pointer) -> Role:
+    def role_of(self, pointer: Pointer) -> TableRole:
         return role_of(self._survey, pointer)
 
     def to_persons(self, label: str) -> list[Pointer]:
         return [p for p in self._open(label) if p.target in self.persons and not p.when]
 
     def _open(self, label: str) -> list[Pointer]:
-        """Those that may become a link. Without a key, rows are named by their one plain link."""
+        """The pointers that may become a link. A keyless table needs a link without `when`."""
         survey = self._survey
         found = (p for p in survey.pointers[label] if p.target != label and not survey.is_stated(p))
         return [p for p in found if survey.keys[label] or not p.when]
@@ -75,7 +75,7 @@ class Ownership:
         )
 
     def _to_own_login(self, label: str) -> list[Pointer]:
-        pointers = (p for p in self.to_persons(label) if self.role_of(p) == Role.USER)
+        pointers = (p for p in self.to_persons(label) if self.role_of(p) == TableRole.USER)
         return [p for p in pointers if self._survey.is_one_to_one(p)][:1]
 
     def _link_to_person(self, label: str) -> None:
@@ -83,7 +83,7 @@ class Ownership:
         about = [
             p for p in survey.pointers[label] if p.is_history or (p.when and words.LOG.search(noun))
         ]
-        readers = [p for p in pointers if self.role_of(p) in (Role.RECEIVER, Role.USER)]
+        readers = [p for p in pointers if self.role_of(p) in (TableRole.RECEIVER, TableRole.USER)]
         acted_on = [p for p in pointers if words.ACTED_ON.search(p.role)]
         if about:
             self._link(*(p for p in about if p in pointers))
@@ -99,7 +99,9 @@ class Ownership:
                 key=lambda p: (self.role_of(p), p.role == "user", p.is_required),
                 reverse=True,
             )
-            rivals = [p for p in others if self.role_of(p) >= Role.AUTHOR and survey.texts(label)]
+            rivals = [
+                p for p in others if self.role_of(p) >= TableRole.AUTHOR and survey.texts(label)
+            ]
             if not rivals or why_joint(survey, best):
                 self._link(*[best] if self._belongs(best, is_alone=not others) else [])
             else:
@@ -110,17 +112,17 @@ class Ownership:
         survey, label, role = self._survey, pointer.table, self.role_of(pointer)
         doubt, is_required = why_joint(survey, pointer), survey.is_required(pointer)
         is_credential = is_table_of_credentials(survey.tables[label].table.name)
-        if role == Role.REFERS or (is_credential and not doubt):
-            return role != Role.REFERS
-        if role >= Role.AUTHOR and not doubt:
+        if role == TableRole.REFERS or (is_credential and not doubt):
+            return role != TableRole.REFERS
+        if role >= TableRole.AUTHOR and not doubt:
             return True
         used = {
             p.table
             for p in survey.pointers_to[label]
             if p.table != label and self.to_persons(p.table)
         }
-        is_likely = is_required and not doubt and (is_alone or role >= Role.FOUNDER)
-        if not survey.texts(label) or (is_likely and role == Role.FOUNDER and not used):
+        is_likely = is_required and not doubt and (is_alone or role >= TableRole.FOUNDER)
+        if not survey.texts(label) or (is_likely and role == TableRole.FOUNDER and not used):
             return is_likely
         evidence = [
             pointer.evidence,
@@ -204,7 +206,7 @@ class Ownership:
             words.PART_OF_AN_ORDER.search(survey.noun(target))
         )
         is_named = is_named_for_a_part(survey.tables[target].table) or is_content or is_of_order
-        return bool(is_named) and self.role_of(pointer) != Role.REFERS
+        return bool(is_named) and self.role_of(pointer) != TableRole.REFERS
 
     def _link(self, *pointers: Pointer) -> None:
         for pointer in pointers:

@@ -20,7 +20,7 @@ _ID = re.compile(r"_(id|uuid|pk|fk|ref)$")
 _ROLES = (words.USER, words.AUTHOR, words.CUSTOMER, words.FOUNDER, words.RECEIVER, words.REFERS)
 _CLASS = re.compile(r"[A-Za-z_][\w:\\.]{0,80}")
 
-Tables = Mapping[str, Examined]
+ExaminedTables = Mapping[str, Examined]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class PointerFinder:
     def __init__(
         self,
         tx: Transaction,
-        tables: Tables,
+        tables: ExaminedTables,
         keys: Mapping[str, tuple[str, ...]],
         logins: Collection[str],
     ) -> None:

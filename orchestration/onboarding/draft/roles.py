@@ -7,7 +7,7 @@ from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.survey import Survey
 
 
-class Role(IntEnum):
+class TableRole(IntEnum):
     """By its claim to the row, weakest first."""
 
     REFERS = 0
@@ -22,34 +22,36 @@ class Role(IntEnum):
 
 
 _BY_NAME = {
-    words.REFERS: Role.REFERS,
-    words.FOUNDER: Role.FOUNDER,
-    words.RECEIVER: Role.RECEIVER,
-    words.STAFF: Role.STAFF,
-    words.CUSTOMER: Role.CUSTOMER,
-    words.ACTOR: Role.ACTOR,
-    words.AUTHOR: Role.AUTHOR,
-    words.USER: Role.USER,
+    words.REFERS: TableRole.REFERS,
+    words.FOUNDER: TableRole.FOUNDER,
+    words.RECEIVER: TableRole.RECEIVER,
+    words.STAFF: TableRole.STAFF,
+    words.CUSTOMER: TableRole.CUSTOMER,
+    words.ACTOR: TableRole.ACTOR,
+    words.AUTHOR: TableRole.AUTHOR,
+    words.USER: TableRole.USER,
 }
 
 
-def role_of(survey: Survey, pointer: Pointer) -> Role:
+def role_of(survey: Survey, pointer: Pointer) -> TableRole:
     name, own, target = (
         pointer.role,
         survey.last_word(pointer.table),
         survey.last_word(pointer.target),
     )
-    role = next((each for pattern, each in _BY_NAME.items() if pattern.search(name)), Role.UNCLEAR)
+    role = next(
+        (each for pattern, each in _BY_NAME.items() if pattern.search(name)), TableRole.UNCLEAR
+    )
     is_named_after_target = name.rpartition("_")[2][:5] in (target[:5], "id")
     if is_named_after_target and words.PARTICIPANT.search(target):
-        return Role.CUSTOMER
-    if name == f"{own}er" or (role == Role.FOUNDER and words.SAID_BY_SOMEBODY.search(own)):
-        return Role.AUTHOR  # such as the reviewer of a review
-    return Role.USER if role == Role.UNCLEAR and is_named_after_target else role
+        return TableRole.CUSTOMER
+    if name == f"{own}er" or (role == TableRole.FOUNDER and words.SAID_BY_SOMEBODY.search(own)):
+        return TableRole.AUTHOR  # such as the reviewer of a review
+    return TableRole.USER if role == TableRole.UNCLEAR and is_named_after_target else role
 
 
 def is_organisation(survey: Survey, label: str) -> bool:
-    """Whoever founded one does not own what its members keep in it."""
+    """The founder of an organisation does not own what the members keep there."""
 
     def lists_members(pointer: Pointer) -> bool:
         others = (p for p in survey.pointers[pointer.table] if p.target != label)
@@ -60,11 +62,11 @@ def is_organisation(survey: Survey, label: str) -> bool:
         )
 
     if not (pointers := survey.pointers_to[label]) and any(
-        role_of(survey, p) == Role.USER for p in survey.pointers[label]
+        role_of(survey, p) == TableRole.USER for p in survey.pointers[label]
     ):
         return False  # such as the groups of a user
     if words.THREAD.search(survey.noun(label)):
-        return False  # whoever takes part in it, its title is its starter's words
+        return False  # a thread's title is in its starter's words, whoever else takes part
     return any(map(lists_members, pointers)) or bool(words.ORGANISATION.search(survey.noun(label)))
 
 
@@ -85,6 +87,6 @@ def why_joint(survey: Survey, pointer: Pointer) -> str | None:
         return "an integration of the organisation's may depend on it"
     is_assigned = any("assign" in p.role and p.target == pointer.target for p in pointers)
     whole = organisation_of(survey, pointer.table, is_required=True)
-    if is_assigned and whole and role_of(survey, pointer) < Role.CUSTOMER:
+    if is_assigned and whole and role_of(survey, pointer) < TableRole.CUSTOMER:
         return f"it is work that colleagues assign to each other within {whole.target}"
     return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_secret_column, is_table_of_credentials
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.database import Queries, Transaction, catalog
 from orchestration.database.keys import Key
@@ -20,7 +20,7 @@ SQL = Queries(__file__)
 
 
 class Survey:
-    def __init__(self, tx: Transaction, settings: Settings, entries: Sequence[Entry]) -> None:
+    def __init__(self, tx: Transaction, settings: Settings, entries: Sequence[MapEntry]) -> None:
         self.tx, self.settings, self.map = tx, settings, DataMap.load(tx, entries)
         self.tables = {each.label: each for each in examine(tx, settings.privacy.phone_region, {})}
         self.keys = {label: catalog.best_key(tx, each.table) for label, each in self.tables.items()}
@@ -47,7 +47,7 @@ class Survey:
         )
         return pointer.is_required or (says_nothing and not pointer.key)
 
-    def entry(self, label: str) -> Entry | None:
+    def entry(self, label: str) -> MapEntry | None:
         """If the settings state it for requests."""
         entry = self.map.entries.get(label)
         return entry if entry and entry.is_stated else None

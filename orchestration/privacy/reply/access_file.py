@@ -14,7 +14,7 @@ import jinja2
 
 from orchestration.common.spreadsheets import as_text_cell
 from orchestration.privacy.register import Request
-from orchestration.privacy.reply.contents import Contents, Section
+from orchestration.privacy.reply.contents import Contents, TableSection
 from orchestration.privacy.reply.letters import Letters
 
 
@@ -63,7 +63,7 @@ def _text(archive: zipfile.ZipFile, name: str, encoding: str = "utf-8") -> Itera
         yield text
 
 
-def _json(sections: list[Section]) -> Iterator[str]:
+def _json(sections: list[TableSection]) -> Iterator[str]:
     yield "{"
     for place, section in enumerate(sections):
         yield f"{',' * bool(place)}\n{json.dumps(section.title)}: ["

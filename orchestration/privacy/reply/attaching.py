@@ -8,7 +8,7 @@ from urllib.parse import quote
 import filetype
 import psycopg
 
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.files.folder import folders_of
 from orchestration.database import Queries, Query, Transaction
 from orchestration.database.queries import identifier, literal
@@ -42,7 +42,7 @@ class Attacher:
         ]
 
     def binary_values(
-        self, tx: Transaction, entry: Entry, column: str, keys: Collection[str]
+        self, tx: Transaction, entry: MapEntry, column: str, keys: Collection[str]
     ) -> None:
         key = entry.table.row_key
         query = SQL.binary_parts.format(
@@ -79,7 +79,7 @@ class Attacher:
             except psycopg.errors.InsufficientPrivilege:
                 self._counts[False, large_objects.TABLE, None, "may not be read"].add(str(oid))
 
-    def named_files(self, entry: Entry, field: str, values: Collection[str]) -> None:
+    def named_files(self, entry: MapEntry, field: str, values: Collection[str]) -> None:
         """A folder that does not answer fails the request, rather than seem empty."""
         folder = folders_of(entry)[field]
         for value in values:

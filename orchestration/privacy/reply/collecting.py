@@ -10,7 +10,7 @@ from orchestration.data_map.archives.files import KEY, ArchivedRow, own_columns
 from orchestration.data_map.archives.layouts import ArchivedTable
 from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.field_values import values_in_text
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
@@ -18,7 +18,7 @@ from orchestration.database import Transaction, catalog
 from orchestration.database.queries import compose, identifier, join
 from orchestration.privacy.receipts import ARCHIVED
 from orchestration.privacy.reply.attaching import Attacher, text_or_digest
-from orchestration.privacy.reply.contents import Contents, ShownRow, Spool
+from orchestration.privacy.reply.contents import Contents, RowSpool, ShownRow
 from orchestration.privacy.reply.secrets import SecretFinder
 from orchestration.privacy.reply.shown import Shown
 from orchestration.privacy.reply.withholding import Withholding
@@ -32,7 +32,7 @@ class Collector:
         self._named = defaultdict[tuple[str, str], set[str]](set)  # files, by section and field
 
     def add_live(
-        self, tx: Transaction, data_map: DataMap, entry: Entry, keys: Collection[str]
+        self, tx: Transaction, data_map: DataMap, entry: MapEntry, keys: Collection[str]
     ) -> set[str]:
         """Return the keys of the rows that are not withheld."""
         mask, columns = mask_of(tx, self._settings, entry.table), catalog.columns(tx, entry.table)
@@ -105,7 +105,7 @@ class Collector:
 
 
 def _read(
-    tx: Transaction, data_map: DataMap, entry: Entry, keys: Collection[str], rows: Spool
+    tx: Transaction, data_map: DataMap, entry: MapEntry, keys: Collection[str], rows: RowSpool
 ) -> list[Field]:
     """Return the likely secrets. One row may show that a whole column is, so all are read first."""
     table, columns = entry.table, catalog.columns(tx, entry.table)
@@ -134,7 +134,7 @@ def _archived_secrets(table: ArchivedTable, row: ArchivedRow) -> set[str]:
     if entry.setting and not all(
         table.name_in_file(Field.parse(n).column) for n in entry.setting.secret
     ):
-        marked |= {*table.unknown}  # one of these may be the secret column, under its old name
+        marked |= {*table.unknown}  # an unknown column may be the secret one, under its old name
     columns = {name: table.columns.get(name) for name in own_columns(row)}
     finder = SecretFinder(entry, columns, entry.classed - {*entry.set})
     finder.look_at(row)

@@ -8,13 +8,13 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from orchestration.data_map.credentials import WITHHELD
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 
 CHUNK = 8_000_000
 _KEPT_IN_MEMORY = 100_000
 
 
-class Spool:
+class RowSpool:
     """A sequence of values, which can be read again and again once it is complete."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -35,10 +35,10 @@ class ShownRow(NamedTuple):
     json: str  # as PostgreSQL prints it: parsing would round its numbers
 
 
-class Section:
+class TableSection:
     """The rows of one table, live or archived."""
 
-    def __init__(self, entry: Entry, title: str, spool: Spool) -> None:
+    def __init__(self, entry: MapEntry, title: str, spool: RowSpool) -> None:
         self.entry, self.title, self._spool = entry, title, spool
         self.columns: dict[str, None] = {}
         self.left_out: list[str] = []
@@ -102,21 +102,23 @@ class Attachments:
 class Contents:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
-        self.sections: dict[str, Section] = {}
-        self.entries: list[Entry] = []  # of the sections, and of the tables that are all withheld
+        self.sections: dict[str, TableSection] = {}
+        self.entries: list[
+            MapEntry
+        ] = []  # of the sections, and of the tables that are all withheld
         self.attachments = Attachments(self._file())
 
-    def section(self, entry: Entry, title: str) -> Section:
+    def section(self, entry: MapEntry, title: str) -> TableSection:
         if title not in self.sections:
-            self.sections[title] = Section(entry, title, self.spool())
+            self.sections[title] = TableSection(entry, title, self.spool())
         return self.sections[title]
 
-    def note(self, entry: Entry) -> None:
+    def note(self, entry: MapEntry) -> None:
         if all(known.label != entry.label for known in self.entries):
             self.entries.append(entry)
 
-    def spool(self) -> Spool:
-        return Spool(self._file())
+    def spool(self) -> RowSpool:
+        return RowSpool(self._file())
 
     def _file(self) -> IO[bytes]:
         return self._stack.enter_context(SpooledTemporaryFile(_KEPT_IN_MEMORY))

@@ -10,7 +10,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from orchestration.common.errors import ConflictError, UsageError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.privacy.register import Request
 from orchestration.settings import Settings
 from orchestration.settings.privacy import Language
@@ -68,12 +68,12 @@ class Letters:
             reason=decision.text if decision else "",
         )
 
-    def information(self, entries: Sequence[Entry]) -> str:
+    def information(self, entries: Sequence[MapEntry]) -> str:
         """What Art. 15(1) asks for, about these tables."""
         tables = {entry.table.label: self._about(entry) for entry in reversed(entries)}
         return self._render("information", tables=[*reversed(tables.values())])
 
-    def _about(self, entry: Entry) -> dict[str, object]:
+    def _about(self, entry: MapEntry) -> dict[str, object]:
         given, facts = entry.setting, self._settings.privacy.facts
         return {
             "name": entry.table.label,

@@ -12,12 +12,12 @@ from orchestration.data_map.credentials import (
     secret_paths,
     without_assigned_secrets,
 )
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.database.catalog import Column
 
 
-def vouched_for(entry: Entry) -> set[str]:
+def vouched_for(entry: MapEntry) -> set[str]:
     return {*entry.table.not_personal, *(entry.setting.not_personal if entry.setting else ())}
 
 
@@ -25,7 +25,7 @@ class SecretFinder:
     """Only `not_personal` clears a name. Any class, or being an id, clears a random value."""
 
     def __init__(
-        self, entry: Entry, columns: Mapping[str, Column | None], links: Collection[str]
+        self, entry: MapEntry, columns: Mapping[str, Column | None], links: Collection[str]
     ) -> None:
         ids = (name for name in columns if words_of(name).endswith("_id"))
         self._cleared = {*entry.personal, *entry.identifier_fields, *links, *ids}

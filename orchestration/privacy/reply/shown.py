@@ -13,7 +13,7 @@ from orchestration.data_map.credentials import (
     secret_cells,
     without_assigned_secrets,
 )
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.json_text import replaced, texts_at, values_at
 from orchestration.privacy.reply.secrets import vouched_for
@@ -29,7 +29,7 @@ class Shown:
 
     @classmethod
     def of(
-        cls, entry: Entry, people: Sequence[Entry], columns: list[str], secrets: list[Field]
+        cls, entry: MapEntry, people: Sequence[MapEntry], columns: list[str], secrets: list[Field]
     ) -> Self:
         own = [part for part in map(Field.parse, entry.own_fields) if part.column in columns]
         if entry.person:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestration.audit.masking import spellings
 from orchestration.common.errors import UsageError
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.database.keys import meant_by
 from orchestration.privacy.receipts import ARCHIVED
 from orchestration.settings import Settings
@@ -18,7 +18,7 @@ class Withholding:
         self._by_title: dict[str, dict[str, str]] = {}
         self.keys = defaultdict[str, set[str]](set)  # as shown, by section
 
-    def takes(self, entry: Entry, title: str, key: str, shown: str) -> bool:
+    def takes(self, entry: MapEntry, title: str, key: str, shown: str) -> bool:
         if title not in self._by_title:
             ending = ARCHIVED * title.endswith(ARCHIVED)
             starts = [f"{name}{ending}:" for name in (entry.label, entry.name) if name]

@@ -6,7 +6,7 @@ from uuid import UUID
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.walk import Rows, Walk, add_rows
 from orchestration.database import Transaction
-from orchestration.privacy.erasing import Result
+from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.person import Person
 from orchestration.privacy.receipts import Line, Receipt
@@ -55,7 +55,7 @@ class Inspection:
         seen.stale_statistics = dict.fromkeys(sampled, tx.now())
         self._unmapped = list(left_to_rules(tx, self._settings, data_map, walk))
 
-    def after(self, person: Person, result: Result, further: Walk, receipt: Receipt) -> None:
+    def after(self, person: Person, result: ErasedRows, further: Walk, receipt: Receipt) -> None:
         """Put on the receipt what is left, and keep what a retry needs."""
         notes, is_erased = self.notes, any(result.walk.rows.values())
         if is_erased:
@@ -79,7 +79,7 @@ class Inspection:
         receipt.not_reached = [*lines, *large_objects.lines_about(left)]
         store_notes(self._tx, self._request, notes)
 
-    def _all_rows(self, person: Person, result: Result, further: Walk) -> tuple[Walk, Rows]:
+    def _all_rows(self, person: Person, result: ErasedRows, further: Walk) -> tuple[Walk, Rows]:
         """Also those of them to which only a changed row leads."""
         recalled, doubtful = self._recalled, defaultdict[str, set[str]](set)
         if not (self.notes.rows or self.notes.shared or any(further.link_values.values())):

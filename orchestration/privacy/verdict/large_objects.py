@@ -14,7 +14,7 @@ TABLE = "pg_largeobject"
 
 
 def named_by(tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]) -> set[int]:
-    """Those in the columns that an erasure of these rows empties."""
+    """The large objects in the columns that an erasure of these rows empties."""
     found = set[int]()
     for label, keys in rows.items():
         entry = data_map.entries[label]
@@ -30,7 +30,7 @@ def named_by(tx: Transaction, data_map: DataMap, rows: Mapping[str, set[str]]) -
 
 
 def remove(tx: Transaction, oids: Collection[int]) -> tuple[list[int], dict[int, str]]:
-    """Those that it has removed, and why the others are still there."""
+    """Return the objects that were removed, and why the others are still there."""
     owned = dict(tx.tuples(SQL.large_objects, oids=list(oids))) if oids else {}
     left = {oid: "belongs to another role" for oid, is_ours in owned.items() if not is_ours}
     for schema, name, column in tx.tuples(SQL.columns_of_oids) if owned else ():

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.erased import change_for
 from orchestration.data_map.fields import Field
 from orchestration.data_map.key_masks import mask_of
@@ -83,14 +83,19 @@ class Leftovers:
                 yield from self._lines(entry, keys, change.is_unscrubbed, note)
 
     def _lines(
-        self, entry: Entry, keys: Collection[str], test: Query, note: str, column: str | None = None
+        self,
+        entry: MapEntry,
+        keys: Collection[str],
+        test: Query,
+        note: str,
+        column: str | None = None,
     ) -> Iterator[Line]:
         table = entry.table
         if found := select_keys(self._tx, table, table.row_key, table.row_key, keys, test):
             yield Line.of(mask_of(self._tx, self._settings, table), found, note, column)
 
 
-def must_say_so(entry: Entry) -> bool:
+def must_say_so(entry: MapEntry) -> bool:
     """Whether a shared row would keep the person's data, though the map has not allowed that.
 
     A row of people that is not taken is somebody else's altogether.
@@ -102,9 +107,9 @@ def must_say_so(entry: Entry) -> bool:
 
 
 def unclassed_columns(
-    data_map: DataMap, entry: Entry, columns: Mapping[str, catalog.Column]
+    data_map: DataMap, entry: MapEntry, columns: Mapping[str, catalog.Column]
 ) -> list[str]:
-    """Those that an erasure leaves as they are, and that nobody has looked at."""
+    """The columns that an erasure leaves as they are, and that nobody has classed."""
     if entry.on_erasure != "scrub" or entry.person:
         return []
     known = {*entry.known_fields} - entry.only_mentioned

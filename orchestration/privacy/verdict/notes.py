@@ -14,7 +14,7 @@ Sort = Literal[
     "distinct",  # such as a full name
     "number",  # such as an IBAN, which two people may share
     "word",  # a user name that may mean anything in a text
-    "part of a name",  # it counts only where it is capitalized, and if nobody else has it
+    "part of a name",  # counts only where capitalized, and if nobody else has that name
     "text",  # what they wrote; it counts unless somebody else has written just the same
     "quoted",  # the same, from a document of theirs that may quote others
 ]

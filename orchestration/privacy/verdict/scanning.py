@@ -178,7 +178,7 @@ class Scanner:
 
 
 def _next_step(tx: Transaction, table: Table, after: str | None) -> tuple[Query, str | None]:
-    """Its condition, and its last key unless it reaches the end."""
+    """The next step's condition, and the step's last key unless the table ends there."""
     size, rows = catalog.size(tx, table)
     if (size <= STEP_BYTES and after is None) or not (columns := catalog.best_key(tx, table)):
         return compose("true"), None

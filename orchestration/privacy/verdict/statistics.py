@@ -52,7 +52,7 @@ def _rarest_samples(
 
 
 def analyze_again(tx: Transaction, data_map: DataMap, stale: dict[str, datetime]) -> Iterator[Line]:
-    """It leaves in `stale` the tables that it has to name."""
+    """A table whose statistics could not be renewed stays in `stale`, and gets a line."""
     for label in [label for label in stale if label in data_map.entries]:
         table = data_map.table(label).keyed_by()
         oid = catalog.relation(tx, table).oid

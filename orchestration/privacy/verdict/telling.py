@@ -12,7 +12,7 @@ from orchestration.common.errors import UsageError
 from orchestration.common.wording import words_of
 from orchestration.data_map.credentials import is_secret_name
 from orchestration.data_map.data_map import DataMap
-from orchestration.data_map.entries import Entry
+from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.fields import Field
 from orchestration.data_map.identities import identifiers_in, stored_values
 from orchestration.data_map.pseudonyms import ERASED, PSEUDONYM, visible
@@ -91,7 +91,7 @@ def holds_names(column: str) -> bool:
     )
 
 
-def describes_person(tx: Transaction, data_map: DataMap, entry: Entry) -> bool:
+def describes_person(tx: Transaction, data_map: DataMap, entry: MapEntry) -> bool:
     """A name in any other row, such as one of their address book, may be somebody else's."""
     unique = catalog.unique_keys(tx, entry.table)
     return bool(entry.is_person or entry.same_person) or any(
@@ -101,7 +101,7 @@ def describes_person(tx: Transaction, data_map: DataMap, entry: Entry) -> bool:
 
 
 def _fields_that_go(
-    data_map: DataMap, entry: Entry, columns: Mapping[str, catalog.Column]
+    data_map: DataMap, entry: MapEntry, columns: Mapping[str, catalog.Column]
 ) -> list[str]:
     links = data_map.pointing_columns(entry.label)
     deleted = [name for name in columns if name not in entry.known_fields and name not in links]
@@ -115,7 +115,7 @@ def _fields_that_go(
 
 
 def _read(
-    tx: Transaction, entry: Entry, fields: list[str], keys: set[str]
+    tx: Transaction, entry: MapEntry, fields: list[str], keys: set[str]
 ) -> Iterator[dict[str, str | None]]:
     parts = [Field.parse(name) for name in fields]
     whole = {part.column for part in parts if part.path or part.name in entry.identifier_fields}
@@ -134,7 +134,7 @@ def _read(
             yield dict(zip(texts, values, strict=True))
 
 
-def _value(entry: Entry, name: str, row: Mapping[str, str | None]) -> str | None:
+def _value(entry: MapEntry, name: str, row: Mapping[str, str | None]) -> str | None:
     part, how = Field.parse(name), entry.personal.get(name)
     value = visible(next(iter(stored_values(row[part.column], part)), ""))
     is_written = value.startswith(ERASED) or PSEUDONYM.fullmatch(value)
