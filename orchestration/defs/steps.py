@@ -89,17 +89,21 @@ def tag_result(
 
 
 def add_to_result(context: Context, words: str) -> None:
-    run = context.instance.get_run_by_id(context.run.run_id)
-    if run and RESULT_TAG in run.tags:
-        line = run.tags[RESULT_TAG].removesuffix(".")[: _LONGEST_TAG - len(words) - 2]
-        tag_result(context.instance, run, f"{line}. {words}")
+    if result := _result_so_far(context):
+        line = result.removesuffix(".")[: _LONGEST_TAG - len(words) - 2]
+        tag_result(context.instance, context.run, f"{line}. {words}")
 
 
 def repeat_result(context: Context) -> None:
     """A run's page opens at the end of its log, where checks would have pushed the result away."""
+    if result := _result_so_far(context):
+        context.log.info(f"Result: {result}")
+
+
+def _result_so_far(context: Context) -> str | None:
+    """The context's own copy of the run has only the tags that it began with."""
     run = context.instance.get_run_by_id(context.run.run_id)
-    if run and RESULT_TAG in run.tags:
-        context.log.info(f"Result: {run.tags[RESULT_TAG]}")
+    return run.tags.get(RESULT_TAG) if run else None
 
 
 def console_link(settings: Settings, page: str, **filters: str) -> dict[str, dg.UrlMetadataValue]:
