@@ -1,4 +1,4 @@
-"""Prints the figures of docs/discovery.md, and below them what each miss was."""
+"""Prints the figures of docs/reliability.md, and below them what each miss was."""
 
 import argparse
 from collections import Counter

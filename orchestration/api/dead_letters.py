@@ -56,7 +56,7 @@ class DecisionFields(CamelModel):
     resolution: Resolution
     resolved_by: Id
     notes: Prose = ""
-    customer_reason: Prose | None = None
+    customer_reason: Prose = ""
 
     def apply_to(self, chosen: list[entries.DeadLetter], upkeep: Upkeep) -> list[Outcome]:
         dead_letters = acting_as(upkeep, self.resolved_by).dead_letters

@@ -144,11 +144,10 @@ def stats(as_json: Json = False) -> None:
 def resolve(
     resolution: Annotated[Resolution, typer.Option("--as", help="What to do.")],
     ids: Annotated[list[str] | None, typer.Argument(help="Or choose with the options.")] = None,
-    notes: Annotated[str, typer.Option(help="Why.")] = "",
+    notes: Annotated[str, typer.Option(help="Why. No customer reads this.")] = "",
     customer_reason: Annotated[
-        str | None,
-        typer.Option(help="What a cancelled order's customer reads. Default: the notes."),
-    ] = None,
+        str, typer.Option(help="What a cancelled order's customer reads.")
+    ] = "",
     kind: KindOption = None,
     target: TargetOption = None,
     cause: Cause = None,

@@ -25,7 +25,7 @@ class Filters(Fields):
 
     @property
     def failing(self) -> ItemFilter:
-        return ItemFilter(self.kind, self.target, self.cause, text=self.q)
+        return ItemFilter(self.kind, self.target, self.cause, text=(self.q or "").strip() or None)
 
     @property
     def dead(self) -> Filter:

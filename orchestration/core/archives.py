@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from orchestration.common.errors import NotFoundError, ServiceError
+from orchestration.common.errors import NotFoundError, ServiceError, UsageError
 from orchestration.common.wording import listed
 from orchestration.core.operations import Operations
 from orchestration.core.requests import Requests
@@ -129,6 +129,8 @@ class Archives(Operations):
             raise NotFoundError(f"no rule {job} has an archive; {hint}")
 
     def _selection(self, job: str, first: date | None, last: date | None) -> FileSelection:
+        if first and last and first > last:
+            raise UsageError("the period ends before it begins")
         bounds = self._session.settings.day_bounds
         return FileSelection(
             job, bounds(first, first)[0] if first else None, bounds(last, last)[1] if last else None

@@ -43,7 +43,7 @@ class Audit(Operations):
     ) -> list[Record]:
         """The records that match all that is given, oldest first. A run's id may be shortened."""
         if not (table or run_id or day):
-            raise UsageError("name a table and a key, or a run, or a day")
+            raise UsageError("name a table, perhaps with a key, or a run, or a day")
         self._session.sealed_head()
         with self._session.reading() as tx:
             run_id = run_id and _whole_run_id(tx, run_id)
@@ -57,9 +57,13 @@ class Audit(Operations):
         import pandas as pd
 
         settings, names = self._session.settings, [each.name for each in fields(Record)]
-        wanted = TrailFilter(day=first, last_day=last or settings.today())
+        if last and first > last:
+            raise UsageError("the period ends before it begins")
+        today = settings.today()
+        wanted = TrailFilter(day=max(first, date(1970, 1, 1)), last_day=min(last or today, today))
         self._session.sealed_head()
-        return pd.DataFrame(map(vars, self.search(wanted, NO_LIMIT)), columns=names)
+        records = pd.DataFrame(map(vars, self.search(wanted, NO_LIMIT)), columns=names)
+        return records.assign(at=pd.to_datetime(records["at"], utc=True))
 
     @needs("viewer")
     def search(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, get_args
 
 from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import UsageError
@@ -47,6 +47,10 @@ class Selection:
     ids: Sequence[str] = ()
     wanted: Filter = field(default_factory=Filter)
     everything: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.ids, str) or not all(isinstance(each, str) for each in self.ids):
+            raise UsageError('give the ids as a list of texts, such as ["DL-17"]')
 
 
 def _select(tx: Transaction, selection: Selection) -> list[DeadLetter]:
@@ -149,11 +153,13 @@ class DeadLetters(Operations):
         entries: Sequence[DeadLetter],
         resolution: Resolution,
         notes: str = "",
-        customer_reason: str | None = None,
+        customer_reason: str = "",
     ) -> list[Outcome]:
-        """The customer of a cancelled order reads `customer_reason`, or else the notes."""
+        """The customer of a cancelled order reads `customer_reason`, and never the notes."""
         session = self._session
         decision = Decision(resolution, session.actor.operator or "", notes, customer_reason)
+        if resolution not in get_args(Resolution):
+            raise UsageError(f"choose a resolution from {', '.join(get_args(Resolution))}")
         if not decision.by.strip():
             raise UsageError("say who resolves it")
         with session.changing() as database:

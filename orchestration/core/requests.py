@@ -173,6 +173,7 @@ class Requests(Operations):
         self, reference: str, table: str, *keys: str, progress: Progress | None = None
     ) -> ErasureReport:
         """Erase rows that a receipt lists as undecided, and that you know to be old."""
+        self._session.require_erasing_alone()
         return carried_out(
             self._session,
             lambda scope: erasure.erase_undecided(

@@ -12,7 +12,7 @@ from orchestration.settings import load_settings
 # The command and the console act on these too, and read them from the files alone.
 _SHARED = (
     *("database_url", "database", "home", "files_url", "pseudonym_keys", "live", "jobs"),
-    *("tables", "rules", "map", "retention", "privacy", "console"),
+    *("tables", "rules", "map", "retention", "privacy", "recipients", "console"),
 )
 
 

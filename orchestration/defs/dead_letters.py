@@ -30,9 +30,8 @@ _MOST_IDS = 20
 class ResolveOptions(dg.Config):
     resolution: Resolution = Field(description="manual_retry, cancelled or escalated.")
     operator: str = Field(description="Your name, for the entry's history and the audit trail.")
-    notes: str = Field(
-        "", description="Why. Dagster stores this, and a cancelled order's customer reads it."
-    )
+    notes: str = Field("", description="Why. Dagster stores this. No customer reads it.")
+    customer_reason: str = Field("", description="What a cancelled order's customer reads.")
     ids: list[str] = Field([], description="Entries such as DL-17, order:17 or dispatch:17.")
     kind: Literal["any", "dispatch", "order", "outbox"] = Field(
         "any", description="Instead of ids: all open entries of this kind."
@@ -105,7 +104,10 @@ def _resolve(given: ResolveOptions, upkeep: Upkeep) -> Summary:
         return Summary(line, tables={"entries": rows})
     if not given.operator.strip():
         raise UsageError("say who resolves it, as `operator`")
-    done = Resolved.of(upkeep.dead_letters.resolve(entries, given.resolution, given.notes))
+    outcomes = upkeep.dead_letters.resolve(
+        entries, given.resolution, given.notes, given.customer_reason
+    )
+    done = Resolved.of(outcomes)
     failures = [{"id": entry, "error": error} for entry, error in done.failed.items()]
     unresolved = counted(len(failures), "dead letter")
     return Summary(

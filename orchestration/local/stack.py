@@ -19,6 +19,7 @@ from orchestration.local.databases import application_database
 from orchestration.local.postgres import is_free
 from orchestration.local.running import only_one
 from orchestration.local.services import Addresses, Serve, running_services
+from orchestration.privacy.obligations_file import update_file
 from orchestration.settings import Settings
 from orchestration.settings.console import CONSOLE_PATH
 from orchestration.settings.sources import DEV_FILE
@@ -57,6 +58,8 @@ def run_stack(
             chosen |= stack.enter_context(
                 running_demo(database, demo_port, api, token, settings.home)
             )
+            with database.transaction() as tx:  # the sample data has a hold and a request
+                update_file(tx, settings, may_be_missing=True)
         _remember(settings, chosen)
         variables = os.environ | {
             "UPKEEP_API_TOKEN": token,

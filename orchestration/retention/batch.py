@@ -1,5 +1,6 @@
 """One transaction of a rule: locks, holds, bad rows, the change, and its mail, events and audit."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,14 @@ class BatchOutcome:
     locked: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     copies: list[Problem] = field(default_factory=list)  # they stop a real run
+    # The rows changed in related tables, by the first key of each part that was written. A part
+    # that is rolled back is tried again in halves, whose counts then take its place.
+    related_by_part: dict[str, Counter[str]] = field(default_factory=dict)
+
+    @property
+    def related(self) -> Counter[str]:
+        parts = (self.related_by_part.get(row.key) for row in self.done)
+        return sum(filter(None, parts), Counter[str]())
 
     def leave(self, key: str, error: Exception) -> None:
         if isinstance(error, HeldRowError):
@@ -83,7 +92,7 @@ class Batcher:
             if archive and self._destination:
                 archive.write(self._destination)
             with _giving_way_to_locked_tables():  # a mail reads its recipient from a further table
-                self._announce(tx, outcome.done)
+                self._announce(tx, outcome.done, outcome.related)
             self.record_left(tx, "held", outcome.held)
             self.record_left(tx, "refused", outcome.refused)
         return outcome
@@ -150,6 +159,9 @@ class Batcher:
                 raise
             if archive:
                 archive.keep(expected, done.written)
+            outcome.related_by_part[some[0].key] = counts = Counter[str]()
+            for each in (each for each in done.written if each.change is not own):
+                counts[each.change.table.label] += len(each.keys)
             outcome.copies += unstated_copies(self.rule, done.observed)
 
         for row, error in isolate_refusals(tx, rows, change, gives_way=True):
@@ -228,7 +240,7 @@ class Batcher:
     def _chosen(self, keys: list[str]) -> dict[str, object]:
         return {**self.rule.table.row_key.parameters(keys), "cutoff": self.cutoff}
 
-    def _announce(self, tx: Transaction, rows: Sequence[DueRow]) -> None:
+    def _announce(self, tx: Transaction, rows: Sequence[DueRow], related: Counter[str]) -> None:
         if not rows:
             return
         rule, now = self.rule, tx.now()
@@ -240,6 +252,7 @@ class Batcher:
         ]
         publish(tx, events, rule.table.label)
         details = {"cutoff": self.cutoff, "late": sum(row.is_late for row in rows)}
+        details |= {"related": related} if related else {}
         self._record(tx, rule.action, [row.key for row in rows], details)
 
     def _record(

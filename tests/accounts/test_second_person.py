@@ -45,6 +45,8 @@ def test_an_account_that_an_admin_could_use_neither_proposes_nor_approves(app):
                 puppet.requests.approve(proposal.id, ADDRESS)
             with pytest.raises(ForbiddenError, match=r"two people|a token"):
                 puppet.requests.propose("other@example.org")
+        with pytest.raises(ForbiddenError, match="second person"):
+            signed_in("first", OWN).requests.erase_undecided(proposal.reference, "leads", key)
         assert app.row("leads", key).email == ADDRESS
 
         command.users.set_password("made", OWN)

@@ -107,3 +107,12 @@ def test_a_person_who_is_only_in_the_archive_is_erased_there(shop, upkeep):
     assert upkeep("archive", "restore", "forget", "--yes", "--json").json["restored"] == {
         "customer": 2
     }
+
+
+def test_the_record_counts_the_related_rows_that_went_with_the_rules_own(shop):
+    shop.sql("CREATE TABLE bills (order_id int REFERENCES orders DEFERRABLE INITIALLY DEFERRED)")
+    shop.sql("INSERT INTO bills VALUES (2)")
+    before = shop.count("items")
+    assert shop.run("tidy").refused == 1
+    [details] = shop.column("SELECT details FROM upkeep.audit_records WHERE action = 'deleted'")
+    assert details["related"] == {"items": before - shop.count("items")} != {"items": 0}

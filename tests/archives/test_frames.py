@@ -34,7 +34,10 @@ def test_rows_of_all_batches_are_text_under_todays_names(app, file_format):
         ["2", "2", "", "-"],
     ]
     assert frame["upkeep_archived_at"].is_monotonic_increasing
-    assert frames(app, app.settings.today() + timedelta(1)) == {}
+    tomorrow = app.settings.today() + timedelta(1)
+    assert frames(app, tomorrow)["visits"]["gone"].tolist() == []
+    with pytest.raises(UpkeepError, match="ends before"):
+        frames(app, tomorrow, app.settings.today())
 
 
 def test_an_erased_person_is_in_no_frame_even_if_a_backup_brings_the_file_back(shop):
@@ -64,4 +67,4 @@ def test_the_trail_has_a_row_for_each_record_and_its_columns_even_when_empty(app
         empty = core.audit.frame(today - timedelta(3), today - timedelta(1))
     assert records.query("action == 'pseudonymized'")["keys"].tolist() == [keys]
     assert len(records) == records["hash"].count() == app.count("upkeep.audit_records")
-    assert (len(empty), list(empty)) == (0, list(records))
+    assert (empty["at"].dt.date.tolist(), list(empty)) == ([], list(records))

@@ -25,6 +25,8 @@ def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, se
     runs = [upkeep("run", "pseudonymize_leads", "--json").json["run_id"] for _ in range(2)]
     app.add_dispatch(serve().url)
     app.add_dispatch(None)
+    app.add_dispatch(serve(410).url)
+    app.add_dispatch(serve(422).url)
     upkeep("run", "retry_dispatches")
     upkeep("run", "check_compliance")
     today = app.settings.today()
@@ -45,7 +47,7 @@ def test_the_export_says_what_was_due_done_late_held_and_refused(app, upkeep, se
         "1",
         links,
     ]
-    assert by_day[str(today), "retry_dispatches"][:6] == ["ran", "2", "1", "0", "0", "1"]
+    assert by_day[str(today), "retry_dispatches"][:6] == ["ran", "4", "1", "0", "0", "2"]
     assert by_day[str(today - timedelta(1)), "pseudonymize_leads"][0] == "did not run"
     assert '"period": "60d"' in rows(rules)[0]["settings"]
     assert {"no_pseudonymization_is_overdue", "no_row_is_on_hold"} <= {

@@ -92,6 +92,8 @@ def test_only_a_privacy_officer_sees_a_payload_or_an_answer_and_it_is_recorded(a
 def test_the_overview_names_what_needs_a_person_and_is_not_green_before_a_check(app, visit, serve):
     kim = visit("kim", "viewer")
     assert "No check has run yet" in words(kim.get("/"))
+    app.check("no_purge_is_overdue")
+    assert "Not all checks have run yet" in words(kim.get("/"))
     app.add_dispatch(serve(410).url)
     app.sweep()
     app.add_dispatch(None, next_retry_at=ago(hours=2))

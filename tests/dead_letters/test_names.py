@@ -1,7 +1,9 @@
 """An id that names several entries is refused."""
 
 import httpx
+import pytest
 
+from orchestration import Filter, Selection, UsageError
 from tests.support.servers import AUTHORIZED, running_api
 
 ADD = """INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, attempts, details)
@@ -32,3 +34,18 @@ def test_every_surface_refuses_it_and_takes_the_names_that_it_offers(app, upkeep
         assert {entry.resolution for entry in app.dead_letters()} == {None}
         for name, entry in (("order:17", "DL-1"), ("18", "DL-4")):
             assert api.patch(f"/{name}/resolve", json=decision).json()["data"]["id"] == entry
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda _: Filter(text=" "), "blank"),
+        (lambda _: Filter(kind="message"), "dispatch, order, outbox"),
+        (lambda _: Selection("DL-1"), "list of texts"),
+        (lambda _: Selection([1]), "list of texts"),
+        (lambda app: app.resolve("retry", kind="dispatch"), "manual_retry"),
+    ],
+)
+def test_a_choice_that_makes_no_sense_is_refused_with_its_cause(app, call, cause):
+    with pytest.raises(UsageError, match=cause):
+        call(app)

@@ -18,7 +18,9 @@ INSERT = """INSERT INTO dispatch_errors (event_type, target_workflow, webhook_ur
 
 def test_the_demo_runs_by_itself_survives_kill_9_and_stops_on_ctrl_c(tmp_path, serve):
     with running_stack(tmp_path, os.environ, "--demo") as stack:
-        assert sql(stack.database, "SELECT id FROM upkeep.audit_records WHERE action = 'checked'")
+        checked = "SELECT details FROM upkeep.audit_records WHERE job = 'check_compliance' AND "
+        results = sql(stack.database, checked + "action = 'checked' ORDER BY id")[0][0]
+        assert [k for k, v in results.items() if v["severity"] == "ERROR" and not v["passed"]] == []
         eventually(lambda: "DISPATCH DEAD LETTER" in httpx.get(stack.demo).text, 180)
 
         def trigger():

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from orchestration.common.errors import ConflictError, ServiceError
@@ -9,11 +11,18 @@ def dead_order(app, service):
     app.reprocess()
 
 
+def test_notes_never_reach_the_customer(app, service, upkeep):
+    dead_order(app, service)
+    assert upkeep("dlq", "resolve", "A", "--as", "cancelled", "--notes", "rude").status == 0
+    [message] = app.messages("channel = 'customer'")
+    assert json.loads(message.body)["reason"] == "The order could not be fulfilled."
+
+
 def test_cancelling_cancels_the_order_and_tells_the_customer(app, service, serve):
     customer = serve()
     app.configure(customer_webhook_url=customer.url)
     dead_order(app, service)
-    [outcome] = app.resolve("cancelled", "A", notes="sold out")
+    [outcome] = app.resolve("cancelled", "A", notes="a rude caller", customer_reason="sold out")
     app.deliver()
     assert outcome.error is None
     assert outcome.untold == []

@@ -40,6 +40,12 @@ def test_up_refuses_two_dagster_homes(upkeep, monkeypatch):
     assert "Remove one of the two" in upkeep("up").err
 
 
+def test_the_component_refuses_a_recipient_that_an_erasure_by_command_would_not_tell(app):
+    component = UpkeepComponent(settings={"recipients": {"billing": {"manual": "by mail"}}})
+    with pytest.raises(UsageError, match=r"differ .* in: recipients\. Move"):
+        component.build_defs(None)
+
+
 def test_the_component_refuses_a_rule_that_the_command_cannot_see(app):
     component = UpkeepComponent(settings={"rules": {"tidy": RULE}, "timezone": "UTC"})
     with pytest.raises(UsageError, match=r"differ .* in: rules\. Move"):

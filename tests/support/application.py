@@ -232,10 +232,10 @@ class Application:
         with self.open(Actor("reprocess_orders", "run-1")) as upkeep:
             return {each.order_id: each for each in upkeep.jobs.reprocessing.run(**options)}
 
-    def resolve(self, resolution, *ids, by="operator", notes="", **wanted):
+    def resolve(self, resolution, *ids, by="operator", notes="", customer_reason="", **wanted):
         with self.open(Actor("dlq", operator=by)) as upkeep:
             entries = upkeep.dead_letters.select(Selection(ids, Filter(**wanted)))
-            return upkeep.dead_letters.resolve(entries, resolution, notes)
+            return upkeep.dead_letters.resolve(entries, resolution, notes, customer_reason)
 
     def check(self, *names):
         """Findings by name; a skipped check has none."""

@@ -22,6 +22,12 @@ class ItemFilter:
     cause: str | None = None
     text: str | None = field(default=None, kw_only=True)  # part of the id, target, cause or error
 
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *get_args(Kind)):
+            raise UsageError(f"choose a kind from {', '.join(get_args(Kind))}")
+        if self.text is not None and not self.text.strip():
+            raise UsageError("the text to search for is blank, and would match everything")
+
     @property
     def conditions(self) -> Query:
         return SQL.conditions(self)
@@ -40,6 +46,7 @@ class Filter(ItemFilter):
     up_to_number: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         start, end = self.occurred_from, self.occurred_before
         if start and end and start >= end:
             raise UsageError("the period ends before it begins")

@@ -26,7 +26,8 @@ class Decision:
     resolution: Resolution
     by: str
     notes: str = ""
-    customer_reason: str | None = None  # why an order is cancelled; None: the notes say it
+    # None only in a pending decision that release 0.2 stored, whose notes were meant for this.
+    customer_reason: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,19 @@
 
 -- name: days
 -- When a run ends, all that was done so far had been due, and so had what that run left.
+-- A row's last failed try and the dead letter that it leads to count as one.
+WITH died AS (
+    SELECT day, job, key FROM {period}, unnest(keys) AS key WHERE action = 'dead_lettered'
+), tried_and_died AS (
+    SELECT day, job, key FROM {period}, unnest(keys) AS key
+    WHERE action = ANY (%(in_vain)s) AND (day, job) IN (SELECT day, job FROM died)
+    INTERSECT TABLE died
+), last_tries AS (SELECT day, job, count(*) FROM tried_and_died GROUP BY day, job)
 SELECT day, job,
        coalesce(sum(rows) FILTER (WHERE action = ANY (%(done)s)), 0) AS done,
        coalesce(sum((details ->> 'late')::bigint) FILTER (WHERE action = ANY (%(done)s)), 0)::bigint AS late,
        coalesce(sum(rows) FILTER (WHERE action = 'dead_lettered'), 0) AS given_up,
-       coalesce(sum(rows) FILTER (WHERE action = ANY (%(in_vain)s)), 0) AS in_vain,
+       coalesce(sum(rows) FILTER (WHERE action = ANY (%(in_vain)s)), 0) - coalesce(max(last_tries.count), 0) AS in_vain,
        coalesce(max(done_so_far + (details ->> 'due')::bigint - coalesce((details ->> 'done')::bigint, 0))
                 FILTER (WHERE action = 'run'), 0)::bigint AS known_due,
        bool_or(action IN ('run', 'run_failed')) AS ran,
@@ -19,6 +27,7 @@ FROM (SELECT day, job, action, details, at, run_id, cardinality(keys) AS rows,
              coalesce(sum(cardinality(keys)) FILTER (WHERE action = ANY (%(done)s))
                       OVER (PARTITION BY day, job ORDER BY id), 0) AS done_so_far
       FROM {period}) counted
+LEFT JOIN last_tries USING (day, job)
 GROUP BY day, job;
 
 -- name: left_undone
