@@ -1,5 +1,6 @@
 """The graph: the entries of the settings, and the edges between them, from the catalogue."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -92,9 +93,15 @@ class DataMap:
     def table(self, label: str) -> Table:
         return self.entries[label].table
 
+    def edges_at(self, label: str) -> list[Link]:
+        """The edges that have this entry at either end."""
+        return self._edges_by_end.get(label, [])
+
     def pointing_columns(self, label: str) -> list[str]:
         """The columns by which this table's rows point at other rows, whatever the edge means."""
-        return [name for edge in self.edges if edge.member == label for name in edge.columns]
+        return [
+            name for edge in self.edges_at(label) if edge.member == label for name in edge.columns
+        ]
 
     def is_direct(self, link: Link) -> bool:
         """Whether it leads straight to a person's row, or to one that such a row owns."""
@@ -119,7 +126,22 @@ class DataMap:
 
     def people_in(self, label: str) -> list[MapEntry]:
         """The entries of a table: its own, and one for each of its further people."""
-        return [entry for entry in self.entries.values() if entry.table.label == label]
+        return self._entries_by_table.get(label, [])
+
+    @cached_property
+    def _edges_by_end(self) -> dict[str, list[Link]]:
+        found = defaultdict(list)
+        for edge in self.edges:
+            for end in {edge.member, edge.owner}:
+                found[end].append(edge)
+        return found
+
+    @cached_property
+    def _entries_by_table(self) -> dict[str, list[MapEntry]]:
+        found = defaultdict(list)
+        for entry in self.entries.values():
+            found[entry.table.label].append(entry)
+        return found
 
 
 def _completed(tx: Transaction, entry: MapEntry) -> MapEntry:

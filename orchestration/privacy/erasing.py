@@ -115,6 +115,9 @@ class Eraser:
     def _sort_out_held(self, person: Person, matches: Rows) -> ErasedRows:
         """A row waits while any part of it is held, or later nothing would lead to that part."""
         result, covered = ErasedRows(), defaultdict[str, set[str]](set)
+        if self._protection.is_empty and sum(map(bool, matches.values())) == 1:
+            add_rows(result.starts, {label: keys for label, keys in matches.items() if keys})
+            return result  # no row is held, and no other table's match could lead to these
         for label in self._map.entries:
             pending = [keys] if (keys := matches[label] - covered[label]) else []
             for keys in pending:
@@ -155,10 +158,10 @@ class Eraser:
             lambda: self._tasks(changes, walk.rows, clearings),
             lambda: self._tasks(changes, person.walk({}, earlier=walk).rows, clearings),
         )
+        labels = {id(change): label for label, change in changes.items()}
         for each in reversed(done.written):
-            result.sizes |= {
-                k: len(each.keys) for k, change in changes.items() if change is each.change
-            }
+            if label := labels.get(id(each.change)):
+                result.sizes[label] = len(each.keys)
             for link, change in self._clearings.items():
                 if change is each.change:
                     result.cleared.setdefault(link, []).extend(each.keys)

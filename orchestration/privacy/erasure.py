@@ -8,6 +8,7 @@ from uuid import UUID
 from orchestration.audit import record
 from orchestration.audit.masking import spellings
 from orchestration.common.errors import ConflictError
+from orchestration.common.garbage import collecting_seldom
 from orchestration.data_map.archives.record import lock_archives
 from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.pseudonyms import Pseudonyms
@@ -39,6 +40,7 @@ from orchestration.privacy.scope import Scope
 from orchestration.privacy.traces import Traces
 
 
+@collecting_seldom()
 def erase(
     scope: Scope,
     identifier: Identifier,

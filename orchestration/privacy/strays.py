@@ -70,16 +70,15 @@ class StraySearch:
         )
         noted_at = time.monotonic()
 
-        def note_progress(label: str) -> None:
+        def note_progress() -> None:
             nonlocal noted_at
             if not self._preview and time.monotonic() - noted_at >= SECONDS_BETWEEN_NOTES:
                 with self._scope.database.transaction() as tx:
                     for request in self._cases:
                         note_clean(tx, request, scanner.scan.clean)
                 noted_at = time.monotonic()
-            progress(label)
 
-        return scanner.run(note_progress)
+        return scanner.run(progress, note_progress)
 
     def _copies(self, tx: Transaction, case: Case) -> Copies:
         def is_known(mention: Mention) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from codecs import BOM_UTF8, getwriter
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -51,20 +52,19 @@ def report_files(evidence: Evidence, settings: Settings) -> dict[str, bytes]:
         ),
         "-checks.csv": _csv(CheckDay, map(vars, report.checks)),
     }
-    # The byte order mark makes spreadsheets read UTF-8.
-    return {f"compliance-{span}{end}": text.encode("utf-8-sig") for end, text in files.items()}
+    return {f"compliance-{span}{end}": content for end, content in files.items()}
 
 
 def _as_json(settings: Mapping[str, object]) -> str:
     return json.dumps(settings, sort_keys=True)
 
 
-def _csv(shape: type, rows: Iterable[Mapping[str, object]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
+def _csv(shape: type, rows: Iterable[Mapping[str, object]]) -> bytes:
+    content = _new_file()
+    writer = csv.writer(getwriter("utf-8")(content))
     writer.writerow(each.name for each in fields(shape))
     writer.writerows(map(as_text_cell, row.values()) for row in rows)
-    return text.getvalue()
+    return content.getvalue()
 
 
 def _spans(days: list[date]) -> str:
@@ -78,7 +78,7 @@ def _spans(days: list[date]) -> str:
     )
 
 
-def _page(evidence: Evidence, settings: Settings) -> str:
+def _page(evidence: Evidence, settings: Settings) -> bytes:
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -89,7 +89,7 @@ def _page(evidence: Evidence, settings: Settings) -> str:
     checks, now = defaultdict(list), datetime.now(UTC)
     for day in evidence.report.checks:
         checks[day.check, day.severity].append(day)
-    return jinja.get_template("page.html").render(
+    page = jinja.get_template("page.html").stream(
         **vars(evidence),
         checks=sorted(checks.items()),
         states=Counter(request.state for request in evidence.requests),
@@ -105,3 +105,12 @@ def _page(evidence: Evidence, settings: Settings) -> str:
         zone=settings.timezone,
         made_at=now,
     )
+    page.dump(content := _new_file(), "utf-8")
+    return content.getvalue()
+
+
+def _new_file() -> io.BytesIO:
+    """Written piece by piece, since years of runs would be large as one text."""
+    content = io.BytesIO()
+    content.write(BOM_UTF8)  # it makes spreadsheets read UTF-8
+    return content

@@ -113,7 +113,7 @@ def unclassed_columns(
     if entry.on_erasure != "scrub" or entry.person:
         return []
     known = {*entry.known_fields} - entry.only_mentioned
-    for edge in data_map.edges:
+    for edge in data_map.edges_at(entry.label):
         if edge.member == entry.label:
             known |= {*edge.columns} - entry.in_question
         elif edge.owner == entry.label and edge.owner_points:

@@ -1,7 +1,7 @@
 """Reads every table once, for all requests. SQL narrows the rows, and Python compares."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,6 +26,7 @@ SQL = Queries(__file__)
 # One transaction reads about this much, so that none holds back vacuum for long.
 STEP_BYTES = 256_000_000
 _SECONDS_OF_THE_CATALOGUE = 5
+_SECONDS_FOR_SMALL_TABLES = 0.1
 # A larger value is read in pieces of this size. A multiple of four keeps Base64 whole.
 PIECE = 2_000_000
 
@@ -36,6 +37,7 @@ _WHAT = {
 }
 
 Hits = dict[Mention, set[Hit]]
+Pending = deque[tuple[Table, str | None]]  # each with the last key that has been read
 
 
 @dataclass
@@ -66,7 +68,11 @@ class Scanner:
         self._catalogue_good_until = 0.0
         self.passes_over: Callable[[Mention], bool] = lambda _: False
 
-    def run(self, progress: Callable[[str], None]) -> Scan:
+    def run(
+        self, progress: Callable[[str], None], between: Callable[[], None] = lambda: None
+    ) -> Scan:
+        """`between` is called outside any transaction, and so may write."""
+        pending: Pending = deque()
         scan, reasons = self.scan, self._scope.settings.privacy.not_searched
         with self._scope.database.transaction(read_only=True) as tx:
             self._list_tables(tx)
@@ -74,27 +80,32 @@ class Scanner:
             if reason := reasons.get(label) or reasons.get(f"{table.schema}.{table.name}"):
                 scan.left_out.append(Line(table=label, rows=0, note=reason))
             elif scan.clean.get(label) != "":
-                self._search(table, progress)
+                pending.append((table, scan.clean.get(label)))
+        while pending:
+            between()
+            patiently(partial(self._take_steps, pending, progress))
         return scan
 
-    def _search(self, table: Table, progress: Callable[[str], None]) -> None:
-        after: str | None = self.scan.clean.get(table.label)
-        while True:
-            progress(table.label)
-            if (after := patiently(partial(self._step_alone, table, after))) is None:
-                return
-
-    def _step_alone(self, table: Table, after: str | None) -> str | None:
-        """Steps that follow each other closely share what they have read of the catalogue."""
+    def _take_steps(self, pending: Pending, progress: Callable[[str], None]) -> None:
+        """One transaction: for one step of a large table, or for several small tables."""
         last, self._last = self._last, None
         with self._scope.database.transaction(read_only=True, statement_timeout="0") as tx:
+            # Transactions in quick succession share what they have read of the catalogue.
             if last and time.monotonic() < self._catalogue_good_until:
                 tx.remember_as(last)
             else:
                 self._catalogue_good_until = time.monotonic() + _SECONDS_OF_THE_CATALOGUE
-            until = self._step(tx, table, after)
+            end = time.monotonic() + _SECONDS_FOR_SMALL_TABLES
+            while True:
+                table, after = pending[0]
+                progress(table.label)
+                if (until := self._step(tx, table, after)) is not None:
+                    pending[0] = table, until
+                    break
+                pending.popleft()
+                if not pending or time.monotonic() > end:
+                    break
         self._last = tx
-        return until
 
     def _list_tables(self, tx: Transaction) -> None:
         tables = self.scan.tables
