@@ -76,9 +76,10 @@ def test_launch_backfill_check_resolve_and_find_the_run(stack, page):
     page.keyboard.press("Tab")
     expect(page.get_by_role("dialog")).to_contain_text("5 partitions")
     expect(page.get_by_role("dialog")).not_to_contain_text("Upstream data missing")
+    [(newest,)] = sql(stack.database, "SELECT max(id) FROM upkeep.audit_records")
     page.get_by_role("button", name="Launch backfill").click()
-    passed = """SELECT FROM upkeep.audit_records
-                WHERE details -> 'no_pseudonymization_is_overdue' ->> 'passed' = 'true'"""
+    passed = f"""SELECT FROM upkeep.audit_records WHERE id > {newest}
+                 AND details -> 'no_pseudonymization_is_overdue' ->> 'passed' = 'true'"""
     eventually(lambda: sql(stack.database, f"SELECT 1 WHERE EXISTS ({passed})"), 180)
     [(pseudonymized,)] = sql(
         stack.database, "SELECT id FROM leads WHERE pseudonymized_at IS NOT NULL"
