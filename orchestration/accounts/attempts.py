@@ -22,7 +22,7 @@ class _Counts:
 
 
 def count_attempt(tx: Transaction, name: str, address: str) -> None:
-    """It counts before the password is checked, so guesses that arrive together gain nothing."""
+    """The attempt counts before the password is checked, so parallel guesses gain nothing."""
     tx.lock("sign-in-attempts")
     tx.run(SQL.forget_old_attempts, window=timedelta(minutes=_MINUTES))
     so_far = tx.fetch_one(_Counts, SQL.count_attempts, name=_digest(name), address=address)

@@ -20,7 +20,7 @@ def hash_password(password: str) -> str:
 
 
 def is_right(password: str, stored_hash: str | None) -> bool:
-    """It takes as long without a hash, so that the time does not tell which accounts exist."""
+    """A missing hash takes as long, so that the time does not tell which accounts exist."""
     from argon2.exceptions import VerificationError
 
     try:

@@ -69,7 +69,7 @@ def get_user(tx: Transaction, name: str) -> User:
 
 
 def password_hash_of(tx: Transaction, user: User) -> str | None:
-    """It stays so until the transaction ends."""
+    """The account is locked, so the hash cannot change before the transaction ends."""
     stored: str | None = tx.value(SQL.password_hash, name=user.name)
     return stored
 

@@ -49,9 +49,9 @@ class Gate:
                 await problem(500, "an internal error; see the log")(scope, receive, send)
 
     async def _refusal(self, scope: Scope) -> Response | None:
-        """Without one, the request's state has the core, acting as the token's owner."""
+        """None lets the request in, with a core in its state that acts as the token's owner."""
         path, state = scope["path"], Request(scope).state
-        if _is_under(CONSOLE_PATH, path):  # it has a login of its own
+        if _is_under(CONSOLE_PATH, path):  # the console has its own sign-in
             return None
         # A browser cannot send a bearer token, so the documentation takes it as a password.
         is_docs = path == "/openapi.json" or _is_under(DOCS_PATH, path)
@@ -62,7 +62,7 @@ class Gate:
         )
         try:
             state.upkeep = self._upkeep if is_open else await self._owner_of(given)
-        except psycopg.Error:  # its text names the host and the role, and the caller is unknown
+        except psycopg.Error:  # the error names the host and the role, and the caller is unknown
             return problem(503, "the database does not answer")
         if state.upkeep:
             state.is_login_valid = self._login_check(given, state.upkeep.actor.login)

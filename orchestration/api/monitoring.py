@@ -22,6 +22,6 @@ def read_health(upkeep: CurrentUpkeep) -> dict[str, str]:
     """200 if the database answers."""
     try:
         upkeep.health.ping()
-    except psycopg.Error:  # its text names the host and the role, and this route is open
+    except psycopg.Error:  # the error names the host and the role, and this route is open
         raise HTTPException(503, "the database does not answer") from None
     return {"status": "ok"}

@@ -13,7 +13,7 @@ LeftUndone = Literal["held", "refused", "dead_lettered"]
 # The rows that somebody has had changed, protected or handed over. The report lists each action.
 Erased = Literal["erased", "erased_along"]
 ByPeople = Erased | Literal[
-    "kept", "reference_cleared", "scrubbed_again", "handed_over", "withheld",
+    "erased_in_archive", "kept", "reference_cleared", "scrubbed_again", "handed_over", "withheld",
     "hold_placed", "hold_extended", "hold_moved", "hold_released",
     "manual_retry", "cancelled", "escalated", "retry_requested",
 ]  # fmt: skip

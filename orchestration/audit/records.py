@@ -26,7 +26,7 @@ class Actor:
     run_id: str | None = None
     operator: str | None = None
     login: Login | None = None  # None: the name is self-declared, and no role limits it
-    launched_by: Login | None = None  # it vouches for the name of a run, which no role limits
+    launched_by: Login | None = None  # vouches for a run's operator, and limits no operation
 
     @classmethod
     def signed_in(cls, job: str, login: Login) -> Self:

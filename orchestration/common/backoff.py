@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 LONGEST_RETRY_AFTER = timedelta(hours=24)
 _LONGEST_LINEAR = timedelta(days=365)
-# Also with a fraction or a unit, and twice where a proxy has joined two headers.
+# Seconds may have a fraction or a unit, and come twice where a proxy has joined two headers.
 _SECONDS = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:s|secs?|seconds?)?(?:[,;].*)?")
 _FIRST_UNIX_TIME = 1_000_000_000
 

@@ -45,7 +45,7 @@ async def _nobody(request: Request) -> Upkeep:
     return upkeep
 
 
-# No role limits this one, so it is for signing in and out alone.
+# No role limits this core, so only signing in and out may use it.
 BeforeSignIn = Annotated[Upkeep, Depends(_nobody)]
 
 

@@ -52,6 +52,7 @@ _TEMPLATES.globals |= {"url": url, "new_id": uuid4, "ROLES": ROLES}
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:
     upkeep, login = request.app.state.upkeep, getattr(request.state, "login", None)
     settings = upkeep.settings
+    visitor = login and upkeep.acting_as(Actor.signed_in("console", login))
     page = request.url.path.removeprefix(CONSOLE_PATH)
     common = {
         "settings": settings,
@@ -59,9 +60,7 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         "dagster_url": settings.dagster.public_url or settings.dagster.url,
         "now": datetime.now(UTC),
         "login": login,
-        "may": upkeep.acting_as(Actor.signed_in("console", login)).may
-        if login
-        else lambda _: False,
+        "may": visitor.may if visitor else lambda _: False,
         "csrf_token": request.scope.get("csrftoken", str),
         "page": page,
         "this_page": partial(_with_filters, page, dict(request.query_params)),

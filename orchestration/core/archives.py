@@ -45,10 +45,11 @@ class Archives(Operations):
         """By table, the rows in those files. Whoever has been erased since stays erased."""
         from orchestration.data_map.archives.frames import read_frames
 
+        which = self._selection(job, first, last)
         with self._session.changing():
             self._apply_erasures()
             with self._in_stock(job) as archives:
-                return read_frames(archives, self._selection(job, first, last))
+                return read_frames(archives, which)
 
     def restore(
         self,
@@ -61,18 +62,19 @@ class Archives(Operations):
     ) -> RestoreReport:
         """Put back the rows that are missing. Whoever has been erased since stays erased."""
         session, scope = self._session, privacy_scope(self._session)
+        which = self._selection(job, first, last)
         with session.changing():
             self._apply_erasures()
             with self._in_stock(job, gives_way=False) as archives:
                 rules = sorted({total.rule for total in totals(archives.tx)})
-                if rules and job not in rules:  # it may have been renamed
+                if rules and job not in rules:  # the rule may have been renamed
                     raise NotFoundError(
                         f"{job} has no files; files are on record for {listed(rules)}"
                     )
                 guard = ErasureGuard(scope, Reader(archives, {}))
                 allowed = Allowances(allow_writes_to, trust_keys)
                 restore = Restore(archives, scope.settings, scope.actor, allowed, guard.withheld)
-                return restore.run(self._selection(job, first, last))
+                return restore.run(which)
 
     def locate(self, url: str) -> int:
         """Record that the files which are missing have moved to this folder, and count them.

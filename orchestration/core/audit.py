@@ -95,9 +95,7 @@ class Audit(Operations):
     @needs("privacy_officer")
     def rows_of_person(self, identifier: str, *, kind: str = "email") -> list[trail.NamedRow]:
         """The rows that have this identifier today, as the trail names them."""
-        from orchestration.core.privacy import (
-            Privacy,
-        )  # no other operation here needs all that it loads
+        from orchestration.core.privacy import Privacy  # slow to import
 
         settings = self._session.settings
         matches = Privacy(self._session).look_up(identifier, kind=kind)

@@ -29,7 +29,7 @@ MOST_AT_ONCE = 100_000
 
 
 def _resolve_orders(resolver: Resolver, entries: Sequence[DeadLetter]) -> list[Outcome]:
-    # It brings an HTTP client, which merely listing dead letters need not load.
+    # Orders need an HTTP client, which merely listing dead letters should not load.
     from orchestration.delivery.orders.decisions import resolve_orders
 
     return resolve_orders(resolver, entries)

@@ -1,11 +1,11 @@
 """Getting a database ready."""
 
 import logging
-from contextlib import suppress
 
 import psycopg
 
 from orchestration.common.errors import UpkeepError
+from orchestration.common.redaction import describe
 from orchestration.core.operations import Operations
 from orchestration.core.shared.mapped import locked_archives, privacy_scope, renew_holds
 from orchestration.core.shared.obligations import exported_afterwards
@@ -13,7 +13,7 @@ from orchestration.data_map.archives.record import unfound_batches
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.database import Table
 from orchestration.database.migrate import create_app_tables, migrate
-from orchestration.delivery.webhooks.dead import date_entries
+from orchestration.delivery.webhooks.dead import date_entries, undated_entries
 from orchestration.delivery.webhooks.fitting import note_source
 from orchestration.delivery.webhooks.source import Source
 from orchestration.onboarding.starter_file import draft_settings
@@ -63,8 +63,12 @@ class Setup(Operations):
 
     def _date_dead_letters(self) -> None:
         """Release 0.1 did not note when a dead letter's row was created. Only the table knows."""
-        with suppress(UpkeepError, psycopg.Error), self._session.database.transaction() as tx:
-            date_entries(tx, Source.find(tx, self._session.settings))
+        try:
+            with self._session.database.transaction() as tx:
+                if ids := undated_entries(tx):
+                    date_entries(tx, Source.find(tx, self._session.settings), ids)
+        except (UpkeepError, psycopg.Error) as error:  # the next `migrate` tries again
+            log.warning("Some dead letters lack the time of their row: %s", describe(error))
 
     def _take_stock_of_archives(self) -> None:
         """A folder that is away stops no upgrade. Each later use of the archives tries again."""

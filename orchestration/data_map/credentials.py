@@ -68,7 +68,7 @@ def is_table_of_credentials(table: str) -> bool:
 
 
 def has_known_form(value: str) -> bool:
-    """Such as a password's hash, a private key or a JSON web token."""
+    """Whether a text looks like a password's hash, a private key or a JSON web token."""
     return bool(_KNOWN_FORM.match(value))
 
 
@@ -112,7 +112,7 @@ def as_document(text: str) -> object:
 
 
 def without_assigned_secrets(text: str) -> str:
-    """Such as `?token=…` in a link, or `password: …` in YAML."""
+    """The text without secrets such as `?token=…` in a link, or `password: …` in YAML."""
     if not _MAY_ASSIGN.search(text):
         return text
     named = (match for match in _ASSIGNMENT.finditer(text) if is_secret_name(match[1]))

@@ -104,7 +104,7 @@ class DataMap:
         ]
 
     def is_direct(self, link: Link) -> bool:
-        """Whether it leads straight to a person's row, or to one that such a row owns."""
+        """Whether the link leads straight to a person's row, or to a row that a person owns."""
         owning = (each for each in self.links_from[link.owner] if each.owner_points)
         return any(self.entries[each.owner].is_person for each in (link, *owning))
 
@@ -119,7 +119,7 @@ class DataMap:
         return is_part and self.goes_with_any_owner(links[0].owner)
 
     def leads_outside(self, edge: Link) -> bool:
-        """Whether it is a foreign key of a table of which the map says nothing."""
+        """Whether the edge is a foreign key of a table that the map does not mention."""
         member = self.entries.get(edge.member)
         is_unstated = edge.meaning == "unstated" and not (member and member.is_stated)
         return bool(edge.foreign_key and is_unstated)

@@ -25,7 +25,7 @@ _MOST_ROUNDS = 5
 @dataclass(frozen=True)
 class Task:
     change: Change
-    keys: Collection[str]  # of its `chosen_by`
+    keys: Collection[str]  # values of the change's `chosen_by`
     old: Values | None = None  # if the rows have been read already
 
 

@@ -29,7 +29,7 @@ def values_in_text(
 def read_values(
     tx: Transaction, entry: MapEntry, name: str, by: Key | None = None, keys: Collection[str] = ()
 ) -> Iterator[str]:
-    """Of the rows with these keys, or of all. The transaction is busy until the last is taken."""
+    """The field's values in the given rows, or in all. Reading them keeps `tx` busy."""
     part, table = Field.parse(name), entry.table
     column = catalog.columns(tx, table).get(part.column)
     chosen, parameters = (by.matches(), by.parameters(keys)) if by else (compose("true"), {})

@@ -38,7 +38,7 @@ class Field:
 
     @property
     def value(self) -> Query:
-        """One for each row, and so not through a list."""
+        """The field's single value in a row. A path through a list cannot be read this way."""
         column, path = identifier(self.column), join(", ", map(literal, self.path))
         return compose("({} #>> ARRAY[{}])", column, path) if self.path else column
 

@@ -44,7 +44,7 @@ class FileStore:
         self._bucket_was_seen = False
 
     def names(self, folder: str) -> list[str]:
-        """Of all files below a folder, sorted."""
+        """The names of all files below a folder, sorted."""
         with self._reaching():
             paths = self._storage.find(self._root + folder)
         return sorted(path.removeprefix(self._root) for path in paths)

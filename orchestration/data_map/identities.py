@@ -24,7 +24,7 @@ _SHAPES = {"email": "@|sha256:", "phone": "[1-9].*[0-9]{2}|sha256:"}
 
 
 def identifiers_in(entry: MapEntry, row: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
-    """Each with its kind. What a rule or an erasure has written there names nobody."""
+    """A row's identifiers with their kinds, except what a rule or an erasure has written."""
     for kind, names in entry.identifiers.items():
         for name in names:
             part, how = Field.parse(name), entry.personal.get(name)
@@ -53,7 +53,7 @@ def identities_of(stored: str, kind: str, region: str) -> set[str]:
 
 
 def looks_like(kind: str, value: str) -> bool:
-    """Whether it has the shape of such an identifier or of its pseudonym, as `n/a` has not."""
+    """Whether a value has the shape of an identifier or a pseudonym, which `n/a` has not."""
     return bool(re.search(_SHAPES.get(kind, r"\w"), value))
 
 

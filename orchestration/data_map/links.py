@@ -41,7 +41,7 @@ class Link:
         return bool(self.foreign_key and not (self.owner_points or self.foreign_key.is_of_kin))
 
     def is_along(self, key: ForeignKey) -> bool:
-        """Whether it is this foreign key, in all rows."""
+        """Whether the link is this foreign key, with no condition on the rows."""
         return self.foreign_key == key and not self.member_key.where
 
     def require_followable(self) -> None:

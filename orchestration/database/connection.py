@@ -23,7 +23,7 @@ from orchestration.settings.sections import DatabaseSettings
 
 Shape = TypeVar("Shape")
 
-# It logs each lost connection, which the caller learns of anyway.
+# The pool logs each lost connection, which the caller learns of anyway.
 logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)
 
 _MOST_CONNECTIONS = 20

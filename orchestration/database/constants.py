@@ -24,7 +24,7 @@ def constant_problems(
     constants = {}
     for column, value in assignments.items():
         text = _value_of(tx, compose("SELECT ({})::text", value))
-        if text is _FAILED:  # it depends on the row, or planning will report it
+        if text is _FAILED:  # the value depends on the row, or planning will report the error
             continue
         room = columns[column].max_length
         typed = compose("CAST({} AS {})", value, columns[column].type_sql)

@@ -40,7 +40,7 @@ def read_function(source: str) -> FunctionText:
 
 
 def _tokens(source: str) -> list[tuple[str, str]]:
-    """Each with its kind. A string counts as code where EXECUTE runs it."""
+    """The tokens with their kinds. A string that EXECUTE runs counts as code."""
     from pglast.parser import ParseError, scan  # it is slow to load
 
     try:

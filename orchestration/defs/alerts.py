@@ -21,7 +21,7 @@ from orchestration.settings import Settings
 from orchestration.settings.jobs import JOB_TAG
 
 JOB = "send_alert"
-_SECONDS_BETWEEN_OUTAGE_RUNS = 300  # of which one an hour alerts
+_SECONDS_BETWEEN_OUTAGE_RUNS = 300  # only one of these runs in an hour sends an alert
 
 
 class AlertOptions(dg.Config):

@@ -53,11 +53,10 @@ def definitions(settings: Settings) -> dg.Definitions:
 
 def _follow_up(upkeep: Upkeep, *, retry: bool) -> Summary:
     retried = upkeep.requests.retry().requests if retry else []
-    tried = upkeep.jobs.follow_ups.run()
-    requests = list(
-        {each.id: each for each in [*retried, *upkeep.jobs.follow_ups.without_run()]}.values()
-    )
-    upkeep.jobs.follow_ups.note_run(requests)
+    follow_ups = upkeep.jobs.follow_ups
+    tried = follow_ups.run()
+    requests = list({each.id: each for each in [*retried, *follow_ups.without_run()]}.values())
+    follow_ups.note_run(requests)
     unfinished = sum(not each.completed_at for each in requests)
     refused = [each.reference for each in retried if each.state == "refused"]
     return Summary(

@@ -175,7 +175,7 @@ def _result(
     metadata = {k: dg.MetadataValue.url(v) if "://" in v else v for k, v in rest.items()} | shown
     metadata |= console_link(settings, "/audit", run=context.run.run_id)
     metadata[RESULT_KEY] = dg.MetadataValue.json(summary.as_json | rest)
-    # It stays until Dagster 2.0, and the minor version is pinned.
+    # ExpectationResult stays until Dagster 2.0, and Dagster's minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return dg.ExpectationResult(not summary.failure, "result", summary.line, metadata)
 

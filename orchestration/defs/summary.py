@@ -27,7 +27,7 @@ class Summary:
     in_force: Mapping[str, object] = field(default_factory=dict)
     # Names to show in place of the JSON's keys, which programs rely on and so cannot change.
     labels: Mapping[str, str] = field(default_factory=dict)
-    totals: Mapping[str, int] = field(default_factory=dict)  # of lists that came here cut
+    totals: Mapping[str, int] = field(default_factory=dict)  # full lengths of lists that were cut
     log_prefix: str = ""
     failure: str | None = None  # the run did what it could, and then fails with this
     idle: bool = False

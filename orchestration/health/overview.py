@@ -84,10 +84,8 @@ def duties(tx: Transaction, settings: Settings) -> list[DutyState]:
 
 
 def check_states(tx: Transaction, settings: Settings) -> list[CheckState]:
-    red, results = (
-        red_checks(tx),
-        {each.name: each for each in tx.fetch(CheckResult, SQL.last_results)},
-    )
+    red = red_checks(tx)
+    results = {each.name: each for each in tx.fetch(CheckResult, SQL.last_results)}
     return [
         CheckState(check, check.name in red, results.get(check.name))
         for check in all_checks(settings)

@@ -29,7 +29,7 @@ def only_one(settings: Settings, dagster_url: str) -> Iterator[None]:
 
 
 def dagster_url_in_force(settings: Settings) -> str:
-    """That of the Upkeep which is running here, since its command line may have moved it."""
+    """The running Upkeep's address for Dagster, which its command line may have changed."""
     file = settings.home / _URL_FILE
     is_running = is_locked(settings.home / _LOCK_FILE) and file.exists()
     return file.read_text() if is_running else settings.dagster.url

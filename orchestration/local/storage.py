@@ -34,7 +34,7 @@ class PostgresStorage(DagsterPostgresStorage):
         url = _prepared_url(given) if given else _own_prepared_url()
         storage = cls(_for_psycopg2(url), should_autocreate_tables=False, inst_data=inst_data)
         if Path(sys.argv[0]).name == "dagster-daemon":
-            # It asks several times a second, and would open a connection for each question.
+            # The daemon makes several queries a second, and would open a connection for each.
             for part in (storage.run_storage, storage.event_log_storage, storage.schedule_storage):
                 part.optimize_for_webserver(statement_timeout=0, pool_recycle=3600, max_overflow=50)
         return storage

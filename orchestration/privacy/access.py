@@ -105,7 +105,7 @@ def _worded_disk_errors() -> Iterator[None]:
 
 
 def _entered(scope: Scope, selection: AccessScope, order: AccessOrder) -> Request:
-    """As it will be. Nothing is stored yet, since a slip in the order must leave no request."""
+    """A preview of the registered request. A mistake in the order must leave no request behind."""
     if bool(selection.withhold) != bool(order.reason.strip()):
         raise UsageError("give both the rows to withhold and the reason for that, or neither")
     with scope.database.transaction() as tx, tx.savepoint(undo=True):

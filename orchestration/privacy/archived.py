@@ -7,7 +7,8 @@ from functools import partial
 from hashlib import sha256
 from uuid import UUID
 
-from orchestration.audit.masking import KeyMask, behind
+from orchestration.audit import record
+from orchestration.audit.masking import KeyMask, behind, in_order
 from orchestration.data_map.archives.files import KEY, ArchivedRow, own_columns
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
@@ -165,7 +166,8 @@ def erase_in_archives(
         lock_archives(tx)
         reader = Reader(ArchiveRecord(tx, data_map, scope.archives), {})
         reader.causes = first.causes
-        return erase(reader)
+        _put_on_record(tx, scope, findings := erase(reader))
+        return findings
 
 
 def apply_all_erasures(scope: Scope) -> list[str]:
@@ -211,6 +213,16 @@ class ErasureGuard:
                 ):
                     refusals[place] = f"it waits for the erasure {request.reference}"
         return refusals
+
+
+def _put_on_record(tx: Transaction, scope: Scope, findings: Findings) -> None:
+    for request, places in findings.keys.items():
+        erased = defaultdict[str, set[str]](set)
+        for place in (place for place in places if place.outcome == "erased"):
+            erased[place.table] |= places[place]
+        for table, masked in erased.items():
+            keys, details = in_order(masked), {"erasures": [request]}
+            record(tx, scope.actor, "erased_in_archive", table=table, keys=keys, details=details)
 
 
 def _leading_outside(archives: ArchiveRecord, scope: Scope) -> set[str]:

@@ -39,7 +39,7 @@ _OF_SEVERAL = "also has an identifier that is another row's own"
 class Sorted:
     theirs: list[Match] = field(default_factory=list)
     set_aside: list[Match] = field(default_factory=list)
-    unknown: list[Match] = field(default_factory=list)  # they were not there to choose from
+    unknown: list[Match] = field(default_factory=list)  # not among the rows on offer
     in_question: list[Match] = field(default_factory=list)  # somebody has yet to choose
     candidates: list[Line] = field(default_factory=list)  # the first of those, as they are shown
 

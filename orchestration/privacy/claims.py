@@ -34,7 +34,7 @@ class Claim(IntEnum):
     """What a row is to a request, weakest first."""
 
     NEWER = 1  # the person has come back since, or it is another with the same identifier
-    AFTERWARDS = 2  # it was archived once the erasure had dealt with it
+    AFTERWARDS = 2  # the row was archived after the erasure had dealt with it
     UNDECIDED = 3
     THEIRS = 4
 
@@ -70,7 +70,7 @@ class Claimant:
         self._reader.visit(self._compare_people, lambda table: table.entry.is_person)
 
     def claims_on(self, file: OpenFile) -> list[Claims]:
-        """For each row."""
+        """The claims on each row of the file, in the rows' order."""
         time, table, traces = file.written_at, file.table, self._traces
         texts = {row[PEOPLE] for row in file.rows}
         noted = {text: self.by_owners(file, text) for text in texts}

@@ -124,7 +124,7 @@ def is_named_for_people(table: Table) -> bool:
 
 
 def is_named_for_a_part(table: Table) -> bool:
-    """Such as a person's addresses or cards."""
+    """Whether the name suggests a part of something, such as a person's addresses or cards."""
     return bool(_PARTS_OF_PEOPLE.search(words_of(table.name)))
 
 

@@ -61,7 +61,7 @@ class Identifier:
         """All that `identities_of` can give for a stored value that is this person's."""
         own = set() if self.kind == "email" else {f"{self.kind}:{self.value}"}
         if self.kind == "phone" and EXTENSION not in self.value:
-            own.add(f"phone:{self.value}{EXTENSION}")  # it says that the number has none
+            own.add(f"phone:{self.value}{EXTENSION}")  # a number without an extension
         return self.pseudonyms(pseudonyms) | own
 
     def hints(self, pseudonyms: Pseudonyms) -> list[str]:

@@ -95,7 +95,7 @@ def _links_in_lists(tx: Transaction, data_map: DataMap, entry: MapEntry) -> Iter
 
 
 def _partial_links(tx: Transaction, data_map: DataMap, owner: MapEntry) -> Iterator[Problem]:
-    """Such as a link to a customer's number, which is unique only together with the tenant."""
+    """Links that name too little, such as a customer's number that is unique only per tenant."""
     for link in (k for k in data_map.links if k.owner == owner.label and not k.owner_points):
         end, table = link.owner_key, owner.table
         if end == table.row_key:

@@ -131,7 +131,7 @@ class Receipt(CamelModel):
 
     @property
     def lines(self) -> list[tuple[str, Line]]:
-        """Each with what became of its rows."""
+        """All lines, each with the words for what became of its rows."""
         parts = ["erased", "handed_over", "withheld", "kept", "held", "shared", "referring"]
         parts += ["refused", "undecided", "not_reached", "left_out"]
         lines = [(part.replace("_", " "), line) for part in parts for line in getattr(self, part)]

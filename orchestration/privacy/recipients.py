@@ -113,7 +113,7 @@ def ask(
 
 
 def asked_with(tx: Transaction, token: str) -> tuple[Asked, UUID]:
-    """Also the one message that this token was sent in."""
+    """The request and recipient that a token stands for, and the message that carried it."""
     if not (found := tx.tuples(SQL.with_token, token_hash=_hash(token))):
         raise NotFoundError("no erasure was sent with this token")
     request, recipient, message = found[0]
@@ -130,7 +130,7 @@ def confirm(tx: Transaction, asked: Asked, by: str, message: UUID | None = None)
 
 
 def confirmations(tx: Transaction, request: UUID) -> list[RecipientState]:
-    """For each recipient, that of its messages which is furthest from being confirmed."""
+    """Each recipient's state, by the message that is furthest from being confirmed."""
     return tx.fetch(RecipientState, SQL.states, request=request)
 
 
@@ -140,7 +140,7 @@ def forget_confirmed_values(tx: Transaction, request: UUID) -> list[str]:
 
 
 def _places(settings: Settings, data_map: DataMap) -> Iterator[tuple[str, MapEntry | None, str]]:
-    """Each with its entry and its field. A further person's column is sent for that person."""
+    """Each place in `send`, with entry and field. A further person's column is that person's."""
     by_name = {"leads": Table.reference(settings, "leads").label}
     by_name |= {entry.name: label for label, entry in data_map.entries.items() if entry.name}
     for place in dict.fromkeys(k for each in settings.recipients.values() for k in each.send):

@@ -145,8 +145,8 @@ class Origin:
     """Where a request comes from."""
 
     received: date | None = None
-    reference: str | None = None  # if it was entered before, perhaps under another identifier
-    new_id: UUID | None = None  # if it was not
+    reference: str | None = None  # for a request entered before, perhaps by another identifier
+    new_id: UUID | None = None  # for a request that is entered now
 
 
 def enter(

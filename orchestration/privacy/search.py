@@ -44,7 +44,7 @@ def without_mentions(text: str, matcher: Matcher, request: UUID, replacement: st
 
 def near_matches(text: str, patterns: list[str], margin: int = _MARGIN) -> list[str]:
     """What surrounds each match. A long text may be full of other people's addresses."""
-    lowered = text.replace("İ", "I").lower()  # it alone would grow, and move the offsets
+    lowered = text.replace("İ", "I").lower()  # only İ grows in lower case, which would move offsets
     wanted = [each for each in patterns if not (text.isascii() and each.startswith(r"[\u"))]
     places = (match.start() for each in wanted for match in re.finditer(each, lowered, re.S))
     spans: list[list[int]] = []

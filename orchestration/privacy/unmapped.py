@@ -15,7 +15,7 @@ ONLY_IN_A_RULE = "only a rule names it, and an erasure follows [map] alone"
 
 
 def edges_of_rules_alone(data_map: DataMap) -> dict[Link, list[str]]:
-    """Each with the personal fields that the map lacks, or with none if it lacks the table."""
+    """By edge, the personal fields that the map lacks. Empty if the map lacks the whole table."""
     found, references = {}, [edge for edge in data_map.edges if edge.meaning == "refers_to"]
     for edge in (edge for edge in data_map.edges if edge.meaning == "related"):
         member, owner = data_map.entries[edge.member], data_map.of_people.get(edge.owner)

@@ -55,14 +55,7 @@ class BatchOutcome:
     locked: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     copies: list[Problem] = field(default_factory=list)  # they stop a real run
-    # The rows changed in related tables, by the first key of each part that was written. A part
-    # that is rolled back is tried again in halves, whose counts then take its place.
-    related_by_part: dict[str, Counter[str]] = field(default_factory=dict)
-
-    @property
-    def related(self) -> Counter[str]:
-        parts = (self.related_by_part.get(row.key) for row in self.done)
-        return sum(filter(None, parts), Counter[str]())
+    related: Counter[str] = field(default_factory=Counter)  # rows changed, by related table
 
     def leave(self, key: str, error: Exception) -> None:
         if isinstance(error, HeldRowError):
@@ -159,9 +152,9 @@ class Batcher:
                 raise
             if archive:
                 archive.keep(expected, done.written)
-            outcome.related_by_part[some[0].key] = counts = Counter[str]()
+            # Nothing below can be refused, so these rows will not be rolled back and counted again.
             for each in (each for each in done.written if each.change is not own):
-                counts[each.change.table.label] += len(each.keys)
+                outcome.related += Counter({each.change.table.label: len(each.keys)})
             outcome.copies += unstated_copies(self.rule, done.observed)
 
         for row, error in isolate_refusals(tx, rows, change, gives_way=True):

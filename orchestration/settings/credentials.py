@@ -38,7 +38,7 @@ def _from_variable(given: object) -> object:
         return value
     if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
         raise ValueError(f"the variable {name} is not set")
-    # It may be the secret itself, pasted in place of the name.
+    # The name is not shown, since somebody may have pasted the secret in its place.
     raise ValueError("`env` names a variable that is not set")
 
 

@@ -72,7 +72,7 @@ def read_settings_file() -> dict[str, Any]:
 
 
 def settings_file_on_disk() -> dict[str, Any]:
-    """As it is now, whatever this process was started with."""
+    """The settings file as it is now, whatever this process was started with."""
     return _parsed(settings_path(), _text_on_disk())
 
 

@@ -11,9 +11,7 @@ class Reference:
     required: dict[str, ColumnKind]
     optional: dict[str, ColumnKind]
     unused: tuple[str, ...] = ()  # known not to be personal; a table may have them or not
-    on_request: dict[str, ColumnKind] = field(
-        default_factory=dict
-    )  # read only if the settings map them
+    on_request: dict[str, ColumnKind] = field(default_factory=dict)  # read only if mapped
     # Conditions that settings may restate: the column each rests on, and the test of it.
     meanings: dict[str, tuple[str, str]] = field(default_factory=dict)
 

@@ -1,3 +1,4 @@
+import csv
 import subprocess
 
 import pytest
@@ -75,6 +76,14 @@ def queue(app, api):
     assert api.post(f"{ORDER}/dlq", json=FAILURE | {"retryCount": 5}).status_code == 201
     app.sql("UPDATE upkeep.dead_letters SET created_at = %s WHERE id = 2", ago(hours=5))
     return api
+
+
+@pytest.mark.usefixtures("queue", "instance")
+def test_an_order_that_is_handed_in_as_dead_counts_in_the_report(app):
+    with app.open() as upkeep:
+        _, duties, *_ = upkeep.audit.report(app.settings.today()).values()
+    by_job = {row["job"]: row for row in csv.DictReader(duties.decode("utf-8-sig").splitlines())}
+    assert [by_job["reprocess_orders"][each] for each in ("due", "done", "refused")] == [*"101"]
 
 
 def test_listing_and_counting_dead_letters(queue):

@@ -88,6 +88,10 @@ def test_requests_cover_archives_and_a_restore_brings_nobody_back(shop, upkeep):
     erased = [line for line in request["receipt"]["erased"] if line["note"] == "in the archive"]
     assert rows_by_table(erased) == {"orders": 1, "items": 2}
     assert "ONE" not in archived_text()
+    assert len(shop.audited("erased_in_archive")) == 3
+    trail = upkeep("audit", "show", "orders", 1, "--json").json
+    assert [each["action"] for each in trail][-1] == "erased_in_archive"
+    assert trail[-1]["details"] == {"erasures": [request["id"]]}
 
     shutil.copytree("backup", "archive", dirs_exist_ok=True)
     assert upkeep("archive", "restore", "tidy", "--yes", "--json").json["restored"] == {

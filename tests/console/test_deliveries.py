@@ -183,3 +183,10 @@ def test_an_orders_cause_is_found_as_shown_its_end_is_told_and_its_note_stays_he
     kim.confirm(dialog, notes="smells of fraud")
     [message] = app.messages("channel = 'customer'")
     assert "could not be fulfilled" in message.body
+
+
+def test_a_page_past_the_end_does_not_call_a_list_empty(visit):
+    kim = visit("kim", "privacy_officer")
+    for path in ("/failing", "/dead-letters", "/holds", "/requests", "/alerts"):
+        assert "not that long" in words(kim.get(f"{path}?page=99"))
+        assert "not that long" not in words(kim.get(path))

@@ -35,6 +35,7 @@ def test_every_released_name_still_exists():
 
 @pytest.mark.slow
 def test_every_released_json_key_is_still_printed(upgraded, upkeep):
+    """The file lists the keys whose names the released manual shows."""
     wanted = released("json_keys.txt")
     printed = {
         key

@@ -5,6 +5,7 @@ import json
 from orchestration.audit import Actor
 from orchestration.audit.trail import TrailFilter
 from orchestration.common.roles import Login
+from orchestration.delivery.dead_letters.resolution import Decision
 
 HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
 TOKEN = "upk_yqEtpk8HBxmopXhySbx6F8NU-tkc4TG96yfoQaX9XX4"
@@ -90,3 +91,13 @@ def test_a_waiting_erasure_is_refused_until_discover_has_stated_the_keys(stored_
     assert 'refers_to = ["recipient_id"]' in upkeep("hold", "release", hold["id"]).err
     upkeep("discover", "--write")
     assert upkeep("request", "retry", "--json").on_receipts("erased", "customer") == ["4"]
+
+
+def test_a_cancellation_that_was_cut_off_keeps_its_words_for_the_customer(left_by_0_2, upkeep):
+    decision = {"resolution": "cancelled", "by": "operator", "notes": "Out of stock"}
+    entry = {"kind": "order", "item_id": "A", "target": "w", "attempts": 5, "details": "{}"}
+    entry |= {"cause": "exhausted", "error": "", "pending_decision": json.dumps(decision)}
+    number = left_by_0_2.add("upkeep.dead_letters", **entry)
+    assert upkeep("migrate").status == 0
+    stored = left_by_0_2.row("upkeep.dead_letters", number).pending_decision
+    assert Decision(**stored).customer_reason == "Out of stock"

@@ -28,7 +28,7 @@ class TrailFields(Fields):
     @field_validator("request")
     @classmethod
     def _as_reference(cls, typed: str) -> str:
-        """It also takes the request's whole id, as a record's details show it."""
+        """A request's whole id, as a record's details show it, will do for the reference."""
         digits = typed.lower().removeprefix("req-").replace("-", "")
         if not re.fullmatch(r"[0-9a-f]{10}|[0-9a-f]{32}", digits):
             raise ValueError("write a reference like REQ-1a2b3c4d5e")

@@ -34,12 +34,12 @@ class Terms(ChangeForm):
     until: Day | None = None
 
 
-class HoldForm(ChangeForm):
+class RowForm(ChangeForm):
     table: ShortText
     key: ShortText
 
 
-class RowHold(HoldForm, Terms):
+class RowHold(RowForm, Terms):
     pass
 
 
@@ -118,7 +118,7 @@ def ask_to_move(request: Request, upkeep: SignedIn, hold: UUID) -> Response:
 
 
 @router.post("/{hold}/move")
-def move(upkeep: SignedIn, hold: UUID, given: Annotated[HoldForm, Form()]) -> Response:
+def move(upkeep: SignedIn, hold: UUID, given: Annotated[RowForm, Form()]) -> Response:
     upkeep.holds.move(str(hold), given.table, given.key)
     return notice("The hold protects that row now.")
 

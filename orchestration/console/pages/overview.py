@@ -56,7 +56,7 @@ def alerts(
 async def changes(
     request: Request, upkeep: BeforeSignIn, feed: Feed
 ) -> AsyncIterator[ServerSentEvent]:
-    """It says that there are new events, and nothing of them, since they may be personal data."""
+    """The stream only says that there are new events, since their content may be personal."""
 
     def is_valid() -> bool:
         return bool(current_login(request, upkeep) == request.state.login)

@@ -9,7 +9,7 @@ from orchestration.health.history.runs import record_launch
 class Launches(Operations):
     @needs("operator")
     def graphql_url(self) -> str:
-        """Of the web server that can launch."""
+        """The address of the Dagster web server that may launch runs."""
         return f"{self._session.settings.dagster.url}/graphql"
 
     @needs("operator")

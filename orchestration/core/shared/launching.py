@@ -36,7 +36,7 @@ def run_under_way(settings: Settings, job: str, at_work: Mapping[str, bool]) -> 
 
 
 def launch(settings: Settings, job: str, ops: Mapping[str, object]) -> str:
-    # It loads all of Dagster, which the server otherwise does without.
+    # The client loads all of Dagster, which the server otherwise does without.
     from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
     url = urlsplit(settings.dagster.url)

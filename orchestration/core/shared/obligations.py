@@ -17,7 +17,7 @@ log = logging.getLogger("upkeep")
 
 @contextmanager
 def exported_afterwards(session: Session, *, dry_run: bool = False) -> Iterator[None]:
-    """Also after an error, since a request may have been registered before it."""
+    """The export also follows an error, since a request may have been registered by then."""
     try:
         yield
     finally:

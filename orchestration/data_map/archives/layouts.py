@@ -200,7 +200,7 @@ def renew_layouts(tx: Transaction, data_map: DataMap) -> None:
 
 
 def point_layout(tx: Transaction, layout: Layout, table: Table, renamed: Mapping[str, str]) -> None:
-    """On a person's word, its rows belong in this table, and these columns have new names."""
+    """Record a person's statement that a layout's rows belong in `table`, with columns renamed."""
     seen = _as_seen_in(tx, layout, table) or layout.seen
     today = catalog.columns(tx, table)
     columns = [

@@ -117,9 +117,8 @@ class Restore:
     def _sort_out(
         self, file: StoredFile, archived: ArchivedTable, target: RestoreTarget, rows: Numbered
     ) -> tuple[Numbered, Refusals, list[ArchivedRow]]:
-        """The rows that are there already, and those whose key another row has taken.
-
-        Of the first, it also lists those that only their key shows to be the same.
+        """Three lists: the rows that are there already, the rows whose key another row has taken,
+        and the rows of the first list that agree with the live row in nothing but the key.
         """
         live: Numbered = {}
         unproven = []

@@ -29,7 +29,7 @@ _CREATED = "upkeep_created"
 
 @dataclass(frozen=True)
 class Traits:
-    """Of one row. Two rows with the same key are the same if they share a `mark`."""
+    """What tells a row from others. Two rows with one key are the same if they share a `mark`."""
 
     key: str
     identities: frozenset[str]

@@ -26,8 +26,7 @@ class Decision:
     resolution: Resolution
     by: str
     notes: str = ""
-    # None only in a pending decision that release 0.2 stored, whose notes were meant for this.
-    customer_reason: str | None = None
+    customer_reason: str = ""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def fault_of_reply(stage: Stage, code: int, text: str) -> Fault:
     """Only codes are passed on: a server's own words tend to quote the address."""
     enhanced = _ENHANCED_CODE.match(text)
     codes = f"{code} {enhanced[0].strip()}" if enhanced else str(code)
-    if stage == "sender" and code == 552:  # it has been told the size
+    if stage == "sender" and code == 552:  # MAIL FROM has stated the message's size
         stage = "message"
     cause = f"the mail server refused the {stage} ({codes})"
     if stage in ("connection", "login", "sender") or code in _CLOSING_OR_NO_LOGIN:

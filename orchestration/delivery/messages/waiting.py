@@ -22,7 +22,7 @@ class WaitingMessages:
     actor: Actor
     channel: Channel
     report: DeliveryReport
-    dead_letters: int = 0  # that this has opened
+    dead_letters: int = 0  # how many this object has opened
     table = TABLE
 
     def is_empty(self) -> bool:

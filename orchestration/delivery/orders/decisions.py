@@ -57,7 +57,7 @@ def finish_decision(
     except ServiceError as error:
         untold.append(f"the order service's own queue: {error}")
     except (ConflictError, NotFoundError):
-        pass  # it has no entry left to label
+        pass  # the service has no entry left to label
     with lease.transaction() as tx:
         queue(tx, messages)
         resolver = Resolver(backend.database, backend.settings, backend.actor, decision)
@@ -100,8 +100,7 @@ def _retry(backend: Backend, lease: Lease, entry: DeadLetter) -> None:
 
 
 def _cancel(backend: Backend, entry: DeadLetter, decision: Decision) -> Message:
-    given = decision.notes if decision.customer_reason is None else decision.customer_reason
-    reason = given or "The order could not be fulfilled."
+    reason = decision.customer_reason or "The order could not be fulfilled."
     order = backend.service.order(entry.item_id)
     if not has_status(order, ("cancelled", "canceled")):
         if has_status(order, backend.settings.orders.finished_statuses):

@@ -90,5 +90,6 @@ class OrderPause:
         """Call it when a run has been through every order."""
         if not self.is_paused or (self._last and not self.is_giving_up):
             return
+        end = self._pauses.end_as_given_up if self._last else self._pauses.end_as_unneeded
         with self._backend.database.transaction() as tx:
-            self._pauses.end_as_unneeded(tx, PATH, has_given_up=bool(self._last))
+            end(tx, PATH)

@@ -12,7 +12,7 @@ from orchestration.settings.delivery import PausingSettings
 
 Effect = Literal[
     "done",
-    "counted",  # it costs the item an attempt
+    "counted",  # the failure costs the item an attempt
     "uncounted",  # the item goes on waiting, at no cost
     "given_up",  # the path has been down for too long; the item becomes a dead letter
     "undecided",  # hand it in again, with the attempts that follow

@@ -90,7 +90,7 @@ class Pauses:
         if found.gives_up_all:
             waiting.give_up(self.why_given_up(path.kind, found.state.cause))
         if found.is_expired and waiting.is_empty():
-            self.end_as_unneeded(tx, path, has_given_up=True)
+            self.end_as_given_up(tx, path)
 
     def review(
         self,
@@ -116,11 +116,12 @@ class Pauses:
         }
         return f"{subject[kind]} paused for {format_duration(self.limits.give_up_after)}: {cause}"
 
-    def end_as_unneeded(self, tx: Transaction, path: Path, *, has_given_up: bool = False) -> None:
-        if has_given_up:  # that is no recovery, and the dead letters have their own alert
-            self._end(tx, path, f"its {ITEM[path.kind]}s were given up", alert=False)
-        else:
-            self._end(tx, path, f"no {ITEM[path.kind]} waits for it any more")
+    def end_as_unneeded(self, tx: Transaction, path: Path) -> None:
+        self._end(tx, path, f"no {ITEM[path.kind]} waits for it any more")
+
+    def end_as_given_up(self, tx: Transaction, path: Path) -> None:
+        """Giving up is no recovery, and the dead letters have their own alert."""
+        self._end(tx, path, f"its {ITEM[path.kind]}s were given up", alert=False)
 
     def _end(self, tx: Transaction, path: Path, why: str, *, alert: bool = True) -> None:
         """End a pause although no probe has gone through."""

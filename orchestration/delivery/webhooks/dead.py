@@ -93,11 +93,13 @@ def settle(database: Database, source: Source, actor: Actor) -> Tally:
             return tally
 
 
-def date_entries(tx: Transaction, source: Source, ids: list[str] | None = None) -> None:
-    """Note in open entries when their rows were created. Without `ids`, in all that lack it."""
-    tx.run(
-        source.query(SQL.date_entries), ids=tx.column(SQL.undated_entries) if ids is None else ids
-    )
+def date_entries(tx: Transaction, source: Source, ids: list[str]) -> None:
+    """Note in the open entries of these rows when the rows were created."""
+    tx.run(source.query(SQL.date_entries), ids=ids)
+
+
+def undated_entries(tx: Transaction) -> list[str]:
+    return tx.column(SQL.undated_entries)
 
 
 def _spent(row: _SpentRow) -> NewDeadLetter:

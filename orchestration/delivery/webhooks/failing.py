@@ -26,7 +26,7 @@ DispatchState = Literal[
 
 
 class DispatchView(CamelModel):
-    """It names the receiver, but never the URL or the payload, which may hold secrets."""
+    """A dispatch without its URL and its payload, which may hold secrets."""
 
     id: str
     target: str

@@ -76,7 +76,7 @@ class Intake:
         await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, start))
 
     async def look(self, *, everywhere: bool = False, ready_within: float = 0) -> bool:
-        """Whether it found new rows. If not, `ready` may stay up to that many seconds old."""
+        """Whether there are new rows. If not, `ready` may stay `ready_within` seconds old."""
         look = partial(self._look, everywhere, ready_within)
         return await asyncio.wrap_future(self._thread.submit(self._unreadable.despite, look))
 

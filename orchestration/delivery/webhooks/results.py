@@ -87,9 +87,9 @@ class ResultStore:
     def _update_rows(
         self, tx: Transaction, by_id: dict[str, SendResult], outcomes: dict[str, Action]
     ) -> tuple[dict[str, NewDeadLetter], set[str]]:
-        """Return the rows that refuse it, and the failed ones that have left the filter.
+        """Return the rows that refuse their result, and the failed rows that left the filter.
 
-        Those that met a lock are taken out of `outcomes`.
+        Rows that met a lock are taken out of `outcomes`.
         """
         to_write = [by_id[key] for key, how in outcomes.items() if how in ("delivered", "failed")]
         entries, left = {}, set[str]()

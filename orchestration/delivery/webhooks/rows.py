@@ -19,7 +19,7 @@ class LockedRow:
     attempts: int
     max_attempts: int
     is_open: bool
-    is_taken_out: bool  # of the filter, by Upkeep's own write, and not changed since
+    is_taken_out: bool  # Upkeep's own write took the row out of the filter, and still stands
 
     @property
     def is_unsettled(self) -> bool:

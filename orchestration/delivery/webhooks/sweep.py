@@ -138,7 +138,7 @@ class _Sweep:
             queue.abandon()
 
     async def _keep_looking(self) -> None:
-        """It polls, since LISTEN would need a trigger on the table, and no pooler in between."""
+        """A sweep polls, since LISTEN needs a trigger on the table and does not pass a pooler."""
         limits, intake, found = self._limits, self._intake, False
         while True:
             usual = _SECONDS_BETWEEN_LOOKS if limits.is_lingering else _IDLE_SECONDS

@@ -1,6 +1,9 @@
 -- name: period
-(SELECT *, (at AT TIME ZONE %(zone)s)::date AS day FROM upkeep.audit_records
- WHERE at >= %(since)s AND at < %(until)s) record
+-- An order that a workflow hands in as a dead letter, through the API, counts for the orders' duty.
+(SELECT id, at, (at AT TIME ZONE %(zone)s)::date AS day, action, keys, run_id, settings, details,
+        CASE WHEN job = 'api' AND action = 'dead_lettered' AND table_name = 'orders'
+             THEN 'reprocess_orders' ELSE job END AS job
+ FROM upkeep.audit_records WHERE at >= %(since)s AND at < %(until)s) record
 
 -- name: days
 -- When a run ends, all that was done so far had been due, and so had what that run left.

@@ -27,9 +27,7 @@ def add_history(database: Database) -> None:
         leads = DataMap.load(tx, entries).entries["leads"]
         place_hold(tx, settings, actor, leads, tx.value(SQL.lead_to_hold), "A sample dispute", None)
     person = Identifier.parse("fresh.1@example.org", "email", settings.privacy.phone_region)
-    scope, order = (
-        Scope(database, settings, actor, entries, []),
-        AccessOrder(Letters(settings, {}, None)),
-    )
+    scope = Scope(database, settings, actor, entries, [])
+    order = AccessOrder(Letters(settings, {}, None))
     hand_over(scope, AccessScope(person), order, io.BytesIO(), Progress())
     seal(database)

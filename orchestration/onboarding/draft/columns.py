@@ -26,7 +26,7 @@ from orchestration.settings.tables import Constant
 
 FREE_TEXT = "free text"
 _CODE = re.compile(r"[\w./:+-]{1,60}")
-# It states the length of each string, which a replacement would falsify.
+# PHP's format states the length of each string, which a replacement would falsify.
 _SERIALIZED_BY_PHP = re.compile(r"[aO]:\d+:")
 # Tried in turn, where NULL is not allowed.
 _CONSTANTS = {

@@ -15,7 +15,7 @@ from orchestration.onboarding.draft.deleting import Deletions
 from orchestration.onboarding.draft.meanings import Meanings
 from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.questions import Questions
-from orchestration.onboarding.draft.roles import TableRole
+from orchestration.onboarding.draft.roles import PointerRole
 from orchestration.onboarding.draft.sections import MapDraft, TableDraft
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import Guess
@@ -155,7 +155,7 @@ class _Drafter:
         actors = [
             p
             for p in pointers
-            if owners.role_of(p) >= TableRole.AUTHOR or words.DECIDER.search(p.role)
+            if owners.role_of(p) >= PointerRole.AUTHOR or words.DECIDER.search(p.role)
         ]
         is_new = survey.keys[label] and not (survey.entry(label) or self._is_ruled(label))
         is_theirs = label in owners.persons or any(

@@ -11,7 +11,7 @@ from orchestration.onboarding.draft.deleting import Deletions
 from orchestration.onboarding.draft.ownership import Ownership
 from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.questions import Questions
-from orchestration.onboarding.draft.roles import TableRole, organisation_of
+from orchestration.onboarding.draft.roles import PointerRole, organisation_of
 from orchestration.onboarding.draft.survey import Survey
 
 
@@ -71,7 +71,7 @@ class Meanings:
         """If the answer about a link is no, another key to a person may take its place."""
         is_rival = (
             pointer in self.owners.to_persons(pointer.table)
-            and self.owners.role_of(pointer) >= TableRole.AUTHOR
+            and self.owners.role_of(pointer) >= PointerRole.AUTHOR
         )
         return [pointer, *(links if is_rival else ())]
 

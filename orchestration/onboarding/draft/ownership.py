@@ -8,7 +8,7 @@ from orchestration.onboarding.draft import vocabulary as words
 from orchestration.onboarding.draft.people import tables_of_people
 from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.questions import Question, Questions
-from orchestration.onboarding.draft.roles import TableRole, is_organisation, role_of, why_joint
+from orchestration.onboarding.draft.roles import PointerRole, is_organisation, role_of, why_joint
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
 
@@ -30,7 +30,7 @@ class Ownership:
         while self._link_to_parents() or self._add_parts():
             pass
 
-    def role_of(self, pointer: Pointer) -> TableRole:
+    def role_of(self, pointer: Pointer) -> PointerRole:
         return role_of(self._survey, pointer)
 
     def to_persons(self, label: str) -> list[Pointer]:
@@ -75,7 +75,7 @@ class Ownership:
         )
 
     def _to_own_login(self, label: str) -> list[Pointer]:
-        pointers = (p for p in self.to_persons(label) if self.role_of(p) == TableRole.USER)
+        pointers = (p for p in self.to_persons(label) if self.role_of(p) == PointerRole.USER)
         return [p for p in pointers if self._survey.is_one_to_one(p)][:1]
 
     def _link_to_person(self, label: str) -> None:
@@ -83,7 +83,9 @@ class Ownership:
         about = [
             p for p in survey.pointers[label] if p.is_history or (p.when and words.LOG.search(noun))
         ]
-        readers = [p for p in pointers if self.role_of(p) in (TableRole.RECEIVER, TableRole.USER)]
+        readers = [
+            p for p in pointers if self.role_of(p) in (PointerRole.RECEIVER, PointerRole.USER)
+        ]
         acted_on = [p for p in pointers if words.ACTED_ON.search(p.role)]
         if about:
             self._link(*(p for p in about if p in pointers))
@@ -100,7 +102,7 @@ class Ownership:
                 reverse=True,
             )
             rivals = [
-                p for p in others if self.role_of(p) >= TableRole.AUTHOR and survey.texts(label)
+                p for p in others if self.role_of(p) >= PointerRole.AUTHOR and survey.texts(label)
             ]
             if not rivals or why_joint(survey, best):
                 self._link(*[best] if self._belongs(best, is_alone=not others) else [])
@@ -112,17 +114,17 @@ class Ownership:
         survey, label, role = self._survey, pointer.table, self.role_of(pointer)
         doubt, is_required = why_joint(survey, pointer), survey.is_required(pointer)
         is_credential = is_table_of_credentials(survey.tables[label].table.name)
-        if role == TableRole.REFERS or (is_credential and not doubt):
-            return role != TableRole.REFERS
-        if role >= TableRole.AUTHOR and not doubt:
+        if role == PointerRole.REFERS or (is_credential and not doubt):
+            return role != PointerRole.REFERS
+        if role >= PointerRole.AUTHOR and not doubt:
             return True
         used = {
             p.table
             for p in survey.pointers_to[label]
             if p.table != label and self.to_persons(p.table)
         }
-        is_likely = is_required and not doubt and (is_alone or role >= TableRole.FOUNDER)
-        if not survey.texts(label) or (is_likely and role == TableRole.FOUNDER and not used):
+        is_likely = is_required and not doubt and (is_alone or role >= PointerRole.FOUNDER)
+        if not survey.texts(label) or (is_likely and role == PointerRole.FOUNDER and not used):
             return is_likely
         evidence = [
             pointer.evidence,
@@ -206,7 +208,7 @@ class Ownership:
             words.PART_OF_AN_ORDER.search(survey.noun(target))
         )
         is_named = is_named_for_a_part(survey.tables[target].table) or is_content or is_of_order
-        return bool(is_named) and self.role_of(pointer) != TableRole.REFERS
+        return bool(is_named) and self.role_of(pointer) != PointerRole.REFERS
 
     def _link(self, *pointers: Pointer) -> None:
         for pointer in pointers:

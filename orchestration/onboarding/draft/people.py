@@ -2,7 +2,7 @@
 
 from orchestration.common.wording import words_of
 from orchestration.onboarding.draft import vocabulary as words
-from orchestration.onboarding.draft.roles import TableRole, is_organisation, role_of
+from orchestration.onboarding.draft.roles import PointerRole, is_organisation, role_of
 from orchestration.onboarding.draft.survey import Survey
 from orchestration.privacy.discovery import is_named_for_a_part, is_named_for_people
 
@@ -36,9 +36,9 @@ def _is_named_for_people(survey: Survey, label: str) -> bool:
 
 
 def _is_kept_by_a_user(survey: Survey, label: str, people: set[str]) -> bool:
-    """Such as their address book, or their logins at other services."""
+    """Whether the table is something like a user's address book, or logins at other services."""
     pointers = (p for p in survey.pointers[label] if p.target in people - {label})
-    users = [p for p in pointers if role_of(survey, p) == TableRole.USER]
+    users = [p for p in pointers if role_of(survey, p) == PointerRole.USER]
     if words.WAY_TO_SIGN_IN.search(noun := survey.noun(label)):
         return bool(users)
     return bool(words.ADDRESS_BOOK.search(noun)) and any(p.is_required for p in users)
@@ -59,7 +59,7 @@ def _has_address_of_its_own(survey: Survey, label: str) -> bool:
 def _hangs_on(survey: Survey, label: str, people: set[str], seen: frozenset[str]) -> bool:
     for pointer in () if label in seen else survey.pointers[label]:
         if pointer.target in people:
-            least = TableRole.UNCLEAR if pointer.is_required else TableRole.AUTHOR
+            least = PointerRole.UNCLEAR if pointer.is_required else PointerRole.AUTHOR
             if role_of(survey, pointer) >= least:
                 return True
             continue

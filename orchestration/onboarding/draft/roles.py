@@ -7,7 +7,7 @@ from orchestration.onboarding.draft.pointers import Pointer
 from orchestration.onboarding.draft.survey import Survey
 
 
-class TableRole(IntEnum):
+class PointerRole(IntEnum):
     """By its claim to the row, weakest first."""
 
     REFERS = 0
@@ -22,32 +22,32 @@ class TableRole(IntEnum):
 
 
 _BY_NAME = {
-    words.REFERS: TableRole.REFERS,
-    words.FOUNDER: TableRole.FOUNDER,
-    words.RECEIVER: TableRole.RECEIVER,
-    words.STAFF: TableRole.STAFF,
-    words.CUSTOMER: TableRole.CUSTOMER,
-    words.ACTOR: TableRole.ACTOR,
-    words.AUTHOR: TableRole.AUTHOR,
-    words.USER: TableRole.USER,
+    words.REFERS: PointerRole.REFERS,
+    words.FOUNDER: PointerRole.FOUNDER,
+    words.RECEIVER: PointerRole.RECEIVER,
+    words.STAFF: PointerRole.STAFF,
+    words.CUSTOMER: PointerRole.CUSTOMER,
+    words.ACTOR: PointerRole.ACTOR,
+    words.AUTHOR: PointerRole.AUTHOR,
+    words.USER: PointerRole.USER,
 }
 
 
-def role_of(survey: Survey, pointer: Pointer) -> TableRole:
+def role_of(survey: Survey, pointer: Pointer) -> PointerRole:
     name, own, target = (
         pointer.role,
         survey.last_word(pointer.table),
         survey.last_word(pointer.target),
     )
     role = next(
-        (each for pattern, each in _BY_NAME.items() if pattern.search(name)), TableRole.UNCLEAR
+        (each for pattern, each in _BY_NAME.items() if pattern.search(name)), PointerRole.UNCLEAR
     )
     is_named_after_target = name.rpartition("_")[2][:5] in (target[:5], "id")
     if is_named_after_target and words.PARTICIPANT.search(target):
-        return TableRole.CUSTOMER
-    if name == f"{own}er" or (role == TableRole.FOUNDER and words.SAID_BY_SOMEBODY.search(own)):
-        return TableRole.AUTHOR  # such as the reviewer of a review
-    return TableRole.USER if role == TableRole.UNCLEAR and is_named_after_target else role
+        return PointerRole.CUSTOMER
+    if name == f"{own}er" or (role == PointerRole.FOUNDER and words.SAID_BY_SOMEBODY.search(own)):
+        return PointerRole.AUTHOR  # such as the reviewer of a review
+    return PointerRole.USER if role == PointerRole.UNCLEAR and is_named_after_target else role
 
 
 def is_organisation(survey: Survey, label: str) -> bool:
@@ -62,7 +62,7 @@ def is_organisation(survey: Survey, label: str) -> bool:
         )
 
     if not (pointers := survey.pointers_to[label]) and any(
-        role_of(survey, p) == TableRole.USER for p in survey.pointers[label]
+        role_of(survey, p) == PointerRole.USER for p in survey.pointers[label]
     ):
         return False  # such as the groups of a user
     if words.THREAD.search(survey.noun(label)):
@@ -87,6 +87,6 @@ def why_joint(survey: Survey, pointer: Pointer) -> str | None:
         return "an integration of the organisation's may depend on it"
     is_assigned = any("assign" in p.role and p.target == pointer.target for p in pointers)
     whole = organisation_of(survey, pointer.table, is_required=True)
-    if is_assigned and whole and role_of(survey, pointer) < TableRole.CUSTOMER:
+    if is_assigned and whole and role_of(survey, pointer) < PointerRole.CUSTOMER:
         return f"it is work that colleagues assign to each other within {whole.target}"
     return None

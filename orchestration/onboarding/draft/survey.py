@@ -116,7 +116,7 @@ class Survey:
         return bool(values == distinct)
 
     def agreement(self, pointer: Pointer, field: str) -> tuple[int, int, int]:
-        """Of sampled addresses: those in rows with an owner, the owner's own, and the others."""
+        """Counts of sampled addresses: in rows with an owner, equal to the owner's, and unequal."""
         own, owners = self.tables[pointer.table], self.tables[pointer.target]
         known = self.identifiers(pointer.target).get("email")
         if not known or own.sample is None or owners.sample is None:

@@ -103,9 +103,7 @@ class Contents:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self.sections: dict[str, TableSection] = {}
-        self.entries: list[
-            MapEntry
-        ] = []  # of the sections, and of the tables that are all withheld
+        self.entries: list[MapEntry] = []  # also of tables whose rows are all withheld
         self.attachments = Attachments(self._file())
 
     def section(self, entry: MapEntry, title: str) -> TableSection:

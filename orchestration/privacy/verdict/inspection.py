@@ -80,7 +80,7 @@ class Inspection:
         store_notes(self._tx, self._request, notes)
 
     def _all_rows(self, person: Person, result: ErasedRows, further: Walk) -> tuple[Walk, Rows]:
-        """Also those of them to which only a changed row leads."""
+        """The person's rows, including those that only an already changed row leads to."""
         recalled, doubtful = self._recalled, defaultdict[str, set[str]](set)
         if not (self.notes.rows or self.notes.shared or any(further.link_values.values())):
             return result.walk, doubtful

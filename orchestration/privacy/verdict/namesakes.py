@@ -77,7 +77,7 @@ class Namesakes:
         return found
 
     def _own(self, person: Row) -> set[Hit]:
-        """What this person has of what is sought, if their address shows them to be another."""
+        """The sought values that another person shares, whose address shows them to be another."""
         if person not in self._known and len(self._known) < _MOST_PEOPLE:
             rows = by_label([person, *self._profiles(person)])
             telling = telling_in(self._tx, self._map, self._matcher.region, rows)

@@ -27,7 +27,7 @@ class FurtherIdentifier(BaseModel, frozen=True):
 
 
 class TellingValue(BaseModel, frozen=True):
-    """Such as a name. `hint` matches a few of its characters, from `offset` on."""
+    """A value that points to the person, such as a name. `hint` matches a part, at `offset`."""
 
     fingerprint: str
     hint: str

@@ -60,7 +60,7 @@ class Scanner:
     def __init__(
         self, scope: Scope, data_map: DataMap, sought: Sought, clean: Mapping[str, str]
     ) -> None:
-        """It goes on from what is `clean`."""
+        """The scan resumes after what `clean` lists as already searched."""
         self._scope, self._map, self._sought = scope, data_map, sought
         self.scan = Scan(clean=dict(clean))
         self._with_hits = set[str]()
