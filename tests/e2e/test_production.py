@@ -1,5 +1,6 @@
 """The files in deploy/, used as docs/production.md says."""
 
+from orchestration.privacy.recipients import CONFIRM_PATH
 import json
 import re
 import ssl
@@ -117,6 +118,8 @@ def test_the_services_behind_one_login(app, home, background, program, serve):
         assert stranger.get("/runs").headers["Location"] == "/console/sign-in?next=/runs"
         assert stranger.post("/graphql", json={"query": LAUNCH}).status_code == 303
         eventually(lambda: receiver.ids == [key], 90)
+        confirmed = stranger.post(CONFIRM_PATH, headers={"Authorization": "Bearer upc_unknown"})
+        assert confirmed.json()["error"] == "no erasure was sent with this token"
         trigger = "/api/jobs/retry_dispatches/runs"
         assert stranger.post(trigger).status_code == 401
         assert stranger.post(trigger, headers=AUTHORIZED).status_code == 202
