@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
 from fastapi.encoders import jsonable_encoder
+from fastapi.responses import JSONResponse
 from pydantic import StringConstraints
 
 from orchestration.audit import Actor
@@ -37,13 +38,16 @@ class _Once:
     upkeep: Upkeep
     key: str | None
     request_hash: str
+    status: int
 
     def __call__(self, write: Callable[[], object], *, atomic: bool = True) -> Any:
         if self.key is None:
             return write()
-        return self.upkeep.server.idempotency.answer_once(
+        answer = self.upkeep.server.idempotency.answer_once(
             self.key, self.request_hash, lambda: jsonable_encoder(write()), atomic=atomic
         )
+        # An answer that an earlier release has stored need not fit the route's model of today.
+        return answer and JSONResponse(answer, self.status)
 
 
 async def _once(
@@ -56,7 +60,8 @@ async def _once(
     content = f"{request.method} {request.url.path} ".encode() + await request.body()
     if login := upkeep.actor.login:  # so that no token gets the answer that another was given
         content = f"{login.name}\n".encode() + content
-    return _Once(upkeep, idempotency_key, hashlib.sha256(content).hexdigest())
+    status = request.scope["route"].status_code or 200
+    return _Once(upkeep, idempotency_key, hashlib.sha256(content).hexdigest(), status)
 
 
 Once = Annotated[_Once, Depends(_once)]

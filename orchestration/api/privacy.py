@@ -2,7 +2,7 @@
 
 from datetime import date
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import fastapi
 from fastapi import APIRouter, Query, Response
@@ -13,7 +13,7 @@ from orchestration.api.dependencies import MOST_PER_PAGE, CurrentUpkeep, Id, Pro
 from orchestration.api.downloads import access_download
 from orchestration.common.camel_case import CamelModel
 from orchestration.privacy.access_rows import Undecided
-from orchestration.privacy.receipts import State, reference
+from orchestration.privacy.receipts import StateFilter, reference
 from orchestration.privacy.recipients import CONFIRM_PATH
 from orchestration.privacy.register import Request, RequestType
 from orchestration.privacy.reply.letters import Subject
@@ -119,7 +119,7 @@ def add_request(given: NewRequest, upkeep: CurrentUpkeep) -> Request:
 @router.get("/requests")
 def list_requests(
     upkeep: CurrentUpkeep,
-    state: State | Literal["unfinished"] | None = None,
+    state: StateFilter | None = None,
     limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE)] = 50,
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
 ) -> RequestList:

@@ -1,6 +1,6 @@
 """The archives that deleting rules write."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
@@ -57,7 +57,7 @@ class Archives(Operations):
         first: date | None = None,
         last: date | None = None,
         *,
-        allow_writes_to: Collection[str] = (),
+        allow_writes_to: Sequence[str] = (),
         trust_keys: bool = False,
     ) -> RestoreReport:
         """Put back the rows that are missing. Whoever has been erased since stays erased."""

@@ -13,6 +13,7 @@ from orchestration.audit.trail import NO_LIMIT, Excerpt, TrailFilter
 from orchestration.audit.verification import Verdict, remember, verify
 from orchestration.common.errors import NotFoundError, UsageError
 from orchestration.common.local_files import write_file
+from orchestration.core.arguments import Count, Id
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.evidence import gather_evidence
 from orchestration.core.shared.free_text import without_reason_for_pause
@@ -35,11 +36,11 @@ class Audit(Operations):
     def find(
         self,
         table: str | None = None,
-        key: str | None = None,
+        key: Id | None = None,
         *,
         run_id: str | None = None,
         day: date | None = None,
-        limit: int = 1000,
+        limit: Count = 1000,
     ) -> list[Record]:
         """The records that match all that is given, oldest first. A run's id may be shortened."""
         if not (table or run_id or day):
@@ -69,7 +70,7 @@ class Audit(Operations):
     def search(
         self,
         wanted: TrailFilter,
-        limit: int,
+        limit: Count,
         *,
         newest_first: bool = False,
         most_keys: int = NO_LIMIT,

@@ -7,6 +7,7 @@ from typing import Self, get_args
 from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import UsageError
 from orchestration.common.wording import listed
+from orchestration.core.arguments import Count
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
 from orchestration.database import Transaction
@@ -94,7 +95,7 @@ class Resolved(CamelModel):
 class DeadLetters(Operations):
     @needs("viewer")
     def find(
-        self, wanted: Filter | None = None, limit: int = 50, offset: int = 0
+        self, wanted: Filter | None = None, limit: Count = 50, offset: Count = 0
     ) -> tuple[list[DeadLetter], int]:
         """A page of the entries that match, oldest first, and how many match in all."""
         page = self.page(wanted := wanted or Filter(), limit, offset)
@@ -103,7 +104,7 @@ class DeadLetters(Operations):
 
     @needs("viewer")
     def page(
-        self, wanted: Filter, limit: int, offset: int = 0, *, newest_first: bool = False
+        self, wanted: Filter, limit: Count, offset: Count = 0, *, newest_first: bool = False
     ) -> list[DeadLetter]:
         with self._session.reading() as tx:
             page = list_entries(tx, wanted, limit, offset, newest_first=newest_first)

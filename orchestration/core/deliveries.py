@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from orchestration.core.arguments import Count
 from orchestration.core.operations import Operations, needs
 from orchestration.delivery import payloads
 from orchestration.delivery.dead_letters.entries import Kind
@@ -13,7 +14,7 @@ from orchestration.delivery.orders.failing import PastRestart, restarts
 
 class Deliveries(Operations):
     @needs("viewer")
-    def failing(self, wanted: ItemFilter, limit: int, offset: int = 0) -> FailingPage:
+    def failing(self, wanted: ItemFilter, limit: Count, offset: Count = 0) -> FailingPage:
         """The items that have failed, and that Upkeep is still trying."""
         with self._session.reading() as tx:
             return list_failing(tx, self._session.settings, wanted, limit, offset)

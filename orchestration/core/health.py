@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from orchestration.core.arguments import Count
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.daemon import look_at_dagster
 from orchestration.health import overview
@@ -49,7 +50,7 @@ class Health(Operations):
 
     @needs("viewer")
     def unsent_alerts(
-        self, limit: int, offset: int = 0, within: timedelta | None = None
+        self, limit: Count, offset: Count = 0, within: timedelta | None = None
     ) -> list[UnsentAlert]:
         """The alerts that had no channel, newest first."""
         with self._session.reading() as tx:

@@ -6,13 +6,15 @@ Roles bind whoever has signed in or uses a named token. Jobs and the command hav
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from inspect import ismethod
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pydantic.alias_generators import to_snake
 
 from orchestration.common.errors import ForbiddenError
 from orchestration.common.roles import Login, Role
-from orchestration.core.session import Session
+from orchestration.core.arguments import with_checked_arguments
+from orchestration.core.session import PYTHON, Session
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -28,7 +30,10 @@ class Operations:
         def __getattribute__(self, name: str) -> Any:
             if not (name.startswith("_") or roles_for(self, name)):
                 self._session.refuse_login(_full_name(self, name))
-            return super().__getattribute__(name)
+            found = super().__getattribute__(name)
+            if name.startswith("_") or self._session.actor.job != PYTHON or not ismethod(found):
+                return found
+            return with_checked_arguments(found)
 
 
 def needs(*roles: Role, records_view: bool = False) -> Callable[[Method], Method]:

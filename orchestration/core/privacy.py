@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from orchestration.audit.masking import MASKED
+from orchestration.core.arguments import OpenFile
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.mapped import parse_identifier, privacy_scope
@@ -76,7 +77,7 @@ class Privacy(Operations):
     def write_access(
         self,
         identifier: str,
-        file: IO[bytes],
+        file: OpenFile,
         *,
         kind: str = "email",
         undecided: Undecided = "ask",

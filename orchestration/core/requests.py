@@ -8,6 +8,7 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.common.errors import UsageError
+from orchestration.core.arguments import Count, Id
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
@@ -19,6 +20,7 @@ from orchestration.database import Transaction
 from orchestration.privacy import decisions, erasure, recipients, register, settling
 from orchestration.privacy.people import require_known_kind
 from orchestration.privacy.progress import ErasureReport, Progress
+from orchestration.privacy.receipts import StateFilter
 from orchestration.privacy.recipients import Asked
 from orchestration.privacy.register import Origin, Request, RequestType
 from orchestration.privacy.reply.letters import Letters, Subject
@@ -29,7 +31,7 @@ from orchestration.settings.privacy import Language
 class Requests(Operations):
     @needs("viewer")
     def find(
-        self, *, state: str | None = None, limit: int | None = None, offset: int = 0
+        self, *, state: StateFilter | None = None, limit: Count | None = None, offset: Count = 0
     ) -> list[Request]:
         """Newest first. The state `unfinished` stands for all but done, rejected and withdrawn."""
         with self._session.reading() as tx:
@@ -170,7 +172,7 @@ class Requests(Operations):
 
     @needs("privacy_officer")
     def erase_undecided(
-        self, reference: str, table: str, *keys: str, progress: Progress | None = None
+        self, reference: str, table: str, *keys: Id, progress: Progress | None = None
     ) -> ErasureReport:
         """Erase rows that a receipt lists as undecided, and that you know to be old."""
         self._session.require_erasing_alone()

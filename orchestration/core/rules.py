@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from orchestration.common.errors import NotFoundError
+from orchestration.core.arguments import Count
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.mapped import privacy_scope, renew_holds
 from orchestration.core.shared.obligations import exported_afterwards
@@ -28,7 +29,7 @@ class Rules(Operations):
         job: str,
         *,
         until: datetime | None = None,
-        limit: int | None = None,
+        limit: Count | None = None,
         dry_run: bool = False,
         progress: Callable[[RuleReport], None] = lambda _: None,
     ) -> RuleReport:

@@ -15,6 +15,8 @@ from orchestration.settings import Settings
 if TYPE_CHECKING:
     from dagster import DagsterInstance
 
+PYTHON = "python"  # the job that the audit trail names for a program's calls
+
 
 @dataclass(frozen=True)
 class Session:

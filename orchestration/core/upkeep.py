@@ -9,7 +9,7 @@ from orchestration.audit import Actor
 from orchestration.common.errors import ForbiddenError, UsageError
 from orchestration.common.redaction import one_line
 from orchestration.core.operations import roles_for
-from orchestration.core.session import Session
+from orchestration.core.session import PYTHON, Session
 from orchestration.core.shared.daemon import look_at_dagster
 from orchestration.local.databases import application_database
 from orchestration.settings import Settings
@@ -47,6 +47,7 @@ class Upkeep:
         self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
     ) -> None:
         self._use(Session(settings, application_database(settings), _as_actor(actor), dagster))
+        self._owns_connections = True
 
     @cached_property
     def dead_letters(self) -> "DeadLetters":
@@ -157,7 +158,7 @@ class Upkeep:
         return not login or (bool(roles) and all(map(login.has, roles)))
 
     def acting_as(self, actor: str | Actor) -> Self:
-        """The same Upkeep under another name. It shares the connections, so close only one."""
+        """The same Upkeep under another name. The connections stay the first one's to close."""
         if self.actor.login:
             raise ForbiddenError("whoever has signed in cannot act under another name")
         other = object.__new__(type(self))
@@ -165,7 +166,7 @@ class Upkeep:
         return other
 
     def _use(self, session: Session) -> None:
-        self._session = session
+        self._session, self._owns_connections = session, False
         self.actor = session.actor
         self.settings = session.settings
         self.database = session.database
@@ -179,7 +180,8 @@ class Upkeep:
         return replace(found, daemon=daemon, stalls=stalls)
 
     def close(self) -> None:
-        self.database.close()
+        if self._owns_connections:
+            self.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -193,4 +195,4 @@ def _as_actor(given: str | Actor) -> Actor:
         return given
     if not (name := one_line(given).strip()):
         raise UsageError("say who is acting")
-    return Actor("python", operator=name)
+    return Actor(PYTHON, operator=name)

@@ -107,7 +107,8 @@ DETECTORS = [
     Detector(
         "name",
         "(first|last|middle|given|family|maiden|nick|sur|vor|nach|geburts)_?name|contact_(name|person)|"
-        "ansprechpartner|(card|account)_?holder|kontoinhaber|(customer|recipient|guest|patient)_name",
+        "ansprechpartner|(card|account)_?holder|kontoinhaber|"
+        "(customer|recipient|guest|patient|billing)_name",
         "^(full_?|display_|user_?|benutzer)?name$|^login$|empf(ä|ae)nger$",
     ),
     Detector("birth", "birth|geburt|" + _word("dob"), categories="SDN"),

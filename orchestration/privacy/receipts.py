@@ -29,6 +29,7 @@ State = Literal[
     "open", "held", "refused", "copies_remain", "unconfirmed",
     "done", "rejected", "withdrawn",
 ]  # fmt: skip
+StateFilter = Literal[State, "unfinished", "finished"]
 
 
 class Line(CamelModel):

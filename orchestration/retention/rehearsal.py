@@ -62,7 +62,7 @@ def _extent(tx: Transaction, batcher: Batcher, report: RuleReport) -> str:
     cutoff = tx.value(rule.query(SQL.due_before), cutoff=report.cutoff)
     local = cutoff.astimezone(ZoneInfo(batcher.settings.timezone))
     return (
-        f"The cutoff is {local:%Y-%m-%d %H:%M %Z}. Due: {report.due:,} of "
+        f"Times before {local:%Y-%m-%d %H:%M %Z} are old enough. Due: {report.due:,} of "
         f"{counted(total, 'row')} in {rule.table.label} ({report.due / (total or 1):.1%})."
     )
 

@@ -73,3 +73,11 @@ def test_a_request_is_entered_decided_and_answered_with_a_letter(shop, api):
     draft = api.post("/access-requests", json=person | {"preview": True})
     assert "draft.zip" in draft.headers["Content-Disposition"]
     assert api.post(f"{access}/withdrawal", json={"by": "privacy"}).json()["state"] == "withdrawn"
+
+
+def test_an_answer_that_an_earlier_release_stored_is_repeated_as_it_was(app, api):
+    hold = {"table": "leads", "key": app.add_lead(), "reason": "case 1", "by": "someone"}
+    first = api.post("/holds", json=hold, headers={"Idempotency-Key": "k"}).json()
+    app.sql("UPDATE upkeep.idempotency_keys SET answer = answer - 'rows'")
+    again = api.post("/holds", json=hold, headers={"Idempotency-Key": "k"})
+    assert (again.status_code, again.json() | {"rows": []}) == (201, first)

@@ -1,6 +1,5 @@
 """The files in deploy/, used as docs/production.md says."""
 
-from orchestration.privacy.recipients import CONFIRM_PATH
 import json
 import re
 import ssl
@@ -14,6 +13,7 @@ import pytest
 import trustme
 
 from orchestration.local.postgres import is_free
+from orchestration.privacy.recipients import CONFIRM_PATH
 from tests.support.application import ago
 from tests.support.console import Visitor, add_user
 from tests.support.helpers import ROOT, eventually, free_port

@@ -309,3 +309,22 @@ def test_what_an_order_points_at_and_what_was_done_to_somebody(empty, upkeep):
     assert (erase(empty).state, empty.count("user_second_factors")) == ("done", 0)
     left = everything_in(empty.url)
     assert (left.count("MINE"), left.count("THEIRS")) == (0, 6)
+
+
+def test_the_texts_of_a_kept_table_are_classed_too(empty, upkeep):
+    empty.sql("""CREATE TABLE members (id int PRIMARY KEY, email text);
+        CREATE TABLE invoices (id int PRIMARY KEY, member_id int REFERENCES members, payee text);
+        INSERT INTO members VALUES (1, 'one@example.org');
+        INSERT INTO invoices VALUES (1, 1, 'Erika Muster, by standing order')""")
+    Path("upkeep.toml").write_text("""
+        map.members.identifiers.email = "email"
+        [map.invoices]
+        on_erasure = "keep"
+        keep_reason = "Tax law"
+    """)
+    assert upkeep("discover", "--yes").status == 0
+    drafted = tomllib.loads(Path("upkeep.toml").read_text())["map"]["invoices"]
+    assert [*drafted["personal"]] == ["payee"]
+    upkeep("erase", "one@example.org", "--yes")
+    assert empty.column("SELECT email FROM members") == [None]
+    assert empty.row("invoices", 1).payee.startswith("Erika")

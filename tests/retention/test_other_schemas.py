@@ -206,8 +206,8 @@ def test_a_dry_run_gives_the_cutoff_and_the_share_and_counts_no_row_that_would_b
     app.configure(timezone="UTC", retention={"pseudonymize_after": "6 months"})
     before = everything_in(app.url)
     report = app.run("pseudonymize_leads", dry_run=True, until=datetime(2025, 8, 31, tzinfo=UTC))
-    assert (
-        report.notes[0] == "The cutoff is 2025-02-28 00:00 UTC. Due: 2 of 3 rows in leads (66.7%)."
+    assert report.notes[0] == (
+        "Times before 2025-02-28 00:00 UTC are old enough. Due: 2 of 3 rows in leads (66.7%)."
     )
     assert report.ids == [done]
     assert list(report.refusals) == [refused]

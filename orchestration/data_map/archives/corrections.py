@@ -72,7 +72,7 @@ def rename(
         raise NotFoundError(f"there is no table {new}; {suggestion(new, tables)}")
     chosen = [each for each in archives.tables if each.label == old]
     if not chosen:
-        known = {each.label for each in archives.tables}
+        known = {each.label for each in archives.tables_with_files}
         raise NotFoundError(f"no archive has a table {old}; {suggestion(old, known)}")
     _require_columns(
         archives, tables[new], columns, {c for t in chosen for c in t.layout.written.columns}

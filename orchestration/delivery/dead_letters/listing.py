@@ -48,6 +48,11 @@ class Filter(ItemFilter):
     def __post_init__(self) -> None:
         super().__post_init__()
         start, end = self.occurred_from, self.occurred_before
+        if not all(isinstance(t, datetime) and t.tzinfo for t in (start, end) if t is not None):
+            raise UsageError("give the times of a filter as datetimes with a time zone")
+        age = timedelta() if self.older_than is None else self.older_than
+        if not isinstance(age, timedelta) or age < timedelta():
+            raise UsageError("give older_than as a timedelta that is not negative")
         if start and end and start >= end:
             raise UsageError("the period ends before it begins")
 

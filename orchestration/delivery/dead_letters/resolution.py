@@ -69,7 +69,8 @@ class Resolver:
     def objection(self, entry: DeadLetter) -> ConflictError | None:
         if not entry.is_open or entry.resolution == self.decision.resolution:
             by = f" by {entry.resolved_by}" if entry.resolved_by else ""
-            return ConflictError(f"{entry.reference} is already resolved: {entry.resolution}{by}")
+            state = entry.resolution if entry.is_open else f"resolved: {entry.resolution}"
+            return ConflictError(f"{entry.reference} is already {state}{by}")
         return None
 
     def conclude(

@@ -117,7 +117,8 @@ SET status = 'waiting', attempts_before_retry = attempts, next_attempt_at = now(
 WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
 
 -- name: cancel
-UPDATE upkeep.outbox SET status = 'cancelled' WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
+UPDATE upkeep.outbox SET status = 'cancelled', finished_at = now()
+WHERE id = ANY (%(ids)s::bigint[]) AND status = 'dead';
 
 -- name: note_answer
 UPDATE upkeep.confirmations

@@ -1,8 +1,10 @@
 -- name: period
--- An order that a workflow hands in as a dead letter, through the API, counts for the orders' duty.
+-- A dead letter counts for its item's duty, also if the API, an erasure or an upgrade opened it.
 (SELECT id, at, (at AT TIME ZONE %(zone)s)::date AS day, action, keys, run_id, settings, details,
-        CASE WHEN job = 'api' AND action = 'dead_lettered' AND table_name = 'orders'
-             THEN 'reprocess_orders' ELSE job END AS job
+        CASE WHEN action <> 'dead_lettered' THEN job
+             WHEN table_name = 'upkeep.outbox' THEN 'deliver_outbox'
+             WHEN table_name = 'orders' AND job = 'api' THEN 'reprocess_orders'
+             ELSE job END AS job
  FROM upkeep.audit_records WHERE at >= %(since)s AND at < %(until)s) record
 
 -- name: days

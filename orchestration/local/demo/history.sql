@@ -22,8 +22,13 @@ WITH day AS (
     SELECT at, job, action, table_name, array_agg(key), '{}', '{"sample": true}'
     FROM work GROUP BY 1, 2, 3, 4 ORDER BY at
     RETURNING id
+), runs AS (
+    INSERT INTO upkeep.audit_records (at, job, action, keys, settings, details)
+    SELECT at, job, 'run', '{}', '{}', '{"sample": true}'
+    FROM day, unnest(%(jobs)s::text[]) AS job ORDER BY at
+    RETURNING id
 )
-INSERT INTO upkeep.audit_unsealed SELECT id FROM recorded;
+INSERT INTO upkeep.audit_unsealed TABLE recorded UNION ALL TABLE runs;
 
 -- name: lead_to_hold
 SELECT max(id)::text FROM leads WHERE stage = 2;

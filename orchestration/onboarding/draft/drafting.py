@@ -103,9 +103,10 @@ class _Drafter:
         entry, classifier = self._survey.entry(label), self._classifier(label)
         if label not in self._owners.reached or self._is_ruled(label):
             return Classes(classifier.of_guesses())
-        if entry and entry.on_erasure != "scrub":
+        if entry and entry.on_erasure == "delete":
             return Classes(classifier.of_guesses(), classifier.of_own_rows(may_ask=False).secret)
-        classes = classifier.of_own_rows(may_ask=label not in self._deletions.tables)
+        is_kept = entry and entry.on_erasure == "keep"
+        classes = classifier.of_own_rows(may_ask=not (is_kept or label in self._deletions.tables))
         if self._is_log_of_deeds(label):
             quoting = (p.field for p in classes.personal if p.kind not in _OF_WHOEVER_ACTED)
             classes.secret += [name for name in quoting if name not in classes.secret]
