@@ -3,6 +3,8 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from argon2 import PasswordHasher, profiles
@@ -24,8 +26,13 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+def cluster():
+    """In memory where there is room, since each test copies a database."""
+    has_room = Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 4e9
+    with (
+        TemporaryDirectory(dir="/dev/shm" if has_room else None) as folder,
+        Cluster(Path(folder)) as running,
+    ):
         yield running
 
 

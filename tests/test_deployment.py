@@ -71,6 +71,7 @@ def test_each_way_to_start_serves_the_ports_that_nginx_uses():
         assert re.findall(r"--read-only-port\W+(\d+)", text(name)) == [*ports - {"3000", "8800"}]
 
 
+@pytest.mark.slow
 def test_under_docker_each_visitor_has_a_sign_in_limit_of_their_own(
     app, monkeypatch, cheap_hashing
 ):

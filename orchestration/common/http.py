@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import ssl
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +14,7 @@ from anyio.from_thread import start_blocking_portal
 from orchestration.common import backoff
 from orchestration.common.errors import NoAnswerError, ServiceError, StatusError
 from orchestration.common.redaction import describe_status
+from orchestration.common.tls import system_trust
 
 # httpx logs each URL, and Telegram's and Slack's hold the token.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -75,7 +75,7 @@ class Caller:
             # Ahead of the deadline, so that a host that is down is told from a slow answer.
             timeout=httpx.Timeout(None, connect=self._seconds / 2),
             limits=httpx.Limits(max_keepalive_connections=int(keep_alive)),
-            verify=ssl.create_default_context(),
+            verify=system_trust("http"),
         )
         self._stack.callback(self._portal.call, self._client.aclose)
 

@@ -19,6 +19,7 @@ def core(app):
         yield upkeep
 
 
+@pytest.mark.slow
 def test_the_commands_add_list_and_disable_and_store_only_hashes(app, core, upkeep, monkeypatch):
     assert "upkeep user add" in upkeep("user", "list").out
     monkeypatch.setattr(sys, "stdin", io.StringIO(f"{PASSWORD}\n"))

@@ -88,6 +88,7 @@ def test_a_login_cannot_shed_its_roles_by_taking_another_name(app):
         signed_in(upkeep, "viewer").acting_as("somebody")
 
 
+@pytest.mark.slow
 def test_the_trail_tells_authenticated_names_from_declared_ones(app, instance):
     key = app.add_lead()
     with app.open("kim") as upkeep:

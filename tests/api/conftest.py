@@ -8,6 +8,6 @@ from tests.support.servers import AUTHORIZED, running_api
 def api(app):
     with (
         running_api(app) as url,
-        httpx.Client(base_url=url, headers=AUTHORIZED, timeout=30) as client,
+        httpx.Client(base_url=url, headers=AUTHORIZED, timeout=30, verify=False) as client,
     ):
         yield client

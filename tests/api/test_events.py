@@ -83,6 +83,7 @@ def test_a_client_that_reconnects_misses_nothing_though_commits_are_out_of_order
     assert last == "2"
 
 
+@pytest.mark.slow
 def test_a_new_client_gets_what_happens_from_now_on_and_listeners_a_notification(app, api):
     with app.database() as database, app.connect(autocommit=True) as listener:
         with database.transaction() as tx:

@@ -11,6 +11,7 @@ from tests.support.order_services import OwnLedger
 from tests.support.servers import AUTHORIZED, TOKEN, running_api
 
 
+@pytest.mark.slow
 def test_every_route_but_healthz_needs_the_token(api):
     paths = api.get("/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"{\w+}", "1", path)) for path in paths for method in paths[path]]
@@ -25,6 +26,7 @@ def test_every_route_but_healthz_needs_the_token(api):
         assert statuses == dict.fromkeys(statuses, 401) | {"/healthz": 200}
 
 
+@pytest.mark.slow
 def test_a_browser_gives_the_token_as_a_password_for_the_documentation_alone(api):
     statuses = [
         api.get(path, auth=("", TOKEN)).status_code

@@ -40,6 +40,7 @@ def test_the_chain_is_verified(app, api, instance):
     assert not api.get("/audit/verification", params={"head": f"9:{'0' * 64}"}).json()["holds"]
 
 
+@pytest.mark.slow
 def test_among_several_people_one_is_chosen(shop, api):
     shop.sql("UPDATE customer SET phone = '030 23125 001'")
     person = {"identifier": "030 23125 001", "kind": "phone", "by": "privacy"}
@@ -51,6 +52,7 @@ def test_among_several_people_one_is_chosen(shop, api):
     assert shop.column("SELECT name FROM customer ORDER BY id") == ["ONE", None]
 
 
+@pytest.mark.slow
 def test_a_request_is_entered_decided_and_answered_with_a_letter(shop, api):
     person = {"identifier": "one@example.org", "by": "privacy"}
     today = str(shop.settings.today())

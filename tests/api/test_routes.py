@@ -79,6 +79,7 @@ def queue(app, api):
 
 
 @pytest.mark.usefixtures("queue", "instance")
+@pytest.mark.slow
 def test_an_order_that_is_handed_in_as_dead_counts_in_the_report(app):
     with app.open() as upkeep:
         _, duties, *_ = upkeep.audit.report(app.settings.today()).values()
@@ -86,6 +87,7 @@ def test_an_order_that_is_handed_in_as_dead_counts_in_the_report(app):
     assert [by_job["reprocess_orders"][each] for each in ("due", "done", "refused")] == [*"101"]
 
 
+@pytest.mark.slow
 def test_listing_and_counting_dead_letters(queue):
     decision = {"resolution": "cancelled", "resolvedBy": "someone", "notes": "why"}
     answer = queue.patch(f"{QUEUE}/A/resolve", json=decision).json()
@@ -117,6 +119,7 @@ def test_listing_and_counting_dead_letters(queue):
 
 
 @pytest.mark.parametrize("entry", ["DL-1", "A"])
+@pytest.mark.slow
 def test_two_people_resolve_at_once_and_one_gets_409(queue, entry):
     def cancel():
         return queue.patch(
@@ -126,6 +129,7 @@ def test_two_people_resolve_at_once_and_one_gets_409(queue, entry):
     assert sorted(answer.status_code for answer in at_once(cancel, cancel)) == [200, 409]
 
 
+@pytest.mark.slow
 def test_bulk_resolution_has_a_preview_and_takes_no_misspelt_field(queue):
     def bulk(**fields):
         return queue.post(
@@ -142,6 +146,7 @@ def test_bulk_resolution_has_a_preview_and_takes_no_misspelt_field(queue):
     assert list(done["failed"]) == ["DL-4"]
 
 
+@pytest.mark.slow
 def test_metrics_count_what_was_done_and_pass_promtool(app, api, serve, program):
     app.configure(order_restart_url=serve().url)
     app.add_dispatch(serve().url)

@@ -63,6 +63,7 @@ def handed_over(app, address):
 
 
 @pytest.mark.parametrize("client_is_archived", [False, True])
+@pytest.mark.slow
 def test_they_are_handed_over_and_erased(sold, client_is_archived):
     if client_is_archived:
         declare(sold, "forget", table="client", counts_from=OLD)
@@ -73,6 +74,7 @@ def test_they_are_handed_over_and_erased(sold, client_is_archived):
 
 
 @pytest.mark.parametrize("other_sale", ["live", "archived"])
+@pytest.mark.slow
 def test_an_address_that_somebody_else_has_used_too_is_shared(sold, other_sale):
     sold.sql("INSERT INTO sale VALUES (3, 2, 1)")
     if other_sale == "archived":
@@ -169,6 +171,7 @@ def test_they_wait_for_a_hold(sold, upkeep, table):
     assert sold.column("SELECT state FROM upkeep.requests WHERE type = 'erasure'") == ["done"]
 
 
+@pytest.mark.slow
 def test_a_refusal_keeps_the_request_open_though_the_person_has_no_live_row(sold):
     declare(sold, "forget", table="client", counts_from=OLD)
     sold.run("forget")
@@ -177,6 +180,7 @@ def test_a_refusal_keeps_the_request_open_though_the_person_has_no_live_row(sold
     assert restore(sold, "forget").restored == {"client": 1}
 
 
+@pytest.mark.slow
 def test_a_row_that_was_archived_after_its_owner_is_not_overlooked(sold):
     declare(sold, "notes", table="note", counts_from=OLD)
     sold.run("notes")

@@ -12,6 +12,7 @@ from tests.support.shop import ADDRESS, rows_by_table
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "jsonl"])
+@pytest.mark.slow
 def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format):
     app.sql(
         """CREATE TABLE "a/b" (
@@ -102,6 +103,7 @@ def test_requests_cover_archives_and_a_restore_brings_nobody_back(shop, upkeep):
     assert shop.row("orders", 2).note == "TWO note"
 
 
+@pytest.mark.slow
 def test_a_person_who_is_only_in_the_archive_is_erased_there(shop, upkeep):
     shop.sql("DELETE FROM invoices; UPDATE customer SET created = '2020-01-01', referrer_id = NULL")
     declare(shop, "forget", table="customer", counts_from="created")

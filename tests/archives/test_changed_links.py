@@ -46,6 +46,7 @@ def tables(found):
     return sorted(rows), sorted(undecided)
 
 
+@pytest.mark.slow
 def test_a_corrected_link_leads_to_the_right_person(market):
     market.configure(map={"sales": {"link": "buyer", "refers_to": "seller"}})
     assert tables(access(market, BUYER)) == (["lines", "sales"], [])
@@ -53,6 +54,7 @@ def test_a_corrected_link_leads_to_the_right_person(market):
 
 
 @pytest.mark.parametrize("link", ["buyer", [], ["buyer", "seller"]], ids=str)
+@pytest.mark.slow
 def test_the_noted_owner_gets_and_loses_nothing_on_a_link_that_was_corrected(market, link):
     market.configure(
         map={"sales": {"link": link, "refers_to": "seller" if link == "buyer" else []}}

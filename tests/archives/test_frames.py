@@ -40,6 +40,7 @@ def test_rows_of_all_batches_are_text_under_todays_names(app, file_format):
         frames(app, tomorrow, app.settings.today())
 
 
+@pytest.mark.slow
 def test_an_erased_person_is_in_no_frame_even_if_a_backup_brings_the_file_back(shop):
     shop.run("tidy")
     assert "ONE" in "".join(frame.to_csv() for frame in frames(shop).values())

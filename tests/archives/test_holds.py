@@ -6,6 +6,7 @@ from tests.support.archives import declare, erase, words_in_archive
 
 
 @pytest.mark.parametrize("held", ["customer", "orders"])
+@pytest.mark.slow
 def test_an_erasure_waits_though_it_finds_no_live_row_on_hold(shop, held):
     if held == "customer":
         shop.run("tidy")

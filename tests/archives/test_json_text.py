@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,6 +25,7 @@ def test_only_the_value_at_the_path_changes(before, after, indent):
     assert replaced(text("it"), ("p", "2", "q"), None) == text("it")
 
 
+@pytest.mark.slow
 def test_an_erasure_leaves_all_other_bytes_of_a_document(shop):
     text = '{"n":1.10, "e" : 1E400,"who":"ONE", "big":12345678901234567890.0,\n"who":"ONE","u":"é"}'
     shop.sql("ALTER TABLE orders ADD doc json, ADD bin jsonb")

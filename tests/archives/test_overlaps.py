@@ -69,6 +69,7 @@ def test_an_erasure_waits_for_a_batch_that_has_deleted_and_not_committed(custome
     assert_nothing_stays_or_comes_back(customers)
 
 
+@pytest.mark.slow
 def test_a_row_that_is_archived_after_the_erasure_found_it(customers, stopped):
     with stopped(ErasurePass, "carry_out", lambda: erase(customers)) as (_, erasing):
         assert customers.run("forget").done == 2
@@ -77,6 +78,7 @@ def test_a_row_that_is_archived_after_the_erasure_found_it(customers, stopped):
     assert_nothing_stays_or_comes_back(customers)
 
 
+@pytest.mark.slow
 def test_rows_that_are_archived_between_the_erasure_and_its_search(shop):
     shop.sql("ALTER TABLE orders ADD copy text; UPDATE orders SET copy = 'to one@example.org'")
     shop.configure(map={"orders": {"not_personal": ["copy"]}})
@@ -88,6 +90,7 @@ def test_rows_that_are_archived_between_the_erasure_and_its_search(shop):
     assert words_in_archive() == ["TWO"]
 
 
+@pytest.mark.slow
 def test_an_erasure_waits_for_a_restore_that_has_read_its_files(customers, stopped):
     customers.run("forget")
     with stopped(Restore, "_count", lambda: restore(customers, "forget")) as (threads, restoring):

@@ -212,6 +212,7 @@ def test_a_crash_between_a_rewrite_and_its_record_damages_nothing(shop, monkeypa
 
 
 @pytest.mark.parametrize("knows_creation", [True, False])
+@pytest.mark.slow
 def test_an_erasure_that_is_applied_again_spares_a_person_who_came_back(
     app, upkeep, knows_creation
 ):
@@ -236,6 +237,7 @@ def test_an_erasure_that_is_applied_again_spares_a_person_who_came_back(
     assert request["state"] == ("done" if knows_creation else "copies_remain")
 
 
+@pytest.mark.slow
 def test_a_personal_key_survives_nowhere(app):
     app.sql(
         """CREATE TABLE members (email text PRIMARY KEY, ended date DEFAULT '2020-01-01');
@@ -264,6 +266,7 @@ def test_a_personal_key_survives_nowhere(app):
     assert "two@example.org" in archived_text()
 
 
+@pytest.mark.slow
 def test_a_key_that_the_files_need_is_missed(shop):
     old, new = "old-key-0123456789", "new-key-0123456789"
     shop.configure(pseudonym_keys=old)

@@ -87,6 +87,7 @@ def test_whatever_would_change_a_row_or_another_is_refused(app, upkeep):
     assert app.sql("SELECT id, code, note, amount, at FROM invoices ORDER BY id") == before
 
 
+@pytest.mark.slow
 def test_a_row_that_was_restored_and_archived_again_comes_back_once_as_it_last_was(shop):
     shop.run("tidy")
     restore(shop)

@@ -204,6 +204,7 @@ def test_what_only_looks_old_does_not_make_a_newcomer_the_owner_of_unnoted_rows(
     ],
     ids=["no number", "a switchboard", "a default", "a filler"],
 )
+@pytest.mark.slow
 def test_what_many_rows_have_does_not_make_two_of_them_the_same(app, kind, column, value, others):
     app.sql(
         f"""CREATE TABLE people (id int PRIMARY KEY, email text, more {column});
@@ -224,6 +225,7 @@ def test_what_many_rows_have_does_not_make_two_of_them_the_same(app, kind, colum
     assert (erase(app, NEWCOMER).state, words_in_archive()) == ("copies_remain", ["ONE"])
 
 
+@pytest.mark.slow
 def test_a_number_in_common_does_not_outweigh_the_stated_time_of_creation(shop):
     shop.configure(map={"customer": {"created": "created"}})
     shop.run("tidy")
@@ -254,6 +256,7 @@ def test_children_stay_out_where_only_the_key_shows_their_parent_to_be_the_same(
     assert restore(app, trust_keys=True).restored["replies"] == 1
 
 
+@pytest.mark.slow
 def test_an_undecided_row_can_be_found_by_its_mask_and_named_by_its_key(app, upkeep):
     app.sql(
         f"""CREATE TABLE people (id int PRIMARY KEY, email text);

@@ -76,6 +76,7 @@ def test_an_empty_period_says_so_and_a_backward_one_is_refused(app, upkeep):
     assert upkeep("audit", "export", "--from", "2025-02-01", "--to", "2025-01-01").status == 2
 
 
+@pytest.mark.slow
 def test_a_row_that_was_refused_and_later_done_counts_once(app, upkeep):
     for _ in range(4):
         app.add_old_lead()

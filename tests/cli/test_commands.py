@@ -24,6 +24,7 @@ def test_status_needs_no_dagster_and_says_how_to_go_live(app, upkeep, serve):
 
 
 @pytest.mark.parametrize("command", ["status", "dlq list"])
+@pytest.mark.slow
 def test_the_commands_for_a_quick_look_load_no_large_library_that_they_do_not_need(app, command):
     run = [sys.executable, "-X", "importtime", "-m", "orchestration", *command.split()]
     imports = subprocess.run(run, capture_output=True, text=True, check=True).stderr

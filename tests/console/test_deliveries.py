@@ -68,6 +68,7 @@ def test_failing_items_of_all_kinds_are_listed_and_targets_are_controlled(app, v
     assert "100% of 1" in words(kim.get("/targets"))
 
 
+@pytest.mark.slow
 def test_only_a_privacy_officer_sees_a_payload_or_an_answer_and_it_is_recorded(app, visit, serve):
     app.configure(dispatch={"targets": {"billing": {"keep_answer": True}}})
     event = app.add("events", payload='{"to": "x@example.org"}')
@@ -89,6 +90,7 @@ def test_only_a_privacy_officer_sees_a_payload_or_an_answer_and_it_is_recorded(a
     assert "There is none" in words(officer.submit("/payload", kind="outbox", id="no number"))
 
 
+@pytest.mark.slow
 def test_the_overview_names_what_needs_a_person_and_is_not_green_before_a_check(app, visit, serve):
     kim = visit("kim", "viewer")
     assert "No check has run yet" in words(kim.get("/"))
@@ -121,6 +123,7 @@ def test_alerts_link_to_the_console_once_its_address_is_known(app):
     assert link in alert.text(app.settings, Actor("job"))
 
 
+@pytest.mark.slow
 def test_an_order_shows_its_restarts_and_a_part_that_is_off_says_so(app, visit, serve):
     app.configure(order_restart_url=serve().url, jobs={"retry_dispatches": {"enabled": False}})
     OwnLedger(app).fail("A-1", "first")
@@ -133,6 +136,7 @@ def test_an_order_shows_its_restarts_and_a_part_that_is_off_says_so(app, visit, 
     assert kim.get("/").status_code == 200
 
 
+@pytest.mark.slow
 def test_failing_shows_upkeeps_last_attempt_and_the_pause(app, visit, serve):
     kim = visit("kim", "operator")
     app.add_dispatch(serve(410).url)
@@ -165,6 +169,7 @@ def test_a_small_target_that_always_fails_is_named_and_each_page_tells_the_end(a
     assert kim.get(f"{page}x").status_code == 404
 
 
+@pytest.mark.slow
 def test_an_orders_cause_is_found_as_shown_its_end_is_told_and_its_note_stays_here(
     app, visit, serve
 ):
@@ -185,6 +190,7 @@ def test_an_orders_cause_is_found_as_shown_its_end_is_told_and_its_note_stays_he
     assert "could not be fulfilled" in message.body
 
 
+@pytest.mark.slow
 def test_a_page_past_the_end_does_not_call_a_list_empty(visit):
     kim = visit("kim", "privacy_officer")
     for path in ("/failing", "/dead-letters", "/holds", "/requests", "/alerts"):

@@ -120,6 +120,7 @@ def test_an_erasure_waits_for_a_second_person_who_gives_the_same_identifier(app,
     assert app.row("leads", other).email == "other@example.org"
 
 
+@pytest.mark.slow
 def test_previews_change_nothing_and_discovery_shows_no_value(app, visit):
     key = app.add_old_lead()
     app.add("users", email=ADDRESS)

@@ -29,6 +29,7 @@ ROUTES = [
 ]
 
 
+@pytest.mark.slow
 def test_every_route_needs_a_session_and_every_post_the_csrf_token(visit):
     kim, stranger = visit("kim", "admin", "privacy_officer"), visit()
     assert stranger.sign_in("nobody").status_code == 403
@@ -44,6 +45,7 @@ def test_every_route_needs_a_session_and_every_post_the_csrf_token(visit):
     assert without_cookies.status_code == 403
 
 
+@pytest.mark.slow
 def test_signing_in_leads_back_to_this_host_only_and_signing_out_ends_the_session(app, visit):
     add_user(app, "kim", "viewer")
     kim = visit()
@@ -86,6 +88,7 @@ def test_the_link_of_dev_works_once_and_its_login_ends_with_dev_even_after_kill_
     assert "used up" in words(follow_link(second, unused))
 
 
+@pytest.mark.slow
 def test_the_cookies_of_other_applications_break_no_form(app, visit):
     add_user(app, "kim", "admin")
     odd = ["a=b c", 'a={"b": [1, 2]}', 'a="b', "a=Jörg €", "no value", "a b=c", "path=/", "a:b=@"]
@@ -105,6 +108,7 @@ def test_the_cookies_of_other_applications_break_no_form(app, visit):
         assert kim.submit("/sign-out").status_code == 204, cookie
 
 
+@pytest.mark.slow
 def test_an_admin_manages_accounts_but_not_their_own(visit):
     admin, kim = visit("admin", "admin"), visit()
     notice(admin.confirm(admin.get("/accounts/new"), name="kim", password=PASSWORD, roles="viewer"))
@@ -196,6 +200,7 @@ def test_openid_connect_takes_roles_from_a_verified_claim_and_takes_over_no_acco
     assert other.get("/auth").status_code == kim.get("/auth").status_code == 401
 
 
+@pytest.mark.slow
 def test_with_the_provider_and_the_database_down_the_pages_say_so(app, visit):
     use_provider(app, f"http://127.0.0.1:{free_port()}")
     app.connect_as(f"postgresql://someone@127.0.0.1:{free_port()}/gone")

@@ -2,6 +2,8 @@ import html
 import re
 from uuid import UUID, uuid4
 
+import pytest
+
 from orchestration.audit import Actor, record, trail
 from orchestration.database.queries import compose
 from tests.support.console import words
@@ -15,6 +17,7 @@ def link(answer, text):
     return found and html.unescape(found[1])
 
 
+@pytest.mark.slow
 def test_a_record_has_a_page_with_all_its_keys(app, visit):
     keys = [f"k{n}" for n in range(400)]
     with app.database() as database, database.transaction() as tx:
@@ -36,6 +39,7 @@ def test_a_record_has_a_page_with_all_its_keys(app, visit):
     assert kim.get(f"/audit/records/{2**70}").status_code == 422
 
 
+@pytest.mark.slow
 def test_the_trail_is_searched_by_a_requests_reference(app, visit):
     with app.database() as database, database.transaction() as tx:
         for action, request in (("wanted", REQUEST), ("other", uuid4())):
@@ -60,6 +64,7 @@ def test_the_search_for_a_request_can_use_its_index(app):
     assert "audit_records_by_request" in "".join(plan)
 
 
+@pytest.mark.slow
 def test_the_list_names_the_account_or_the_token(app, visit):
     kim = visit("kim", "viewer")
     with app.open() as upkeep:

@@ -97,6 +97,7 @@ def test_a_scrub_and_its_check_see_related_rows_behind_an_empty_column(app):
 
 
 @pytest.mark.parametrize("action", ["NO ACTION", "RESTRICT", "CASCADE", "SET NULL"])
+@pytest.mark.slow
 def test_rows_that_refer_to_their_own_table_go_in_an_order_that_works(app, action):
     app.sql(
         f"""CREATE TABLE posts (id int PRIMARY KEY,

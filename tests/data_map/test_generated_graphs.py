@@ -124,6 +124,7 @@ def a_scrub_looks_at_the_row_alone(monkeypatch):
         (a_scrub_looks_at_the_row_alone, 2, "scrub"),
     ],
 )
+@pytest.mark.slow
 def test_the_model_notices_a_fault_that_is_put_in(app, monkeypatch, put_back, seed, step):
     put_back(monkeypatch)
     assert next(mistakes(app, seed, misleads=True)).startswith(f"{step}: [")

@@ -89,6 +89,7 @@ def test_a_transaction_that_keeps_its_locks_is_not_interrupted(app):
 
 
 @pytest.mark.parametrize("doing", ["listing", "changing", "checking", "a dry run"])
+@pytest.mark.slow
 def test_a_rule_gives_way_and_carries_on(app, beside, doing):
     keys = [app.add_old_lead() for _ in range(3)]
     app.configure(tables={"leads": {"meanings": {"converted": "false"}}})
@@ -138,6 +139,7 @@ def test_a_deploy_that_alters_two_tables_never_fails_beside_an_archiving_rule(ap
     assert app.value("SELECT sum(rows) FROM upkeep.archive_files") == 600
 
 
+@pytest.mark.slow
 def test_the_search_for_copies_gives_way_and_misses_nothing(app, beside, upkeep):
     app.add_lead(email="someone@example.org")
     app.sql("""

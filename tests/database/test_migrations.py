@@ -110,6 +110,7 @@ INSERT INTO upkeep.sessions VALUES ('h', 'developer', 'link', now() + interval '
 """
 
 
+@pytest.mark.slow
 def test_what_0_2_left_unsafe_is_put_right(app, monkeypatch, mailbox, instance):
     app.sql("DROP SCHEMA upkeep CASCADE; CREATE PUBLICATION everything FOR ALL TABLES")
     with monkeypatch.context() as patch:

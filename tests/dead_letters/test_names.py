@@ -10,6 +10,7 @@ ADD = """INSERT INTO upkeep.dead_letters (kind, item_id, target, cause, error, a
          VALUES (%s, %s, 't', 'c', 'e', 1, '{}')"""
 
 
+@pytest.mark.slow
 def test_every_surface_refuses_it_and_takes_the_names_that_it_offers(app, upkeep):
     for entry in (("order", "17"), ("dispatch", "17"), ("order", "DL-1"), ("order", "18")):
         app.sql(ADD, *entry)

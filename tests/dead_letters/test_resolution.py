@@ -14,6 +14,7 @@ def exhaust(app):
         app.sql("UPDATE dispatch_errors SET next_retry_at = now()")
 
 
+@pytest.mark.slow
 def test_retry_die_again_retry_again(app, serve, upkeep):
     receiver = serve(500)
     key = app.add_dispatch(receiver.url)
@@ -42,6 +43,7 @@ def test_cancelling_resolves_the_row_in_that_persons_name(app):
 
 
 @pytest.mark.parametrize("language", ["de", "en"])
+@pytest.mark.slow
 def test_escalating_posts_a_ticket_mails_the_manager_and_keeps_the_entry_open(
     app, serve, mailbox, language
 ):

@@ -33,6 +33,7 @@ def test_status_works_with_dagsters_database_gone(app, upkeep, monkeypatch):
     assert upkeep("status", "--json").json["daemon"]["state"] == "unknown"
 
 
+@pytest.mark.slow
 def test_status_neither_imports_dagster_nor_starts_a_server(app):
     command = [sys.executable, "-X", "importtime", "-m", "orchestration", "status", "--json"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)

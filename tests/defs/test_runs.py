@@ -340,6 +340,7 @@ def test_pruning_keeps_the_runs_that_matter(app, instance, upkeep):
     assert upkeep("run", "prune_history").status == 0
 
 
+@pytest.mark.slow
 def test_pruning_a_run_removes_its_step_logs(app, instance, upkeep):
     run_id = upkeep("run", "retry_dispatches", "--json").json["run_id"]
     assert list(app.settings.home.rglob(f"{run_id}/compute_logs/*.err"))
@@ -494,6 +495,7 @@ def test_the_result_of_a_rule_names_the_check_that_it_leaves_red(app):
 
 
 @pytest.mark.parametrize("job", ["check_compliance", "__ASSET_JOB"])
+@pytest.mark.slow
 def test_checks_that_are_launched_by_hand_name_what_is_red(app, instance, job):
     app.add_old_lead()
     overdue = dg.AssetCheckKey(SCRUBBED, "no_pseudonymization_is_overdue")
@@ -503,6 +505,7 @@ def test_checks_that_are_launched_by_hand_name_what_is_red(app, instance, job):
     assert tags_of(app, execution)["result"].endswith(f"1 failed. Red: {overdue.name}.")
 
 
+@pytest.mark.slow
 def test_a_run_that_fails_early_has_a_result(app):
     app.configure(live=[])
     assert tags_of(app, backfill(app, 0, 0))["result"].startswith(

@@ -54,6 +54,7 @@ def add_run(instance, status, **tags):
     instance.add_run(dg.DagsterRun("retry_dispatches", tags=LAUNCHED | tags, status=status))
 
 
+@pytest.mark.slow
 def test_it_launches_only_while_there_is_work(app, serve, launches):
     app.add_dispatch(serve().url, next_retry_at=ahead(minutes=1))
     assert launches() == 0
@@ -64,6 +65,7 @@ def test_it_launches_only_while_there_is_work(app, serve, launches):
         assert launches() == 0
 
 
+@pytest.mark.slow
 def test_a_paused_target_wakes_it_only_for_a_probe(app, serve, launches):
     app.add_dispatches(serve(503).url, 60)
     app.sweep()
@@ -72,6 +74,7 @@ def test_a_paused_target_wakes_it_only_for_a_probe(app, serve, launches):
     assert launches() == 1
 
 
+@pytest.mark.slow
 def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
     app, instance, launches, monkeypatch
 ):
@@ -90,6 +93,7 @@ def test_a_live_lease_holds_it_back_and_an_old_started_run_does_not(
 @pytest.mark.parametrize(
     ("status", "tags"), [(Status.FAILURE, {}), (Status.SUCCESS, {IDLE_TAG: "true"})]
 )
+@pytest.mark.slow
 def test_after_runs_in_vain_it_backs_off_up_to_five_minutes(
     app, instance, tick, launches, status, tags
 ):
@@ -102,6 +106,7 @@ def test_after_runs_in_vain_it_backs_off_up_to_five_minutes(
     assert launches() == 1
 
 
+@pytest.mark.slow
 def test_a_large_backlog_launches_several_sweeps_up_to_the_set_number(app, launches):
     app.configure(dispatch={"max_sweeps": 3, "rows_per_sweep": 10})
     counts = []

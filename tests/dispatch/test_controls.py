@@ -71,6 +71,7 @@ def test_a_misspelt_target_or_a_missing_reason_is_refused(app, upkeep):
 
 
 @pytest.mark.parametrize("action", ["probe", "resume"])
+@pytest.mark.slow
 def test_a_person_need_not_wait_for_the_next_probe(app, serve, api, action):
     receiver = serve((429, b"", {"Retry-After": "3600"}))
     app.add_dispatches(receiver.url, 3, target="a/b c")
@@ -85,6 +86,7 @@ def test_a_person_need_not_wait_for_the_next_probe(app, serve, api, action):
     assert len(app.events("TargetResumed")) == 1
 
 
+@pytest.mark.slow
 def test_the_api_pauses_once_for_each_key(app, api):
     app.add_dispatch(None)
     request = {"json": {"by": "Kim", "reason": "a release"}, "headers": {"Idempotency-Key": "1"}}
@@ -109,6 +111,7 @@ def test_show_gives_backlog_age_success_rate_latency_and_the_last_cause(app, ser
     assert "75%" in upkeep("target", "list").out
 
 
+@pytest.mark.slow
 def test_a_failing_row_is_listed_shown_and_retried_without_its_url(app, serve, upkeep, api):
     receiver = serve(500)
     url = receiver.url.replace("//", "//u:CANARY@") + "/CANARY"
@@ -143,6 +146,7 @@ def test_all_rows_of_a_target_can_be_retried(app, api):
     assert operators(app, "retry_requested") == ["Kim"]
 
 
+@pytest.mark.slow
 def test_metrics_by_target_have_bounded_labels(app, serve, api):
     receiver = serve()
     app.add_dispatches(receiver.url, 2, target="z")

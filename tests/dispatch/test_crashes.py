@@ -70,6 +70,7 @@ def test_a_worker_frozen_past_its_lease_sends_no_more_and_overwrites_nothing(app
     assert app.count("dispatch_errors WHERE attempt_count = 2 AND http_status IS NULL") == 10
 
 
+@pytest.mark.slow
 def test_a_commit_whose_answer_is_lost_is_not_stored_twice(app, serve, monkeypatch):
     exchange, lost = SweepStore.exchange, set()
 
@@ -88,6 +89,7 @@ def test_a_commit_whose_answer_is_lost_is_not_stored_twice(app, serve, monkeypat
     assert app.count("upkeep.dispatch_attempts") == 60
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_broken_connections(app, serve):
     def answer(_):
         if len(receiver.requests) % 50 == 0:

@@ -90,6 +90,7 @@ def test_a_hanging_receiver_holds_up_nobody_and_no_transaction(app, serve):
     assert len(hanging.ids) == len(set(hanging.ids)) == 100
 
 
+@pytest.mark.slow
 def test_a_long_run_reports_progress_and_an_interrupt_stores_what_was_sent(app, serve, monkeypatch):
     def interrupt(so_far):
         if so_far["billing", "delivered"] >= 3:

@@ -77,6 +77,7 @@ def test_a_pause_alerts_once_and_spares_the_neighbours(app, paused):
     assert headlines(app) == [PAUSED]
 
 
+@pytest.mark.slow
 def test_probes_try_other_rows_slow_down_and_cost_no_attempts(app, paused):
     tried, waits = app.audited("path_failed") + app.audited("probe_failed"), []
     for _ in range(5):

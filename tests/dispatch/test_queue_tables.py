@@ -59,6 +59,7 @@ def exhaust(app, queue):
     queue.status = 200
 
 
+@pytest.mark.slow
 def test_a_row_is_delivered_as_stored_and_again_only_if_it_returns(app, queue, upkeep):
     assert "error" not in {
         note["level"]
@@ -108,6 +109,7 @@ def test_a_row_that_leaves_the_filter_is_no_longer_sent(app, queue):
     assert (app.sweep(), app.dead_letters()) == ({}, [])
 
 
+@pytest.mark.slow
 def test_a_dead_letter_stays_open_outside_the_filter_and_a_retry_brings_its_row_back(
     app, queue, upkeep
 ):
@@ -137,6 +139,7 @@ def test_a_cancelled_row_is_never_sent(app, queue, on_dead):
     assert (app.sweep(), len(queue.requests)) == ({}, 2)
 
 
+@pytest.mark.slow
 def test_a_failure_that_takes_its_row_out_is_not_dropped_in_silence(app, queue, upkeep):
     queue.status = 500
     change(app, on_failed={"status": "'pending'"})
@@ -256,6 +259,7 @@ def test_the_draft_delivers_from_the_tables_of_public_projects(app, serve, schem
 
 
 @pytest.mark.parametrize("column", ["webhook_url", "signing_secret", "payload"])
+@pytest.mark.slow
 def test_a_row_whose_sql_fails_stops_no_other(app, queue, upkeep, column):
     app.sql("INSERT INTO webhooks VALUES (3, 1, 'paid', '{}', 'failed')")
     app.configure(dispatch={"signature": {"header": "X-Signature", "secret": "s"}})
@@ -285,6 +289,7 @@ def test_nothing_is_made_up_for_a_missing_payload_or_a_cancelled_row(app, queue)
     assert (app.sweep(), app.row("webhooks", 1).sent_at) == ({}, None)
 
 
+@pytest.mark.slow
 def test_a_row_that_is_put_back_with_its_old_time_of_delivery_is_sent_anew(app, queue):
     app.sql("ALTER TABLE webhooks ADD resolved_at timestamp(3)")
     put_back = "UPDATE webhooks SET status = 'failed' WHERE id = 1"

@@ -64,6 +64,7 @@ def test_through_a_forward_proxy(app, serve, proxy, monkeypatch, secure):
     assert "CANARY" not in everything_in(app.url)
 
 
+@pytest.mark.slow
 def test_a_server_that_demands_a_client_certificate(app, serve):
     certificates = Certificates()
     receiver = serve(context=certificates.demanding_server())
@@ -79,6 +80,7 @@ def test_a_server_that_demands_a_client_certificate(app, serve):
     assert app.sweep() == {"delivered": 25}
 
 
+@pytest.mark.slow
 def test_nginx_answers_400_to_a_missing_client_certificate(app, program):
     certificates, port = Certificates(), free_port()
     url = f"https://127.0.0.1:{port}"

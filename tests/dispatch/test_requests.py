@@ -117,7 +117,9 @@ def test_a_link_local_address_is_not_dialled(app, serve, monkeypatch, names, hos
     names["name.invalid"] = lambda: ["127.0.0.1"]
     receiver = serve()
     app.add_dispatch(f"http://{host}:{receiver.server_port}")
+    addresses.objection_to.cache_clear()  # another test's receiver may have this port
     app.sweep()
+    addresses.objection_to.cache_clear()
     [entry] = app.dead_letters()
     assert entry.cause == "unusable_url"
     assert entry.error == "the address is link-local"

@@ -49,6 +49,7 @@ def test_it_says_what_a_first_run_would_do_and_writes_nothing(app, upkeep, serve
         ("DROP INDEX dispatch_errors_next_retry_at_idx", "warning"),
     ],
 )
+@pytest.mark.slow
 def test_the_sql_that_it_offers_fixes_the_problem(app, upkeep, damage, level):
     role = f"role_{uuid4().hex}"
     app.sql(f"CREATE ROLE {role}; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
@@ -75,6 +76,7 @@ def test_a_constraint_on_several_columns_is_tried_on_the_due_rows(app, upkeep):
     assert "constraint reachable" in told
 
 
+@pytest.mark.slow
 def test_handing_mail_to_the_application_is_tried_and_rolled_back(app, upkeep):
     app.configure(outbox={"mail": "table"})
     assert notes(upkeep, "error") == []
@@ -86,6 +88,7 @@ def test_handing_mail_to_the_application_is_tried_and_rolled_back(app, upkeep):
     assert "only_ours" in problem["text"]
 
 
+@pytest.mark.slow
 def test_it_notices_another_retrier(app, upkeep, serve):
     app.add_dispatch(serve(500).url, created_at=ago(hours=1), max_attempts=9)
     app.sweep()
@@ -128,6 +131,7 @@ def test_an_unreachable_database(app, upkeep):
     assert ("CANARY" in printed.out) is False
 
 
+@pytest.mark.slow
 def test_init_on_the_reference_tables_needs_no_further_edit(app, upkeep, monkeypatch):
     monkeypatch.setenv("UPKEEP_CONFIG", "fresh.toml")
     assert upkeep("init", "--json").json.items() >= {"path": "fresh.toml", "todos": 9}.items()

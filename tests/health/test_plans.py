@@ -55,6 +55,7 @@ def most_rows_read(app):
 
 
 @pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.slow
 def test_sensor_ticks_and_metrics_read_only_unfinished_rows(app, indexed):
     app.add_dispatches(None, 3)
     app.sql(FINISHED if indexed else f"DROP INDEX dispatch_errors_next_retry_at_idx; {FINISHED}")

@@ -56,6 +56,7 @@ def test_it_follows_its_row(app, hold, change, rule, table):
     assert app.column(f"SELECT text FROM {table}") == ["held"]
 
 
+@pytest.mark.slow
 def test_it_outlasts_a_restore_a_rename_and_a_restore_with_runs_in_between(app, hold):
     for step in (dump_and_restore, "ALTER TABLE notes RENAME TO memos", dump_and_restore):
         if callable(step):
@@ -68,6 +69,7 @@ def test_it_outlasts_a_restore_a_rename_and_a_restore_with_runs_in_between(app, 
     assert app.column("SELECT text FROM memos") == ["held"]
 
 
+@pytest.mark.slow
 def test_a_hold_that_cannot_be_followed_stops_all_destruction_until_it_is_moved(app, hold, upkeep):
     app.sql("ALTER TABLE notes RENAME TO memos")
     dump_and_restore(app)

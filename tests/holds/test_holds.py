@@ -14,6 +14,7 @@ def hold(app, table, key):
         return upkeep.holds.place(table, key, "case 1")
 
 
+@pytest.mark.slow
 def test_a_held_row_survives_and_is_counted_apart_until_released(app, upkeep):
     held, free = app.add_old_lead(), app.add_old_lead()
     placed = upkeep("hold", "add", "leads", f"0{held}", "--reason", "case 1", "--json").json

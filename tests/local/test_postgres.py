@@ -47,6 +47,7 @@ def test_it_stops_with_its_last_user_and_comes_back_with_its_data_on_a_free_port
     assert ask(server, "SELECT count(*) FROM pg_database WHERE datname = 'kept'") == 1
 
 
+@pytest.mark.slow
 def test_without_an_installed_postgresql_the_fallback_binaries_serve(server, monkeypatch):
     monkeypatch.setattr(binaries, "_INSTALLED", ())
     monkeypatch.setenv("PATH", "/nowhere")

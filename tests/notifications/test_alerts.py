@@ -113,6 +113,7 @@ def test_a_text_that_telegram_refuses_is_a_dead_letter(app, chats):
     assert app.dead_letters()[-1].cause == "refused"
 
 
+@pytest.mark.slow
 def test_a_failing_channel_alerts_once_and_then_its_recovery(app, chats, caplog):
     telegram, slack = chats
     caplog.set_level(logging.DEBUG)

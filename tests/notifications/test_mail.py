@@ -125,6 +125,7 @@ def test_a_refused_login_costs_the_message_nothing(app, mailbox, monkeypatch):
     assert len(box.mails) == 1
 
 
+@pytest.mark.slow
 def test_4xx_waits_5xx_is_final_and_neither_blocks_the_rest(app, mailbox):
     box = mailbox(refuse={"later@example.com": 450, "never@example.com": 550})
     app.configure(**box.settings)
@@ -138,6 +139,7 @@ def test_4xx_waits_5xx_is_final_and_neither_blocks_the_rest(app, mailbox):
     ]
 
 
+@pytest.mark.slow
 def test_a_message_dies_after_its_attempts_and_keeps_its_id_through_a_retry(app, mailbox):
     box = mailbox(answer="452 4.2.2 The mailbox is full")
     app.configure(**box.settings, outbox={"max_attempts": 2})
@@ -207,6 +209,7 @@ def test_mail_waits_at_no_cost_for_its_channel_and_then_for_its_recipient(app, m
     assert app.check(UNSENDABLE)[UNSENDABLE].passed
 
 
+@pytest.mark.slow
 def test_what_gets_no_channel_becomes_a_dead_letter_and_its_alert_does_not(app, mailbox, serve):
     def pass_time(period):
         app.sql("UPDATE upkeep.outbox SET next_attempt_at = next_attempt_at - %s::interval", period)
@@ -239,6 +242,7 @@ def test_what_gets_no_channel_becomes_a_dead_letter_and_its_alert_does_not(app, 
     assert app.dead_letters()[-1].cause == "no_recipient"
 
 
+@pytest.mark.slow
 def test_mail_is_logged_only_on_request(app, mailbox, upkeep):
     box = mailbox()
     app.configure(**box.settings, outbox={"mail": "log"})
@@ -306,6 +310,7 @@ def test_the_sender_may_have_any_name(app, mailbox, name):
         ("message", "451"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_the_server_pauses_mail_and_costs_none_an_attempt(app, mailbox, at, answer):
     addresses = [f"{number}@example.com" for number in range(4)]
     box = mailbox(answer=answer, refuse=at == "recipient" and dict.fromkeys(addresses, answer))

@@ -59,6 +59,7 @@ def test_a_service_that_caps_its_list_is_searched_further_and_the_rest_reported(
     assert changed(app) == {"due": "restarted", "(unlisted)": "error"}
 
 
+@pytest.mark.slow
 def test_the_check_is_not_green_unless_it_has_seen_every_failed_order(app, outside, serve):
     def look():
         return app.check("no_failed_order_is_overdue")["no_failed_order_is_overdue"]
@@ -140,6 +141,7 @@ def test_a_500_that_is_kept_under_its_key_does_not_block_the_order(app, outside,
     assert outside.count("A.1/ü") == 1
 
 
+@pytest.mark.slow
 def test_other_kinds_of_failure_must_be_asked_for_and_doctor_says_so(
     app, outside, workflows, upkeep
 ):

@@ -83,6 +83,7 @@ def test_cut_off_at_any_step_there_is_one_increment_and_one_workflow(
     assert app.audited("restarted") == ["A"]
 
 
+@pytest.mark.slow
 def test_runs_at_once_restart_each_order_once(app, service, workflows):
     orders = [f"A{n}" for n in range(6)]
     for order in orders:

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import threading
+from contextlib import contextmanager
 
 import pytest
 from temporalio import workflow
@@ -15,6 +16,7 @@ from tests.support.order_services import OwnLedger
 from tests.support.processes import started
 from tests.support.servers import Certificates, running_nginx
 
+pytestmark = pytest.mark.slow
 RUNS = []
 
 
@@ -30,10 +32,27 @@ class Fulfilment:
             await workflow.wait_condition(lambda: False)
 
 
+@contextmanager
+def running_temporal(temporal):
+    """It picks further ports by itself, and fails to start if a connection takes one first."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    for _ in range(3):
+        port = free_port()
+        start = f"server start-dev --headless --ip=127.0.0.1 --port={port}".split()
+        ask = f"operator namespace describe -n default --address 127.0.0.1:{port}".split()
+        with started(temporal, *start, **quiet):
+            try:
+                eventually(lambda ask=ask: not subprocess.run([temporal, *ask], **quiet).returncode)
+            except TimeoutError:
+                continue
+            yield f"127.0.0.1:{port}"
+            return
+    pytest.fail("Temporal did not start")
+
+
 @pytest.fixture(scope="module")
 def temporal_address(program):
-    temporal, port, stop = program("temporal"), free_port(), threading.Event()
-    address = f"127.0.0.1:{port}"
+    stop = threading.Event()
 
     async def work():
         client = await Client.connect(address)
@@ -44,21 +63,7 @@ def temporal_address(program):
         async with Worker(client, workflows=[Fulfilment], **options):
             await asyncio.to_thread(stop.wait)
 
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with started(
-        temporal, "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}", **quiet
-    ):
-        ready = [
-            temporal,
-            "operator",
-            "namespace",
-            "describe",
-            "-n",
-            "default",
-            "--address",
-            address,
-        ]
-        eventually(lambda: subprocess.run(ready, **quiet).returncode == 0, seconds=90)
+    with running_temporal(program("temporal")) as address:
         thread = threading.Thread(target=asyncio.run, args=[work()])
         thread.start()
         yield address
@@ -73,7 +78,6 @@ def ledger(app, temporal_address):
     return OwnLedger(app)
 
 
-@pytest.mark.slow
 def test_failures_that_only_temporal_knows_of_lead_to_the_queue(app, ledger):
     ledger.fail("doomed", "first")
     eventually(lambda: app.reprocess() and app.dead_letters(), seconds=90)

@@ -70,6 +70,7 @@ def test_a_request_that_waits_for_a_choice_never_makes_it_itself(flat, upkeep):
     assert (upkeep("request", "retry").status, values(flat, "body", "notes")) == (1, ["TWO"])
 
 
+@pytest.mark.slow
 def test_the_choice_holds_in_the_archives(flat):
     declare(flat, "tidy", table="notes", counts_from="at")
     flat.run("tidy")
@@ -175,6 +176,7 @@ def test_an_archived_row_that_lists_another_person_too_is_undecided(call):
 
 
 @pytest.mark.parametrize("is_of_0_2", [True, False])
+@pytest.mark.slow
 def test_a_stored_request_that_names_no_extension(flat, upkeep, monkeypatch, is_of_0_2):
     flat.sql(f"UPDATE users SET phone = '{PHONE} ext. 1' || id")
     back_up(flat)

@@ -24,6 +24,7 @@ def empty(app):
     [(SCHEMAS[0], "patient3@example.org"), (SCHEMAS[1], "user3@example.org")],
     ids=["praxis", "saas"],
 )
+@pytest.mark.slow
 def test_the_draft_works_as_it_is_and_shows_no_value(empty, upkeep, schema, address):
     empty.sql(schema.read_text())
     before = everything_in(empty.url)

@@ -164,6 +164,7 @@ class World:
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_access_gives_all_of_one_person_and_erasure_leaves_only_what_the_receipt_names(app, seed):
     world = World(app, seed)
     own = world.those(lambda _, owners: owners == {1})

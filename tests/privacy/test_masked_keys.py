@@ -84,6 +84,7 @@ def test_a_rule_leaves_no_such_key_and_each_can_still_be_looked_up(app, upkeep, 
     assert [row["key"] for row in upkeep("lookup", refused, "--json").json] == [keys[2]]
 
 
+@pytest.mark.slow
 def test_receipts_mask_a_token_that_is_a_primary_key(shop, upkeep):
     shop.sql("CREATE TABLE logins (id text PRIMARY KEY, customer_id int REFERENCES customer)")
     shop.sql("CREATE TABLE carts (id text PRIMARY KEY, note text, at date)")
@@ -101,6 +102,7 @@ def test_receipts_mask_a_token_that_is_a_primary_key(shop, upkeep):
     assert [each["action"] for each in records] == ["handed_over", "erased_along"]
 
 
+@pytest.mark.slow
 def test_an_address_that_is_a_held_key_does_not_outlive_its_erasure(app, upkeep):
     app.sql("CREATE TABLE subscribers (email text PRIMARY KEY)")
     app.sql("INSERT INTO subscribers VALUES (%s)", ADDRESS)

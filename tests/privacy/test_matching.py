@@ -19,6 +19,7 @@ def found(app, identifier, kind="email"):
         return sorted(int(match.key) for match in core.privacy.look_up(identifier, kind=kind))
 
 
+@pytest.mark.slow
 def test_each_spelling_of_an_address_finds_each_other_and_their_pseudonyms(app):
     spellings = [JOSE, DECOMPOSED, PUNYCODE, f"\u200b\u00a0{JOSE.upper()}\ufeff"]
     set_up(app, "ALTER TABLE users ADD at date; CREATE TABLE notes (id int PRIMARY KEY, body text)")

@@ -22,6 +22,7 @@ def stored(url):
         return json.load(file)
 
 
+@pytest.mark.slow
 def test_each_change_is_exported_and_a_restored_database_takes_it_back(shop, upkeep, url):
     shop.configure(map={"customer": {"created": "created"}})
     upkeep("hold", "add", "customer", 2, "--reason", "case 1")
@@ -38,6 +39,7 @@ def test_each_change_is_exported_and_a_restored_database_takes_it_back(shop, upk
     assert shop.check(EXPORTED)[EXPORTED].passed
 
 
+@pytest.mark.slow
 def test_reports_go_there_too_and_old_ones_are_pruned(shop, url, instance):
     days = [shop.settings.today().replace(year=2001, day=1), shop.settings.today()]
     files = fsspec.filesystem("memory")

@@ -70,6 +70,7 @@ def test_a_webhook_outlasts_an_outage_and_a_second_erasure(app, billing):
     assert (len({*billing.ids}), A.encode() in billing.requests[-1].body) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_recipient_that_answers_202_confirms_with_its_own_token(app, billing):
     billing.answer = 202
     assert states(erase(app)) == ("unconfirmed", [("promised", None)])
@@ -104,6 +105,7 @@ def test_a_task_and_a_dead_letter_are_ticked_off_by_name(app, billing, upkeep):
     )
 
 
+@pytest.mark.slow
 def test_nobody_is_asked_while_the_person_is_held_or_the_erasure_is_refused(app, billing, upkeep):
     app.configure(recipients={"news": {"manual": "Delete the contact."}})
     hold = upkeep("hold", "add", "users", 1, "--reason", "case", "--json").json["id"]
@@ -115,6 +117,7 @@ def test_nobody_is_asked_while_the_person_is_held_or_the_erasure_is_refused(app,
     assert [each.json["data"]["values"]["users.email"] for each in billing.requests] == [[A]]
 
 
+@pytest.mark.slow
 def test_a_repeat_after_a_restore_has_the_same_id(app, billing, upkeep):
     back_up(app)
     erase(app)

@@ -104,6 +104,7 @@ def test_an_erasure_that_is_called_off_is_never_carried_out(app, upkeep, enter, 
     assert ("WHY" in upkeep("request", "letter", request.reference).out) == (decision == "refuse")
 
 
+@pytest.mark.slow
 def test_a_restore_loses_no_request_and_no_deadline(app, upkeep, enter):
     back_up(app)
     entered, answered = enter(days_ago=9), enter("access", address=B)
@@ -183,6 +184,7 @@ def test_a_request_is_not_carried_out_for_somebody_else_or_for_a_typo(
     )
 
 
+@pytest.mark.slow
 def test_an_erasure_cuts_the_persons_name_out_of_the_register(app, upkeep, enter):
     app.sql("ALTER TABLE users ADD name text; UPDATE users SET name = 'Zoë Quarrel' WHERE id = 1")
     app.configure(map={"users": {"personal": {"name": "null"}}})

@@ -24,6 +24,7 @@ def access(app, **options):
     return request, {name: file.read(name) for name in file.namelist()}
 
 
+@pytest.mark.slow
 def test_the_file_says_what_the_settings_and_live_rules_say_and_makes_nothing_up(app, upkeep):
     set_up(app, NOTES, 'purpose = "YOUR ACCOUNT"\n[map.notes]\nsource = "OUR STAFF"')
     rule = {"table": "notes", "counts_from": "at", "action": "delete"}

@@ -23,6 +23,7 @@ def lines_with(app, text):
     return [line for line in everything_in(app.url).splitlines() if text in line]
 
 
+@pytest.mark.slow
 def test_an_erasure_works_across_the_map_and_gives_a_receipt(shop, upkeep):
     others = lines_with(shop, "TWO")
     assert "would be erased items 2" in upkeep("erase", ADDRESS).words
@@ -202,6 +203,7 @@ def test_upkeeps_copies_of_a_held_row_stay(app, upkeep):
     assert ADDRESS in app.messages()[0].body
 
 
+@pytest.mark.slow
 def test_one_of_a_leads_contacts_is_erased_without_their_colleagues(app, upkeep):
     app.sql("CREATE TABLE contacts (id serial PRIMARY KEY, lead bigint, name text, email text)")
     personal = {"name": "null", "email": "null"}
@@ -256,6 +258,7 @@ def test_what_a_history_trigger_copies_is_erased_or_else_named(shop, upkeep):
     assert lines_with(shop, "ONE") == []
 
 
+@pytest.mark.slow
 def test_the_drafted_keys_pass_neither_a_manager_nor_a_team(app, upkeep):
     app.sql(
         "CREATE TABLE staff (id int PRIMARY KEY, email text, manager_id int REFERENCES staff);"
@@ -303,6 +306,7 @@ def test_a_key_that_is_the_address_stays_out_of_every_record(app, upkeep):
     assert lines_with(app, ADDRESS) == []
 
 
+@pytest.mark.slow
 def test_someone_who_comes_back_is_not_erased_by_a_retry_or_a_replay(shop, upkeep):
     shop.configure(map={"customer": {"created": "created"}})
     shop.add("events", payload=json.dumps(ADDRESS))

@@ -59,6 +59,7 @@ def on_a_full_disk(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_nothing_is_destroyed_while_the_file_knows_more(club, upkeep):
     upkeep("hold", "add", "members", 2, "--reason", "case 1")
     forget_obligations(club)
@@ -81,6 +82,7 @@ def test_nothing_is_destroyed_while_the_file_knows_more(club, upkeep):
 
 
 @pytest.mark.parametrize("mishap", [FILE.unlink, lambda: FILE.write_text("{")])
+@pytest.mark.slow
 def test_a_file_that_cannot_be_read_is_not_taken_for_empty(club, upkeep, mishap):
     upkeep("hold", "add", "members", 2, "--reason", "case 1")
     mishap()
@@ -146,6 +148,7 @@ def test_a_stated_time_of_creation_tells_old_from_new(club, upkeep):
     assert (upkeep("obligations", "apply").status, names(club)) == (0, ["BACK", "TWO"])
 
 
+@pytest.mark.slow
 def test_otherwise_a_person_decides_and_no_columns_name_does(club, upkeep):
     upkeep("erase", ADDRESS, "--yes")
     forget_obligations(club)
@@ -196,6 +199,7 @@ def test_a_hostile_file_is_refused_in_little_memory(app, upkeep, content, cause)
 
 
 @pytest.mark.parametrize("meanwhile", ["a hold", "a restore"])
+@pytest.mark.slow
 def test_a_row_with_another_address_by_now_is_neither_erased_nor_forgotten(club, upkeep, meanwhile):
     if meanwhile == "a hold":
         hold = upkeep("hold", "add", "members", 1, "--reason", "case 1", "--json").json
@@ -214,6 +218,7 @@ def test_a_row_with_another_address_by_now_is_neither_erased_nor_forgotten(club,
     assert ("It is complete" in decided.out, names(club)) == (True, ["TWO"])
 
 
+@pytest.mark.slow
 def test_a_hold_that_was_moved_after_the_backup_is_moved_again(club, upkeep):
     with club.open() as core:
         hold = core.holds.place("members", "1", "case 1")

@@ -36,6 +36,7 @@ def access(app, identifier=A):
 
 
 @pytest.mark.parametrize("key", ["int", "text"])
+@pytest.mark.slow
 def test_what_the_map_lacks_is_named_and_a_retry_erases_it_once_the_map_has_it(app, key):
     set_up(
         app,
@@ -53,6 +54,7 @@ def test_what_the_map_lacks_is_named_and_a_retry_erases_it_once_the_map_has_it(a
     assert app.value("SELECT notes FROM upkeep.erasures") == {}
 
 
+@pytest.mark.slow
 def test_a_row_that_has_changed_since_is_named_and_not_erased(app):
     set_up(app, "ALTER TABLE users ADD bio text DEFAULT 'old'")
     erase(app)
@@ -66,6 +68,7 @@ def test_a_row_that_has_changed_since_is_named_and_not_erased(app):
 
 
 @pytest.mark.parametrize(("stated", "body"), [("keep", "x"), ("erase", None)])
+@pytest.mark.slow
 def test_a_shared_row_keeps_their_data_only_if_the_map_says_so(app, stated, body):
     set_up(
         app,
@@ -79,6 +82,7 @@ def test_a_shared_row_keeps_their_data_only_if_the_map_says_so(app, stated, body
     assert (retry(app).state, values(app, "body", "chats")) == ("done", [body])
 
 
+@pytest.mark.slow
 def test_the_whole_database_is_searched_for_all_that_tells_of_them(app):
     copies = [
         f"mail {A}",
@@ -147,6 +151,7 @@ def test_a_row_under_their_other_address_is_named(app):
     assert [(k.place, k.keys) for k in left] == [("news.email", ["1"])]
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_goes_on_where_it_was(app, monkeypatch):
     monkeypatch.setattr(scanning, "STEP_BYTES", 40_000)
     monkeypatch.setattr(strays, "SECONDS_BETWEEN_NOTES", 0)
@@ -322,6 +327,7 @@ def test_a_short_name_is_not_cut_out_of_a_text_that_may_mean_a_namesake(app):
 
 
 @pytest.mark.parametrize(("stated", "part"), [("", "not_reached"), ("user_id", "referring")])
+@pytest.mark.slow
 def test_archived_rows_that_point_at_the_person_are_named(app, stated, part):
     set_up(
         app,

@@ -62,6 +62,7 @@ def test_every_released_metric_is_still_offered(app, upgraded):
     assert set(released("metrics.txt")) <= set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE))
 
 
+@pytest.mark.slow
 def test_the_stored_chain_pseudonyms_and_queues_are_whole(app, upgraded, upkeep):
     assert upkeep("audit", "verify", "--head", HEAD).status == 0
     assert [
@@ -74,6 +75,7 @@ def test_the_stored_chain_pseudonyms_and_queues_are_whole(app, upgraded, upkeep)
     assert app.run("warn_lead_progress").due == 0
 
 
+@pytest.mark.slow
 def test_a_stored_hold_protects_its_row_and_a_stored_erasure_waits_for_it(app, upgraded, upkeep):
     assert app.run("pseudonymize_leads").held == 1
     assert app.row("leads", 2).email == "held@example.org"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from orchestration.audit import Actor
 from orchestration.audit.trail import TrailFilter
 from orchestration.common.roles import Login
@@ -11,6 +13,7 @@ HEAD = "35:f5ceec7cd7b0d53036c0cdac57eaef6a3b475ec4478c4f40c77d940d98593faa"
 TOKEN = "upk_yqEtpk8HBxmopXhySbx6F8NU-tkc4TG96yfoQaX9XX4"
 
 
+@pytest.mark.slow
 def test_the_chain_and_the_pseudonyms_are_whole(stored_by_0_2, upkeep):
     assert upkeep("audit", "verify", "--head", HEAD).status == 0
     [lead] = upkeep("lookup", "pseudonymized@example.org", "--json").json
@@ -36,6 +39,7 @@ def test_accounts_and_tokens_sign_in(stored_by_0_2):
         assert upkeep.server.sign_in.login_of_token(TOKEN).name.endswith("grafana")
 
 
+@pytest.mark.slow
 def test_the_obligations_agree_with_the_database(stored_by_0_2, upkeep):
     assert stored_by_0_2.check("obligations_are_exported")["obligations_are_exported"].passed
     [hold] = upkeep("hold", "list", "--json").json
@@ -44,6 +48,7 @@ def test_the_obligations_agree_with_the_database(stored_by_0_2, upkeep):
     ]
 
 
+@pytest.mark.slow
 def test_archives_in_both_formats_are_restored(stored_by_0_2, upkeep):
     def restore(job):
         return upkeep("archive", "restore", job, "--yes", "--json").json["restored"]
@@ -85,6 +90,7 @@ def test_free_text_that_was_on_record_or_in_an_unsent_ticket_is_kept_back(left_b
     assert [r.details["cause"] for r in records if r.action == "target_paused"] == ["by hand"] * 2
 
 
+@pytest.mark.slow
 def test_a_waiting_erasure_is_refused_until_discover_has_stated_the_keys(stored_by_0_2, upkeep):
     stored_by_0_2.configure(map={"customer": {"refers_to": None}, "orders": {"refers_to": None}})
     [hold] = upkeep("hold", "list", "--json").json

@@ -11,6 +11,7 @@ SCRUB, EXPIRE = "pseudonymize_leads", "expire_lead_protection"
     ("change", "columns"),
     [("ADD status text", {}), ("RENAME stage TO phase", {"stage": "phase"})],
 )
+@pytest.mark.slow
 def test_a_default_meaning_holds_for_the_reference_table_alone(app, upkeep, change, columns):
     key = app.add_old_lead()
     app.sql(f"ALTER TABLE leads {change}")

@@ -43,6 +43,7 @@ def test_a_rate_makes_small_batches_and_waits_between_them(app, monkeypatch):
     assert waits == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_run_waits_while_a_replica_lags(app):
     app.configure(jobs={SCRUB: {"max_replica_lag": "1ms"}})
     with stalled_replica(app) as catch_up, ThreadPoolExecutor(1) as thread:

@@ -166,6 +166,7 @@ def history(app):
 @pytest.mark.parametrize(
     "how", [{"action": "delete"}, {"action": "scrub", "personal": {"old": "null"}}]
 )
+@pytest.mark.slow
 def test_a_history_table_is_named_and_once_listed_ends_up_clean(app, upkeep, history, how):
     assert "Triggers carry the change on to history." in upkeep("doctor").out
     key = app.add_old_lead(phone="MARKER")

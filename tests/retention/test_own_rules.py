@@ -29,6 +29,7 @@ def declare(app, **rule):
 
 
 @pytest.mark.parametrize("action", ACTIONS)
+@pytest.mark.slow
 def test_a_few_lines_give_a_rule_with_dry_run_audit_and_check(app, due, action):
     declare(app, **ACTIONS[action])
     app.sql("UPDATE visits SET at = at - interval '1 day' WHERE id = %s", due)

@@ -100,6 +100,7 @@ def test_pseudonymization_reaches_related_tables_and_survives_the_triggers(conne
     assert app.check()[CLEAN].ids == [keys[0]]
 
 
+@pytest.mark.slow
 def test_erasure_and_holds(connected, upkeep):
     key = add_lead(connected, "30 days", email="marker@example.org")
     hold = upkeep("hold", "add", "Sales.Contacts", 1, "--reason", "case 1", "--json").json["id"]
@@ -125,6 +126,7 @@ def test_imports_without_an_archived_status_and_an_own_rule(connected):
     assert app.run("delete_old_events").ids == ["1"]
 
 
+@pytest.mark.slow
 def test_sweeps_and_a_manual_retry(connected, serve):
     app, healthy, dead = connected, serve(), serve(500)
     app.sql("""INSERT INTO "Events" VALUES (1, '{"b": 1.10,  "a": 2}', now())""")
@@ -164,6 +166,7 @@ def test_a_missing_or_failing_policy_is_an_error(crm, policy):
         crm.run("expire_lead_protection")
 
 
+@pytest.mark.slow
 def test_init_drafts_what_it_can_match_and_leaves_the_rest_to_a_person(crm, upkeep):
     assert upkeep("init").status == 2
     assert upkeep("init", "--force").status == 0

@@ -15,6 +15,7 @@ from orchestration.settings.files import environment, pinned
 RULE = {"table": "users", "counts_from": {"sql": "now()"}, "period": "1d", "action": "delete"}
 
 
+@pytest.mark.slow
 def test_a_process_that_was_started_sees_no_later_edit_and_no_copy_of_the_env_file(monkeypatch):
     Path(".env").write_text("UPKEEP_LIVE=all\nPGAPPNAME=old\nUPKEEP_BASE_URL=https://a.example")
     filler = "".join(f"# {os.urandom(32).hex()}\n" for _ in range(5000))
@@ -89,6 +90,7 @@ def test_a_long_env_file_is_refused():
         load_settings()
 
 
+@pytest.mark.slow
 def test_status_and_doctor_say_that_a_job_is_still_live_until_the_restart(app, upkeep):
     app.configure(live=["retry_dispatches", "purge_import_jobs"])
     with only_one(app.settings, app.settings.dagster.url):

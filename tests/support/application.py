@@ -89,8 +89,13 @@ class Cluster:
 
     def clone(self, template):
         name = f"test_{uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template} {self._fastest_copy}")
         return name
+
+    @cached_property
+    def _fastest_copy(self):
+        with psycopg.connect(self.server.url("postgres")) as connection:
+            return "STRATEGY file_copy" if connection.info.server_version >= 150000 else ""
 
     @cached_property
     def dagster_template(self):

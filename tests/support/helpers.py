@@ -1,14 +1,18 @@
 """Small things that tests and benchmarks both need."""
 
-import socket
+import random
 import time
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
+from orchestration.local.postgres import is_free
+
 ROOT = Path(__file__).parents[2]
+_PORTS = cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
 
 
 def sql(url: str, statement: str, *parameters: object) -> list[Any]:
@@ -18,8 +22,8 @@ def sql(url: str, statement: str, *parameters: object) -> list[Any]:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Below the ports that the system hands out, so that no connection takes it meanwhile."""
+    return next(port for port in _PORTS if is_free(port))
 
 
 def eventually(condition: Callable[[], Any], seconds: float = 30) -> Any:

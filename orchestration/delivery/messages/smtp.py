@@ -11,6 +11,7 @@ import aiosmtplib
 from anyio.from_thread import start_blocking_portal
 from pydantic import SecretStr
 
+from orchestration.common.tls import system_trust
 from orchestration.delivery.messages.mail_format import Address, write_mail
 from orchestration.delivery.messages.sending import OutgoingMessage
 from orchestration.delivery.messages.smtp_replies import Stage, fault_of_reply
@@ -88,7 +89,7 @@ class Smtp:
             port=url.port or _PORTS[url.scheme],
             use_tls=url.scheme == "smtps",
             start_tls=start_tls,
-            tls_context=ssl.create_default_context(),
+            tls_context=system_trust("smtp"),
             timeout=None,
         )
         await server.connect()
