@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST ?= $(BIN)/pytest
 
 # Each process that a test starts would otherwise compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,14 +14,14 @@ dev: $(READY)
 install: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not e2e and not slow" $(ARGS)
+	$(PYTEST) -n 2 -m "not e2e and not slow" $(ARGS)
 
 test-slow: $(READY)
-	$(BIN)/pytest -n 2 -m "slow and not e2e" $(ARGS)
+	$(PYTEST) -n 2 -m "slow and not e2e" $(ARGS)
 
-# Tests that start Dagster form a group and take turns: two at once starve each other on two cores.
+# The tests that keep Dagster busy form a group and take turns, or they starve each other on two cores.
 test-e2e: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup -m e2e $(ARGS)
+	$(PYTEST) -n 2 --dist loadgroup -m e2e $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

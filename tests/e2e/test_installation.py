@@ -7,11 +7,8 @@ import sys
 from pathlib import Path
 
 import httpx
-import pytest
 
 from tests.support.helpers import ROOT, eventually, free_port
-
-pytestmark = pytest.mark.xdist_group("dagster")
 
 BIN = Path(sys.executable).parent
 

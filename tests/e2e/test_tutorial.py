@@ -10,12 +10,9 @@ from pathlib import Path
 
 import httpx
 import psutil
-import pytest
 from standardwebhooks import Webhook
 
 from tests.support.helpers import ROOT, eventually, free_port
-
-pytestmark = pytest.mark.xdist_group("dagster")
 
 
 def test_the_wheel_has_every_file_of_the_package(tmp_path):
