@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def background(tmp_path):
     """Starts a program that is killed, with its children, when the test ends."""
+    # A shell's background job ignores Ctrl-C, and would hand that on to the program.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with ExitStack() as stack:
 
         def start(*command, **options):
