@@ -28,8 +28,8 @@ def _open_file(given: object) -> object:
 
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
-Id = Annotated[str, BeforeValidator(lambda key: str(key) if type(key) in (int, UUID) else key)]
-OpenFile = Annotated[IO[bytes], PlainValidator(_open_file)]
+KeyText = Annotated[str, BeforeValidator(lambda key: str(key) if type(key) in (int, UUID) else key)]
+WritableFile = Annotated[IO[bytes], PlainValidator(_open_file)]
 
 
 def with_checked_arguments(operation: Any) -> Callable[..., Any]:

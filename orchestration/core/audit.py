@@ -13,7 +13,7 @@ from orchestration.audit.trail import NO_LIMIT, Excerpt, TrailFilter
 from orchestration.audit.verification import Verdict, remember, verify
 from orchestration.common.errors import NotFoundError, UsageError
 from orchestration.common.local_files import write_file
-from orchestration.core.arguments import Count, Id
+from orchestration.core.arguments import Count, KeyText
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.evidence import gather_evidence
 from orchestration.core.shared.free_text import without_reason_for_pause
@@ -36,7 +36,7 @@ class Audit(Operations):
     def find(
         self,
         table: str | None = None,
-        key: Id | None = None,
+        key: KeyText | None = None,
         *,
         run_id: str | None = None,
         day: date | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orchestration.common.camel_case import CamelModel
 from orchestration.common.errors import UsageError
-from orchestration.core.arguments import Count, Id
+from orchestration.core.arguments import Count, KeyText
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.launching import launch, run_under_way
 from orchestration.delivery.pauses.paths import paused_targets
@@ -35,17 +35,17 @@ class Dispatches(Operations):
             return failing.list_failing(tx, source, target, limit, offset)
 
     @needs("viewer")
-    def get(self, dispatch_id: Id) -> DispatchView:
+    def get(self, dispatch_id: KeyText) -> DispatchView:
         with self._session.reading() as tx:
             return failing.find_dispatch(tx, Source.find(tx, self._session.settings), dispatch_id)
 
     @needs("viewer")
-    def attempts(self, dispatch_id: Id) -> list[LoggedAttempt]:
+    def attempts(self, dispatch_id: KeyText) -> list[LoggedAttempt]:
         with self._session.reading() as tx:
             return logged_attempts(tx, dispatch_id, with_answers=not self._session.actor.login)
 
     @needs("operator")
-    def retry(self, ids: Sequence[Id] = (), *, target: str | None = None) -> Retried:
+    def retry(self, ids: Sequence[KeyText] = (), *, target: str | None = None) -> Retried:
         """Make rows due now. If one of `ids` is resolved or dead, none is changed."""
         if bool(ids) == (target is not None):
             raise UsageError("name dispatches by id, or else by target")

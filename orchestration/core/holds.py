@@ -9,7 +9,7 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.common.errors import UsageError
-from orchestration.core.arguments import Id
+from orchestration.core.arguments import KeyText
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.mapped import parse_identifier, privacy_scope
@@ -31,7 +31,7 @@ from orchestration.settings.values import suggestion
 
 class Holds(Operations):
     @needs("privacy_officer")
-    def place(self, table: str, key: Id, reason: str, *, until: date | None = None) -> Hold:
+    def place(self, table: str, key: KeyText, reason: str, *, until: date | None = None) -> Hold:
         """Protect a row and all that belongs to it, through the day `until` or for good."""
         settings, actor, end = self._session.settings, self._session.actor, self._end(until)
         with self._transaction() as tx:
@@ -48,14 +48,14 @@ class Holds(Operations):
             return [hold_person(tx, privacy_scope(self._session), wanted, reason, end)]
 
     @needs("privacy_officer")
-    def move(self, which: Id, table: str, key: Id | None = None) -> list[Hold]:
+    def move(self, which: KeyText, table: str, key: KeyText | None = None) -> list[Hold]:
         """Point a hold, or all that were placed on a table, at where their rows are now."""
         settings, actor = self._session.settings, self._session.actor
         with self._transaction() as tx:
             return register.move_holds(tx, settings, actor, which, self._entry(tx, table), key)
 
     @needs("privacy_officer")
-    def release(self, hold_id: Id) -> tuple[Hold, ErasureReport]:
+    def release(self, hold_id: KeyText) -> tuple[Hold, ErasureReport]:
         """Also completes the erasures that waited for it."""
         session = self._session
         with self._transaction() as tx:
@@ -63,7 +63,7 @@ class Holds(Operations):
         return hold, carried_out(session, partial(complete_waiting, only_held=True))
 
     @needs("privacy_officer", records_view=True)
-    def preview_release(self, hold_id: Id) -> tuple[Hold, list[Request]]:
+    def preview_release(self, hold_id: KeyText) -> tuple[Hold, list[Request]]:
         """The requests that `release` would take further, each with only what it would erase."""
         session = self._session
         with (

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from orchestration.audit.masking import MASKED
-from orchestration.core.arguments import OpenFile
+from orchestration.core.arguments import WritableFile
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.mapped import parse_identifier, privacy_scope
@@ -77,7 +77,7 @@ class Privacy(Operations):
     def write_access(
         self,
         identifier: str,
-        file: OpenFile,
+        file: WritableFile,
         *,
         kind: str = "email",
         undecided: Undecided = "ask",

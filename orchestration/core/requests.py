@@ -8,7 +8,7 @@ from functools import partial
 from uuid import UUID
 
 from orchestration.common.errors import UsageError
-from orchestration.core.arguments import Count, Id
+from orchestration.core.arguments import Count, KeyText
 from orchestration.core.operations import Operations, needs
 from orchestration.core.shared.erasing import carried_out
 from orchestration.core.shared.free_text import WITHHELD, may_read_free_text
@@ -172,7 +172,7 @@ class Requests(Operations):
 
     @needs("privacy_officer")
     def erase_undecided(
-        self, reference: str, table: str, *keys: Id, progress: Progress | None = None
+        self, reference: str, table: str, *keys: KeyText, progress: Progress | None = None
     ) -> ErasureReport:
         """Erase rows that a receipt lists as undecided, and that you know to be old."""
         self._session.require_erasing_alone()

@@ -46,8 +46,8 @@ class Upkeep:
     def __init__(
         self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
     ) -> None:
-        self._use(Session(settings, application_database(settings), _as_actor(actor), dagster))
-        self._owns_connections = True
+        session = Session(settings, application_database(settings), _as_actor(actor), dagster)
+        self._use(session, owns_connections=True)
 
     @cached_property
     def dead_letters(self) -> "DeadLetters":
@@ -162,11 +162,11 @@ class Upkeep:
         if self.actor.login:
             raise ForbiddenError("whoever has signed in cannot act under another name")
         other = object.__new__(type(self))
-        other._use(replace(self._session, actor=_as_actor(actor)))
+        other._use(replace(self._session, actor=_as_actor(actor)), owns_connections=False)
         return other
 
-    def _use(self, session: Session) -> None:
-        self._session, self._owns_connections = session, False
+    def _use(self, session: Session, *, owns_connections: bool) -> None:
+        self._session, self._owns_connections = session, owns_connections
         self.actor = session.actor
         self.settings = session.settings
         self.database = session.database

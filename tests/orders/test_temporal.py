@@ -34,7 +34,7 @@ class Fulfilment:
 
 @contextmanager
 def running_temporal(temporal):
-    """It picks further ports by itself, and fails to start if a connection takes one first."""
+    """Now and then Temporal does not come up, so it gets three tries."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     for _ in range(3):
         port = free_port()

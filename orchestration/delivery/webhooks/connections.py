@@ -2,12 +2,12 @@
 
 import ssl
 from collections.abc import Awaitable
-from functools import cached_property
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
+from orchestration.common.tls import system_trust
 from orchestration.delivery.pauses import Fault
 from orchestration.delivery.webhooks.resolver import GuardedResolver
 from orchestration.settings.delivery import DispatchSettings, ReceiverSettings
@@ -74,9 +74,6 @@ class Connections:
         if own.proxy:
             options["proxy"] = URL(own.proxy.get_secret_value())
         if receiver.startswith("https:"):
-            options["ssl"] = own.tls() if own.ca or own.client_certificate else self._usual_tls
+            has_own_tls = own.ca or own.client_certificate
+            options["ssl"] = own.tls() if has_own_tls else system_trust("webhooks")
         return options
-
-    @cached_property
-    def _usual_tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context()
