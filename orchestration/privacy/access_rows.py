@@ -12,7 +12,7 @@ from orchestration.data_map.archives.record import PATIENT, ArchiveRecord
 from orchestration.data_map.walk import Rows, add_rows, everything_of
 from orchestration.database.giving_way import patiently
 from orchestration.privacy.archived import ArchivedCopy, read_archives
-from orchestration.privacy.archived_lines import add_to_receipt
+from orchestration.privacy.archived_evidence import add_to_receipt
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
 from orchestration.privacy.fingerprints import Matcher

@@ -7,8 +7,7 @@ from functools import partial
 from hashlib import sha256
 from uuid import UUID
 
-from orchestration.audit import record
-from orchestration.audit.masking import KeyMask, behind, in_order
+from orchestration.audit.masking import KeyMask, behind
 from orchestration.data_map.archives.files import KEY, ArchivedRow, own_columns
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
@@ -20,6 +19,7 @@ from orchestration.data_map.archives.record import (
     has_folders,
     lock_archives,
 )
+from orchestration.data_map.archives.rewriting import Rewriter
 from orchestration.data_map.archives.stocktaking import take_stock
 from orchestration.data_map.archives.values import archived_values
 from orchestration.data_map.data_map import DataMap
@@ -29,6 +29,7 @@ from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Transaction
 from orchestration.database.giving_way import patiently
 from orchestration.privacy import recipients
+from orchestration.privacy.archived_evidence import put_erased_on_record
 from orchestration.privacy.archived_references import references_in
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant
@@ -131,19 +132,19 @@ def erase_in_archives(
 ) -> Findings:
     """Erase the rows of these requests, and search the others for what is `sought`."""
 
-    def learn(tx: Transaction) -> Reader:
+    def learn(tx: Transaction) -> Rewriter:
         troubles = _take_stock(tx, scope, data_map, sweep=not preview)
-        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), troubles)
+        reader = Rewriter(ArchiveRecord(tx, data_map, scope.archives), troubles, preview=True)
         Claimant(reader, traces).learn()
         traces.store(tx)
         if sought and not preview and (tables := _leading_outside(reader.archives, scope)):
-            rehearsal = FileEraser(reader, traces, {*requests}, None, preview=True, collects=tables)
+            rehearsal = FileEraser(reader, traces, {*requests}, None, collects=tables)
             for request, rows in erase(reader, rehearsal).rows.items():
                 _note_outside(tx, scope, data_map, traces.matcher, request, rows)
         return reader
 
-    def erase(reader: Reader, eraser: FileEraser | None = None) -> Findings:
-        eraser = eraser or FileEraser(reader, traces, {*requests}, sought, preview=preview)
+    def erase(reader: Rewriter, eraser: FileEraser | None = None) -> Findings:
+        eraser = eraser or FileEraser(reader, traces, {*requests}, sought)
         tx = reader.archives.tx
         tx.lock(register.LOCK, shared=True)
         reader.visit(eraser.give_up_shares, eraser.may_be_shared)
@@ -155,6 +156,9 @@ def erase_in_archives(
         reader.visit(eraser.erase)
         if sought:
             reader.note_old_versions()
+        for each in reader.erased:
+            place = Place("erased", each.table, each.column)
+            eraser.findings.keys[each.request][place].update(each.keys)
         return replace(eraser.findings, not_searched=reader.causes)
 
     # This commits first: once a row's identifier is gone, nothing else leads to its other rows.
@@ -164,9 +168,9 @@ def erase_in_archives(
             return erase(first)
     with scope.database.transaction_that_keeps_locks(**PATIENT) as tx:
         lock_archives(tx)
-        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), {})
+        reader = Rewriter(ArchiveRecord(tx, data_map, scope.archives), {}, preview=False)
         reader.causes = first.causes
-        _put_on_record(tx, scope, findings := erase(reader))
+        put_erased_on_record(tx, scope.actor, findings := erase(reader))
         return findings
 
 
@@ -213,16 +217,6 @@ class ErasureGuard:
                 ):
                     refusals[place] = f"it waits for the erasure {request.reference}"
         return refusals
-
-
-def _put_on_record(tx: Transaction, scope: Scope, findings: Findings) -> None:
-    for request, places in findings.keys.items():
-        erased = defaultdict[str, set[str]](set)
-        for place in (place for place in places if place.outcome == "erased"):
-            erased[place.table] |= places[place]
-        for table, masked in erased.items():
-            keys, details = in_order(masked), {"erasures": [request]}
-            record(tx, scope.actor, "erased_in_archive", table=table, keys=keys, details=details)
 
 
 def _leading_outside(archives: ArchiveRecord, scope: Scope) -> set[str]:

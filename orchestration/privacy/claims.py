@@ -11,7 +11,7 @@ from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
 from orchestration.data_map.archives.folders import BadFileError
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.owners import Owner, is_erased, row_name
+from orchestration.data_map.archives.owners import Owner, is_erased, row_name, with_a_share
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.identities import identifiers_in, identities_of
@@ -96,6 +96,8 @@ class Claimant:
     def by_owners(self, file: OpenFile, text: str | None) -> Claims | None:
         """None if the row names no owner. No row names the owners of its further people."""
         owners = [] if file.table.entry.person else self._owners_in(file, text)
+        if not self._map.goes_with_any_owner(file.table.label):
+            owners = with_a_share(owners)
         each = [self._on(owner, file.written_at) for owner in owners]
         return self._jointly(file.table, each) if owners else None
 

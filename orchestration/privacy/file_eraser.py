@@ -8,10 +8,12 @@ from typing import Literal, Self
 from uuid import UUID
 
 from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
+from orchestration.data_map.archives.folders import ErasedKeys
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.owners import each_owner, erased_by, joined
-from orchestration.data_map.archives.reading import OpenFile, Reader
+from orchestration.data_map.archives.owners import each_owner, erased_by, is_erased, joined
+from orchestration.data_map.archives.reading import OpenFile
+from orchestration.data_map.archives.rewriting import Rewriter
 from orchestration.data_map.links import Link, reachable
 from orchestration.data_map.walk import links_above
 from orchestration.privacy.archived_references import references_in, without_mention
@@ -67,20 +69,19 @@ class Findings:
 class FileEraser:
     def __init__(
         self,
-        reader: Reader,
+        rewriter: Rewriter,
         traces: Traces,
         requests: set[UUID],
         sought: Sought | None,
         *,
-        preview: bool,
         collects: Collection[str] = (),
     ) -> None:
         """For the tables in `collects`, the person's rows are kept in the findings, unchanged."""
-        self._archives, self._claimant = reader.archives, Claimant(reader, traces)
-        self._traces, self._requests, self._preview = traces, requests, preview
+        self._archives, self._claimant = rewriter.archives, Claimant(rewriter, traces)
+        self._rewriter, self._traces, self._requests = rewriter, traces, requests
         self._asked = frozenset(requests)
         self._sought, self._collects = sought, collects
-        data_map = reader.archives.data_map
+        data_map = rewriter.archives.data_map
         kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
         # A person whose own row is kept can ask again, and must then find what belongs to it.
         self._keep_owners = reachable(kept, data_map.links) - kept
@@ -116,17 +117,14 @@ class FileEraser:
 
         @cache
         def without_erased(text: str | None) -> tuple[str | None, set[UUID]]:
-            claims = {each: self._claimant.by_owners(file, each) for each in each_owner(text)}
-            erased = {
-                each: {k for k in self._requests if found.get(k) == Claim.THEIRS}
-                for each, found in claims.items()
-                if found is not None
-            }
-            if len(erased) < 2 or self._claimant.by_owners(file, text):
+            owners = self._requests_by_owner(file, text)
+            requests = set[UUID]().union(*owners.values())
+            on_row = self._claimant.by_owners(file, text) or {}
+            if requests <= {*on_row} or self._sure(on_row):
                 return text, set()
-            stay = [each for each in erased if not erased[each]]
-            reported = set[UUID]().union(*erased.values()) if stay else set()
-            return joined(stay or [min(erased)]) if any(erased.values()) else text, reported
+            if new := _beside_others(owners, requests):
+                return new, requests
+            return min(owner for owner in owners if owners[owner]), set()
 
         rows = []
         for row in file.rows:
@@ -135,7 +133,21 @@ class FileEraser:
             for request in requests:
                 shown = mask.shown(str(row[KEY]))
                 self.findings.keys[request][Place("shared", file.table.label)].add(shown)
-        self._rewrite(file, rows)
+        self._rewriter.rewrite(file, rows, [])
+
+    def _requests_by_owner(self, file: OpenFile, text: str | None) -> dict[str, set[UUID]]:
+        claims = {each: self._claimant.by_owners(file, each) for each in each_owner(text)}
+        return {each: self._sure(found) for each, found in claims.items() if found is not None}
+
+    def _sure(self, claims: Claims) -> set[UUID]:
+        return {k for k in self._requests if claims.get(k) == Claim.THEIRS}
+
+    def _owners_once_scrubbed(self, file: OpenFile, text: str | None, request: UUID) -> str:
+        """A row that goes with any of its owners still belongs to the others."""
+        goes_with_any = self._archives.data_map.goes_with_any_owner(file.table.label)
+        owners = self._requests_by_owner(file, text) if goes_with_any else {}
+        requests = {request}.union(*owners.values())
+        return (any(owners.values()) and _beside_others(owners, requests)) or erased_by(request)
 
     def erase(self, file: OpenFile) -> None:
         left: list[ArchivedRow | None] = list(file.rows)
@@ -148,12 +160,10 @@ class FileEraser:
                 claims = {k: claim for k, claim in all_claims.items() if k in self._requests}
                 if not (claims and (row := left[place])):
                     continue
-                owner = min(
-                    (k for k, claim in claims.items() if claim == Claim.THEIRS), default=None
-                )
+                owner = min(self._sure(claims), default=None)
                 new = after_erasure(table, mask, row) if owner else row
                 if new and owner and not (table.entry.person or table.label in self._keep_owners):
-                    new = new | {PEOPLE: erased_by(owner)}
+                    new = new | {PEOPLE: self._owners_once_scrubbed(view, row[PEOPLE], owner)}
                 if owner and table.label in self._collects:
                     self.findings.rows[owner].append((table, row))
                 left[place] = new
@@ -161,10 +171,22 @@ class FileEraser:
                 is_kept = table.entry.on_erasure == "keep"
                 searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
         found += self._erase_from_others(file, left, searched_for)
-        self._rewrite(file, [row for row in left if row])
+        self._store(file, [row for row in left if row], found)
+
+    def _store(
+        self, file: OpenFile, rows: list[ArchivedRow], found: list[tuple[UUID, Place, int]]
+    ) -> None:
+        """Erased keys go to the rewriter, which tells of them once the file has changed."""
         mask = archived_mask(self._archives.tx, self._traces.settings, file.table)
+        erased = defaultdict[tuple[UUID, Place], list[str]](list)
         for request, where, place in found:
-            self.findings.keys[request][where].add(mask.shown(str(file.rows[place][KEY])))
+            key = mask.shown(str(file.rows[place][KEY]))
+            if where.outcome == "erased":
+                erased[request, where].append(key)
+            else:
+                self.findings.keys[request][where].add(key)
+        noted = [ErasedKeys(k, at.table, at.column, keys) for (k, at), keys in erased.items()]
+        self._rewriter.rewrite(file, rows, noted)
 
     def _unclassed(self, table: ArchivedTable) -> list[str]:
         """Under the names in its files."""
@@ -199,11 +221,6 @@ class FileEraser:
                 if self._copies(file.table, {column: new[column]}, {request}):
                     yield request, Place("copy", file.table.label, column), place
 
-    def _rewrite(self, file: OpenFile, rows: list[ArchivedRow]) -> None:
-        if rows != file.rows and not self._preview:
-            checksum = file.stored.folder.rewrite(file.stored.name.path, file.content, rows)
-            self._archives.note_rewrite(file.stored, checksum, len(rows))
-
     def _copies(
         self, table: ArchivedTable, row: ArchivedRow, requests: set[UUID]
     ) -> list[tuple[UUID, str]]:
@@ -219,6 +236,16 @@ class FileEraser:
             named = {hit.request for hit in hits if hit.sort != "part of a name"}
             found += [(request, column) for request in requests & named]
         return found
+
+
+def _beside_others(owners: dict[str, set[UUID]], requests: set[UUID]) -> str | None:
+    """The owners who stay, if any, and the requests of those who are erased.
+
+    Without its entry, a request's retry would miss the row and end as complete.
+    """
+    stay = [owner for owner in owners if not (owners[owner] or is_erased(owner))]
+    gone = {*filter(is_erased, owners), *map(erased_by, requests)}
+    return joined([*stay, *sorted(gone)]) if stay else None
 
 
 def _outcomes(

@@ -12,7 +12,7 @@ from orchestration.data_map.holds import register
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Table, Transaction
 from orchestration.privacy import archived
-from orchestration.privacy.archived_lines import add_to_receipt
+from orchestration.privacy.archived_evidence import add_to_receipt
 from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
 from orchestration.privacy.erasure_records import locked_erasure, store_receipt
@@ -104,8 +104,8 @@ class StraySearch:
             )
             self._not_searched += found.not_searched
             self._with_archived_namesakes = found.with_namesakes
-            for request, places in found.keys.items():
-                cases[request].in_archives = places
+            for request in due:
+                cases[request].in_archives = found.keys[request]
 
     def _conclude(self, tx: Transaction, case: Case) -> None:
         tx.lock(register.LOCK, shared=True)
@@ -113,10 +113,9 @@ class StraySearch:
         if not self._preview:  # somebody may have accepted a copy, or confirmed, meanwhile
             cut_out_names(tx, self._sought, case.erasure.id)
             case.request = locked_erasure(tx, case.erasure.id)
-            receipt.accepted, receipt.recipients = (
-                case.request.receipt.accepted,
-                case.request.receipt.recipients,
-            )
+            stored = case.request.receipt
+            receipt.accepted, receipt.recipients = stored.accepted, stored.recipients
+            receipt.erased = [*stored.erased]  # with the lines from the archives
             add_outside(tx, self._scope, case.erasure.id, receipt)
         receipt.left_out = self._scan.left_out
         receipt.not_searched = list(dict.fromkeys([*self._not_searched, *case.unread]))

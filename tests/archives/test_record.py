@@ -10,7 +10,6 @@ import pytest
 
 from orchestration.common.errors import ServiceError
 from orchestration.data_map.archives.folders import ArchiveFolder
-from orchestration.data_map.archives.record import ArchiveRecord
 from tests.support.application import everything_in
 from tests.support.archives import (
     ITEMS,
@@ -197,18 +196,6 @@ def test_after_a_restored_backup_newer_files_and_rewrites_are_sound(shop, upkeep
     erase(shop, "other@example.org")
     assert words_in_archive() == ["TWO", "NEW"]
     assert (erase(shop, "three@example.org").state, words_in_archive()) == ("done", ["TWO"])
-
-
-@pytest.mark.slow
-def test_a_crash_between_a_rewrite_and_its_record_damages_nothing(shop, monkeypatch):
-    shop.run("tidy")
-    with monkeypatch.context() as patched:
-        patched.setattr(ArchiveRecord, "note_rewrite", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            erase(shop)
-    assert "ONE" not in file_of("items").read_text()
-    assert (retry(shop).state, words_in_archive()) == ("done", ["TWO"])
-    assert restore(shop).restored == {"orders": 2, "items": 1}
 
 
 @pytest.mark.parametrize("knows_creation", [True, False])

@@ -67,19 +67,27 @@ def test_a_row_that_has_changed_since_is_named_and_not_erased(app):
         )
 
 
+@pytest.mark.parametrize("is_archived", [False, True])
 @pytest.mark.parametrize(("stated", "body"), [("keep", "x"), ("erase", None)])
 @pytest.mark.slow
-def test_a_shared_row_keeps_their_data_only_if_the_map_says_so(app, stated, body):
+def test_a_shared_row_keeps_their_data_only_if_the_map_says_so(app, stated, body, is_archived):
     set_up(
         app,
         """CREATE TABLE chats (id int PRIMARY KEY, a int REFERENCES users, b int REFERENCES users,
-            body text);
-           INSERT INTO chats VALUES (1, 1, 2, 'x')""",
+            body text, at date);
+           INSERT INTO chats VALUES (1, 1, 2, 'x', '2020-01-01')""",
         '[map.chats]\nlink = ["a", "b"]\npersonal = { body = "null" }',
     )
-    assert [erase(app).receipt.unaccepted, retry(app).receipt.unaccepted] == [["chats"]] * 2
+    if is_archived:
+        archives.declare(app, "tidy", table="chats", counts_from="at")
+        app.run("tidy")
+    place = "chats (archived)" if is_archived else "chats"
+    assert [erase(app).receipt.unaccepted, retry(app).receipt.unaccepted] == [[place]] * 2
     app.configure(map={"chats": {"when_shared": stated}})
-    assert (retry(app).state, values(app, "body", "chats")) == ("done", [body])
+    assert retry(app).state == "done"
+    if is_archived:
+        archives.restore(app)
+    assert values(app, "body", "chats") == [body]
 
 
 @pytest.mark.slow

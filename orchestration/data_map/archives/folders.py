@@ -7,6 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from uuid import UUID, uuid4
+
+from pydantic import TypeAdapter, ValidationError
 
 from orchestration.common.errors import ServiceError
 from orchestration.common.local_files import DRAFT_SUFFIX
@@ -25,6 +28,29 @@ class BadFileError(ServiceError):
 class Content:
     rows: list[ArchivedRow]
     checksum: str
+
+
+@dataclass(frozen=True)
+class ErasedKeys:
+    """Rows that a request has changed or removed, by their keys as the audit trail shows them."""
+
+    request: UUID
+    table: str
+    column: str | None
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`before` and `after` are the file's checksums."""
+
+    id: UUID
+    before: str
+    after: str
+    erased: list[ErasedKeys]
+
+
+_REWRITES = TypeAdapter(list[Rewrite])
 
 
 class ArchiveFolder:
@@ -96,31 +122,44 @@ class ArchiveFolder:
             raise BadFileError(f"{self} lacks the file {path}; {WAYS_OUT}") from None
         checksum = _checksum(content)
         both = {checksum, recorded_checksum or checksum}
-        if len(both) > 1 and not both <= {*self._checksums_so_far(path)}:
+        if len(both) > 1 and not both <= _checksums_in(self._rewrites(path)):
             raise BadFileError(f"{self} has a changed file {path}; {WAYS_OUT}")
         try:
             return Content(decode(path, content), checksum)
         except (ValueError, OSError):
             raise BadFileError(f"{self} has a damaged file {path}; repair or remove it") from None
 
-    def rewrite(self, path: str, old: Content, rows: Sequence[ArchivedRow]) -> str:
-        """Return the new checksum. A file that has lost all its rows stays, empty.
+    def rewrite(
+        self, path: str, old: Content, rows: list[ArchivedRow], erased: list[ErasedKeys]
+    ) -> Content:
+        """A file that has lost all its rows stays, empty.
 
-        Both checksums are noted in the folder first. So the file is known as sound even if the
-        database never learns of the rewrite, after a crash or a restore.
+        The rewrite is noted in the folder first. So the file is known as sound, and the erased
+        keys are known, even if the database misses the rewrite through a crash or a restore.
         """
         columns = list(old.rows[0])
         content = encode(path, columns, [[row[name] for name in columns] for row in rows])
-        so_far = self._checksums_so_far(path)
-        checksums = [*(so_far if old.checksum in so_far else [old.checksum]), _checksum(content)]
-        self._store.write(_checksums_path(path), "".join(f"{c}\n" for c in checksums).encode())
+        new, so_far = (
+            Rewrite(uuid4(), old.checksum, _checksum(content), erased),
+            self._rewrites(path),
+        )
+        rewrites = [*so_far, new] if old.checksum in _checksums_in(so_far) else [new]
+        self._store.write(_rewrites_path(path), _REWRITES.dump_json(rewrites))
         self._store.write(path, content)
-        return checksums[-1]
+        return Content(rows, new.after)
 
-    def _checksums_so_far(self, path: str) -> list[str]:
+    def rewrites_behind(self, path: str, checksum: str) -> list[Rewrite]:
+        """Those that led to this content. Any other was noted, and then cut off or undone."""
+        by_result, found = {each.after: each for each in self._rewrites(path)}, []
+        while rewrite := by_result.pop(checksum, None):
+            found.append(rewrite)
+            checksum = rewrite.before
+        return found
+
+    def _rewrites(self, path: str) -> list[Rewrite]:
         try:
-            return self._store.read(_checksums_path(path)).decode(errors="replace").split()
-        except MissingFileError:
+            return _REWRITES.validate_json(self._store.read(_rewrites_path(path)))
+        except (MissingFileError, ValidationError):
             return []
 
     @cached_property
@@ -138,10 +177,14 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _checksums_path(path: str) -> str:
+def _checksums_in(rewrites: Sequence[Rewrite]) -> set[str]:
+    return {checksum for each in rewrites for checksum in (each.before, each.after)}
+
+
+def _rewrites_path(path: str) -> str:
     """Outside the table's folder, which other programs read whole."""
     rule, _, rest = path.partition("/")
-    return f"{rule}/rewritten/{rest}.sha256"
+    return f"{rule}/rewritten/{rest}.json"
 
 
 def _is_draft(path: str) -> bool:

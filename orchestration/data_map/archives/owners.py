@@ -43,7 +43,7 @@ def mark_names(traits: Traits) -> list[str]:
 
 
 def erased_by(request: UUID) -> str:
-    return json.dumps([{"erased": str(request)}])
+    return json.dumps([{"erased": str(request)}], separators=(",", ":"))
 
 
 def each_owner(text: str | None) -> list[str]:
@@ -55,7 +55,13 @@ def joined(texts: Iterable[str]) -> str:
     return f"[{','.join(text[1:-1] for text in texts)}]"
 
 
+def with_a_share(owners: list[Owner]) -> list[Owner]:
+    """Beside others, an erased person has no share."""
+    return [owner for owner in owners if not owner.erased_by] or owners
+
+
 def is_erased(text: str | None) -> bool:
+    """Whether all owners are. Those who are not come first in the list."""
     return str(text).startswith('[{"erased"')
 
 

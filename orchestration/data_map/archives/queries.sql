@@ -65,8 +65,11 @@ SELECT DISTINCT layout FROM upkeep.archive_files WHERE forgotten_at IS NULL ORDE
 -- name: layouts_with_unowned_rows
 SELECT DISTINCT layout FROM upkeep.archive_files WHERE has_unowned_rows;
 
--- name: note_rewrite
+-- name: note_content
 UPDATE upkeep.archive_files SET checksum = %(checksum)s, rows = %(rows)s WHERE path = %(path)s;
+
+-- name: add_rewrites
+INSERT INTO upkeep.archive_rewrites SELECT unnest(%(ids)s::uuid[]) ON CONFLICT DO NOTHING RETURNING id;
 
 -- name: note_restore
 UPDATE upkeep.archive_files SET restored = %(restored)s

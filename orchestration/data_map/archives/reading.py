@@ -81,11 +81,14 @@ class Reader:
             ):
                 continue
             try:
-                content = file.read()
+                content = self._read(file)
                 if content.rows and wanted(table := table_of(file, content.rows)):
                     look(OpenFile(file, table, content))
             except UpkeepError as error:
                 self._note(error, file.folder.place)
+
+    def _read(self, file: StoredFile) -> Content:
+        return file.read()
 
     def _note(self, error: UpkeepError, place: str) -> None:
         if not isinstance(error, BadFileError):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from orchestration.common.wording import counted
 from orchestration.data_map.archives.files import ArchivedRow, ArchiveFile, own_columns
-from orchestration.data_map.archives.folders import ArchiveFolder, Content
+from orchestration.data_map.archives.folders import ArchiveFolder, Content, Rewrite
 from orchestration.data_map.archives.layouts import ArchivedTable, Layout, follow, noted_layouts
 from orchestration.data_map.data_map import DataMap
 from orchestration.database import Queries, Transaction
@@ -164,9 +164,17 @@ class ArchiveRecord:
         )
         return self._follow(next(alike, None) or Layout.of(self.tx, self.data_map, table, columns))
 
-    def note_rewrite(self, file: StoredFile, checksum: str, rows: int) -> None:
+    def note_rewrites(self, file: StoredFile, content: Content) -> list[Rewrite]:
+        """Record what the file has now, and return its rewrites that were not on record yet."""
+        path, checksum = file.name.path, content.checksum
+        if checksum == file.checksum or not (
+            rewrites := file.folder.rewrites_behind(path, checksum)
+        ):
+            return []
         if file.is_recorded:
-            self.tx.run(SQL.note_rewrite, path=file.name.path, checksum=checksum, rows=rows)
+            self.tx.run(SQL.note_content, path=path, checksum=checksum, rows=len(content.rows))
+        new = self.tx.column(SQL.add_rewrites, ids=[each.id for each in rewrites])
+        return [each for each in rewrites if each.id in new]
 
     def labels_of(self, label: str) -> set[str]:
         """Today's name of a table, and each one that it has had in an archive."""

@@ -12,7 +12,7 @@ from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import KEY, PEOPLE, PORTABLE_TEXT, ArchivedRow
 from orchestration.data_map.archives.inserting import Numbered, Refusals, RestoreTarget
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.owners import OwnerCodec, people_of
+from orchestration.data_map.archives.owners import OwnerCodec, people_of, with_a_share
 from orchestration.data_map.archives.reading import OpenFile
 from orchestration.data_map.archives.record import ArchiveRecord, FileSelection, StoredFile
 from orchestration.data_map.archives.traits import TraitReader, Traits
@@ -204,7 +204,7 @@ class Restore:
         now = self._codec.owner(
             labels, replace(person, identities=person.identities & person.marks)
         )
-        noted = self._codec.decode(row[PEOPLE], labels)
+        noted = with_a_share(self._codec.decode(row[PEOPLE], labels))
         if any(owner.erased_by for owner in noted):
             return not person.identities or self._map.entries[label].on_erasure == "keep"
         with_its_key = [owner for owner in noted if owner.rows & now.rows]
