@@ -265,6 +265,8 @@ class OrderSettings(Section):
 
 class OutboxSettings(Section):
     mail: Literal["smtp", "table", "log"] = "smtp"
+    tickets: bool = True
+    customer_calls: bool = True
     language: Literal["de", "en"] = "de"
     templates: DirectoryPath | None = None
     max_attempts: Count = 10

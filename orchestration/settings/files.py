@@ -111,7 +111,9 @@ def _read(path: Path, advice: str = "") -> str:
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise UsageError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB")
-        return text_of(content)
+        if "\0" in (text := text_of(content)):  # UTF-16 without its mark is valid UTF-8
+            raise UnicodeError
+        return text
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}{advice}") from None
     except UnicodeError:

@@ -35,6 +35,17 @@ def test_cancelling_cancels_the_order_and_tells_the_customer(app, service, serve
     assert entry.resolved_by == "operator"
 
 
+def test_tickets_and_customer_calls_that_are_switched_off_wait_for_no_channel(app, service):
+    app.configure(outbox={"tickets": False, "customer_calls": False})
+    dead_order(app, service)
+    outcomes = [app.resolve(how, "A")[0] for how in ("escalated", "cancelled")]
+    untold = {who.partition(":")[0] for each in outcomes for who in each.untold}
+    assert untold & {"the manager", "the ticket system", "the customer"} == {"the manager"}
+    assert service.status("A") == "cancelled"
+    assert app.messages("channel IN ('ticket', 'customer')") == []
+    assert len(app.messages("channel = 'mail'")) == 1
+
+
 def test_an_escalated_order_can_still_be_cancelled_and_the_untold_are_named(app, service):
     dead_order(app, service)
     assert app.resolve("escalated", "A")[0].error is None

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from psycopg.conninfo import conninfo_to_dict
 
 from orchestration import Settings
+from orchestration.common.errors import UsageError
 from orchestration.settings import load_settings
 
 FILE = 'timezone = "Europe/Zurich"\n# Köln\n[retention]\ngrace = "3 days"\n'
@@ -20,6 +21,13 @@ def test_the_file_is_read_however_it_was_saved(encoding, newline):
     settings = load_settings()
     assert settings.timezone == "Europe/Zurich"
     assert settings.retention.grace == timedelta(days=3)
+
+
+@pytest.mark.parametrize("name", [".env", "upkeep.toml"])
+def test_utf_16_without_its_mark_is_named_and_never_read_as_empty(name):
+    Path(name).write_text('UPKEEP_TIMEZONE="UTC"\n', encoding="utf-16-le")
+    with pytest.raises(UsageError, match="save it as UTF-8"):
+        load_settings()
 
 
 def test_env_file_with_bom_crlf_quotes_and_strangers():

@@ -39,15 +39,15 @@ def escalate(
         }
         about = {"about_table": table, "about_key": entry.item_id}
         to = {"recipient": manager, "recipient_id": "manager"}
-        messages += [
-            Message("ticket", "dead_letter_escalated", json.dumps(ticket), **about),
-            Message("mail", "dead_letter_escalated", **vars(mail), **to, **about),
-        ]
+        if settings.outbox.tickets:
+            messages.append(Message("ticket", "dead_letter_escalated", json.dumps(ticket), **about))
+        messages.append(Message("mail", "dead_letter_escalated", **vars(mail), **to, **about))
     queue(tx, messages)
     channels = channels_that_are_set(settings)
     sends_mail = "mail" in channels and settings.outbox.mail != "log"
+    lacks_tickets = settings.outbox.tickets and "ticket" not in channels
     reachable = {
-        "the ticket system: UPKEEP_TICKET_WEBHOOK_URL is not set": "ticket" in channels,
+        "the ticket system: UPKEEP_TICKET_WEBHOOK_URL is not set": not lacks_tickets,
         "the manager: mail or UPKEEP_MANAGER_EMAIL is not set": manager and sends_mail,
     }
     return [who for who, can_be_told in reachable.items() if not can_be_told]

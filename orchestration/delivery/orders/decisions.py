@@ -42,7 +42,8 @@ def finish_decision(
         if decision.resolution == "manual_retry":
             _retry(backend, lease, entry)
         elif decision.resolution == "cancelled":
-            messages = [_cancel(backend, entry, decision)]
+            news = _cancel(backend, entry, decision)
+            messages = [news] if backend.settings.outbox.customer_calls else []
     except BusyError:
         raise
     except (ConflictError, NotFoundError) as refusal:
