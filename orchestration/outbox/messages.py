@@ -19,8 +19,8 @@ RECIPIENT = "recipient:"
 Lack = Literal["no_channel", "no_recipient"]
 HOW_TO_SET = {
     "mail": 'set UPKEEP_SMTP_URL and UPKEEP_MAIL_FROM, or outbox.mail = "table"',
-    "ticket": "set UPKEEP_TICKET_WEBHOOK_URL or, to queue no more, outbox.tickets = false",
-    "customer": "set UPKEEP_CUSTOMER_WEBHOOK_URL or, to queue no more, outbox.customer_calls = false",
+    "ticket": "set UPKEEP_TICKET_WEBHOOK_URL, or outbox.tickets = false",
+    "customer": "set UPKEEP_CUSTOMER_WEBHOOK_URL, or outbox.customer_calls = false",
 }
 
 
