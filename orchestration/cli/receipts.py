@@ -6,7 +6,7 @@ from orchestration.cli.common import as_text, print_json, print_table
 from orchestration.common.errors import UpkeepError
 from orchestration.common.wording import counted, listed
 from orchestration.privacy.progress import ErasureReport
-from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.receipts import MOST_KEYS, Receipt
 from orchestration.privacy.register import Request
 
 _STATES = {
@@ -53,7 +53,7 @@ def print_receipt(receipt: Receipt, *, preview: bool = False, causes: bool = Tru
             "what": "would be " * (preview and what not in ("candidate", "waiting")) + what,
             "where": line.place,
             "rows": "" if what == "left out" else line.rows,
-            "keys": listed(line.keys, 5),
+            "keys": listed(line.keys, 5, total=line.rows if len(line.keys) == MOST_KEYS else None),
             "note": "" if what == "refused" else line.note,
         }
         for what, line in receipt.lines

@@ -1,6 +1,7 @@
 """Running a retention rule."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
 from orchestration.common.errors import NotFoundError
@@ -35,6 +36,8 @@ class Rules(Operations):
     ) -> RuleReport:
         """Take the rows that had fallen due by `until`, or by now if that is earlier."""
         session, rule = self._session, self._find(job)
+        # Checks and reports look for a rule's work under the rule's own name.
+        actor = replace(session.actor, job=job)
         with session.changing(dry_run=dry_run) as database:
             if rule.destroys and not dry_run:
                 self._prepare_to_destroy()
@@ -45,7 +48,7 @@ class Rules(Operations):
                     database,
                     session.settings,
                     rule,
-                    session.actor,
+                    actor,
                     until=until,
                     limit=limit,
                     dry_run=dry_run,

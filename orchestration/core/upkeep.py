@@ -46,6 +46,8 @@ class Upkeep:
     def __init__(
         self, settings: Settings, *, actor: str | Actor, dagster: "DagsterInstance | None" = None
     ) -> None:
+        if not isinstance(settings, Settings):
+            raise UsageError("give Settings() as the first argument")
         session = Session(settings, application_database(settings), _as_actor(actor), dagster)
         self._use(session, owns_connections=True)
 

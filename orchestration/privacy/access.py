@@ -7,7 +7,7 @@ from itertools import islice
 from typing import IO
 from uuid import UUID
 
-from orchestration.audit import record
+from orchestration.audit import Actor, record
 from orchestration.audit.actions import Action
 from orchestration.common.errors import ConflictError, ServiceError, UsageError
 from orchestration.database import Transaction
@@ -15,9 +15,7 @@ from orchestration.privacy import decisions, register
 from orchestration.privacy.access_rows import AccessScope, OpenQuestionError, find_rows
 from orchestration.privacy.other_identifier import require_same_person
 from orchestration.privacy.progress import Progress
-from orchestration.privacy.receipts import (
-    Receipt,
-)
+from orchestration.privacy.receipts import ARCHIVED, Line, Receipt
 from orchestration.privacy.register import Origin, Request
 from orchestration.privacy.reply.access_file import write_zip
 from orchestration.privacy.reply.letters import Letters
@@ -135,16 +133,18 @@ def _register(
         register.store(tx, request := request.in_state(state, receipt))
         details: dict[str, object] = {"request": request.id}
         for line in receipt.handed_over:
-            record(
-                tx,
-                actor,
-                "handed_over",
-                table=line.table,
-                keys=line.keys,
-                details=details | {"rows": line.rows},
-            )
+            _record_line(tx, actor, "handed_over", line, details | {"rows": line.rows})
         for line in receipt.withheld:
-            record(tx, actor, "withheld", table=line.table, keys=line.keys, details=details)
+            _record_line(tx, actor, "withheld", line, details)
         action: Action = "access_refused" if receipt.refused else "access_requested"
         record(tx, actor, action, details=details | {"undecided": selection.undecided})
     return request
+
+
+def _record_line(
+    tx: Transaction, actor: Actor, action: Action, line: Line, details: dict[str, object]
+) -> None:
+    """An archived row's record goes under its table's own name, to join the rest of its history."""
+    table = line.table.removesuffix(ARCHIVED)
+    details = details | ({"archived": True} if table != line.table else {})
+    record(tx, actor, action, table=table, keys=line.keys, details=details)

@@ -11,7 +11,7 @@ from orchestration.common.wording import listed
 from orchestration.data_map.archives.record import PATIENT, ArchiveRecord
 from orchestration.data_map.walk import Rows, add_rows, everything_of
 from orchestration.database.giving_way import patiently
-from orchestration.privacy.archived import ArchivedCopy, read_archives
+from orchestration.privacy.archived_access import ArchivedCopy, read_archives
 from orchestration.privacy.archived_evidence import add_to_receipt
 from orchestration.privacy.archived_owners import ArchivedOwners
 from orchestration.privacy.candidates import Candidates, Sorted
@@ -40,11 +40,12 @@ from orchestration.privacy.traces import FOR_EVER, Traces
 from orchestration.privacy.verdict.beyond_access import BeyondAccess
 from orchestration.privacy.verdict.leftovers import Leftovers
 from orchestration.privacy.verdict.notes import Notes
-from orchestration.privacy.verdict.sought import add_sought, as_sought
+from orchestration.privacy.verdict.sought import Sought, add_sought, as_sought
 from orchestration.privacy.verdict.telling import telling_in
 
 # What to do with archived rows that may be the person's, or somebody else's.
 Undecided = Literal["ask", "include", "omit"]
+_SHARED = "somebody else's too, and left out"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def find_rows(scope: Scope, selection: AccessScope, stack: ExitStack) -> Found:
             f"these archived rows may be this person's, or somebody else's: {'; '.join(rows)}. "
             "Look at them in their files, and ask again with --undecided include or omit"
         )
-        raise OpenQuestionError(Receipt(refused=_archived_lines(found.in_archives, cause)))
+        raise OpenQuestionError(Receipt(refused=_archived_lines(doubtful, cause)))
     found.collector.withholding.require_all_was_found()
     _add_archives(found)
     return found
@@ -146,8 +147,9 @@ def _find(scope: Scope, selection: AccessScope, traces: Traces, stack: ExitStack
         known = everything_of(tx, data_map, set_aside)
         add_rows(known, walk.rows, walk.shared)
         add_rows(walk.shared, set_aside)
-        receipt.shared = lines(walk.shared, "somebody else's too, and left out")
-    in_archives = read_archives(scope, data_map, traces, collector.add_archived)
+        receipt.shared = lines(walk.shared, _SHARED)
+    sought = Sought(traces.matcher, {request: notes.for_archives})
+    in_archives = read_archives(scope, data_map, traces, sought, collector.add_archived)
     owners.reader.require_all_was_read()
     return Found(
         collector, receipt, in_archives, BeyondAccess(data_map, traces.matcher, notes, known)
@@ -159,10 +161,13 @@ def _add_archives(found: Found) -> None:
     archived = (
         each for each in collector.contents.sections.values() if each.title.endswith(ARCHIVED)
     )
-    receipt.handed_over += [Line(table=s.title, rows=s.size, note=s.note) for s in archived]
+    for section in archived:
+        line = Line.of_shown(section.title, {row.key for row in section}, section.note)
+        receipt.handed_over.append(line.model_copy(update={"rows": section.size}))
+    receipt.shared += _archived_lines(found.in_archives.shared, _SHARED)
     receipt.withheld = [Line.of_shown(*each) for each in collector.withholding.keys.items()]
-    receipt.undecided = _archived_lines(found.in_archives, OMITTED)
-    for place, keys in found.in_archives.referring.items():
+    receipt.undecided = _archived_lines(found.in_archives.undecided, OMITTED)
+    for place, keys in found.in_archives.elsewhere.items():
         add_to_receipt(receipt, None, place, keys)
 
 
@@ -176,5 +181,5 @@ def _sorted(archives: ArchiveRecord, traces: Traces, selection: AccessScope) -> 
     return candidates.sort(matches)
 
 
-def _archived_lines(copy: ArchivedCopy, note: str) -> list[Line]:
-    return [Line.of_shown(label + ARCHIVED, keys, note) for label, keys in copy.undecided.items()]
+def _archived_lines(rows: Rows, note: str) -> list[Line]:
+    return [Line.of_shown(label + ARCHIVED, keys, note) for label, keys in rows.items()]

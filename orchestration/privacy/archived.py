@@ -1,14 +1,12 @@
-"""Carries requests into the archives that rules have written."""
+"""Carries erasures into the archives that rules have written."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 from uuid import UUID
 
-from orchestration.audit.masking import KeyMask, behind
-from orchestration.data_map.archives.files import KEY, ArchivedRow, own_columns
+from orchestration.audit.masking import behind
+from orchestration.data_map.archives.files import KEY, ArchivedRow
 from orchestration.data_map.archives.holds import ArchivedHolds
 from orchestration.data_map.archives.inserting import Refusals
 from orchestration.data_map.archives.layouts import ArchivedTable
@@ -27,10 +25,8 @@ from orchestration.data_map.files.queueing import FileQueue
 from orchestration.data_map.holds import register
 from orchestration.data_map.holds.protection import Protection
 from orchestration.database import Transaction
-from orchestration.database.giving_way import patiently
 from orchestration.privacy import recipients
 from orchestration.privacy.archived_evidence import put_erased_on_record
-from orchestration.privacy.archived_references import references_in
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant
 from orchestration.privacy.erasure_records import list_erasures
@@ -45,14 +41,6 @@ from orchestration.privacy.verdict.sought import Sought
 from orchestration.settings import Settings
 
 
-@dataclass
-class ArchivedCopy:
-    """By table, the shown keys of archived rows that may be a person's, or point at theirs."""
-
-    undecided: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    referring: dict[Place, set[str]] = field(default_factory=lambda: defaultdict(set))
-
-
 def for_each_person(look: Callable[[OpenFile], None]) -> Callable[[OpenFile], None]:
     def look_at_views(file: OpenFile) -> None:
         for view in file.views:
@@ -64,47 +52,6 @@ def for_each_person(look: Callable[[OpenFile], None]) -> Callable[[OpenFile], No
 def has_archives(scope: Scope) -> bool:
     with scope.database.transaction(read_only=True) as tx:
         return bool(scope.archives) or has_folders(tx)
-
-
-def read_archives(
-    scope: Scope,
-    data_map: DataMap,
-    traces: Traces,
-    take: Callable[[ArchivedTable, ArchivedRow, KeyMask], None],
-) -> ArchivedCopy:
-    """For a matcher with one request. It fails unless every recorded file could be read."""
-
-    def stock_troubles() -> dict[str, str]:
-        with scope.database.transaction(**PATIENT) as tx:
-            return _take_stock(tx, scope, data_map, sweep=True)
-
-    copy, seen, troubles = ArchivedCopy(), Counter[bytes](), patiently(stock_troubles)
-    with scope.database.transaction(read_only=True, **PATIENT) as tx:
-        reader = Reader(ArchiveRecord(tx, data_map, scope.archives), troubles, recorded_only=True)
-        claimant = Claimant(reader, traces)
-
-        def collect(file: OpenFile) -> None:
-            table, here = file.table, Counter[bytes]()
-            mask, all_claims = archived_mask(tx, scope.settings, table), claimant.claims_on(file)
-            for _, place, edge in references_in(reader.archives, traces, file):
-                if not all_claims[place]:
-                    key = mask.shown(str(file.rows[place][KEY]))
-                    copy.referring[Place.of_reference(edge)].add(key)
-            for row, claims in zip(file.rows, all_claims, strict=True):
-                if Claim.UNDECIDED in claims.values():
-                    copy.undecided[table.label].add(mask.shown(str(row[KEY])))
-                elif Claim.THEIRS in claims.values():
-                    # A row that was restored and archived again is in two files.
-                    cells = repr((table.label, *(row[name] for name in own_columns(row))))
-                    here[content := sha256(cells.encode()).digest()] += 1
-                    if here[content] > seen[content]:
-                        take(table, row, mask)
-            seen.update(here - seen)
-
-        claimant.learn()
-        reader.visit(for_each_person(collect))
-        reader.require_all_was_read()
-    return copy
 
 
 def archived_rows_with_masked_key(
@@ -133,7 +80,8 @@ def erase_in_archives(
     """Erase the rows of these requests, and search the others for what is `sought`."""
 
     def learn(tx: Transaction) -> Rewriter:
-        troubles = _take_stock(tx, scope, data_map, sweep=not preview)
+        lock_archives(tx)
+        troubles = take_stock(ArchiveRecord(tx, data_map, scope.archives), sweep=not preview)
         reader = Rewriter(ArchiveRecord(tx, data_map, scope.archives), troubles, preview=True)
         Claimant(reader, traces).learn()
         traces.store(tx)
@@ -240,11 +188,6 @@ def _note_outside(
             FileQueue(request).add(tx, table.label, name, archived_values(table, name, [row]))
     values = recipients.values_in_archives(scope.settings, data_map, rows)
     recipients.ask(tx, scope, matcher, request, values, is_held=False)
-
-
-def _take_stock(tx: Transaction, scope: Scope, data_map: DataMap, *, sweep: bool) -> dict[str, str]:
-    lock_archives(tx)
-    return take_stock(ArchiveRecord(tx, data_map, scope.archives), sweep=sweep)
 
 
 def _is_applied(request: Request) -> bool:

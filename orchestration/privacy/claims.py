@@ -5,19 +5,27 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from enum import IntEnum
+from functools import cache
 from uuid import UUID
 
 from orchestration.data_map.archives.as_table import UNREADABLE, values_in
 from orchestration.data_map.archives.files import KEY, PEOPLE, ArchivedRow
 from orchestration.data_map.archives.folders import BadFileError
 from orchestration.data_map.archives.layouts import ArchivedTable
-from orchestration.data_map.archives.owners import Owner, is_erased, row_name, with_a_share
+from orchestration.data_map.archives.owners import (
+    Owner,
+    each_owner,
+    is_erased,
+    row_name,
+    with_a_share,
+)
 from orchestration.data_map.archives.reading import OpenFile, Reader
 from orchestration.data_map.archives.traits import TraitReader, Traits
 from orchestration.data_map.identities import identifiers_in, identities_of
 from orchestration.data_map.links import Link
 from orchestration.data_map.names import NameReader, Names
 from orchestration.data_map.pseudonyms import ERASED
+from orchestration.data_map.walk import links_above
 from orchestration.database.keys import Key
 from orchestration.privacy.fingerprints import Validity
 from orchestration.privacy.other_people import OtherPeople
@@ -100,6 +108,23 @@ class Claimant:
             owners = with_a_share(owners)
         each = [self._on(owner, file.written_at) for owner in owners]
         return self._jointly(file.table, each) if owners else None
+
+    def may_have_several_owners(self, table: ArchivedTable) -> bool:
+        links = links_above(self._map, table.label)
+        members = [link.member for link in links]
+        return len({*members}) < len(members) or any(link.owner_points for link in links)
+
+    def shares_in(self, file: OpenFile) -> list[set[UUID]]:
+        """For each row, the requests whose person shares it with somebody else."""
+
+        @cache
+        def sharing(text: str | None) -> set[UUID]:
+            each = (self.by_owners(file, owner) or {} for owner in each_owner(text))
+            theirs = {k for claims in each for k, claim in claims.items() if claim == Claim.THEIRS}
+            return theirs - {*(self.by_owners(file, text) or ())}
+
+        may_share = self.may_have_several_owners(file.table)
+        return [sharing(row[PEOPLE]) if may_share else set() for row in file.rows]
 
     def _owners_in(self, file: OpenFile, text: str | None) -> list[Owner]:
         # Release 0.2 named a row with identifiers as its own owner, which says nothing.

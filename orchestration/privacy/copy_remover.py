@@ -48,7 +48,7 @@ class CopyRemover:
             self._blank(mask, named)
             return keys - named
         how = entry.setting.mentions.get(column) if entry.setting else None
-        if not how or entry.table.key_is_shared:
+        if not how or entry.table.key_is_shared or entry.on_erasure == "keep":
             return keys
         texts = Mentions(self._sought, copies.certain, entry, column, copies.about_them(label))
         # A whole text is not destroyed for a mere name.

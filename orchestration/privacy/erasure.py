@@ -24,7 +24,7 @@ from orchestration.privacy import (
 )
 from orchestration.privacy.erasing import erasing_problems
 from orchestration.privacy.erasure_pass import ErasurePass
-from orchestration.privacy.fingerprints import Erasure, Matcher, new_erasure
+from orchestration.privacy.fingerprints import Erasure, Matcher, fingerprints_of, new_erasure
 from orchestration.privacy.identifiers import Identifier
 from orchestration.privacy.obligations_file import require_database_knows_all
 from orchestration.privacy.other_identifier import require_same_person
@@ -79,11 +79,11 @@ def _begin(
         # A restore either ends before the search for the rows, or sees this request.
         lock_archives(tx, shared=True)
         require_same_person(tx, scope, identifier, origin)
-        refused = _refused_before(tx, scope, identifier, only, origin)
-        origin = replace(origin, reference=refused.id.hex) if refused else origin
+        begun = _begun_before(tx, scope, identifier, only, origin)
+        origin = replace(origin, reference=begun.id.hex, resumes=True) if begun else origin
         with tx.savepoint(undo=True):
             request = register.enter(tx, scope, "erasure", identifier, origin)
-        erasure = refused or _new(tx, scope, identifier, request)
+        erasure = begun or _new(tx, scope, identifier, request)
         erasures = ErasurePass(scope, data_map, [erasure], preview, lambda _: True, identifier)
         matches = erasures.find(tx)
         erasures.choose(tx, erasure, identifier, matches[erasure.id], only)
@@ -185,17 +185,23 @@ def _register(
     record(tx, scope.actor, "erasure_requested", details={"erasure": erasure.id})
 
 
-def _refused_before(
+def _begun_before(
     tx: Transaction, scope: Scope, identifier: Identifier, only: Sequence[str], origin: Origin
 ) -> Erasure | None:
-    """Asking again goes on with that request, unless it has a choice and this is another."""
-    named = register.find_request(tx, origin.reference).id if origin.reference else None
-    for each in erasure_records.erasures_about(tx, scope.settings, identifier):
-        traces = Traces(scope.settings, Matcher(scope.settings, [each]))
-        is_another = named not in (None, each.id) or (
-            only and traces.knows(each.id, "narrowed", "takes all")
-        )
-        if register.find_request(tx, each.id.hex).state == "refused" and not is_another:
+    """Asking again goes on with an unfinished erasure, unless that may be somebody else's."""
+    settings, known = scope.settings, fingerprints_of(scope.settings, identifier)
+    named = register.find_request(tx, origin.reference) if origin.reference else None
+    entered = register.first_erasure_about(tx, identifier.kind, known, register.NOT_BEGUN)
+    for each in erasure_records.erasures_about(tx, settings, identifier):
+        if named and named.id != each.id:
+            continue
+        traces = Traces(settings, Matcher(settings, [each]))
+        has_choice = traces.knows(each.id, "narrowed", "takes all")
+        state = register.find_request(tx, each.id.hex).state
+        if state == "refused" and not (only and has_choice):
+            return each
+        is_same = register.has_one_of(tx, each.id, known) and not (only or has_choice)
+        if state in register.UNDER_WAY and is_same and (named or not entered):
             return each
     return None
 

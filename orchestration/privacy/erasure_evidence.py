@@ -6,15 +6,25 @@ from uuid import UUID
 from orchestration.audit import record
 from orchestration.audit.actions import Action
 from orchestration.audit.events import Event, publish
-from orchestration.audit.masking import in_order
+from orchestration.audit.masking import in_order, spellings
 from orchestration.data_map.entries import MapEntry
 from orchestration.data_map.key_masks import mask_of
 from orchestration.data_map.walk import Rows, by_label
 from orchestration.database import Transaction
 from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import ErasedRows
-from orchestration.privacy.receipts import Line, Receipt, lines_of, reference, refusal_of
+from orchestration.privacy.receipts import (
+    ARCHIVED,
+    LEFT_AS_SHARED,
+    Line,
+    Receipt,
+    lines_of,
+    reference,
+    refusal_of,
+)
 from orchestration.privacy.scope import Scope
+
+_SCRUBBED = "scrubbed: "
 
 
 def fill_in_receipt(
@@ -36,6 +46,12 @@ def fill_in_receipt(
             for line in lines_of(tx, scope.settings, entry, rows.get(label, ()), text)
         ]
 
+    def is_scrubbed_again(earlier: Line) -> bool:
+        keys = walk.rows.get(earlier.table, set())
+        if not (keys and earlier.note.startswith(_SCRUBBED) and len(keys) >= earlier.rows):
+            return False
+        return {*earlier.keys} <= {*spellings(scope.settings, keys)}
+
     lost = result.lost_hold
     why = (
         f"waits for hold {lost.id}, which has lost its row: {lost.cause}"
@@ -53,13 +69,23 @@ def fill_in_receipt(
         return
     for line in (erased := lines(walk.rows, _what_was_done)):
         line.rows = result.sizes.get(line.table, line.rows)
+    receipt.erased = [line for line in receipt.erased if not is_scrubbed_again(line)]
     _add_new(receipt.erased, erased)
     _add_new(receipt.kept, lines(walk.rows, lambda entry: entry.keep_reason))
     for link, keys in result.cleared.items():
         note = f"pointed at the person; emptied: {', '.join(link.clears)}"
         _add_new(receipt.erased, lines_of(tx, scope.settings, entries[link.member], keys, note))
     shared = {k: keys - set_aside.get(k, set()) for k, keys in walk.shared.items()}
-    _add_new(receipt.shared, lines(shared, lambda _: "somebody else's too, and left as it is"))
+    unshared = {
+        k + end
+        for k, e in entries.items()
+        if e.goes_with_any_owner and not e.is_person
+        for end in ("", ARCHIVED)
+    }
+    receipt.shared = [
+        line for line in receipt.shared if line.note != LEFT_AS_SHARED or line.table not in unshared
+    ]
+    _add_new(receipt.shared, lines(shared, lambda _: LEFT_AS_SHARED))
     _add_new(receipt.shared, lines(set_aside, lambda _: SET_ASIDE))
     receipt.finished_tables = [
         k
@@ -115,4 +141,4 @@ def _what_was_done(entry: MapEntry) -> str | None:
     if entry.on_erasure == "delete":
         return "deleted"
     fields = dict.fromkeys([*entry.identifier_fields, *entry.personal])
-    return f"scrubbed: {', '.join(fields)}" if entry.on_erasure == "scrub" and fields else None
+    return _SCRUBBED + ", ".join(fields) if entry.on_erasure == "scrub" and fields else None

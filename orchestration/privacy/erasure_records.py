@@ -12,7 +12,7 @@ from orchestration.database import Queries, Transaction
 from orchestration.privacy import register
 from orchestration.privacy.fingerprints import Erasure, fingerprints_of
 from orchestration.privacy.identifiers import Identifier
-from orchestration.privacy.receipts import Receipt
+from orchestration.privacy.receipts import Line, Receipt, reference
 from orchestration.privacy.register import Closed, Request
 from orchestration.settings import Settings
 
@@ -51,6 +51,13 @@ def store_receipt(
     if request.state == "done":
         tx.run(SQL.forget_hints, id=request.id)
     return request
+
+
+def unfinished_before(tx: Transaction, request: Request) -> list[Line]:
+    """An earlier erasure has removed the identifier, so only that one can find what it has left."""
+    earlier = tx.column(SQL.unfinished_before, id=request.id, states=[*register.UNDER_WAY])
+    note = "{}, for the same identifier, is unfinished; see to what that has left"
+    return [Line(table="any table", rows=0, note=note.format(reference(each))) for each in earlier]
 
 
 def call_off(tx: Transaction, request: UUID) -> None:

@@ -15,13 +15,12 @@ from orchestration.data_map.archives.owners import each_owner, erased_by, is_era
 from orchestration.data_map.archives.reading import OpenFile
 from orchestration.data_map.archives.rewriting import Rewriter
 from orchestration.data_map.links import Link, reachable
-from orchestration.data_map.walk import links_above
+from orchestration.privacy.archived_copies import CopyFinder
 from orchestration.privacy.archived_references import references_in, without_mention
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
 from orchestration.privacy.claims import Claim, Claimant, Claims
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
-from orchestration.privacy.verdict.notes import TellingValue
 from orchestration.privacy.verdict.sought import Sought
 
 ArchivedOutcome = Literal[
@@ -80,12 +79,12 @@ class FileEraser:
         self._archives, self._claimant = rewriter.archives, Claimant(rewriter, traces)
         self._rewriter, self._traces, self._requests = rewriter, traces, requests
         self._asked = frozenset(requests)
-        self._sought, self._collects = sought, collects
+        self._copies, self._collects = CopyFinder(sought), collects
         data_map = rewriter.archives.data_map
         kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
         # A person whose own row is kept can ask again, and must then find what belongs to it.
         self._keep_owners = reachable(kept, data_map.links) - kept
-        self.findings = Findings()
+        self.findings = Findings(with_namesakes=self._copies.with_namesakes)
         self.holds: ArchivedHolds | None = None
 
     def put_off_held(self, holds: ArchivedHolds, file: OpenFile) -> None:
@@ -106,9 +105,7 @@ class FileEraser:
     def may_be_shared(self, table: ArchivedTable) -> bool:
         is_left_alone = table.is_relinked or table.label in self._keep_owners
         data_map = self._archives.data_map
-        links = links_above(data_map, table.label)
-        members = [link.member for link in links]
-        has_several = len({*members}) < len(members) or any(link.owner_points for link in links)
+        has_several = self._claimant.may_have_several_owners(table)
         return has_several and not (is_left_alone or data_map.goes_with_any_owner(table.label))
 
     def give_up_shares(self, file: OpenFile) -> None:
@@ -170,6 +167,9 @@ class FileEraser:
                 found += [(*each, place) for each in _outcomes(table, row, new, claims, unclassed)]
                 is_kept = table.entry.on_erasure == "keep"
                 searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
+        if self.may_be_shared(file.table):  # the receipt names such rows as shared
+            for requests, sharing in zip(searched_for, self._claimant.shares_in(file), strict=True):
+                requests -= sharing
         found += self._erase_from_others(file, left, searched_for)
         self._store(file, [row for row in left if row], found)
 
@@ -214,28 +214,12 @@ class FileEraser:
             if not edge.clears and request in searched_for[place]:
                 yield request, Place.of_reference(edge), place
         for place, requests in enumerate(searched_for):
-            for request, column in self._copies(file.table, left[place] or {}, requests):
+            for request, column in self._copies.in_row(file.table, left[place] or {}, requests):
                 row = left[place] or {}
                 if (new := without_mention(self._traces, file, row, column, request)) != row:
                     yield request, edit(place, new, column), place
-                if self._copies(file.table, {column: new[column]}, {request}):
+                if self._copies.in_row(file.table, {column: new[column]}, {request}):
                     yield request, Place("copy", file.table.label, column), place
-
-    def _copies(
-        self, table: ArchivedTable, row: ArchivedRow, requests: set[UUID]
-    ) -> list[tuple[UUID, str]]:
-        found = []
-        for column, text in row.items():
-            # Only release 0.2 named owners in the clear, as a list of strings.
-            is_searched = column != KEY and (column != PEOPLE or str(text).startswith('["'))
-            hits = self._sought.hits_in(text) if self._sought and text and is_searched else set()
-            if hits and table.entry.is_person and column in table.entry.personal:
-                names = {hit for hit in hits if isinstance(hit.of, TellingValue)}
-                self.findings.with_namesakes |= requests & {hit.request for hit in names}
-                hits -= names
-            named = {hit.request for hit in hits if hit.sort != "part of a name"}
-            found += [(request, column) for request in requests & named]
-        return found
 
 
 def _beside_others(owners: dict[str, set[UUID]], requests: set[UUID]) -> str | None:

@@ -47,6 +47,13 @@ SELECT clock_timestamp();
 WITH files AS (UPDATE upkeep.file_removals SET value = '' WHERE request = %(id)s)
 UPDATE upkeep.erasures SET hints = '{}', notes = '{}' WHERE id = %(id)s;
 
+-- name: unfinished_before
+SELECT earlier.id
+FROM upkeep.requests own JOIN upkeep.erasures begun USING (id),
+     upkeep.requests earlier JOIN upkeep.erasures begun_earlier USING (id)
+WHERE own.id = %(id)s AND earlier.state = ANY (%(states)s::text[]) AND begun_earlier.requested_at < begun.requested_at
+  AND earlier.identifier_kind = own.identifier_kind AND earlier.fingerprints && own.fingerprints;
+
 -- name: call_off
 DELETE FROM upkeep.erasures WHERE id = %(id)s;
 

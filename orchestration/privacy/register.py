@@ -28,6 +28,7 @@ StepKind = Literal[
     "rejected", "withdrawn", "dated", "reidentified",
 ]  # fmt: skip
 NOT_BEGUN: tuple[State, ...] = ("entered", "proposed", "declined")
+UNDER_WAY: tuple[State, ...] = ("open", "held", "copies_remain", "unconfirmed")  # of an erasure
 # Asking again for the same identifier goes on with a request in one of these states.
 _GOES_ON: dict[RequestType, tuple[State, ...]] = {
     "erasure": NOT_BEGUN,
@@ -147,6 +148,7 @@ class Origin:
     received: date | None = None
     reference: str | None = None  # for a request entered before, perhaps by another identifier
     new_id: UUID | None = None  # for a request that is entered now
+    resumes: bool = False  # `reference` is an erasure that may be under way
 
 
 def enter(
@@ -155,7 +157,7 @@ def enter(
     """The unanswered request about this person, or else a new one."""
     settings, actor = scope.settings, scope.actor
     tx.lock("requests")
-    known = _unanswered(tx, settings, kind, wanted, origin.reference)
+    known = _unanswered(tx, settings, kind, wanted, origin)
     request = known or _new(tx, scope, kind, wanted, origin.new_id or uuid4())
     if origin.received and origin.received > settings.day_of(request.requested_at):
         raise UsageError("a request cannot have been received after the day of its entry")
@@ -211,6 +213,13 @@ def lock_request(tx: Transaction, name: str) -> Request:
     return tx.fetch_one(Request, SQL.lock, id=find_request(tx, name).id)
 
 
+def first_erasure_about(
+    tx: Transaction, kind: str, fingerprints: Sequence[str], states: Sequence[State]
+) -> Request | None:
+    known = {"kind": kind, "fingerprints": [*fingerprints], "states": [*states]}
+    return tx.fetch_first(Request, SQL.about, type="erasure", **known)
+
+
 def has_one_of(tx: Transaction, request: UUID, fingerprints: Sequence[str]) -> bool:
     return not {*fingerprints}.isdisjoint(fingerprints_in(tx, request))
 
@@ -228,15 +237,15 @@ def note_run(tx: Transaction, requests: Sequence[Request], run_id: str | None) -
 
 
 def _unanswered(
-    tx: Transaction, settings: Settings, kind: RequestType, wanted: Identifier, name: str | None
+    tx: Transaction, settings: Settings, kind: RequestType, wanted: Identifier, origin: Origin
 ) -> Request | None:
-    if not name:
+    if not origin.reference:
         known = {"kind": wanted.kind, "fingerprints": fingerprints_of(settings, wanted)}
         return tx.fetch_first(Request, SQL.about, type=kind, states=[*_GOES_ON[kind]], **known)
-    request = lock_request(tx, name)
+    request = lock_request(tx, origin.reference)
     if request.type != kind:
         raise ConflictError(f"{request.reference} asks for an {request.type}, and not an {kind}")
-    if request.state not in (*_GOES_ON[kind], "refused"):
+    if request.state not in (*_GOES_ON[kind], "refused", *UNDER_WAY * origin.resumes):
         raise ConflictError(f"{request.reference} is {request.state.replace('_', ' ')} already")
     return request
 

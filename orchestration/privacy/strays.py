@@ -12,10 +12,10 @@ from orchestration.data_map.holds import register
 from orchestration.data_map.key_masks import mask_of
 from orchestration.database import Table, Transaction
 from orchestration.privacy import archived
-from orchestration.privacy.archived_evidence import add_to_receipt
+from orchestration.privacy.archived_evidence import add_to_receipt, put_kept_on_record
 from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
-from orchestration.privacy.erasure_records import locked_erasure, store_receipt
+from orchestration.privacy.erasure_records import locked_erasure, store_receipt, unfinished_before
 from orchestration.privacy.named_in_register import cut_out_names
 from orchestration.privacy.receipts import Line
 from orchestration.privacy.scope import Scope
@@ -23,6 +23,7 @@ from orchestration.privacy.search import Mention
 from orchestration.privacy.settling import add_outside
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.copies import Copies
+from orchestration.privacy.verdict.leftovers import IN_KEPT_TABLE
 from orchestration.privacy.verdict.namesakes import Namesakes
 from orchestration.privacy.verdict.notes import note_clean, store_notes
 from orchestration.privacy.verdict.scanning import Scan, Scanner
@@ -126,7 +127,11 @@ class StraySearch:
         case.notes.clean = {}
         store_notes(tx, case.erasure.id, case.notes)
         for place, keys in case.in_archives.items():
-            add_to_receipt(receipt, self._map.entries.get(place.table), place, keys)
+            is_new = add_to_receipt(receipt, self._map.entries.get(place.table), place, keys)
+            if is_new and place.outcome == "kept":
+                put_kept_on_record(tx, self._scope.actor, case.erasure.id, place, keys)
+        if not receipt.held:
+            receipt.not_reached += unfinished_before(tx, case.request)
         if receipt.held and not any(case.result.held.values()):  # a check asks for this each night
             record(tx, self._scope.actor, "erasure_waits", details={"erasures": [case.erasure.id]})
         store_receipt(tx, case.request, receipt, searched=True)
@@ -144,7 +149,10 @@ class StraySearch:
             if left := remover.remove(entry := self._entry(label), column, copies):
                 mask = mask_of(tx, self._scope.settings, entry.table)
                 note = self._scan.note_on(label, copies.hits_in((label, column), left))
-                note += _IN_DOUBT if entry.setting and column in entry.setting.mentions else ""
+                if entry.on_erasure == "keep":
+                    note += IN_KEPT_TABLE
+                elif entry.setting and column in entry.setting.mentions:
+                    note += _IN_DOUBT
                 case.receipt.not_reached.append(Line.of(mask, left, note, column))
 
     def _entry(self, label: str) -> MapEntry:

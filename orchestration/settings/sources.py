@@ -37,5 +37,6 @@ class _DevChoices(InitSettingsSource):
         if given.get("database_url") or not file.exists():
             return {}
         taken = {*given, *(["order_restart_url"] if given.get("temporal_address") else [])}
+        taken -= {"outbox", "dagster", "console"}  # these merge key by key, unlike the demo's map
         chosen = json.loads(file.read_text())
         return {name: value for name, value in chosen.items() if name not in taken}

@@ -53,6 +53,13 @@ def test_a_restore_gives_back_exactly_what_was_deleted(app, upkeep, file_format)
         assert rows() == before
 
 
+def test_a_programs_run_is_on_record_under_the_rules_name(shop):
+    with shop.open("support desk") as core:
+        core.rules.run("tidy")
+        [record] = core.audit.find("orders", "1")
+    assert (record.job, record.operator) == ("tidy", "support desk")
+
+
 def test_nothing_is_deleted_unless_it_is_archived(shop):
     Path("archive").write_text("a file, where a folder should be")
     with pytest.raises(UpkeepError, match=r"the archive at .*/archive cannot be used"):

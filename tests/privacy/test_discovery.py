@@ -312,6 +312,15 @@ def test_what_an_order_points_at_and_what_was_done_to_somebody(empty, upkeep):
     assert (left.count("MINE"), left.count("THEIRS")) == (0, 6)
 
 
+def test_the_draft_asks_whether_invoices_must_be_kept(empty, upkeep):
+    empty.sql("""CREATE TABLE members (id int PRIMARY KEY, email text);
+        CREATE TABLE invoices (id int PRIMARY KEY, member_id int REFERENCES members, payee text);
+        INSERT INTO members VALUES (1, 'one@example.org')""")
+    assert upkeep("discover", "--yes").status == 0
+    before, _, invoices = Path("upkeep.toml").read_text().partition("[map.invoices]")
+    assert ["if the law makes you keep" in each for each in (before, invoices)] == [False, True]
+
+
 def test_the_texts_of_a_kept_table_are_classed_too(empty, upkeep):
     empty.sql("""CREATE TABLE members (id int PRIMARY KEY, email text);
         CREATE TABLE invoices (id int PRIMARY KEY, member_id int REFERENCES members, payee text);

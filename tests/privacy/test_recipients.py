@@ -60,12 +60,15 @@ def test_an_erasure_publishes_an_event_without_personal_data(app, billing):
 
 def test_a_webhook_outlasts_an_outage_and_a_second_erasure(app, billing):
     billing.answer = 503
-    assert states(erase(app)) == ("unconfirmed", [("waiting", None)])
-    assert states(erase(app)) == ("done", [("not needed", None)])
+    assert [states(erase(app)) for _ in range(2)] == [("unconfirmed", [("waiting", None)])] * 2
+    with app.open() as core:
+        core.requests.add("erasure", A)
+    assert states(erase(app)) == ("copies_remain", [("not needed", None)])
     billing.answer = 200
     app.sql("UPDATE upkeep.outbox SET next_attempt_at = now(); DELETE FROM upkeep.failing_paths")
     with app.open() as core:
         core.jobs.outbox.deliver()
+        core.requests.retry()
     assert values(app, "state", "upkeep.requests") == ["done", "done"]
     assert (len({*billing.ids}), A.encode() in billing.requests[-1].body) == (1, True)
 

@@ -63,6 +63,13 @@ def test_python_sees_what_dev_chose_for_the_embedded_database_alone():
     assert Settings(database_url="postgresql://127.0.0.1/x").manager_email is None
 
 
+def test_one_key_of_a_section_leaves_the_others_that_dev_chose():
+    Path(".upkeep").mkdir()
+    Path(".upkeep/dev.json").write_text('{"outbox": {"language": "en", "digest_above": 3}}')
+    outbox = Settings(outbox={"digest_above": 5}).outbox
+    assert (outbox.language, outbox.digest_above) == ("en", 5)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -87,7 +87,9 @@ class _Drafter:
         if not (keys or proposals or mentions or answered):
             return None
         place = self._names[label], table.schema, table.name
-        return TableDraft(*place, proposals, keys, self._is_ruled(label), mentions, answered)
+        is_accounting = bool(words.ACCOUNTING.search(survey.noun(label)))
+        stays = is_accounting and label in self._owners.reached
+        return TableDraft(*place, proposals, keys, self._is_ruled(label), mentions, answered, stays)
 
     def _classifier(self, label: str, *more: str) -> Classifier:
         survey, entry = self._survey, self._survey.map.entries.get(label)

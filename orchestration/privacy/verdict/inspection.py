@@ -75,7 +75,8 @@ class Inspection:
         lines += leftovers.in_changed_rows({k: doubtful[k] - result.held[k] for k in doubtful})
         if is_erased:
             receipt.referring = [*leftovers.referring(rows)]
-        self._earlier.note(notes, self.walk if lines else Walk(), doubtful)
+        # Shared rows are always noted, or a retry's search would take them for stray copies.
+        self._earlier.note(notes, self.walk if lines else Walk(shared=self.walk.shared), doubtful)
         receipt.not_reached = [*lines, *large_objects.lines_about(left)]
         store_notes(self._tx, self._request, notes)
 

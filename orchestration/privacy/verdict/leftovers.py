@@ -20,7 +20,8 @@ EMPTY = ("", "[]", "{}", "null", "\\x")
 POINTS = "points at one of the person's rows, and is not in the map"
 REFERS = "only refers to the person, says the map"
 UNCLASSED = "is filled, and listed neither as personal nor as not_personal"
-SHARED = 'keeps their data in a shared row; when_shared = "keep" says that it should'
+SHARED = 'keeps their data in a shared row; state when_shared, as "keep" or "erase"'
+IN_KEPT_TABLE = "; the map keeps this table's rows as they are, so accept it if it must stay"
 CHANGED = "has changed since the erasure, and so was not taken up again"
 
 

@@ -1,0 +1,104 @@
+"""A second erasure for one identifier, and a retry, neither destroy more nor claim more."""
+
+import pytest
+
+from tests.support import archives
+from tests.support.requests import A, B, erase, set_up, values
+
+pytestmark = pytest.mark.slow
+live_and_archived = pytest.mark.parametrize("is_archived", [False, True])
+
+BILLS = f"""CREATE TABLE bills (id int PRIMARY KEY, user_id int REFERENCES users,
+                                note text, at date);
+            INSERT INTO bills VALUES (1, 1, 'to {A}', '2020-01-01')"""
+KEPT = """[map.bills]
+          on_erasure = "keep"
+          keep_reason = "Tax law"
+          mentions = { note = { replace = "x" } }"""
+CHATS = f"""CREATE TABLE chats (id int PRIMARY KEY, a int REFERENCES users, b int REFERENCES users,
+                                body text, at date DEFAULT '2020-01-01');
+            INSERT INTO chats VALUES (1, 1, 2, 'I am {A}'), (2, 1, 1, 'own')"""
+CHATS_MAP = '[map.chats]\nlink = ["a", "b"]\npersonal = { body = "null" }\n'
+
+
+def archive(app, table, is_archived):
+    if is_archived:
+        archives.declare(app, "tidy", table=table, counts_from="at")
+        app.run("tidy")
+    return table + " (archived)" * is_archived
+
+
+def text_of(app, table):
+    return archives.archived_text() + str(app.sql(f"TABLE {table}"))
+
+
+@live_and_archived
+def test_mentions_never_changes_a_row_that_must_be_kept(app, is_archived):
+    set_up(app, BILLS, KEPT)
+    place = archive(app, "bills", is_archived)
+    first = erase(app)
+    assert first.state == "done"
+    assert [(line.table, line.note) for line in first.receipt.kept] == [(place, "Tax law")]
+    assert app.audited("kept") == ["1"]
+
+    second = erase(app)
+    [line] = second.receipt.not_reached
+    assert (second.state, line.place) == ("copies_remain", f"{place}.note")
+    assert "accept it if it must stay" in line.note
+    assert f"to {A}" in text_of(app, "bills")
+
+
+@live_and_archived
+def test_asking_again_goes_on_with_the_unfinished_erasure(app, is_archived):
+    set_up(app, CHATS, CHATS_MAP)
+    archive(app, "chats", is_archived)
+    first, second = erase(app), erase(app)
+    assert (second.id, second.state) == (first.id, "copies_remain")
+
+    app.configure(map={"chats": {"when_shared": "erase"}})
+    third = erase(app)
+    assert (third.id, third.state, third.receipt.shared) == (first.id, "done", [])
+    keys = [key for line in third.receipt.erased if line.table == "chats" for key in line.keys]
+    assert sorted(keys) == ["1", "2"]
+    assert A not in text_of(app, "chats")
+
+
+def test_a_further_request_is_not_complete_before_the_earlier_one(app):
+    set_up(app, CHATS.replace(A, "somebody"), CHATS_MAP)
+    first = erase(app)
+    with app.open() as core:
+        entered = core.requests.add("erasure", A)
+        second = erase(app)
+        assert (second.id, second.state) == (entered.id, "copies_remain")
+        assert first.reference in second.receipt.not_reached[0].note
+    app.configure(map={"chats": {"when_shared": "erase"}})
+    with app.open() as core:
+        assert [each.state for each in core.requests.retry().requests] == ["done", "done"]
+    assert values(app, "body", "chats") == [None, None]
+
+
+@live_and_archived
+def test_a_shared_row_that_may_stay_is_no_stray_copy_in_any_pass(app, is_archived):
+    allowed = 'when_shared = "keep"\nmentions = { body = { replace = "x" } }'
+    set_up(app, CHATS + f"; CREATE TABLE log AS SELECT '{A}' AS line", CHATS_MAP + allowed)
+    archive(app, "chats", is_archived)
+    passes = [erase(app), archives.retry(app)]
+    assert [each.receipt.unaccepted for each in passes] == [["log.line"]] * 2
+    assert f"I am {A}" in text_of(app, "chats")
+
+
+@live_and_archived
+def test_an_access_names_shared_rows_and_stray_copies_wherever_they_are(app, is_archived):
+    set_up(app, CHATS + f"; INSERT INTO chats VALUES (3, 2, 2, '{B} on {A}')", CHATS_MAP)
+    place = archive(app, "chats", is_archived)
+    with app.open() as core:
+        request, _ = core.privacy.access(A)
+        actions = [each.action for each in core.audit.find("chats", "2")]
+    lines = [(what, line.place, line.keys) for what, line in request.receipt.lines]
+    assert lines == [
+        ("handed over", "users", ["1"]),
+        ("handed over", place, ["2"]),
+        ("shared", place, ["1"]),
+        ("not reached", f"{place}.body", ["3"]),
+    ]
+    assert (request.state, actions[-1]) == ("copies_remain", "handed_over")
