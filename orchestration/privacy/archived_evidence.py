@@ -8,6 +8,7 @@ from orchestration.audit.masking import in_order
 from orchestration.data_map.entries import MapEntry
 from orchestration.database import Transaction
 from orchestration.privacy import register
+from orchestration.privacy.erasure_evidence import note_on_shared
 from orchestration.privacy.file_eraser import ArchivedOutcome, Findings, Place
 from orchestration.privacy.receipts import ARCHIVED, LEFT_AS_SHARED, Line, Receipt
 from orchestration.privacy.verdict.leftovers import (
@@ -39,6 +40,8 @@ def add_to_receipt(receipt: Receipt, entry: MapEntry | None, place: Place, keys:
     outcome, table, note = place.outcome, place.table + ARCHIVED, _NOTES[place.outcome]
     if outcome == "shared" and entry and must_say_so(entry) and entry.has_data:
         receipt.not_reached.append(Line.of_shown(table, keys, SHARED))
+    if outcome == "shared":
+        note = note_on_shared(entry)
     if entry and entry.keep_reason and outcome in ("kept", "copy"):
         note = entry.keep_reason if outcome == "kept" else note + IN_KEPT_TABLE
     lines: list[Line] = getattr(receipt, outcome if outcome in _PARTS else "not_reached")

@@ -123,7 +123,7 @@ class Candidates:
         """Whether an earlier erasure has left one of these, as somebody else's."""
         erasures = erasures_about(self._tx, self._settings, wanted)
         earlier = Traces(self._settings, Matcher(self._settings, erasures))
-        return any(
+        return self._traces.was_shared(self._tx, rows, wanted) or any(
             earlier.says(e.id, "set aside", earlier.of_row(r)) for e in erasures for r in rows
         )
 

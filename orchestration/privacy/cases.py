@@ -32,6 +32,10 @@ class Case:
     def as_request(self, *, searched: bool) -> Request:
         return self.request.in_state(self.receipt.state(searched=searched), self.receipt)
 
+    def shared_rows(self, entry: MapEntry) -> set[str]:
+        """No copy in these is reported: the map allows it, or the receipt names the row."""
+        return set() if entry.is_person else self.walk.shared.get(entry.label, set())
+
     def accounts_for(
         self, scope: Scope, entry: MapEntry, mention: Mention, *, preview: bool
     ) -> bool:
@@ -39,8 +43,8 @@ class Case:
         label, key, result = entry.label, mention.key, self.result
         if key in self.newer.get(label, ()) or key in result.held.get(label, ()):
             return True
-        if key in self.walk.shared.get(label, ()) and not entry.is_person:
-            return True  # the map allows that, or the receipt names the row
+        if key in self.shared_rows(entry):
+            return not (entry.setting and mention.column in entry.setting.mentions)
         if entry.on_erasure == "keep":
             return key in result.walk.rows.get(label, ()) or _was_kept(
                 self.receipt, label, spellings(scope.settings, [key])

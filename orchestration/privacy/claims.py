@@ -50,6 +50,11 @@ class Claim(IntEnum):
 Claims = dict[UUID, Claim]
 
 
+def claimed(claims: Claims) -> set[UUID]:
+    """The requests whose person the row belongs to alone, or may."""
+    return {request for request, claim in claims.items() if claim >= Claim.UNDECIDED}
+
+
 class Claimant:
     """Judges archived rows for all of a matcher's requests at once."""
 
@@ -121,7 +126,7 @@ class Claimant:
         def sharing(text: str | None) -> set[UUID]:
             each = (self.by_owners(file, owner) or {} for owner in each_owner(text))
             theirs = {k for claims in each for k, claim in claims.items() if claim == Claim.THEIRS}
-            return theirs - {*(self.by_owners(file, text) or ())}
+            return theirs - claimed(self.by_owners(file, text) or {})
 
         may_share = self.may_have_several_owners(file.table)
         return [sharing(row[PEOPLE]) if may_share else set() for row in file.rows]

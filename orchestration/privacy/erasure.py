@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from uuid import UUID
 
 from orchestration.audit import record
@@ -84,15 +85,18 @@ def _begin(
         with tx.savepoint(undo=True):
             request = register.enter(tx, scope, "erasure", identifier, origin)
         erasure = begun or _new(tx, scope, identifier, request)
-        erasures = ErasurePass(scope, data_map, [erasure], preview, lambda _: True, identifier)
-        matches = erasures.find(tx)
-        erasures.choose(tx, erasure, identifier, matches[erasure.id], only)
+        is_ordered = attrgetter("has_identifier")
+        erasures = ErasurePass(scope, data_map, [erasure], preview, is_ordered, identifier)
+        matches = erasures.find(tx, is_new=not begun)
+        ordered = [*filter(is_ordered, matches[erasure.id])]
+        erasures.choose(tx, erasure, identifier, ordered, only)
         if preview:
+            request.receipt.erased = []  # a preview shows only what is still to go
             erasures.previewed = request
         else:
             _register(tx, scope, erasure, identifier, replace(origin, new_id=erasure.id), approves)
             # Noted with the request, so that a retry after a crash still knows the rows.
-            erasures.note_contents(tx, erasure, matches[erasure.id])
+            erasures.note_contents(tx, erasure, ordered)
             erasures.note_identifier(tx, erasure)
     return erasures, matches
 
@@ -200,8 +204,7 @@ def _begun_before(
         state = register.find_request(tx, each.id.hex).state
         if state == "refused" and not (only and has_choice):
             return each
-        is_same = register.has_one_of(tx, each.id, known) and not (only or has_choice)
-        if state in register.UNDER_WAY and is_same and (named or not entered):
+        if state in register.UNDER_WAY and not (only or has_choice) and (named or not entered):
             return each
     return None
 

@@ -15,6 +15,7 @@ from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.receipts import (
     ARCHIVED,
+    BUT_FOR_MENTIONS,
     LEFT_AS_SHARED,
     Line,
     Receipt,
@@ -58,7 +59,16 @@ def fill_in_receipt(
         if lost
         else "waits for a legal hold"
     )
-    receipt.held = lines(result.held, lambda _: why)
+    # Rows that stay anyway must not be promised to go, unless a retry has to start from them.
+    stay = {
+        k
+        for k, e in entries.items()
+        if e.on_erasure == "keep" and not (e.is_person or e.identifiers)
+    }
+    receipt.held = lines(result.held, lambda entry: None if entry.label in stay else why)
+    _add_new(
+        receipt.kept, lines({k: result.held[k] for k in stay}, lambda entry: entry.keep_reason)
+    )
     receipt.refused = lines(result.starts or walk.rows, lambda _: result.refusal)
     undecided = {k: keys - walk.rows[k] - result.held[k] for k, keys in undecided.items()}
     receipt.undecided = lines(
@@ -83,9 +93,11 @@ def fill_in_receipt(
         for end in ("", ARCHIVED)
     }
     receipt.shared = [
-        line for line in receipt.shared if line.note != LEFT_AS_SHARED or line.table not in unshared
+        line
+        for line in receipt.shared
+        if not line.note.startswith(LEFT_AS_SHARED) or line.table not in unshared
     ]
-    _add_new(receipt.shared, lines(shared, lambda _: LEFT_AS_SHARED))
+    _add_new(receipt.shared, lines(shared, note_on_shared))
     _add_new(receipt.shared, lines(set_aside, lambda _: SET_ASIDE))
     receipt.finished_tables = [
         k
@@ -121,6 +133,11 @@ def put_on_record(
                 mask = mask_of(tx, scope.settings, entries[label].table)
                 details = {"erasures": [request]}
                 record(tx, scope.actor, action, table=mask, keys=in_order(keys), details=details)
+
+
+def note_on_shared(entry: MapEntry | None) -> str:
+    is_cut = entry and entry.setting and entry.setting.mentions and entry.on_erasure != "keep"
+    return LEFT_AS_SHARED + BUT_FOR_MENTIONS * bool(is_cut)
 
 
 def announce(tx: Transaction, request: UUID, result: ErasedRows) -> None:

@@ -64,7 +64,7 @@ class ErasurePass:
     ) -> None:
         """`is_old` names the rows that a person has ordered to be erased, whatever their age.
 
-        Only a new request has its `identifier`.
+        A retry has no `identifier`.
         """
         self._scope, self._map, self._preview, self._is_old = scope, data_map, preview, is_old
         self._matcher = Matcher(scope.settings, erasures)
@@ -73,9 +73,9 @@ class ErasurePass:
         self.previewed: Request | None = None  # as a preview would have entered it
         self._erased_so_far: Rows = defaultdict(set)
 
-    def find(self, tx: Transaction) -> dict[UUID, list[Match]]:
+    def find(self, tx: Transaction, *, is_new: bool = False) -> dict[UUID, list[Match]]:
         found = find_matches(tx, self._map, self._matcher)
-        by_key = () if self._identifier else rows_with_known_keys(tx, self._map, self._matcher)
+        by_key = () if is_new else rows_with_known_keys(tx, self._map, self._matcher)
         for request, match in by_key:
             if match.key not in as_rows(found[request])[match.table]:
                 found[request].append(match)

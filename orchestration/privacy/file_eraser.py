@@ -18,7 +18,7 @@ from orchestration.data_map.links import Link, reachable
 from orchestration.privacy.archived_copies import CopyFinder
 from orchestration.privacy.archived_references import references_in, without_mention
 from orchestration.privacy.archived_rows import after_erasure, archived_mask, differs
-from orchestration.privacy.claims import Claim, Claimant, Claims
+from orchestration.privacy.claims import Claim, Claimant, Claims, claimed
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
 from orchestration.privacy.verdict.sought import Sought
@@ -117,7 +117,7 @@ class FileEraser:
             owners = self._requests_by_owner(file, text)
             requests = set[UUID]().union(*owners.values())
             on_row = self._claimant.by_owners(file, text) or {}
-            if requests <= {*on_row} or self._sure(on_row):
+            if requests <= claimed(on_row) or self._sure(on_row):
                 return text, set()
             if new := _beside_others(owners, requests):
                 return new, requests
@@ -167,9 +167,6 @@ class FileEraser:
                 found += [(*each, place) for each in _outcomes(table, row, new, claims, unclassed)]
                 is_kept = table.entry.on_erasure == "keep"
                 searched_for[place] -= {k for k, c in claims.items() if is_kept or c in _NO_COPY}
-        if self.may_be_shared(file.table):  # the receipt names such rows as shared
-            for requests, sharing in zip(searched_for, self._claimant.shares_in(file), strict=True):
-                requests -= sharing
         found += self._erase_from_others(file, left, searched_for)
         self._store(file, [row for row in left if row], found)
 
@@ -213,12 +210,15 @@ class FileEraser:
                 yield request, edit(place, (left[place] or {}) | {column: None}, column), place
             if not edge.clears and request in searched_for[place]:
                 yield request, Place.of_reference(edge), place
+        # The receipt names a shared row as such, and not as a copy.
+        shares = self._claimant.shares_in(file) if self.may_be_shared(file.table) else None
         for place, requests in enumerate(searched_for):
             for request, column in self._copies.in_row(file.table, left[place] or {}, requests):
                 row = left[place] or {}
                 if (new := without_mention(self._traces, file, row, column, request)) != row:
                     yield request, edit(place, new, column), place
-                if self._copies.in_row(file.table, {column: new[column]}, {request}):
+                unshared = {request} - (shares[place] if shares else set())
+                if self._copies.in_row(file.table, {column: new[column]}, unshared):
                     yield request, Place("copy", file.table.label, column), place
 
 

@@ -52,7 +52,10 @@ SELECT earlier.id
 FROM upkeep.requests own JOIN upkeep.erasures begun USING (id),
      upkeep.requests earlier JOIN upkeep.erasures begun_earlier USING (id)
 WHERE own.id = %(id)s AND earlier.state = ANY (%(states)s::text[]) AND begun_earlier.requested_at < begun.requested_at
-  AND earlier.identifier_kind = own.identifier_kind AND earlier.fingerprints && own.fingerprints;
+  AND begun_earlier.identifier_kind = own.identifier_kind AND begun_earlier.fingerprints && own.fingerprints;
+
+-- name: has_fingerprint
+SELECT EXISTS (SELECT FROM upkeep.erasures WHERE fingerprints && %(fingerprints)s::text[]);
 
 -- name: call_off
 DELETE FROM upkeep.erasures WHERE id = %(id)s;

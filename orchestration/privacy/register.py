@@ -163,7 +163,9 @@ def enter(
         raise UsageError("a request cannot have been received after the day of its entry")
     # The day of a reminder must not put a deadline off.
     is_earlier = origin.received and origin.received < (request.received_on or date.max)
-    if known and not has_one_of(tx, known.id, fingerprints_of(settings, wanted)):
+    if known and not (
+        origin.resumes or has_one_of(tx, known.id, fingerprints_of(settings, wanted))
+    ):
         request = request.with_step(tx, actor, "reidentified")
         record(tx, actor, "request_reidentified", details={"request": request.id})
     if not known or is_earlier:

@@ -92,7 +92,12 @@ class StraySearch:
         namesakes = Namesakes(tx, self._map, self._traces.matcher, request, case.notes)
         if request in self._with_archived_namesakes:
             namesakes.in_doubt |= {Hit(request, value) for value in case.notes.values}
-        return Copies.among(self._scan.hits[request], namesakes, is_known)
+        copies = Copies.among(self._scan.hits[request], namesakes, is_known)
+        # Otherwise the person's later request under that identifier would take the other's rows.
+        for row, identifiers in namesakes.sharing.items():
+            self._traces.note_sharing(request, row, identifiers)
+        self._traces.store(tx)
+        return copies
 
     def _go_through_archives(self, progress: Callable[[str], None]) -> None:
         scope, cases = self._scope, self._cases
@@ -146,7 +151,8 @@ class StraySearch:
         copies = self._copies(tx, case)
         remover = CopyRemover(tx, self._scope, self._map, self._sought, case)
         for label, column in copies.places:
-            if left := remover.remove(entry := self._entry(label), column, copies):
+            left = remover.remove(entry := self._entry(label), column, copies)
+            if left := left - case.shared_rows(entry):
                 mask = mask_of(tx, self._scope.settings, entry.table)
                 note = self._scan.note_on(label, copies.hits_in((label, column), left))
                 if entry.on_erasure == "keep":

@@ -20,7 +20,7 @@ from orchestration.data_map.pseudonyms import Pseudonyms
 from orchestration.data_map.walk import Row, Rows, values_of_others, values_of_these_alone
 from orchestration.database import Queries, Transaction
 from orchestration.database.selecting import pairs
-from orchestration.privacy.fingerprints import Matcher, Validity
+from orchestration.privacy.fingerprints import Matcher, Validity, fingerprints_of
 from orchestration.privacy.identifiers import Identifier
 from orchestration.settings import Settings
 
@@ -142,6 +142,15 @@ class Traces:
     def note_row(self, request: UUID, verdict: CandidateChoice, row: Row) -> None:
         self._learn(request, self._of_verdict(verdict, self.of_row(row)), None)
 
+    def note_sharing(self, request: UUID, row: Row, identifiers: Collection[str]) -> None:
+        """This other row has some of the person's identifiers, given as fingerprints."""
+        self._learn(request, self._of_sharing([row], identifiers), None)
+
+    def was_shared(self, tx: Transaction, rows: Collection[Row], wanted: Identifier) -> bool:
+        """Whether somebody who has been erased had this identifier beside one of these rows."""
+        sought = self._of_sharing(rows, fingerprints_of(self.settings, wanted))
+        return bool(tx.value(SQL.has_fingerprint, fingerprints=[*sought]))
+
     def note_newer(self, request: UUID, labels: Collection[str], key: str) -> None:
         """A row that the person has given since the request, or may have."""
         self._newer[request] |= self.codec.under_all_keys([row_name(k, key) for k in labels])
@@ -223,6 +232,10 @@ class Traces:
         for edge in (e for e in references(data_map) if archives.has_files_of(e.member)):
             for value in values_of_these_alone(tx, data_map, edge, rows.get(edge.owner, ())):
                 self._learn(request, self._of_reference(edge, value), Validity(now))
+
+    def _of_sharing(self, rows: Collection[Row], identifiers: Collection[str]) -> frozenset[str]:
+        names = [f"shares:{each} {row_name(*row)}" for row in rows for each in identifiers]
+        return self.codec.under_all_keys(names)
 
     def _of_reference(self, edge: Link, value: str) -> frozenset[str]:
         return self.codec.under_all_keys([f"cleared:{each}" for each in self.of_link(edge, value)])

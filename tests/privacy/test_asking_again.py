@@ -2,12 +2,14 @@
 
 import pytest
 
+from orchestration.common.errors import ConflictError
 from tests.support import archives
-from tests.support.requests import A, B, erase, set_up, values
+from tests.support.requests import A, B, erase, handed_over, set_up, values
 
 pytestmark = pytest.mark.slow
 live_and_archived = pytest.mark.parametrize("is_archived", [False, True])
 
+PHONE = "+49 30 23125001"
 BILLS = f"""CREATE TABLE bills (id int PRIMARY KEY, user_id int REFERENCES users,
                                 note text, at date);
             INSERT INTO bills VALUES (1, 1, 'to {A}', '2020-01-01')"""
@@ -78,13 +80,84 @@ def test_a_further_request_is_not_complete_before_the_earlier_one(app):
 
 
 @live_and_archived
-def test_a_shared_row_that_may_stay_is_no_stray_copy_in_any_pass(app, is_archived):
-    allowed = 'when_shared = "keep"\nmentions = { body = { replace = "x" } }'
+@pytest.mark.parametrize(("mentions", "text"), [("", A), ('body = { replace = "x" }', "x")])
+def test_a_shared_row_that_may_stay_is_no_stray_copy_and_mentions_applies_at_once(
+    app, is_archived, mentions, text
+):
+    allowed = f'when_shared = "keep"\nmentions = {{ {mentions} }}'
     set_up(app, CHATS + f"; CREATE TABLE log AS SELECT '{A}' AS line", CHATS_MAP + allowed)
     archive(app, "chats", is_archived)
-    passes = [erase(app), archives.retry(app)]
-    assert [each.receipt.unaccepted for each in passes] == [["log.line"]] * 2
-    assert f"I am {A}" in text_of(app, "chats")
+    for one_pass in (erase, archives.retry):
+        assert one_pass(app).receipt.unaccepted == ["log.line"]
+        assert f"I am {text}" in text_of(app, "chats")
+
+
+@pytest.mark.parametrize("state", ["held", "refused"])
+def test_asking_again_does_not_lose_a_row_whose_address_has_changed_since(app, state):
+    set_up(app)
+    if state == "held":
+        with app.open() as core:
+            core.holds.place("users", "1", "a case")
+    else:
+        app.trigger("users", "IF NEW.email IS NULL THEN RAISE 'no'; END IF")
+    first = erase(app)
+    app.sql("ALTER TABLE users DISABLE TRIGGER USER")
+    app.sql("UPDATE users SET email = 'new@example.org' WHERE id = 1")
+    second = erase(app)
+    assert (first.state, second.id, second.state) == (state, first.id, "copies_remain")
+    assert [line.keys for line in second.receipt.undecided] == [["1"]]
+    assert values(app, "email", "users") == ["new@example.org", B]
+
+
+def test_asking_again_after_a_restore_goes_on_with_the_repeated_erasure(app, upkeep):
+    set_up(app)
+    archives.back_up(app)
+    app.sql("UPDATE users SET email = 'new@example.org' WHERE id = 1")
+    first = erase(app, "new@example.org")
+    archives.restore_backup(app)
+    upkeep("obligations", "apply")
+    second = erase(app, "new@example.org")
+    assert (first.state, second.id, second.state) == ("done", first.id, "copies_remain")
+
+
+def test_a_preview_of_an_unfinished_erasure_leaves_out_what_is_gone(app):
+    set_up(app, f"CREATE TABLE log AS SELECT '{A}' AS line")
+    erase(app)
+    app.sql("INSERT INTO users VALUES (3, %s)", A)
+    assert [line.keys for line in erase(app, preview=True).receipt.erased] == [["3"]]
+
+
+def test_the_phone_of_an_erased_person_does_not_lead_to_whoever_shared_it(app):
+    set_up(app, f"UPDATE users SET phone = '{PHONE}'")
+    assert erase(app).state == "done"
+    with pytest.raises(ConflictError, match="several people"):
+        handed_over(app, PHONE, kind="phone")
+    assert erase(app, PHONE, kind="phone").state == "refused"
+    assert values(app, "email", "users") == [None, B]
+    assert erase(app, PHONE, kind="phone", only=["users:2"]).state == "done"
+
+
+@live_and_archived
+def test_a_row_of_two_who_share_a_phone_goes_with_the_second_of_them(app, is_archived):
+    tables = f"{CHATS.replace(A, 'BOTH')}; UPDATE users SET phone = '{PHONE}'"
+    set_up(app, tables, CHATS_MAP + 'when_shared = "keep"')
+    place = archive(app, "chats", is_archived)
+    first = erase(app, PHONE, kind="phone", only=["users:1"])
+    assert (place, ["1"]) in [(line.table, line.keys) for line in first.receipt.shared]
+    assert "BOTH" in text_of(app, "chats")
+    erase(app, B)
+    assert "BOTH" not in text_of(app, "chats")
+
+
+def test_a_held_erasure_does_not_promise_to_erase_what_must_be_kept(app):
+    set_up(app, BILLS, KEPT)
+    with app.open() as core:
+        hold = core.holds.place("users", "1", "a case")
+        receipt = erase(app).receipt
+        [request] = core.holds.release(hold.id)[1].requests
+    assert [line.table for line in receipt.held] == ["users"]
+    assert [line.table for line in receipt.kept] == ["bills"]
+    assert (request.state, request.receipt.kept) == ("done", receipt.kept)
 
 
 @live_and_archived

@@ -30,6 +30,8 @@ class Namesakes:
         self._identifiers, self._values = notes.identifiers, notes.values
         self._known: dict[Row, set[Hit]] = {}
         self.in_doubt = set[Hit]()  # what another row of people has too
+        # The fingerprints of each of the person's identifiers that such a row has.
+        self.sharing: dict[Row, list[str]] = {}
 
     def without_theirs(self, hits: Hits) -> Hits:
         left, people = {}, self._people_of(hits)
@@ -91,6 +93,7 @@ class Namesakes:
             is_another = has_address and all(each.kind != "email" for each in common)
             self._known[person] = hits if is_another else set()
             self.in_doubt |= hits
+            self.sharing[person] = [text for each in common for text in each.fingerprints]
         return self._known.get(person, set())
 
     def _profiles(self, person: Row) -> Iterator[Row]:
