@@ -14,7 +14,6 @@ from orchestration.database import Transaction
 from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.receipts import (
-    ARCHIVED,
     BUT_FOR_MENTIONS,
     LEFT_AS_SHARED,
     Line,
@@ -86,17 +85,6 @@ def fill_in_receipt(
         note = f"pointed at the person; emptied: {', '.join(link.clears)}"
         _add_new(receipt.erased, lines_of(tx, scope.settings, entries[link.member], keys, note))
     shared = {k: keys - set_aside.get(k, set()) for k, keys in walk.shared.items()}
-    unshared = {
-        k + end
-        for k, e in entries.items()
-        if e.goes_with_any_owner and not e.is_person
-        for end in ("", ARCHIVED)
-    }
-    receipt.shared = [
-        line
-        for line in receipt.shared
-        if not line.note.startswith(LEFT_AS_SHARED) or line.table not in unshared
-    ]
     _add_new(receipt.shared, lines(shared, note_on_shared))
     _add_new(receipt.shared, lines(set_aside, lambda _: SET_ASIDE))
     receipt.finished_tables = [

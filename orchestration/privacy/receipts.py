@@ -158,6 +158,14 @@ class Receipt(CamelModel):
         places = dict.fromkeys([*(line.place for line in lines), *self.not_searched])
         return [place for place in places if place not in accepted]
 
+    def drop_shared(self, tables: Collection[str]) -> None:
+        """Before these are listed anew, since their other owners may have been erased too."""
+        self.shared = [
+            line
+            for line in self.shared
+            if not (line.table in tables and line.note.startswith(LEFT_AS_SHARED))
+        ]
+
     def state(self, *, searched: bool) -> State:
         if self.refused:
             return "refused"

@@ -17,7 +17,7 @@ from orchestration.privacy.cases import Case
 from orchestration.privacy.copy_remover import CopyRemover
 from orchestration.privacy.erasure_records import locked_erasure, store_receipt, unfinished_before
 from orchestration.privacy.named_in_register import cut_out_names
-from orchestration.privacy.receipts import Line
+from orchestration.privacy.receipts import ARCHIVED, Line
 from orchestration.privacy.scope import Scope
 from orchestration.privacy.search import Mention
 from orchestration.privacy.settling import add_outside
@@ -112,6 +112,8 @@ class StraySearch:
             self._with_archived_namesakes = found.with_namesakes
             for request in due:
                 cases[request].in_archives = found.keys[request]
+                if not found.not_searched:
+                    cases[request].receipt.drop_shared({k + ARCHIVED for k in self._map.entries})
 
     def _conclude(self, tx: Transaction, case: Case) -> None:
         tx.lock(register.LOCK, shared=True)

@@ -92,6 +92,17 @@ def test_a_shared_row_that_may_stay_is_no_stray_copy_and_mentions_applies_at_onc
         assert f"I am {text}" in text_of(app, "chats")
 
 
+@live_and_archived
+def test_a_row_that_went_with_its_other_owner_is_no_longer_listed_as_shared(app, is_archived):
+    set_up(app, CHATS, CHATS_MAP)
+    place = archive(app, "chats", is_archived)
+    passes = [erase(app), archives.retry(app)]
+    assert [[line.table for line in each.receipt.shared] for each in passes] == [[place]] * 2
+    erase(app, B)
+    request = archives.retry(app)
+    assert (request.state, request.receipt.shared) == ("done", [])
+
+
 @pytest.mark.parametrize("state", ["held", "refused"])
 def test_asking_again_does_not_lose_a_row_whose_address_has_changed_since(app, state):
     set_up(app)

@@ -7,6 +7,7 @@ from orchestration.data_map.data_map import DataMap
 from orchestration.data_map.walk import Rows, Walk, add_rows
 from orchestration.database import Transaction
 from orchestration.privacy.erasing import ErasedRows
+from orchestration.privacy.erasure_evidence import note_on_shared
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.person import Person
 from orchestration.privacy.receipts import Line, Receipt
@@ -73,12 +74,21 @@ class Inspection:
         lines += (line for line in leftovers.pointers(rows) if line.table not in named)
         lines += [*leftovers.unclassed(rows), *leftovers.in_shared_rows(self.walk.shared)]
         lines += leftovers.in_changed_rows({k: doubtful[k] - result.held[k] for k in doubtful})
+        self._renew_shared(receipt, leftovers)
         if is_erased:
             receipt.referring = [*leftovers.referring(rows)]
         # Shared rows are always noted, or a retry's search would take them for stray copies.
         self._earlier.note(notes, self.walk if lines else Walk(shared=self.walk.shared), doubtful)
         receipt.not_reached = [*lines, *large_objects.lines_about(left)]
         store_notes(self._tx, self._request, notes)
+
+    def _renew_shared(self, receipt: Receipt, leftovers: Leftovers) -> None:
+        for label in self._recalled.shared:
+            entry = self._map.entries[label]
+            if entry.has_data and not entry.is_person and entry.on_erasure != "keep":
+                receipt.drop_shared({label})
+                rows = {label: self.walk.shared[label]}
+                receipt.shared += leftovers.unerased(rows, note_on_shared(entry))
 
     def _all_rows(self, person: Person, result: ErasedRows, further: Walk) -> tuple[Walk, Rows]:
         """The person's rows, including those that only an already changed row leads to."""

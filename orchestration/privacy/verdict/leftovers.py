@@ -73,12 +73,12 @@ class Leftovers:
 
     def in_shared_rows(self, shared: Rows) -> Iterator[Line]:
         entries = self._map.entries
-        return self._unerased({k: shared[k] for k in shared if must_say_so(entries[k])}, SHARED)
+        return self.unerased({k: shared[k] for k in shared if must_say_so(entries[k])}, SHARED)
 
     def in_changed_rows(self, rows: Rows) -> Iterator[Line]:
-        return self._unerased(rows, CHANGED)
+        return self.unerased(rows, CHANGED)
 
-    def _unerased(self, rows: Rows, note: str) -> Iterator[Line]:
+    def unerased(self, rows: Rows, note: str) -> Iterator[Line]:
         for label, keys in rows.items():
             if keys and (change := change_for(self._tx, entry := self._map.entries[label])):
                 yield from self._lines(entry, keys, change.is_unscrubbed, note)
