@@ -20,6 +20,21 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def current_frames_without_collecting(current_frames=sys._current_frames):
+    """Python 3.11 deadlocks if a collection frees a `threading.local` during this call.
+
+    SlipCover, which measures coverage in CI, makes the call again and again.
+    """
+    gc.disable()
+    try:
+        return current_frames()
+    finally:
+        gc.enable()
+
+
+sys._current_frames = current_frames_without_collecting
+
+
 def pytest_collection_finish():
     """Otherwise each full collection of garbage would walk through all of Dagster's code."""
     gc.freeze()

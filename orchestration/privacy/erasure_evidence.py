@@ -14,7 +14,7 @@ from orchestration.database import Transaction
 from orchestration.privacy.candidates import SET_ASIDE
 from orchestration.privacy.erasing import ErasedRows
 from orchestration.privacy.receipts import (
-    BUT_FOR_MENTIONS,
+    APART_FROM_MENTIONS,
     LEFT_AS_SHARED,
     Line,
     Receipt,
@@ -125,7 +125,7 @@ def put_on_record(
 
 def note_on_shared(entry: MapEntry | None) -> str:
     is_cut = entry and entry.setting and entry.setting.mentions and entry.on_erasure != "keep"
-    return LEFT_AS_SHARED + BUT_FOR_MENTIONS * bool(is_cut)
+    return LEFT_AS_SHARED + APART_FROM_MENTIONS * bool(is_cut)
 
 
 def announce(tx: Transaction, request: UUID, result: ErasedRows) -> None:

@@ -19,7 +19,7 @@ MOST_KEYS = 100
 ARCHIVED = " (archived)"  # after a table's name
 OMITTED = "may be somebody else's, and left out"  # by the officer's choice, from an access
 LEFT_AS_SHARED = "somebody else's too, and left as it is"
-BUT_FOR_MENTIONS = ", but for `mentions`"
+APART_FROM_MENTIONS = ", apart from the columns under `mentions`"
 
 THE_HOLD = "the hold"  # what is accepted, in place of a table
 FILES = " (files)"  # after a column's name
