@@ -15,7 +15,8 @@ from orchestration.data_map.related import RelatedLink
 from orchestration.database import Query, Table
 from orchestration.database.queries import identifier
 from orchestration.settings import Settings
-from orchestration.settings.data_map import MapLink, MapSection
+from orchestration.settings.data_map import MapLink, MapSection, Replacement
+from orchestration.settings.tables import Constant
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ class MapEntry:
     @property
     def has_data(self) -> bool:
         return bool(self.personal or self.on_erasure == "delete")
+
+    @property
+    def mentions(self) -> Mapping[str, Literal["null"] | Constant | Replacement]:
+        """How a person is cut out of each column's text. A kept table stays as it is."""
+        return self.setting.mentions if self.setting and self.on_erasure != "keep" else {}
 
     @property
     def goes_with_any_owner(self) -> bool:

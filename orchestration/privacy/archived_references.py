@@ -32,13 +32,9 @@ def without_mention(
     traces: Traces, file: OpenFile, row: ArchivedRow, name: str, request: UUID
 ) -> ArchivedRow:
     """The row as it is, unless the map says what becomes of a text that names the person."""
-    column, setting = file.table.columns.get(name), file.table.entry.setting
-    how = setting.mentions.get(column.name) if column and setting else None
-    if (
-        not (column and how)
-        or file.table.entry.on_erasure == "keep"
-        or traces.may_name_another(request)
-    ):
+    column = file.table.columns.get(name)
+    how = file.table.entry.mentions.get(column.name) if column else None
+    if not (column and how) or traces.may_name_another(request):
         return row
     if request not in requests_named_in(row[name] or "", traces.matcher):
         return row  # a mere name may be that of a namesake who is archived too

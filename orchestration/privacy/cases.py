@@ -44,7 +44,7 @@ class Case:
         if key in self.newer.get(label, ()) or key in result.held.get(label, ()):
             return True
         if key in self.shared_rows(entry):
-            return not (entry.setting and mention.column in entry.setting.mentions)
+            return mention.column not in entry.mentions
         if entry.on_erasure == "keep":
             return key in result.walk.rows.get(label, ()) or _was_kept(
                 self.receipt, label, spellings(scope.settings, [key])

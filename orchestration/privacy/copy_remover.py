@@ -47,8 +47,8 @@ class CopyRemover:
         if label in own_copies.COPIES:
             self._blank(mask, named)
             return keys - named
-        how = entry.setting.mentions.get(column) if entry.setting else None
-        if not how or entry.table.key_is_shared or entry.on_erasure == "keep":
+        how = entry.mentions.get(column)
+        if not how or entry.table.key_is_shared:
             return keys
         texts = Mentions(self._sought, copies.certain, entry, column, copies.about_them(label))
         # A whole text is not destroyed for a mere name.

@@ -124,8 +124,7 @@ def put_on_record(
 
 
 def note_on_shared(entry: MapEntry | None) -> str:
-    is_cut = entry and entry.setting and entry.setting.mentions and entry.on_erasure != "keep"
-    return LEFT_AS_SHARED + APART_FROM_MENTIONS * bool(is_cut)
+    return LEFT_AS_SHARED + APART_FROM_MENTIONS * bool(entry and entry.mentions)
 
 
 def announce(tx: Transaction, request: UUID, result: ErasedRows) -> None:

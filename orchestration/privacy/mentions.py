@@ -27,8 +27,7 @@ class Mentions:
 
     def scrub(self, executor: Executor, keys: Sequence[str]) -> None:
         """A text is left whole unless it can lose the request's identifier."""
-        assert self.entry.setting
-        tx, table, how = executor.tx, self.entry.table, self.entry.setting.mentions[self.column]
+        tx, table, how = executor.tx, self.entry.table, self.entry.mentions[self.column]
         if isinstance(how, Replacement):
             new: dict[str, str | None] = {
                 key: with_spans_replaced(old, self._spans(key, old), how.replace)

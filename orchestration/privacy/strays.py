@@ -159,7 +159,7 @@ class StraySearch:
                 note = self._scan.note_on(label, copies.hits_in((label, column), left))
                 if entry.on_erasure == "keep":
                     note += IN_KEPT_TABLE
-                elif entry.setting and column in entry.setting.mentions:
+                elif column in entry.mentions:
                     note += _IN_DOUBT
                 case.receipt.not_reached.append(Line.of(mask, left, note, column))
 

@@ -139,10 +139,8 @@ class ArchiveFolder:
         """
         columns = list(old.rows[0])
         content = encode(path, columns, [[row[name] for name in columns] for row in rows])
-        new, so_far = (
-            Rewrite(uuid4(), old.checksum, _checksum(content), erased),
-            self._rewrites(path),
-        )
+        new = Rewrite(uuid4(), old.checksum, _checksum(content), erased)
+        so_far = self._rewrites(path)
         rewrites = [*so_far, new] if old.checksum in _checksums_in(so_far) else [new]
         self._store.write(_rewrites_path(path), _REWRITES.dump_json(rewrites))
         self._store.write(path, content)

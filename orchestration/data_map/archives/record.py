@@ -167,9 +167,8 @@ class ArchiveRecord:
     def note_rewrites(self, file: StoredFile, content: Content) -> list[Rewrite]:
         """Record what the file has now, and return its rewrites that were not on record yet."""
         path, checksum = file.name.path, content.checksum
-        if checksum == file.checksum or not (
-            rewrites := file.folder.rewrites_behind(path, checksum)
-        ):
+        rewrites = [] if checksum == file.checksum else file.folder.rewrites_behind(path, checksum)
+        if not rewrites:
             return []
         if file.is_recorded:
             self.tx.run(SQL.note_content, path=path, checksum=checksum, rows=len(content.rows))
