@@ -81,6 +81,11 @@ class Candidates:
             traces.note(request, "narrowed")
             for row in rows:
                 traces.note_row(request, "chosen" if row in chosen else "set aside", row)
+        elif traces.was_shared(self._tx, wanted):
+            if rows:
+                traces.note(request, "needs a choice")
+            if archives.tables:
+                traces.note(request, "archives disagree")
         elif rows and (self._was_set_aside(wanted, rows) or self._differ_from(archives, matches)):
             traces.note(request, "needs a choice")
 
@@ -123,7 +128,7 @@ class Candidates:
         """Whether an earlier erasure has left one of these, as somebody else's."""
         erasures = erasures_about(self._tx, self._settings, wanted)
         earlier = Traces(self._settings, Matcher(self._settings, erasures))
-        return self._traces.was_shared(self._tx, rows, wanted) or any(
+        return any(
             earlier.says(e.id, "set aside", earlier.of_row(r)) for e in erasures for r in rows
         )
 

@@ -21,6 +21,7 @@ from orchestration.privacy.archived_rows import after_erasure, archived_mask, di
 from orchestration.privacy.claims import Claim, Claimant, Claims, claimed
 from orchestration.privacy.traces import Traces
 from orchestration.privacy.verdict.leftovers import EMPTY, unclassed_columns
+from orchestration.privacy.verdict.notes import FurtherIdentifier
 from orchestration.privacy.verdict.sought import Sought
 
 ArchivedOutcome = Literal[
@@ -63,6 +64,7 @@ class Findings:
         default_factory=lambda: defaultdict(list)
     )
     with_namesakes: set[UUID] = field(default_factory=set)
+    shared_identifiers: dict[UUID, set[FurtherIdentifier]] = field(default_factory=dict)
 
 
 class FileEraser:
@@ -84,7 +86,10 @@ class FileEraser:
         kept = {k for k, e in data_map.entries.items() if e.identifiers and e.on_erasure == "keep"}
         # A person whose own row is kept can ask again, and must then find what belongs to it.
         self._keep_owners = reachable(kept, data_map.links) - kept
-        self.findings = Findings(with_namesakes=self._copies.with_namesakes)
+        self.findings = Findings(
+            with_namesakes=self._copies.with_namesakes,
+            shared_identifiers=self._copies.shared_identifiers,
+        )
         self.holds: ArchivedHolds | None = None
 
     def put_off_held(self, holds: ArchivedHolds, file: OpenFile) -> None:

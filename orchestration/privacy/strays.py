@@ -93,9 +93,7 @@ class StraySearch:
         if request in self._with_archived_namesakes:
             namesakes.in_doubt |= {Hit(request, value) for value in case.notes.values}
         copies = Copies.among(self._scan.hits[request], namesakes, is_known)
-        # Otherwise the person's later request under that identifier would take the other's rows.
-        for row, identifiers in namesakes.sharing.items():
-            self._traces.note_sharing(request, row, identifiers)
+        self._traces.note_sharing(request, namesakes.shared_identifiers)
         self._traces.store(tx)
         return copies
 
@@ -112,6 +110,7 @@ class StraySearch:
             self._with_archived_namesakes = found.with_namesakes
             for request in due:
                 cases[request].in_archives = found.keys[request]
+                self._traces.note_sharing(request, found.shared_identifiers[request])
                 if not found.not_searched:
                     cases[request].receipt.drop_shared({k + ARCHIVED for k in self._map.entries})
 

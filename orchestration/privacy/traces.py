@@ -22,6 +22,7 @@ from orchestration.database import Queries, Transaction
 from orchestration.database.selecting import pairs
 from orchestration.privacy.fingerprints import Matcher, Validity, fingerprints_of
 from orchestration.privacy.identifiers import Identifier
+from orchestration.privacy.verdict.notes import FurtherIdentifier
 from orchestration.settings import Settings
 
 SQL = Queries(__file__)
@@ -142,13 +143,14 @@ class Traces:
     def note_row(self, request: UUID, verdict: CandidateChoice, row: Row) -> None:
         self._learn(request, self._of_verdict(verdict, self.of_row(row)), None)
 
-    def note_sharing(self, request: UUID, row: Row, identifiers: Collection[str]) -> None:
-        """This other row has some of the person's identifiers, given as fingerprints."""
-        self._learn(request, self._of_sharing([row], identifiers), None)
+    def note_sharing(self, request: UUID, identifiers: Collection[FurtherIdentifier]) -> None:
+        """Somebody else has these too, whose rows the person's next request must not take."""
+        for each in identifiers:
+            self._learn(request, self._of_sharing(each.fingerprints), None)
 
-    def was_shared(self, tx: Transaction, rows: Collection[Row], wanted: Identifier) -> bool:
-        """Whether somebody who has been erased had this identifier beside one of these rows."""
-        sought = self._of_sharing(rows, fingerprints_of(self.settings, wanted))
+    def was_shared(self, tx: Transaction, wanted: Identifier) -> bool:
+        """Whether a person who has been erased shared this identifier with somebody else."""
+        sought = self._of_sharing(fingerprints_of(self.settings, wanted))
         return bool(tx.value(SQL.has_fingerprint, fingerprints=[*sought]))
 
     def note_newer(self, request: UUID, labels: Collection[str], key: str) -> None:
@@ -233,9 +235,8 @@ class Traces:
             for value in values_of_these_alone(tx, data_map, edge, rows.get(edge.owner, ())):
                 self._learn(request, self._of_reference(edge, value), Validity(now))
 
-    def _of_sharing(self, rows: Collection[Row], identifiers: Collection[str]) -> frozenset[str]:
-        names = [f"shares:{each} {row_name(*row)}" for row in rows for each in identifiers]
-        return self.codec.under_all_keys(names)
+    def _of_sharing(self, identifiers: Collection[str]) -> frozenset[str]:
+        return self.codec.under_all_keys([f"shared:{each}" for each in identifiers])
 
     def _of_reference(self, edge: Link, value: str) -> frozenset[str]:
         return self.codec.under_all_keys([f"cleared:{each}" for each in self.of_link(edge, value)])

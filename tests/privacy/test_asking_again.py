@@ -148,6 +148,20 @@ def test_the_phone_of_an_erased_person_does_not_lead_to_whoever_shared_it(app):
     assert erase(app, PHONE, kind="phone", only=["users:2"]).state == "done"
 
 
+@pytest.mark.parametrize("is_archived_first", [False, True])
+def test_nor_does_it_lead_to_that_one_in_an_archive(app, is_archived_first):
+    old = "ALTER TABLE users ADD at date; UPDATE users SET at = '2020-01-01' WHERE id = 2"
+    set_up(app, f"UPDATE users SET phone = '{PHONE}'; {old}")
+    archive(app, "users", is_archived_first)
+    erase(app)
+    archive(app, "users", not is_archived_first)
+    request = erase(app, PHONE, kind="phone")
+    assert [(line.table, line.keys) for line in request.receipt.undecided] == [
+        ("users (archived)", ["2"])
+    ]
+    assert B in archives.archived_text()
+
+
 @live_and_archived
 def test_a_row_of_two_who_share_a_phone_goes_with_the_second_of_them(app, is_archived):
     tables = f"{CHATS.replace(A, 'BOTH')}; UPDATE users SET phone = '{PHONE}'"

@@ -312,13 +312,20 @@ def test_what_an_order_points_at_and_what_was_done_to_somebody(empty, upkeep):
     assert (left.count("MINE"), left.count("THEIRS")) == (0, 6)
 
 
-def test_the_draft_asks_whether_invoices_must_be_kept(empty, upkeep):
+def test_the_draft_keeps_invoices_until_somebody_says_otherwise(empty, upkeep):
     empty.sql("""CREATE TABLE members (id int PRIMARY KEY, email text);
         CREATE TABLE invoices (id int PRIMARY KEY, member_id int REFERENCES members, payee text);
-        INSERT INTO members VALUES (1, 'one@example.org')""")
+        CREATE TABLE read_receipts (
+            id int PRIMARY KEY, member_id int REFERENCES members, note text);
+        INSERT INTO members VALUES (1, 'one@example.org');
+        INSERT INTO invoices VALUES (1, 1, 'Erika Muster, by standing order');
+        INSERT INTO read_receipts VALUES (1, 1, 'seen on the train, in a hurry')""")
     assert upkeep("discover", "--yes").status == 0
     before, _, invoices = Path("upkeep.toml").read_text().partition("[map.invoices]")
-    assert ["if the law makes you keep" in each for each in (before, invoices)] == [False, True]
+    assert ["TODO: check the keep_reason" in each for each in (before, invoices)] == [False, True]
+    assert upkeep("erase", "one@example.org", "--yes").status == 0
+    assert empty.row("invoices", 1).payee.startswith("Erika")
+    assert empty.row("read_receipts", 1).note is None
 
 
 def test_the_texts_of_a_kept_table_are_classed_too(empty, upkeep):

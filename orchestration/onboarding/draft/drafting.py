@@ -23,6 +23,8 @@ from orchestration.settings import Settings
 
 _OF_WHOEVER_ACTED = ("IP address", "trace")
 
+_KEPT = {"on_erasure": "keep", "keep_reason": "Accounting records, which the law asks us to keep."}
+
 
 def draft_map(survey: Survey, answers: Mapping[str, str], *, take_proposals: bool) -> MapDraft:
     draft = _Drafter(survey, Questions(answers)).draft()
@@ -39,7 +41,9 @@ class _Drafter:
         self._names = _section_names(survey)
         self._addresses = {label: addresses_in(survey, owners, label) for label in survey.tables}
         self._others = {label: self._other_people(label) for label in survey.tables}
-        fixed = {
+        # An erasure cannot be undone, so rows that the law may ask for are drafted as kept.
+        self._kept = {k for k in owners.reached if words.ACCOUNTING.search(survey.noun(k))}
+        fixed = self._kept | {
             label
             for label in survey.tables
             if survey.entry(label) or self._others[label] or self._is_ruled(label)
@@ -71,6 +75,7 @@ class _Drafter:
         keys = self._whose(label) | self._meanings.of(label)
         if is_new:
             keys |= {"on_erasure": is_deleted and "delete", "set": dict(self._switches(label))}
+            keys |= _KEPT if label in self._kept else {}
         keys |= {"secret": classes.secret, "not_personal": plain}
         keys = {
             name: value
@@ -87,9 +92,7 @@ class _Drafter:
         if not (keys or proposals or mentions or answered):
             return None
         place = self._names[label], table.schema, table.name
-        is_accounting = bool(words.ACCOUNTING.search(survey.noun(label)))
-        stays = is_accounting and label in self._owners.reached
-        return TableDraft(*place, proposals, keys, self._is_ruled(label), mentions, answered, stays)
+        return TableDraft(*place, proposals, keys, self._is_ruled(label), mentions, answered)
 
     def _classifier(self, label: str, *more: str) -> Classifier:
         survey, entry = self._survey, self._survey.map.entries.get(label)

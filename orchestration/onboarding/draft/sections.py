@@ -12,9 +12,7 @@ from orchestration.onboarding.draft.columns import Proposal
 from orchestration.onboarding.draft.questions import Question
 from orchestration.settings.tables import Constant
 
-_MAY_HAVE_TO_STAY = (
-    'TODO: if the law makes you keep these rows, add on_erasure = "keep" and a keep_reason'
-)
+_IS_KEPT = "TODO: check the keep_reason, or remove it and on_erasure if these rows need not stay"
 _REPLACEMENT = "erased"  # it breaks no JSON, YAML or array
 _LONGEST_LINE = 90
 
@@ -29,7 +27,6 @@ class TableDraft:
     is_ruled: bool = False
     mentions: list[str] = field(default_factory=list)
     answered: list[str] = field(default_factory=list)  # these are no longer open questions
-    may_have_to_stay: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,8 @@ def _new_section(draft: TableDraft) -> Any:
         "table": draft.table != draft.name and draft.table,
     }
     _add_keys(section, {key: value for key, value in place.items() if value})
-    if draft.may_have_to_stay:
-        section.add(tomlkit.comment(_MAY_HAVE_TO_STAY))
+    if "keep_reason" in draft.keys:
+        section.add(tomlkit.comment(_IS_KEPT))
     _fill(section, draft, "")
     return section
 

@@ -24,7 +24,10 @@ ORGANISATION = _ending(
     "org|organi[sz]ation|team|tenant|company|workspace|group|firma|firmen|store|shop|site|forum"
     "|board|channel|community|department|branch"
 )
-ACCOUNTING = _anywhere("invoice|receipt|credit_note|ledger|payslip|rechnung(en)?|gutschrift(en)?")
+ACCOUNTING = _ending(
+    "(invoice|credit_note|payslip)(_item|_line|_position)?"
+    "|(rechnung|gutschrift)(en|s?_?position(en)?)?"
+)
 MEMBERSHIP = re.compile(r"member(ship)?$|collaborat|participa|_user$")
 PROFILE = _ending("account|profile|userprofile|person|actor|author|avatar|identity")
 IDENTIFIER_LIST = re.compile(r"(mail|phone)(_?(address|number))?$|(^|_)(identity|alias)$")

@@ -12,7 +12,7 @@ from orchestration.database.queries import compose, literal
 from orchestration.database.selecting import select_keys
 from orchestration.privacy.fingerprints import Matcher
 from orchestration.privacy.search import Mention
-from orchestration.privacy.verdict.notes import Notes, TellingValue
+from orchestration.privacy.verdict.notes import FurtherIdentifier, Notes, TellingValue
 from orchestration.privacy.verdict.scanning import Hits
 from orchestration.privacy.verdict.sought import Hit, as_sought
 from orchestration.privacy.verdict.telling import describes_person, holds_names, telling_in
@@ -30,8 +30,7 @@ class Namesakes:
         self._identifiers, self._values = notes.identifiers, notes.values
         self._known: dict[Row, set[Hit]] = {}
         self.in_doubt = set[Hit]()  # what another row of people has too
-        # The fingerprints of each of the person's identifiers that such a row has.
-        self.sharing: dict[Row, list[str]] = {}
+        self.shared_identifiers = set[FurtherIdentifier]()
 
     def without_theirs(self, hits: Hits) -> Hits:
         left, people = {}, self._people_of(hits)
@@ -93,7 +92,7 @@ class Namesakes:
             is_another = has_address and all(each.kind != "email" for each in common)
             self._known[person] = hits if is_another else set()
             self.in_doubt |= hits
-            self.sharing[person] = [text for each in common for text in each.fingerprints]
+            self.shared_identifiers.update(common)
         return self._known.get(person, set())
 
     def _profiles(self, person: Row) -> Iterator[Row]:
